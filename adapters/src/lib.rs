@@ -1,0 +1,1 @@
+//! Everything in ekiden that knows an outside program. Nothing here touches the store.

@@ -1,0 +1,1 @@
+//! Black-box clients for the ekiden binary.

@@ -1,0 +1,153 @@
+//! A card and what hangs on it, as replies show them.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{BoardName, RunId, TaskId, Timestamp, is_default, word_enum};
+
+word_enum! {
+    /// Where a card stands.
+    Status { Triage, Todo, Scheduled, Ready, Running, Blocked, Review, Done, Archived }
+}
+
+word_enum! {
+    WorkspaceKind { Scratch, Dir, Worktree }
+}
+
+word_enum! {
+    BlockKind { Dependency, NeedsInput, Capability, Transient }
+}
+
+word_enum! {
+    Requirement { Commit, Push, Pr }
+}
+
+word_enum! {
+    Verdict { Approve, RequestChanges }
+}
+
+/// A card.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Task {
+    pub id: TaskId,
+    pub title: String,
+    pub body: Option<String>,
+    pub assignee: Option<String>,
+    pub status: Status,
+    pub board: BoardName,
+    pub tenant: Option<String>,
+    pub priority: i32,
+    pub workspace_kind: WorkspaceKind,
+    /// The folder that the card names, else the one made for it.
+    pub workspace_path: Option<PathBuf>,
+    pub created_by: String,
+    pub created_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub completed_at: Option<Timestamp>,
+    pub result: Option<String>,
+    pub current_run_id: Option<RunId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub block_kind: Option<BlockKind>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub block_reason: Option<String>,
+    /// The commit that brought the card's work onto its base branch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub landed: Option<String>,
+    #[serde(flatten)]
+    pub spec: Spec,
+}
+
+/// What a card asks for, beyond its title and body. Empty fields are left out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Spec {
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub acceptance: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub constraints: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub references: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub deliverables: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub files: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub skills: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub verify: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub forbidden_files: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub require: Vec<Requirement>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reviewer: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub land: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub goal_mode: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub goal_max_turns: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_runtime_seconds: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_retries: Option<u32>,
+    /// The branch of the card's worktree.
+    #[serde(skip_serializing_if = "is_default")]
+    pub branch: Option<String>,
+}
+
+/// A card in a list.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Row {
+    pub id: TaskId,
+    pub title: String,
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub assignee: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority: i32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parents: Vec<TaskId>,
+}
+
+/// One message of a thread.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Comment {
+    pub id: i64,
+    pub author: String,
+    pub body: String,
+    pub created_at: Timestamp,
+}
+
+/// A file kept with a card, or a link.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Attachment {
+    pub id: i64,
+    pub filename: String,
+    pub content_type: Option<String>,
+    /// In bytes; 0 for a link.
+    pub size: u64,
+    pub uploaded_by: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stored_path: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub url: Option<String>,
+    pub created_at: Timestamp,
+}
+
+/// The latest result of a card's done gate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GateResult {
+    pub passed: bool,
+    /// What failed, with the end of the check's output.
+    pub detail: String,
+    pub checked_at: Timestamp,
+}

@@ -1,0 +1,277 @@
+//! `config.toml`. Every key is optional, and an unknown one is a mistake.
+
+use std::{collections::BTreeMap, num::NonZeroU32};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{BoardName, word_enum};
+
+/// The settings of a home.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// The agent of every profile that names none. Default: the first preset on `PATH`, the caller's own first.
+    pub default_agent: Option<String>,
+    pub delegation: Delegation,
+    pub limits: Limits,
+    pub kanban: Kanban,
+    pub threads: Threads,
+    /// How to start each program. An entry under a preset's name adjusts that preset.
+    pub agents: BTreeMap<String, Agent>,
+    /// Roles. An entry under a built-in profile's name adjusts that profile.
+    pub profiles: BTreeMap<String, Profile>,
+    pub boards: BTreeMap<BoardName, Board>,
+    pub notify: Vec<Notify>,
+}
+
+const fn positive(number: u32) -> NonZeroU32 {
+    NonZeroU32::new(number).expect("a default is above zero")
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Delegation {
+    /// Children at work at once for one parent, and the largest batch.
+    pub max_concurrent_children: NonZeroU32,
+    /// At 1, children cannot delegate.
+    pub max_spawn_depth: NonZeroU32,
+    /// False makes every child a leaf.
+    pub orchestrator_enabled: bool,
+    /// Tool calls that a child may be seen to make.
+    pub max_iterations: NonZeroU32,
+    /// 0 is no limit.
+    pub child_timeout_seconds: u32,
+    /// Used when a call names no profile.
+    pub profile: Option<String>,
+    /// Used when neither the call nor the profile names a model.
+    pub model: Option<String>,
+    /// Hermes only.
+    pub provider: Option<String>,
+}
+
+impl Default for Delegation {
+    fn default() -> Self {
+        Self {
+            max_concurrent_children: positive(3),
+            max_spawn_depth: positive(1),
+            orchestrator_enabled: true,
+            max_iterations: positive(50),
+            child_timeout_seconds: 0,
+            profile: None,
+            model: None,
+            provider: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// Slots on this machine, for cards and delegations together.
+    pub max_running: NonZeroU32,
+    /// Runs plus cards that one run and its descendants may cause.
+    pub max_tree_size: u32,
+    /// A run with no output and no call for this long is ended. 0 is no limit.
+    pub idle_timeout_seconds: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_running: positive(8), max_tree_size: 50, idle_timeout_seconds: 1200 }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Kanban {
+    /// False starts no card workers. `dispatch_in_gateway` is an alias.
+    #[serde(alias = "dispatch_in_gateway")]
+    pub dispatch: bool,
+    /// A safety net; ready work starts at once.
+    pub dispatch_interval_seconds: NonZeroU32,
+    /// Failed runs in a row that block a card.
+    pub failure_limit: NonZeroU32,
+    /// The wait after a first failure. It doubles with each further one, up to an hour.
+    pub retry_backoff_seconds: u32,
+    /// The lease of a claim that names none.
+    pub claim_ttl_seconds: NonZeroU32,
+    /// Times that a card is sent back before it is blocked.
+    pub max_review_rounds: NonZeroU32,
+    /// Whether triage cards are decomposed without being asked.
+    pub auto_decompose: bool,
+    /// Triage cards that are decomposed unasked at one time.
+    pub auto_decompose_per_tick: u32,
+    /// Decomposes cards, and answers in threads when `require_mention` is off.
+    pub orchestrator_profile: String,
+    /// The profile that works cards with no assignee.
+    pub default_assignee: Option<String>,
+    /// Globs over command lines: what an agent may give as `verify`, and run under `safe`.
+    pub allowed_checks: Vec<String>,
+}
+
+/// The usual test runners, each alone or with arguments.
+const USUAL_CHECKS: &[&str] = &[
+    "cargo test",
+    "cargo nextest run",
+    "cargo check",
+    "cargo build",
+    "cargo clippy",
+    "cargo fmt",
+    "npm test",
+    "npm run test",
+    "npm run lint",
+    "npm run build",
+    "pnpm test",
+    "yarn test",
+    "bun test",
+    "node --test",
+    "pytest",
+    "python -m pytest",
+    "python3 -m pytest",
+    "python -m unittest",
+    "python3 -m unittest",
+    "uv run pytest",
+    "ruff check",
+    "mypy",
+    "go test",
+    "go vet",
+    "go build",
+    "make test",
+    "make check",
+    "just test",
+    "ctest",
+    "mvn test",
+    "gradle test",
+    "./gradlew test",
+    "dotnet test",
+    "swift test",
+    "mix test",
+    "bundle exec rspec",
+];
+
+impl Default for Kanban {
+    fn default() -> Self {
+        Self {
+            dispatch: true,
+            dispatch_interval_seconds: positive(60),
+            failure_limit: positive(2),
+            retry_backoff_seconds: 5,
+            claim_ttl_seconds: positive(900),
+            max_review_rounds: positive(3),
+            auto_decompose: false,
+            auto_decompose_per_tick: 3,
+            orchestrator_profile: "orchestrator".to_owned(),
+            default_assignee: None,
+            allowed_checks: USUAL_CHECKS.iter().flat_map(|check| [(*check).to_owned(), format!("{check} *")]).collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Threads {
+    /// Wakes by agents in one thread, after which nothing wakes until a person comments.
+    pub max_bot_exchanges: u32,
+    /// False lets a person's comment with no mention wake the orchestrator profile.
+    pub require_mention: bool,
+}
+
+impl Default for Threads {
+    fn default() -> Self {
+        Self { max_bot_exchanges: 3, require_mention: true }
+    }
+}
+
+/// How to start a program.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agent {
+    /// Not needed for a preset, or with `url`.
+    pub kind: Option<AgentKind>,
+    /// The program and its arguments. For a preset, what stands in place of the program's name.
+    pub command: Vec<String>,
+    /// A remote ACP agent's `ws://` or `wss://` address, instead of `command`.
+    pub url: Option<String>,
+    /// Variables to set.
+    pub env: BTreeMap<String, String>,
+    /// Variables to pass on, looked up in the home's `.env` and then in ekiden's environment.
+    pub pass_env: Vec<String>,
+}
+
+word_enum! {
+    /// `acp` speaks the Agent Client Protocol; `command` gets its brief on stdin and prints its summary.
+    AgentKind { Acp, Command }
+}
+
+/// A role.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profile {
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    /// Hermes only.
+    pub provider: Option<String>,
+    /// The session mode of an ACP agent.
+    pub mode: Option<String>,
+    /// Put at the head of every brief.
+    pub instructions: Option<String>,
+    /// Default: all.
+    pub toolsets: Option<Vec<Toolset>>,
+    /// Default: `safe`.
+    pub approvals: Option<Approvals>,
+    /// Profiles that take over, in order, when this one is out of quota.
+    pub fallback: Vec<String>,
+}
+
+word_enum! {
+    /// A group of an agent's own tools.
+    Toolset { Read, Edit, Terminal, Web }
+}
+
+word_enum! {
+    /// What happens to an action that is not known to be safe: it is denied, waits for a person, or goes ahead.
+    // The order is from strictest to loosest.
+    #[derive(Default)]
+    Approvals { #[default] Safe, Ask, Allow }
+}
+
+/// Settings of one board.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Board {
+    /// A program and its arguments, run in each new worktree.
+    pub setup: Vec<String>,
+}
+
+/// Where to announce what needs a person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Notify {
+    pub kind: NotifyKind,
+    /// The webhook. For Telegram, the bot's `sendMessage` address.
+    pub url: String,
+    /// Telegram only.
+    pub chat_id: Option<ChatId>,
+    /// Default: all.
+    pub events: Option<Vec<NotifyEvent>>,
+    /// Default: every board.
+    pub boards: Option<Vec<BoardName>>,
+}
+
+word_enum! {
+    NotifyKind { Discord, Slack, Telegram, Json }
+}
+
+word_enum! {
+    /// A block, a review or an approval that waits for a person, a completion, or a tripped loop brake.
+    NotifyEvent { Blocked, Review, Approval, Completed, LoopBraked }
+}
+
+/// A Telegram chat: its number, or `@name`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum ChatId {
+    Number(i64),
+    Name(String),
+}

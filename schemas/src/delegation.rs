@@ -1,0 +1,181 @@
+//! Delegation's tools.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    BoardName, DelegationId, RunId, Timestamp,
+    admin::Approval,
+    is_default, requests,
+    run::{Denial, RunStatus, Usage},
+    word_enum,
+};
+
+requests! {
+    "delegate_task": Delegate => Delegated;
+    "delegate_status": AskStatus => StatusReply;
+    "delegate_control": Control => Delegation;
+    "delegate_result": Report => Reported;
+}
+
+/// Hand work to fresh agents of any vendor, in parallel with `tasks`. A child sees only its goal, its context and the
+/// board's standing decisions, and only its summary returns. If status is still running, call `delegate_status`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Delegate {
+    pub goal: Option<String>,
+    /// All that the child must know: paths, errors, constraints.
+    pub context: Option<String>,
+    /// Instead of goal: up to 3 by default.
+    pub tasks: Option<Vec<ChildTask>>,
+    #[serde(flatten)]
+    pub options: ChildOptions,
+    pub idempotency_key: Option<String>,
+    pub wait_seconds: Option<u32>,
+    pub board: Option<BoardName>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ChildTask {
+    pub goal: String,
+    pub context: Option<String>,
+    #[serde(flatten)]
+    pub options: ChildOptions,
+}
+
+/// Given for the whole call, or for one of its `tasks`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ChildOptions {
+    /// coder, reviewer, research, planner, ops, or an agent: claude, codex, hermes.
+    pub profile: Option<String>,
+    pub model: Option<String>,
+    /// An orchestrator may delegate in turn.
+    pub role: Option<Role>,
+    /// dir:PATH, worktree or scratch. Default: your folder.
+    pub workspace: Option<String>,
+    /// Cap on its tool calls.
+    pub max_iterations: Option<u32>,
+    pub timeout_seconds: Option<u32>,
+}
+
+word_enum! {
+    Role { Leaf, Orchestrator }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Delegated {
+    /// False when the call repeated an earlier one.
+    pub created: bool,
+    #[serde(flatten)]
+    pub delegation: Delegation,
+}
+
+/// A delegation, with each child's result so far.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Delegation {
+    pub delegation_id: DelegationId,
+    pub status: Progress,
+    pub board: BoardName,
+    /// In input order.
+    pub results: Vec<ChildResult>,
+}
+
+word_enum! {
+    /// `running` until every child has ended.
+    Progress { Running, Finished }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ChildResult {
+    pub task_index: u32,
+    pub run_id: RunId,
+    pub status: RunStatus,
+    pub profile: String,
+    /// Why the child ended.
+    pub exit_reason: Option<String>,
+    pub duration_seconds: u64,
+    pub usage: Usage,
+    /// A file that grows while the child works.
+    pub live_transcript: PathBuf,
+    /// Why a queued child has not started.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waiting: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_action: Option<String>,
+    /// The folder made for the child.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub workspace: Option<PathBuf>,
+    /// The branch of a worktree child.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub branch: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub denied: Vec<Denial>,
+    /// Requests that wait for a person.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approvals: Vec<Approval>,
+    pub summary: Option<String>,
+}
+
+/// Wait for a delegation and get its results, as often as you like. Without an id, lists recent delegations.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct AskStatus {
+    pub delegation_id: Option<DelegationId>,
+    pub wait_seconds: Option<u32>,
+    pub cursor: Option<String>,
+    pub board: Option<BoardName>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum StatusReply {
+    One(Delegation),
+    Recent(Delegations),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Delegations {
+    pub board: BoardName,
+    pub total: u64,
+    /// Newest first.
+    pub delegations: Vec<DelegationRow>,
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct DelegationRow {
+    pub delegation_id: DelegationId,
+    pub status: Progress,
+    pub created_by: String,
+    pub created_at: Timestamp,
+    /// The first line of each child's goal.
+    pub goals: Vec<String>,
+}
+
+/// Cancel children with all below them, or send a follow-up `text` into a child's own conversation.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Control {
+    pub delegation_id: DelegationId,
+    pub action: ControlAction,
+    /// Default: every child.
+    pub task_index: Option<u32>,
+    pub text: Option<String>,
+}
+
+word_enum! {
+    ControlAction { Cancel, Message }
+}
+
+/// Report the outcome of the goal that was delegated to you, then end your turn. Your parent sees only this summary.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Report {
+    /// What you did and found, the files changed, and what is left.
+    pub summary: String,
+    /// True if the goal was not reached.
+    pub failed: Option<bool>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Reported {
+    pub run_id: RunId,
+}

@@ -1,0 +1,60 @@
+//! The contract of ekiden: arguments, replies, events and config, as types. No I/O happens here.
+//!
+//! The JSON form of these types is stable, and is published as JSON Schemas beside this crate. The Rust items are
+//! shared between ekiden's own crates only.
+//!
+//! A doc comment on an argument type is what a model reads in `tools/list`, where every byte is paid for on each
+//! request. Say when to use the tool and what to call next, and no more.
+#![doc(hidden)]
+
+pub mod admin;
+pub mod card;
+pub mod config;
+pub mod delegation;
+pub mod event;
+mod id;
+pub mod kanban;
+pub mod memory;
+mod reply;
+pub mod run;
+
+pub use id::{BadId, BoardName, CheckpointId, DelegationId, EventId, ItemId, RunId, TaskId, Thread, Timestamp};
+pub use reply::{Code, Envelope, Refusal};
+
+/// The arguments of a tool, which also fix its name and its reply.
+pub trait Request: serde::Serialize + serde::de::DeserializeOwned + schemars::JsonSchema + Send + 'static {
+    /// The tool's name on every door.
+    const NAME: &'static str;
+    /// The fields that stand beside `"ok": true`.
+    type Reply: serde::Serialize + serde::de::DeserializeOwned + schemars::JsonSchema + Send + 'static;
+}
+
+/// Ties argument types to their names and replies.
+macro_rules! requests {
+    ($($name:literal: $arguments:ty => $reply:ty;)*) => {
+        $(impl $crate::Request for $arguments {
+            const NAME: &'static str = $name;
+            type Reply = $reply;
+        })*
+    };
+}
+pub(crate) use requests;
+
+/// Declares an enum that is one lower-case word in JSON, in TOML, in SQL and on the command line.
+macro_rules! word_enum {
+    ($(#[$meta:meta])* $name:ident { $($variants:tt)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray, strum::VariantNames)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+        $(#[$meta])*
+        pub enum $name { $($variants)* }
+    };
+}
+pub(crate) use word_enum;
+
+/// For `skip_serializing_if`.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,87 @@
+//! The home folder, and where each thing lives in it.
+
+use std::{
+    fs::DirBuilder,
+    io,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use ekiden_schemas::{BoardName, CheckpointId, Code, Refusal, RunId, TaskId};
+
+/// A home. Naming one creates nothing.
+#[derive(Clone, Debug)]
+pub(crate) struct Home {
+    root: PathBuf,
+}
+
+impl Home {
+    /// The folder given, else `EKIDEN_HOME`, else `~/.ekiden`.
+    pub(crate) fn locate(given: Option<PathBuf>) -> Result<Self, Refusal> {
+        let root = given
+            .or_else(|| std::env::var_os("EKIDEN_HOME").filter(|value| !value.is_empty()).map(PathBuf::from))
+            .or_else(|| std::env::home_dir().map(|user| user.join(".ekiden")))
+            .ok_or_else(|| Code::Unavailable.because("There is no home folder. Give --home or set EKIDEN_HOME."))?;
+        let root = std::path::absolute(&root)
+            .map_err(|error| Code::Invalid.because(format!("{} cannot be the home: {error}.", root.display())))?;
+        Ok(Self { root })
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn database(&self) -> PathBuf {
+        self.root.join("ekiden.db")
+    }
+
+    pub(crate) fn config(&self) -> PathBuf {
+        self.root.join("config.toml")
+    }
+
+    pub(crate) fn env_file(&self) -> PathBuf {
+        self.root.join(".env")
+    }
+
+    /// Writers queue on this file.
+    pub(crate) fn writer_lock(&self) -> PathBuf {
+        self.root.join("writer.lock")
+    }
+
+    /// Holds one FIFO for each waiting process.
+    pub(crate) fn waiters(&self) -> PathBuf {
+        self.root.join("waiters")
+    }
+
+    /// Holds one file for each live keeper, which names its run.
+    pub(crate) fn markers(&self) -> PathBuf {
+        self.root.join("keepers")
+    }
+
+    /// Holds a run's lock, its transcript and the files that its preset needs.
+    pub(crate) fn run(&self, run: RunId) -> PathBuf {
+        self.root.join("runs").join(run.to_string())
+    }
+
+    pub(crate) fn transcript(&self, run: RunId) -> PathBuf {
+        self.run(run).join("transcript.log")
+    }
+
+    /// Holds every scratch folder and worktree that ekiden makes.
+    pub(crate) fn workspaces(&self) -> PathBuf {
+        self.root.join("workspaces")
+    }
+
+    pub(crate) fn attachments(&self, card: TaskId) -> PathBuf {
+        self.root.join("attachments").join(card.to_string())
+    }
+
+    pub(crate) fn handoff(&self, board: &BoardName, checkpoint: CheckpointId) -> PathBuf {
+        self.root.join("handoffs").join(board.as_str()).join(format!("{checkpoint}.md"))
+    }
+}
+
+/// Makes a folder and those above it, for the user alone.
+pub(crate) fn make_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}

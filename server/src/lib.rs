@@ -1,0 +1,3 @@
+//! The ekiden server.
+
+mod home;

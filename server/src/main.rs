@@ -1,0 +1,3 @@
+//! The `ekiden` binary.
+
+fn main() {}
