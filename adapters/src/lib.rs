@@ -1,1 +1,3 @@
 //! Everything in ekiden that knows an outside program. Nothing here touches the store.
+
+pub mod clients;
