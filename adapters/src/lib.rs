@@ -1,3 +1,5 @@
 //! Everything in ekiden that knows an outside program. Nothing here touches the store.
 
 pub mod clients;
+pub mod git;
+pub mod github;

@@ -1,0 +1,84 @@
+//! What differs from a base commit. A base of `None` is a repository that had no commit yet.
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    io,
+    path::Path,
+};
+
+use super::{
+    Checkout, Commit, Error, Result,
+    command::{Git, names, text},
+};
+
+/// A unified diff.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Patch {
+    pub text: String,
+    /// Whether the size limit cut it short.
+    pub truncated: bool,
+}
+
+impl Checkout {
+    /// Every path that differs from `base` in HEAD, the index or the folder, sorted. Untracked files count, ignored
+    /// ones do not, and a rename gives both names.
+    pub fn changed_since(&self, base: Option<&Commit>) -> Result<Vec<String>> {
+        let state = self.full_state()?;
+        let mut paths = BTreeSet::from_iter(state.dirty);
+        if let Some(head) = &state.head {
+            paths.extend(self.changed_between(base, head)?);
+        }
+        Ok(paths.into_iter().collect())
+    }
+
+    /// Every path that differs between two commits.
+    pub fn changed_between(&self, base: Option<&Commit>, tip: &Commit) -> Result<Vec<String>> {
+        let git = self.git("diff-tree -r -z --name-only --no-renames");
+        Ok(names(&git.arg(self.tree(base)?).arg(tip.as_str()).arg("--").run()?))
+    }
+
+    /// The folder as it is now against `base`, untracked files included, in at most `limit` bytes.
+    pub fn diff(&self, base: Option<&Commit>, limit: usize) -> Result<Patch> {
+        // Git shows only what an index names, so the untracked files are named in a copy of it.
+        let scratch = tempfile::tempdir().map_err(Error::at(&std::env::temp_dir()))?;
+        let index = scratch.path().join("index");
+        copy_index(&self.git_dir.join("index"), &index).map_err(Error::at(&index))?;
+        self.git("add --all --intent-to-add --ignore-errors").env("GIT_INDEX_FILE", &index).ask()?;
+        patch(self.unified().env("GIT_INDEX_FILE", &index).arg(self.tree(base)?), limit)
+    }
+
+    /// One commit against `base`, in at most `limit` bytes. This needs no worktree of the commit's own.
+    pub fn diff_between(&self, base: Option<&Commit>, tip: &Commit, limit: usize) -> Result<Patch> {
+        patch(self.unified().arg(self.tree(base)?).arg(tip.as_str()), limit)
+    }
+
+    fn unified(&self) -> Git<'_> {
+        self.git("diff --no-color --no-ext-diff --no-textconv --find-renames --src-prefix=a/ --dst-prefix=b/")
+    }
+
+    fn tree(&self, base: Option<&Commit>) -> Result<String> {
+        match base {
+            Some(commit) => Ok(commit.to_string()),
+            None => Ok(text(&self.git("hash-object -t tree --stdin").run()?)),
+        }
+    }
+}
+
+fn patch(diff: Git<'_>, limit: usize) -> Result<Patch> {
+    let (mut bytes, truncated) = diff.arg("--").run_up_to(limit)?;
+    if truncated {
+        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
+    }
+    Ok(Patch { text: String::from_utf8_lossy(&bytes).into_owned(), truncated })
+}
+
+/// Keeps the index's time, by which git knows to look again at a file that changed just as it was written.
+fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
+    if !from.exists() {
+        return Ok(());
+    }
+    let written = from.metadata()?.modified()?;
+    fs::copy(from, to)?;
+    File::options().write(true).open(to)?.set_modified(written)
+}

@@ -1,0 +1,124 @@
+//! Landing, in steps between which the caller checks the result: merge aside, fast-forward, clean up.
+
+use std::{
+    collections::HashSet,
+    ffi::OsStr,
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use super::{Checkout, Commit, Error, Result, command::Turn, state::reference};
+
+/// The outcome of merging aside.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Aside {
+    /// The branch, at this tip, has the commit already.
+    Contained(Commit),
+    /// `worktree` holds `merged`, which descends from the branch's tip `onto`.
+    Merged { worktree: Checkout, onto: Commit, merged: Commit },
+    /// The commit conflicts with the branch's tip `onto` in these files.
+    Conflicted { onto: Commit, files: Vec<String> },
+}
+
+/// The outcome of a fast-forward. Unless it is `Done`, nothing has changed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Forward {
+    Done,
+    /// The branch is no longer where it was. Merge aside again.
+    Moved,
+    /// The user's own work is in the way. This says where, and what to do.
+    InTheWay(String),
+}
+
+impl Checkout {
+    /// Merges `commit` onto the tip of `branch` in a temporary worktree at the absolute `path`, in place of any left
+    /// there. Whatever the outcome, call [`Self::remove_aside`] afterwards.
+    pub fn merge_aside(&self, path: &Path, branch: &str, commit: &Commit, message: &str) -> Result<Aside> {
+        let turn = self.take_turn()?;
+        self.discard_worktree(path, &turn)?;
+        let onto = self.existing_tip(branch)?;
+        if self.contains(&onto, commit)? {
+            return Ok(Aside::Contained(onto));
+        }
+        self.git("worktree add --quiet --detach --").arg(path).arg(onto.as_str()).during(&turn)?.run()?;
+        let worktree = Self::open(path).ok_or_else(|| Error::FolderGone(path.to_owned()))?;
+        let files = worktree.merge(commit, message, &turn)?;
+        if files.is_empty() {
+            Ok(Aside::Merged { merged: worktree.head()?, worktree, onto })
+        } else {
+            Ok(Aside::Conflicted { onto, files })
+        }
+    }
+
+    /// Moves `branch` from `onto` to its descendant `merged`, along with the folder in which it is checked out, if any.
+    pub fn fast_forward(&self, branch: &str, onto: &Commit, merged: &Commit) -> Result<Forward> {
+        let turn = self.take_turn()?;
+        let tip = self.existing_tip(branch)?;
+        if tip != *onto {
+            return Ok(if self.contains(&tip, merged)? { Forward::Done } else { Forward::Moved });
+        }
+        if self.is_being_rebased(branch) {
+            return Ok(Forward::InTheWay(format!("{branch} is being rebased. Finish or abort that, then land again.")));
+        }
+        let outcome = if let Some(checkout) = self.checkout_of(branch)? {
+            checkout.advance(onto, merged, &turn)
+        } else {
+            let update = self.git("update-ref -m").arg("ekiden: land").arg(reference(branch));
+            update.arg(merged.as_str()).arg(onto.as_str()).during(&turn)?.run().map(|_| Forward::Done)
+        };
+        match outcome {
+            Err(_) if self.existing_tip(branch)? != *onto => Ok(Forward::Moved),
+            outcome => outcome,
+        }
+    }
+
+    /// Deletes the temporary worktree at `path`, if there is one.
+    pub fn remove_aside(&self, path: &Path) -> Result<()> {
+        self.discard_worktree(path, &self.take_turn()?)
+    }
+
+    fn advance(&self, onto: &Commit, merged: &Commit, turn: &Turn) -> Result<Forward> {
+        let in_the_way = |what: &str| {
+            let folder = self.root().display();
+            Forward::InTheWay(format!(
+                "Uncommitted work in {folder} is in the way: {what}. Commit, stash or move it, then land again."
+            ))
+        };
+        // Git would refuse most of these itself, but it brings back a file that the user has deleted.
+        let incoming: HashSet<_> = self.changed_between(Some(onto), merged)?.into_iter().collect();
+        let mut dirty = self.full_state()?.dirty;
+        dirty.retain(|file| incoming.contains(file));
+        if !dirty.is_empty() {
+            return Ok(in_the_way(&dirty[..dirty.len().min(20)].join(", ")));
+        }
+        let merge =
+            self.git("merge --quiet --ff-only --no-squash --no-autostash --no-overwrite-ignore --no-verify-signatures");
+        match merge.arg(merged.as_str()).during(turn)?.run() {
+            Ok(_) => Ok(Forward::Done),
+            Err(Error::Failed { said, .. }) if said.contains("would be") || said.contains("would lose") => {
+                Ok(in_the_way(&said.lines().filter_map(|line| line.strip_prefix('\t')).collect::<Vec<_>>().join(", ")))
+            }
+            Err(Error::Failed { said, .. }) if said.contains("not concluded") || said.contains("unmerged files") => {
+                Ok(in_the_way("an unfinished merge"))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The folder in which `branch` is checked out.
+    pub(super) fn checkout_of(&self, branch: &str) -> Result<Option<Self>> {
+        let line = self.git("for-each-ref --format=%(worktreepath)").arg(reference(branch)).run()?;
+        let folder = PathBuf::from(OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(&line)));
+        // For a submodule, or a git folder kept elsewhere, git names that folder and not the checkout.
+        let folder = if folder == self.common_dir { self.repository() } else { &folder };
+        Ok(Self::open(folder).filter(|checkout| !checkout.is_bare()))
+    }
+
+    /// During a rebase the branch is checked out nowhere, yet moving it would make the rebase fail at its end.
+    fn is_being_rebased(&self, branch: &str) -> bool {
+        let git_dirs = self.records().chain([self.common_dir.clone()]);
+        let mut files = git_dirs.flat_map(|dir| ["rebase-merge", "rebase-apply"].map(|kind| dir.join(kind)));
+        files.any(|file| fs::read_to_string(file.join("head-name")).is_ok_and(|name| name.trim() == reference(branch)))
+    }
+}

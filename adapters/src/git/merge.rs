@@ -1,0 +1,63 @@
+//! Merging in a worktree of our own.
+
+use super::{
+    Checkout, Commit, Result,
+    command::{Turn, names},
+};
+
+/// What is left for a worker to merge. Empty when everything went in.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Unmerged {
+    /// The files with conflicts in the merge that is under way.
+    pub conflicts: Vec<String>,
+    /// The commits whose merge has not begun.
+    pub commits: Vec<Commit>,
+}
+
+impl Checkout {
+    /// Merges each commit that HEAD lacks, in order. It stops at the first conflict and leaves that in place, and it
+    /// starts no merge over uncommitted changes to tracked files. Repeating it goes on from where things stand.
+    pub fn merge_in(&self, commits: &[Commit]) -> Result<Unmerged> {
+        let turn = self.take_turn()?;
+        let mut left = Unmerged { conflicts: self.conflicts()?, commits: Vec::new() };
+        let mut under_way = self.resolve("MERGE_HEAD")?;
+        for commit in commits {
+            if under_way.as_ref() == Some(commit) || self.contains(&self.head()?, commit)? {
+                continue;
+            }
+            if under_way.is_some() || !self.git("status --porcelain --untracked-files=no").run()?.is_empty() {
+                left.commits.push(commit.clone());
+                continue;
+            }
+            left.conflicts = self.merge(commit, &format!("Merge commit {}", commit.short()), &turn)?;
+            under_way = (!left.conflicts.is_empty()).then(|| commit.clone());
+        }
+        Ok(left)
+    }
+
+    /// Merges one commit, by fast-forward if it can, and gives the files with conflicts.
+    pub(super) fn merge(&self, commit: &Commit, message: &str, turn: &Turn) -> Result<Vec<String>> {
+        // Each flag overrides a setting that would prompt, stop short of the commit, or refuse.
+        let mut merge = self.git(
+            "merge --quiet --ff --commit --no-squash --no-edit --no-gpg-sign --no-verify-signatures --no-autostash",
+        );
+        if self.git("var GIT_COMMITTER_IDENT").run().is_err() || self.git("var GIT_AUTHOR_IDENT").run().is_err() {
+            for role in ["AUTHOR", "COMMITTER"] {
+                merge = merge.env(&format!("GIT_{role}_NAME"), "ekiden");
+                merge = merge.env(&format!("GIT_{role}_EMAIL"), "ekiden@localhost");
+            }
+        }
+        let Err(error) = merge.arg("-m").arg(message).arg(commit.as_str()).during(turn)?.run() else {
+            return Ok(Vec::new());
+        };
+        let conflicts = self.conflicts()?;
+        if conflicts.is_empty() { Err(error) } else { Ok(conflicts) }
+    }
+
+    /// The files that a merge has left in conflict.
+    pub fn conflicts(&self) -> Result<Vec<String>> {
+        let mut files = names(&self.git("diff-files -z --name-only --diff-filter=U").run()?);
+        files.dedup();
+        Ok(files)
+    }
+}

@@ -1,0 +1,106 @@
+//! Git, through the `git` program. Every call blocks.
+//!
+//! Everything starts from a [`Checkout`]. No call runs a repository's hook or fsmonitor, prompts, or reaches the
+//! network, and only [`Checkout::fast_forward`] changes a folder that the user works in.
+
+mod changes;
+mod command;
+mod discover;
+mod include;
+mod land;
+mod merge;
+mod state;
+#[cfg(test)]
+mod tests;
+mod worktree;
+
+use std::{
+    fmt, io,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+pub use changes::Patch;
+pub(crate) use command::isolate;
+pub use discover::Checkout;
+use ekiden_schemas::{Code, Refusal};
+pub use land::{Aside, Forward};
+pub use merge::Unmerged;
+use serde::{Deserialize, Serialize};
+pub use state::{Movement, State};
+pub use worktree::Removal;
+
+/// A commit's full id. It holds only hex digits, so git can never take it for an option.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Commit(String);
+
+impl Commit {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Enough of the id for a person.
+    pub fn short(&self) -> &str {
+        &self.0[..10]
+    }
+}
+
+impl TryFrom<String> for Commit {
+    type Error = Error;
+
+    fn try_from(id: String) -> Result<Self> {
+        let fits = matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if fits { Ok(Self(id)) } else { Err(Error::NotACommit(id)) }
+    }
+}
+
+impl FromStr for Commit {
+    type Err = Error;
+
+    fn from_str(id: &str) -> Result<Self> {
+        id.to_owned().try_into()
+    }
+}
+
+impl fmt::Display for Commit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Why git could not do what was asked.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("git is not on PATH. Install it, or use a scratch or dir workspace with no check that needs git.")]
+    Missing,
+    #[error("The folder {0} is gone. Restore it, or give the card another workspace.")]
+    FolderGone(PathBuf),
+    #[error("The repository {0} has no commit yet. Make a first commit, or use a scratch or dir workspace.")]
+    NoCommit(PathBuf),
+    #[error("There is no branch {branch} in {repository}. Make it again with `git branch`, then retry.")]
+    NoBranch { branch: String, repository: PathBuf },
+    #[error("{0} holds files and is not a worktree of this repository. Move it away, or name another path.")]
+    Occupied(PathBuf),
+    #[error("{0:?} is not a commit's full id.")]
+    NotACommit(String),
+    #[error("`git {action}` failed in {folder}: {said}\nPut that right, then retry.")]
+    Failed { action: String, folder: PathBuf, said: String },
+    #[error("Cannot use {path}: {cause}. Put that right, then retry.")]
+    Io { path: PathBuf, cause: io::Error },
+}
+
+impl Error {
+    /// For `map_err`.
+    fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        |cause| Self::Io { path: path.to_owned(), cause }
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Code::Unavailable.because(error.to_string())
+    }
+}
+
+type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,113 @@
+//! Where a checkout and its branches stand.
+
+use super::{
+    Checkout, Commit, Error, Result,
+    command::{names, records, text},
+};
+
+/// A checkout at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct State {
+    /// None before the first commit.
+    pub head: Option<Commit>,
+    /// None when HEAD is detached.
+    pub branch: Option<String>,
+    /// Staged, unstaged and untracked paths, from the root. A wholly untracked folder is one entry, ending in `/`.
+    pub dirty: Vec<String>,
+}
+
+/// The commits that HEAD has gained.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Movement {
+    pub count: usize,
+    /// Newest first.
+    pub subjects: Vec<String>,
+}
+
+impl Checkout {
+    /// HEAD, the branch and the dirty files, from one process.
+    pub fn state(&self) -> Result<State> {
+        if self.is_bare() {
+            return Ok(State { head: self.resolve("HEAD")?, branch: self.branch()?, dirty: Vec::new() });
+        }
+        self.status("--untracked-files=normal")
+    }
+
+    /// As [`Self::state`], but with every file of an untracked folder.
+    pub(super) fn full_state(&self) -> Result<State> {
+        self.status("--untracked-files=all")
+    }
+
+    fn status(&self, untracked: &str) -> Result<State> {
+        let git = self.git("status --porcelain=v2 -z --branch --no-ahead-behind --no-renames");
+        let mut state = State::default();
+        for record in names(&git.arg(untracked).run()?) {
+            let after = |fields: usize| record.splitn(fields + 1, ' ').nth(fields).map(str::to_owned);
+            match record.split(' ').take(2).collect::<Vec<_>>()[..] {
+                ["#", "branch.oid"] => state.head = after(2).and_then(|id| id.parse().ok()),
+                ["#", "branch.head"] => state.branch = after(2).filter(|name| name != "(detached)"),
+                ["1", _] => state.dirty.extend(after(8)),
+                ["u", _] => state.dirty.extend(after(10)),
+                ["?", _] => state.dirty.extend(after(1)),
+                _ => {}
+            }
+        }
+        Ok(state)
+    }
+
+    /// How far HEAD is past `commit`, with at most `subjects` subjects, from one process. None if the commit is gone.
+    pub fn moved_since(&self, commit: &Commit, subjects: usize) -> Result<Option<Movement>> {
+        let log = self.git("log -z --no-show-signature --format=%s").arg(format!("{commit}..HEAD")).arg("--").run();
+        match log {
+            Ok(log) => Ok(Some(Movement {
+                count: records(&log).count(),
+                subjects: records(&log).take(subjects).map(text).collect(),
+            })),
+            Err(_) if self.resolve(commit.as_str())?.is_none() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// HEAD, where a repository with no commit is an error.
+    pub fn head(&self) -> Result<Commit> {
+        self.resolve("HEAD")?.ok_or_else(|| Error::NoCommit(self.repository().to_owned()))
+    }
+
+    /// The branch that is checked out, without the cost of looking for dirty files.
+    pub fn branch(&self) -> Result<Option<String>> {
+        let name = self.git("symbolic-ref --quiet HEAD").ask()?;
+        Ok(name.and_then(|name| text(&name).strip_prefix("refs/heads/").map(str::to_owned)))
+    }
+
+    /// The last commit of a branch, if there is such a branch.
+    pub fn tip(&self, branch: &str) -> Result<Option<Commit>> {
+        self.resolve(&reference(branch))
+    }
+
+    pub(super) fn existing_tip(&self, branch: &str) -> Result<Commit> {
+        let missing = || Error::NoBranch { branch: branch.to_owned(), repository: self.repository().to_owned() };
+        self.tip(branch)?.ok_or_else(missing)
+    }
+
+    /// Whether `commit` is `tip` or one of its ancestors.
+    pub fn contains(&self, tip: &Commit, commit: &Commit) -> Result<bool> {
+        Ok(self.git("merge-base --is-ancestor").arg(commit.as_str()).arg(tip.as_str()).ask()?.is_some())
+    }
+
+    /// Whether a remote's branch held HEAD when it was last pushed to or fetched.
+    pub fn is_pushed(&self) -> Result<bool> {
+        let Some(head) = self.resolve("HEAD")? else { return Ok(false) };
+        let holders = self.git("for-each-ref --count=1 --contains").arg(head.as_str()).arg("refs/remotes").run()?;
+        Ok(!holders.is_empty())
+    }
+
+    pub(super) fn resolve(&self, revision: &str) -> Result<Option<Commit>> {
+        let id = self.git("rev-parse --quiet --verify").arg(format!("{revision}^{{commit}}")).ask()?;
+        id.map(|id| text(&id).try_into()).transpose()
+    }
+}
+
+/// A branch's full name, which git takes for neither a tag nor an option.
+pub(super) fn reference(branch: &str) -> String {
+    format!("refs/heads/{branch}")
+}

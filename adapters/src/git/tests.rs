@@ -1,0 +1,294 @@
+//! Real git, in folders with spaces and Korean in their names.
+
+use std::{fs, os::unix::fs::PermissionsExt, process::Command, thread};
+
+use tempfile::TempDir;
+
+use super::*;
+
+struct Shop {
+    scratch: TempDir,
+    main: Checkout,
+}
+
+impl Shop {
+    fn empty() -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        git(scratch.path(), &["init", "-b", "main", "우리 가게"]);
+        let main = Checkout::open(&scratch.path().join("우리 가게")).unwrap();
+        Self { scratch, main }
+    }
+
+    fn new() -> Self {
+        let shop = Self::empty();
+        commit(&shop.main, "읽어 보기.md", "one\n");
+        shop
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.scratch.path().join("작업 폴더").join(name)
+    }
+
+    fn worktree(&self, name: &str) -> Checkout {
+        self.main.make_worktree(&self.path(name), name, &self.main.head().unwrap()).unwrap()
+    }
+
+    /// Merges a new commit of `file` aside, and gives the tip and the result.
+    fn ready_to_land(&self, file: &str) -> (Commit, Commit) {
+        let work = commit(&self.worktree("card"), file, "from the card\n");
+        match self.main.merge_aside(&self.path("aside"), "main", &work, "Land").unwrap() {
+            Aside::Merged { onto, merged, .. } => (onto, merged),
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+fn git(folder: &Path, arguments: &[&str]) -> String {
+    let mut git = Command::new("git");
+    isolate(&mut git, folder);
+    git.env("GIT_CONFIG_GLOBAL", "/dev/null").args(["-c", "user.name=T", "-c", "user.email=t@example.com"]);
+    let output = git.args(["-c", "protocol.file.allow=always"]).args(arguments).output().unwrap();
+    assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn write(checkout: &Checkout, file: &str, content: &str) {
+    let path = checkout.root().join(file);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, content).unwrap();
+}
+
+fn read(checkout: &Checkout, file: &str) -> Option<String> {
+    fs::read_to_string(checkout.root().join(file)).ok()
+}
+
+fn commit(checkout: &Checkout, file: &str, content: &str) -> Commit {
+    write(checkout, file, content);
+    git(checkout.root(), &["add", "--force", file]);
+    git(checkout.root(), &["commit", "-m", &format!("Write {file}")]);
+    checkout.head().unwrap()
+}
+
+#[test]
+fn worktrees_share_a_repository_and_a_submodule_has_its_own() {
+    let (shop, library) = (Shop::new(), Shop::new());
+    let card = shop.worktree("card");
+    write(&card, "deep/down/file", "");
+    assert_eq!(Checkout::discover(&card.root().join("deep/down")).as_ref(), Some(&card));
+    assert_eq!(card.repository(), shop.main.root());
+    assert_eq!(card.git_dirs(), [".git", ".git/worktrees/card"].map(|dir| shop.main.root().join(dir)));
+    assert_eq!(Checkout::discover(&shop.main.root().join(".git/refs")).as_ref(), Some(&shop.main));
+    assert_eq!(Checkout::open(shop.scratch.path()), None);
+
+    git(shop.main.root(), &["submodule", "add", library.main.root().to_str().unwrap(), "lib"]);
+    let module = Checkout::discover(&shop.main.root().join("lib")).unwrap();
+    let linked = module.make_worktree(&shop.path("lib"), "card", &module.head().unwrap()).unwrap();
+    assert_eq!([module.repository(), linked.repository()], [&shop.main.root().join("lib"); 2]);
+    assert_eq!(linked.checkout_of("main").unwrap(), Some(module));
+}
+
+#[test]
+fn a_bare_repository_is_its_own_folder_and_can_be_landed_on() {
+    let shop = Shop::new();
+    git(shop.scratch.path(), &["clone", "--bare", "우리 가게", "bare.git"]);
+    let shop = Shop { main: Checkout::open(&shop.scratch.path().join("bare.git")).unwrap(), ..shop };
+    assert_eq!(shop.main.state().unwrap().branch.as_deref(), Some("main"));
+    assert_eq!(shop.worktree("card").repository(), shop.main.root());
+    let (onto, merged) = shop.ready_to_land("new");
+    assert_eq!(shop.main.fast_forward("main", &onto, &merged).unwrap(), Forward::Done);
+    assert_eq!(shop.main.head().unwrap(), merged);
+}
+
+#[test]
+fn state_follows_a_repository_from_before_its_first_commit() {
+    let Shop { main, scratch: _scratch } = Shop::empty();
+    write(&main, "새 파일", "new\n");
+    assert_eq!(main.state().unwrap(), State { head: None, branch: Some("main".into()), dirty: vec!["새 파일".into()] });
+    assert!(matches!(main.head(), Err(Error::NoCommit(_))));
+    assert!(main.diff(None, 1000).unwrap().text.contains("+new"));
+
+    let first = commit(&main, "새 파일", "new\n");
+    assert_eq!(main.changed_since(None).unwrap(), ["새 파일"]);
+    commit(&main, "a", "");
+    let head = Some(commit(&main, "b", ""));
+    git(main.root(), &["checkout", "--detach"]);
+    write(&main, "새 파일", "changed\n");
+    assert_eq!(main.state().unwrap(), State { head, branch: None, dirty: vec!["새 파일".into()] });
+    assert_eq!(main.moved_since(&first, 1).unwrap(), Some(Movement { count: 2, subjects: vec!["Write b".into()] }));
+    assert_eq!(main.moved_since(&"1".repeat(40).parse().unwrap(), 1).unwrap(), None);
+}
+
+#[test]
+fn a_worktree_is_kept_remade_or_refused_by_what_is_at_its_path() {
+    let shop = Shop::new();
+    let card = shop.worktree("card");
+    let work = commit(&card, "work", "done");
+    write(&card, "draft", "unsaved");
+    card.mark_prepared().unwrap();
+    assert!(shop.worktree("card").is_prepared() && read(&card, "draft").is_some());
+
+    fs::remove_dir_all(shop.path("")).unwrap();
+    assert!(matches!(card.state(), Err(Error::FolderGone(_))));
+    assert_eq!(shop.worktree("card").head().unwrap(), work);
+    assert!(!card.is_prepared());
+
+    // As git leaves it when it is killed half-way.
+    fs::write(card.git_dir.join("locked"), "initializing\n").unwrap();
+    fs::write(card.git_dir.join("commondir"), "").unwrap();
+    fs::remove_file(card.root().join("work")).unwrap();
+    assert!(read(&shop.worktree("card"), "work").is_some());
+
+    fs::remove_file(card.root().join(".git")).unwrap();
+    assert!(matches!(shop.main.make_worktree(card.root(), "card", &work), Err(Error::Occupied(_))));
+    assert!(read(&card, "work").is_some());
+    assert!(shop.main.make_worktree(&shop.path("other"), "--force", &work).is_err());
+}
+
+#[test]
+fn many_worktrees_are_made_at_once_and_no_hook_runs() {
+    let shop = Shop::new();
+    write(&shop.main, ".git/hooks/post-checkout", "#!/bin/sh\ntouch hooked\n");
+    fs::set_permissions(shop.main.git_dir.join("hooks/post-checkout"), fs::Permissions::from_mode(0o755)).unwrap();
+    thread::scope(|scope| {
+        for name in ["a", "b", "c", "d", "e", "f"] {
+            scope.spawn(|| assert_eq!(shop.worktree(name).state().unwrap().dirty, [""; 0]));
+        }
+    });
+}
+
+#[test]
+fn a_conflict_between_parents_is_left_in_place_and_the_rest_is_named() {
+    let shop = Shop::new();
+    git(shop.main.root(), &["config", "user.useConfigOnly", "true"]);
+    let parents = [("a", "같은 파일"), ("b", "other"), ("c", "같은 파일"), ("d", "last")]
+        .map(|(name, file)| commit(&shop.worktree(name), file, name));
+    let child = shop.worktree("child");
+    let left = Unmerged { conflicts: vec!["같은 파일".into()], commits: vec![parents[3].clone()] };
+    assert_eq!(child.merge_in(&parents).unwrap(), left);
+    assert_eq!(child.merge_in(&parents).unwrap(), left);
+    assert_eq!(child.state().unwrap().dirty, left.conflicts);
+    assert!(child.diff(Some(&parents[0]), 1000).unwrap().text.contains("+<<<<<<<"));
+
+    commit(&child, "같은 파일", "both");
+    assert_eq!(child.merge_in(&parents).unwrap(), Unmerged::default());
+    assert!(read(&child, "other").is_some() && read(&child, "last").is_some());
+}
+
+#[test]
+fn only_files_both_listed_and_ignored_are_copied() {
+    let shop = Shop::new();
+    commit(&shop.main, ".gitignore", ".env\n비밀 폴더/\nbuild/\n");
+    write(&shop.main, ".worktreeinclude", "\u{feff}.env\r\n\r\n비밀 폴더/\r\nnotes\r\n");
+    let files = [".env", "비밀 폴더/a/key", "build/out", "notes"];
+    for file in files {
+        write(&shop.main, file, "x");
+    }
+    let card = shop.worktree("card");
+    shop.main.copy_included(&card).unwrap();
+    assert_eq!(files.map(|file| read(&card, file).is_some()), [true, true, false, false]);
+    write(&card, ".env", "edited");
+    shop.main.copy_included(&card).unwrap();
+    assert_eq!(read(&card, ".env").unwrap(), "edited");
+}
+
+#[test]
+fn a_worktree_is_removed_only_when_clean_and_merged() {
+    let shop = Shop::new();
+    let card = shop.worktree("card");
+    let remove = || shop.main.remove_worktree(&shop.path("card"), "card", "main").unwrap();
+    write(&card, "work", "");
+    assert_eq!(remove(), Removal::Dirty(vec!["work".into()]));
+    git(card.root(), &["checkout", "--detach"]);
+    let work = commit(&card, "work", "");
+    assert_eq!(remove(), Removal::Unmerged);
+    git(shop.main.root(), &["merge", work.as_str()]);
+    assert_eq!([remove(), remove()], [Removal::Removed, Removal::Removed]);
+    assert!(!card.root().exists() && shop.main.tip("card").unwrap().is_none());
+}
+
+#[test]
+fn every_kind_of_change_is_seen_and_the_index_is_left_alone() {
+    let Shop { main, scratch: _scratch } = Shop::new();
+    let base = commit(&main, "edited", "old\n");
+    let tip = commit(&main, "committed", "1\n");
+    git(main.root(), &["mv", "읽어 보기.md", "renamed"]);
+    write(&main, "edited", "new\n");
+    write(&main, "new/untracked", "fresh\n");
+    git(main.root(), &["init", "nested"]);
+    let index = fs::read(main.git_dir.join("index")).unwrap();
+
+    let changed = ["committed", "edited", "nested/", "new/untracked", "renamed", "읽어 보기.md"];
+    assert_eq!(main.changed_since(Some(&base)).unwrap(), changed);
+    let whole = main.diff(Some(&base), usize::MAX).unwrap();
+    for line in ["+1\n", "-old\n+new\n", "+fresh\n", "rename from 읽어 보기.md\n"] {
+        assert!(whole.text.contains(line) && !whole.truncated, "{line} in {whole:?}");
+    }
+    let cut = main.diff(Some(&base), 100).unwrap();
+    assert!(cut.truncated && cut.text.len() <= 100 && cut.text.ends_with('\n') && whole.text.starts_with(&cut.text));
+    assert!(main.diff_between(Some(&base), &tip, 1000).unwrap().text.ends_with("+1\n"));
+    assert_eq!(fs::read(main.git_dir.join("index")).unwrap(), index);
+}
+
+#[test]
+fn head_is_pushed_only_while_a_remote_has_it() {
+    let shop = Shop::new();
+    git(shop.scratch.path(), &["init", "--bare", "remote.git"]);
+    git(shop.main.root(), &["remote", "add", "origin", "../remote.git"]);
+    assert!(!shop.main.is_pushed().unwrap());
+    git(shop.main.root(), &["push", "origin", "HEAD"]);
+    assert!(shop.main.is_pushed().unwrap());
+    commit(&shop.main, "more", "");
+    assert!(!shop.main.is_pushed().unwrap());
+}
+
+#[test]
+fn landing_merges_aside_again_when_the_branch_moves_and_spares_the_users_changes() {
+    let shop = Shop::new();
+    let (main, aside) = (&shop.main, shop.path("aside"));
+    let (onto, work) = shop.ready_to_land("new");
+    commit(main, "meanwhile", "");
+    assert_eq!(main.fast_forward("main", &onto, &work).unwrap(), Forward::Moved);
+
+    write(main, "읽어 보기.md", "half a thought");
+    let Aside::Merged { onto, merged, .. } = main.merge_aside(&aside, "main", &work, "Land").unwrap() else { panic!() };
+    for _ in 0..2 {
+        assert_eq!(main.fast_forward("main", &onto, &merged).unwrap(), Forward::Done);
+    }
+    main.remove_aside(&aside).unwrap();
+    assert_eq!(main.state().unwrap().dirty, ["읽어 보기.md"]);
+    assert!(read(main, "new").is_some() && !aside.exists() && main.records().count() == 1);
+    assert_eq!(main.merge_aside(&aside, "main", &work, "Land").unwrap(), Aside::Contained(merged));
+
+    let (work, onto) = (commit(&shop.worktree("card"), "new", "ours"), commit(main, "new", "theirs"));
+    let conflicted = Aside::Conflicted { onto, files: vec!["new".into()] };
+    assert_eq!(main.merge_aside(&aside, "main", &work, "Land").unwrap(), conflicted);
+}
+
+#[test]
+fn landing_stops_at_an_edited_deleted_untracked_or_ignored_file() {
+    let cases = [("읽어 보기.md", Some("mine")), ("읽어 보기.md", None), ("new", Some("mine")), (".env", Some("mine"))];
+    for (file, content) in cases {
+        let shop = Shop::new();
+        commit(&shop.main, ".gitignore", ".env\n");
+        let (onto, merged) = shop.ready_to_land(file);
+        match content {
+            Some(content) => write(&shop.main, file, content),
+            None => fs::remove_file(shop.main.root().join(file)).unwrap(),
+        }
+        let outcome = shop.main.fast_forward("main", &onto, &merged).unwrap();
+        assert!(matches!(&outcome, Forward::InTheWay(why) if why.contains(file)), "{file}: {outcome:?}");
+        assert_eq!((read(&shop.main, file).as_deref(), shop.main.head().unwrap()), (content, onto));
+    }
+}
+
+#[test]
+fn a_branch_that_is_not_checked_out_moves_alone_unless_it_is_being_rebased() {
+    let shop = Shop::new();
+    let (onto, merged) = shop.ready_to_land("new");
+    git(shop.main.root(), &["-c", "sequence.editor=echo break >", "rebase", "--interactive", "HEAD"]);
+    assert!(matches!(shop.main.fast_forward("main", &onto, &merged).unwrap(), Forward::InTheWay(_)));
+    git(shop.main.root(), &["rebase", "--abort"]);
+    git(shop.main.root(), &["checkout", "-b", "elsewhere"]);
+    assert_eq!(shop.main.fast_forward("main", &onto, &merged).unwrap(), Forward::Done);
+    assert_eq!((shop.main.tip("main").unwrap(), read(&shop.main, "new")), (Some(merged), None));
+}

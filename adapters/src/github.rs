@@ -1,0 +1,48 @@
+//! GitHub, through the `gh` program and the user's own login.
+
+use std::{io, process::Command};
+
+use ekiden_schemas::{Code, Refusal};
+use serde::Deserialize;
+
+use crate::git::{self, Checkout};
+
+/// The address of an open or merged pull request from `branch`. This blocks on the network.
+pub fn pull_request(checkout: &Checkout, branch: &str) -> Result<Option<String>, Error> {
+    let mut gh = Command::new("gh");
+    git::isolate(&mut gh, checkout.root());
+    gh.args(["pr", "list", "--state", "all", "--json", "state,url", "--head", branch]);
+    // The last two would put colour into the JSON.
+    gh.env("GH_PROMPT_DISABLED", "1").env_remove("GH_FORCE_TTY").env_remove("CLICOLOR_FORCE");
+    let output = gh.output().map_err(|cause| match cause.kind() {
+        io::ErrorKind::NotFound => Error::Missing,
+        _ => Error::Failed(cause.to_string()),
+    })?;
+    if !output.status.success() {
+        return Err(Error::Failed(String::from_utf8_lossy(&output.stderr).trim().chars().take(1000).collect()));
+    }
+    let requests: Vec<PullRequest> = serde_json::from_slice(&output.stdout)
+        .map_err(|cause| Error::Failed(format!("its answer is not the JSON that was asked for ({cause})")))?;
+    Ok(requests.into_iter().find(|request| request.state != "CLOSED").map(|request| request.url))
+}
+
+#[derive(Deserialize)]
+struct PullRequest {
+    state: String,
+    url: String,
+}
+
+/// Why GitHub could not be asked.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("Looking for a pull request needs `gh`, which is not on PATH. Install it and run `gh auth login`.")]
+    Missing,
+    #[error("`gh pr list` failed: {0}\nCheck `gh auth status` and the repository's remote, then retry.")]
+    Failed(String),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Code::Unavailable.because(error.to_string())
+    }
+}
