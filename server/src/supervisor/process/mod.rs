@@ -1,0 +1,108 @@
+//! The processes of a run. Nothing here knows the store or the config.
+//!
+//! ```text
+//! dispatcher -> go-between -> supervisor -> keeper -> agent -> ...
+//!               (exits)       (own session) (own session, subreaper)
+//! ```
+//!
+//! The supervisor and the keeper are two processes because a subreaper adopts, and in the end kills, everything
+//! below it, which would include the runs that a supervisor starts.
+//!
+//! Both hold the [`RunLock`], so a run is [lost](is_lost) only when both are gone. If the supervisor dies, the keeper
+//! ends the agent and runs `tend`. If the keeper dies, whoever notices [ends its orphans](end_orphans).
+//!
+//! A door that supervises a run itself keeps the [`RunLock`] instead of detaching, and uses [`Keepers`] just the same.
+
+mod keeper;
+mod keepers;
+mod lock;
+mod marker;
+mod orphans;
+mod table;
+mod wire;
+
+use std::{
+    ffi::OsString,
+    fs::File,
+    io,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Command, ExitCode, Stdio},
+    sync::LazyLock,
+};
+
+use ekiden_schemas::RunId;
+pub(crate) use keepers::{Keepers, Kept};
+pub(crate) use lock::{RunLock, is_lost};
+pub(crate) use marker::enclosing_run;
+pub(crate) use orphans::end_orphans;
+pub(crate) use wire::Program;
+
+use crate::home::Home;
+
+/// Plays the go-between or the keeper if the command line says so, and gives the exit code. Call it first in `main`,
+/// before any thread exists.
+pub(crate) fn intercept(arguments: &[OsString]) -> Option<ExitCode> {
+    binary();
+    let [_, flag, home, role, run] = arguments else { return None };
+    let run: RunId = run.to_str().filter(|_| flag == "--home")?.parse().ok()?;
+    let home = Home::locate(Some(home.into())).ok()?;
+    let outcome = match role.to_str()? {
+        "detach" => go_between(&home, run),
+        "keep" => keeper::keep(&home, run),
+        "supervise" => {
+            // This fails only for the leader of a group, which a supervisor is only if it was started by hand.
+            rustix::process::setsid().ok();
+            return None;
+        }
+        _ => return None,
+    };
+    Some(outcome.map_or_else(
+        |error| {
+            eprintln!("ekiden {} {run}: {error}", role.display());
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    ))
+}
+
+/// Where this binary was when it started. Once an upgrade has replaced the file, asking again gives no usable path.
+pub(crate) fn binary() -> &'static Path {
+    static BINARY: LazyLock<PathBuf> = LazyLock::new(|| std::env::current_exe().unwrap_or_else(|_| "ekiden".into()));
+    &BINARY
+}
+
+/// Starts `ekiden supervise` for the lock's run, outside our process tree, group and session, and hands it the lock.
+/// This blocks until the go-between has exited, so it leaves no zombie.
+pub(crate) fn detach(home: &Home, lock: RunLock) -> io::Result<()> {
+    let run = lock.run;
+    let mut command = ourselves(binary(), home, "detach", run);
+    command.process_group(0).stdin(lock.file).stdout(Stdio::null()).stderr(log(home, run)?);
+    match command.status() {
+        Ok(status) if status.success() => Ok(()),
+        Ok(status) => Err(io::Error::other(format!("the supervisor was not started ({status})"))),
+        Err(cause) => Err(cannot_run(binary(), &cause)),
+    }
+}
+
+fn go_between(home: &Home, run: RunId) -> io::Result<()> {
+    // A descriptor that a client leaked to its server would hold the client's pipe open for the whole run.
+    close_fds::set_fds_cloexec(3, &[]);
+    ourselves(binary(), home, "supervise", run).spawn().map(drop)
+}
+
+fn ourselves(program: &Path, home: &Home, role: &str, run: RunId) -> Command {
+    let mut command = Command::new(program);
+    // The caller's own folder may be deleted or unmounted while the run goes on.
+    command.current_dir(home.root()).arg("--home").arg(home.root()).arg(role).arg(run.to_string());
+    command
+}
+
+/// The stderr of a run's supervisor and keepers.
+fn log(home: &Home, run: RunId) -> io::Result<File> {
+    File::options().create(true).append(true).open(home.run(run).join("supervisor.log"))
+}
+
+fn cannot_run(program: &Path, cause: &io::Error) -> io::Error {
+    io::Error::new(cause.kind(), format!("cannot run {}: {cause}", program.display()))
+}

@@ -1,0 +1,142 @@
+//! The system's table of processes: `/proc` on Linux, and `ps` elsewhere.
+
+use std::{fs, process::Command};
+
+use rustix::process::{Pid, Signal};
+use serde::{Deserialize, Serialize};
+
+pub(super) const LINUX: bool = cfg!(target_os = "linux");
+
+/// Names one process of this boot for good, which a pid alone does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Identity {
+    pub(super) pid: i32,
+    /// When it started, in a unit that is good only for comparing.
+    pub(super) started: i64,
+}
+
+/// A row of the table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Entry {
+    pub(super) id: Identity,
+    /// 0 at the top.
+    pub(super) parent: i32,
+    pub(super) zombie: bool,
+}
+
+impl Entry {
+    pub(super) fn of(pid: i32) -> Option<Self> {
+        if LINUX {
+            Self::from_stat(&String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?))
+        } else {
+            ps(&["-p", &pid.to_string()]).pop()
+        }
+    }
+
+    pub(super) fn all() -> Vec<Self> {
+        if !LINUX {
+            return ps(&["-A"]);
+        }
+        let folders = fs::read_dir("/proc").into_iter().flatten().flatten();
+        folders.filter_map(|folder| Self::of(folder.file_name().to_str()?.parse().ok()?)).collect()
+    }
+
+    fn from_stat(stat: &str) -> Option<Self> {
+        // The program's name stands in brackets, and may hold anything.
+        let (pid, rest) = stat.split_once(" (")?;
+        let fields: Vec<_> = rest.rsplit_once(')')?.1.split_whitespace().collect();
+        let id = Identity { pid: pid.parse().ok()?, started: fields.get(19)?.parse().ok()? };
+        Some(Self { id, parent: fields[1].parse().ok()?, zombie: fields[0] == "Z" })
+    }
+
+    fn from_ps(line: &str) -> Option<Self> {
+        let fields: Vec<_> = line.split_whitespace().collect();
+        let [pid, parent, state, _weekday, start @ ..] = &fields[..] else { return None };
+        let start = jiff::civil::DateTime::strptime("%b %d %H:%M:%S %Y", start.join(" ")).ok()?;
+        let started = jiff::tz::Offset::UTC.to_timestamp(start).ok()?.as_second();
+        let id = Identity { pid: pid.parse().ok()?, started };
+        Some(Self { id, parent: parent.parse().ok()?, zombie: state.starts_with('Z') })
+    }
+}
+
+fn ps(selection: &[&str]) -> Vec<Entry> {
+    let mut ps = Command::new("/bin/ps");
+    ps.args(selection).args(["-o", "pid=,ppid=,state=,lstart="]).env("LC_ALL", "C").env("TZ", "UTC");
+    let printed = ps.output().map(|output| output.stdout).unwrap_or_default();
+    String::from_utf8_lossy(&printed).lines().filter_map(Entry::from_ps).collect()
+}
+
+impl Identity {
+    pub(super) fn is_alive(self) -> bool {
+        Entry::of(self.pid).is_some_and(|entry| entry.id == self && !entry.zombie)
+    }
+
+    pub(super) fn session(self) -> Option<i32> {
+        // `getsid` would give 0 for a session led from outside our pid namespace, which is no `Pid`.
+        if LINUX {
+            let stat = fs::read(format!("/proc/{}/stat", self.pid)).ok()?;
+            return String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(3)?.parse().ok();
+        }
+        rustix::process::getsid(Some(Pid::from_raw(self.pid)?)).ok().map(Pid::as_raw_pid)
+    }
+
+    /// Signals this process, and never another that has been given its pid.
+    pub(super) fn signal(self, signal: Signal) {
+        let Some(pid) = Pid::from_raw(self.pid) else { return };
+        let is_same = || Entry::of(self.pid).is_some_and(|entry| entry.id == self);
+        #[cfg(target_os = "linux")]
+        if let Ok(handle) = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()) {
+            if is_same() {
+                rustix::process::pidfd_send_signal(handle, signal).ok();
+            }
+            return;
+        }
+        if is_same() {
+            rustix::process::kill_process(pid, signal).ok();
+        }
+    }
+
+    /// Whether the process was started with all these `NAME=value` variables. Known only on Linux.
+    pub(super) fn has_environment(self, variables: &[Vec<u8>]) -> bool {
+        let Ok(block) = fs::read(format!("/proc/{}/environ", self.pid)) else { return false };
+        variables.iter().all(|wanted| block.split(|&byte| byte == 0).any(|variable| variable == wanted))
+    }
+}
+
+/// The children of this process, which must have one thread.
+pub(super) fn children() -> Vec<Pid> {
+    let me = own_pid();
+    let pids: Vec<i32> = match fs::read_to_string(format!("/proc/self/task/{me}/children")) {
+        Ok(list) => list.split_whitespace().filter_map(|pid| pid.parse().ok()).collect(),
+        Err(_) => Entry::all().iter().filter(|entry| entry.parent == me).map(|entry| entry.id.pid).collect(),
+    };
+    pids.into_iter().filter_map(Pid::from_raw).collect()
+}
+
+pub(super) fn own_pid() -> i32 {
+    rustix::process::getpid().as_raw_pid()
+}
+
+/// Tells this boot from others. Empty where start times are dates, and so need no such help.
+pub(super) fn boot() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().replace('-', "")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_full_of_brackets_and_spaces_shifts_no_field() {
+        let stat = "77 (a) R 1 (b) Z 42 77 77 0 -1 4194560 1 0 0 0 0 0 0 0 20 0 1 0 123456 0 0";
+        let entry = Entry { id: Identity { pid: 77, started: 123_456 }, parent: 42, zombie: true };
+        assert_eq!(Entry::from_stat(stat), Some(entry));
+        assert_eq!(Entry::from_stat("77 (cut short) S 42"), None);
+    }
+
+    #[test]
+    fn a_line_of_ps_is_read() {
+        let entry = Entry { id: Identity { pid: 501, started: 86_461 }, parent: 1, zombie: false };
+        assert_eq!(Entry::from_ps("  501     1 Ss   Fri Jan  2 00:01:01 1970    "), Some(entry));
+    }
+}
