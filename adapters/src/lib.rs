@@ -3,3 +3,5 @@
 pub mod clients;
 pub mod git;
 pub mod github;
+
+pub mod agents;

@@ -1,0 +1,111 @@
+//! An ACP tool call as an [`Action`].
+
+use std::path::PathBuf;
+
+use agent_client_protocol::v1::schema::{ToolCallContent, ToolCallId, ToolCallUpdateFields, ToolKind};
+use serde_json::{Map, Value};
+
+use super::Dialect;
+use crate::agents::{Action, SERVER, Vendor, output::one_line, process::quoted};
+
+/// The keys of a tool's input that say what it acts on. The others may hold whole files, and are not kept.
+const TARGETS: &[&str] =
+    &["command", "cwd", "workdir", "file_path", "notebook_path", "path", "url", "query", "server", "tool"];
+
+/// What the updates with one id have said so far.
+pub(super) struct Call {
+    pub(super) id: ToolCallId,
+    /// Whether the host has heard of it.
+    pub(super) noted: bool,
+    kind: ToolKind,
+    name: Option<String>,
+    title: String,
+    input: Value,
+    paths: Vec<PathBuf>,
+}
+
+impl Call {
+    pub(super) fn new(id: ToolCallId) -> Self {
+        Self {
+            id,
+            noted: false,
+            kind: ToolKind::Other,
+            name: None,
+            title: String::new(),
+            input: Value::Null,
+            paths: Vec::new(),
+        }
+    }
+
+    pub(super) fn update(&mut self, fields: ToolCallUpdateFields) {
+        self.kind = fields.kind.unwrap_or(self.kind);
+        self.name = fields.name.or(self.name.take());
+        if let Some(title) = fields.title {
+            self.title = one_line(&title);
+        }
+        if let Some(Value::Object(input)) = fields.raw_input.filter(|input| *input != Value::Object(Map::new())) {
+            self.input = input.into_iter().filter(|(key, _)| TARGETS.contains(&key.as_str())).collect();
+        }
+        let located = fields.locations.into_iter().flatten().map(|location| location.path);
+        let changed = fields.content.into_iter().flatten().filter_map(|content| match content {
+            ToolCallContent::Diff(diff) => Some(diff.path),
+            _ => None,
+        });
+        let paths: Vec<_> = located.chain(changed).collect();
+        if !paths.is_empty() {
+            self.paths = paths;
+        }
+    }
+
+    pub(super) fn has_input(&self) -> bool {
+        !self.input.is_null()
+    }
+
+    pub(super) fn action(&self, dialect: Dialect) -> Action {
+        let text = |key: &str| self.input[key].as_str();
+        if let (Dialect::Claude, Some(name)) = (dialect, &self.name) {
+            return Vendor::Claude.understand(name, &self.input, None);
+        }
+        let name = self.name.as_deref().unwrap_or(&self.title);
+        match self.kind {
+            ToolKind::Execute if !self.input["command"].is_null() => self.shell(),
+            ToolKind::Read | ToolKind::Search => Action::Read(self.all_paths()),
+            ToolKind::Edit | ToolKind::Delete | ToolKind::Move => Action::Edit(self.all_paths()),
+            ToolKind::Fetch => Action::Web(text("url").or(text("query")).unwrap_or(name).to_owned()),
+            ToolKind::Think => Action::Bookkeeping(name.to_owned()),
+            _ => text("server")
+                .zip(text("tool"))
+                .map(|(server, tool)| Action::mcp(server, tool))
+                .or_else(|| ours(name))
+                .unwrap_or_else(|| Action::Other(name.to_owned())),
+        }
+    }
+
+    fn shell(&self) -> Action {
+        let command = &self.input["command"];
+        let words = || serde_json::from_value::<Vec<String>>(command.clone()).ok().map(|words| quoted(&words));
+        let folder = ["cwd", "workdir"].iter().find_map(|key| self.input[key].as_str()).map(PathBuf::from);
+        match command.as_str().map(str::to_owned).or_else(words) {
+            Some(line) => Action::Shell { line, folder },
+            None => Action::Other(self.title.clone()),
+        }
+    }
+
+    fn all_paths(&self) -> Vec<PathBuf> {
+        let named = ["file_path", "path"].iter().filter_map(|key| self.input[key].as_str()).map(PathBuf::from);
+        let mut paths: Vec<_> = self.paths.iter().cloned().chain(named).collect();
+        paths.dedup();
+        paths
+    }
+}
+
+/// One of our tools. ACP has no field for a call's server, and each agent joins the two names in a way of its own:
+/// `mcp__ekiden__handoff`, `ekiden.handoff`, `handoff (ekiden MCP Server)`.
+fn ours(name: &str) -> Option<Action> {
+    let name = name.to_lowercase();
+    let words: Vec<_> = name.split(|c: char| !c.is_alphanumeric()).collect();
+    let tool: Vec<_> =
+        words.iter().copied().filter(|word| !["", SERVER, "run", "mcp", "server"].contains(word)).collect();
+    let is_tool = matches!(tool[..], ["kanban" | "delegate", _] | ["checkpoint" | "handoff"]);
+    (is_tool && words.contains(&SERVER)).then(|| Action::Ours(tool.join("_")))
+}

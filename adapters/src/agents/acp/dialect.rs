@@ -1,0 +1,97 @@
+//! Where the ACP presets differ from a plain ACP agent.
+
+use std::io;
+
+use ekiden_schemas::config::Approvals;
+use serde_json::{Map, Value, json};
+
+use crate::agents::{Launch, RUN_SERVER, SERVER, Setup, claude, codex, hermes, process::with_arguments};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::agents) enum Dialect {
+    Plain,
+    Claude,
+    Codex,
+    /// It is `hooked` unless an administrator has the overlay that would hold our hook.
+    Hermes {
+        hooked: bool,
+    },
+}
+
+impl Dialect {
+    pub(super) fn launch(self, command: &[String], setup: &Setup) -> io::Result<Launch> {
+        let mut launch = Launch { command: command.to_vec(), env: Vec::new() };
+        match self {
+            Self::Plain => {}
+            Self::Claude => {
+                launch.env.push(claude::bounded_retries());
+                launch.env.extend(setup.model.clone().map(|model| ("ANTHROPIC_MODEL".to_owned(), model)));
+            }
+            Self::Codex => {
+                let mut settings = codex::settings(setup);
+                settings.extend(setup.model.as_ref().map(|model| ("model".to_owned(), json!(model))));
+                launch.env.push(("CODEX_CONFIG".to_owned(), Value::Object(settings).to_string()));
+                launch.env.push(("NO_BROWSER".to_owned(), "1".to_owned()));
+            }
+            Self::Hermes { hooked: true } => return hermes::launch_with_overlay(command, setup),
+            Self::Hermes { hooked: false } => launch.command = with_arguments(command, ["acp"]),
+        }
+        Ok(launch)
+    }
+
+    /// Whether our hook counts and decides every call, so that ACP must do neither again.
+    pub(super) fn is_hooked(self) -> bool {
+        self == Self::Hermes { hooked: true }
+    }
+
+    pub(super) fn server_name(self) -> &'static str {
+        match self {
+            Self::Codex | Self::Hermes { hooked: false } => RUN_SERVER,
+            _ => SERVER,
+        }
+    }
+
+    /// The `_meta` of the request that opens a session.
+    pub(super) fn session_meta(self, setup: &Setup) -> Option<Map<String, Value>> {
+        // Without `strictMcpConfig` it starts the user's servers, and a repository's.
+        let options = json!({"options": {"tools": claude::tools(&setup.toolsets), "strictMcpConfig": true}});
+        (self == Self::Claude).then(|| Map::from_iter([("claudeCode".to_owned(), options)]))
+    }
+
+    /// The model to ask the session for, unless the launch has settled it.
+    pub(super) fn model(self, setup: &Setup) -> Option<String> {
+        match (self, &setup.provider, &setup.model) {
+            (Self::Hermes { hooked: false }, Some(provider), Some(model)) => Some(format!("{provider}:{model}")),
+            (Self::Plain | Self::Hermes { hooked: false }, _, model) => model.clone(),
+            _ => None,
+        }
+    }
+
+    /// The mode to ask the session for. In both adapters' default modes a model approves calls, and we are not asked.
+    pub(super) fn mode(self, setup: &Setup) -> Option<&str> {
+        setup.mode.as_deref().or(match self {
+            Self::Claude => Some("default"),
+            Self::Codex if setup.approvals == Approvals::Allow => Some("agent-full-access"),
+            Self::Codex => Some("workspace-write"),
+            Self::Plain | Self::Hermes { .. } => None,
+        })
+    }
+
+    /// Whether the tokens in a prompt's response are those of the whole session.
+    pub(super) fn reports_totals(self) -> bool {
+        matches!(self, Self::Hermes { .. })
+    }
+
+    /// The model's failure, where an agent ended its turn normally with that as its text.
+    pub(super) fn hidden_failure(self, text: &str) -> Option<&str> {
+        match self {
+            Self::Hermes { .. } => Some(text).filter(|text| hermes::is_failure(text)),
+            Self::Codex => {
+                let signs =
+                    ["unexpected status ", "exceeded retry limit", "Quota exceeded", "You’ve hit your usage limit"];
+                text.lines().last().filter(|line| signs.iter().any(|sign| line.starts_with(sign)))
+            }
+            Self::Plain | Self::Claude => None,
+        }
+    }
+}

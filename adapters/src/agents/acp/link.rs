@@ -1,0 +1,182 @@
+//! A connection to an ACP agent, over a process's stdio or a WebSocket.
+
+use std::{io, pin::Pin, sync::Arc, time::Duration};
+
+use agent_client_protocol::{
+    Agent, Client, Error, ErrorCode, Lines, on_receive_notification, on_receive_request,
+    v1::{
+        ConnectionTo,
+        schema::{RequestPermissionRequest, SessionNotification},
+    },
+};
+use futures_util::{Sink, SinkExt, Stream, StreamExt, future, stream::BoxStream};
+use serde::{Deserialize, de::IgnoredAny};
+use tokio::sync::oneshot;
+use tokio_tungstenite::tungstenite::{Message, protocol::WebSocketConfig};
+use tokio_util::{
+    codec::{FramedWrite, LinesCodec},
+    task::AbortOnDropHandle,
+};
+use url::Url;
+
+use super::{Dialect, listener::Listener};
+use crate::agents::{
+    Ending, Host, Process, Setup,
+    output::{self, MAX_MESSAGE, Tail, one_line},
+    process::{self, DRAIN, Exit, MAX_COMPLAINT},
+    report,
+};
+
+/// How long a remote agent has to accept the connection.
+const CONNECT: Duration = Duration::from_secs(30);
+
+/// Where an agent is.
+pub(in crate::agents) enum Endpoint {
+    Program(Vec<String>),
+    Remote(Url),
+}
+
+/// Dropping it closes the connection and drops the process.
+pub(super) struct Link {
+    pub(super) agent: ConnectionTo<Agent>,
+    pub(super) listener: Arc<Listener>,
+    exit: Option<AbortOnDropHandle<Exit>>,
+    _connection: AbortOnDropHandle<()>,
+}
+
+struct Transport {
+    outgoing: Pin<Box<dyn Sink<String, Error = io::Error> + Send>>,
+    incoming: BoxStream<'static, String>,
+    exit: Option<AbortOnDropHandle<Exit>>,
+}
+
+impl Link {
+    pub(super) async fn open(
+        endpoint: &Endpoint,
+        dialect: Dialect,
+        setup: &Setup,
+        host: &Arc<dyn Host>,
+    ) -> Result<Self, Ending> {
+        let Transport { outgoing, incoming, exit } = match endpoint {
+            Endpoint::Program(command) => {
+                let launch = dialect.launch(command, setup);
+                let launch =
+                    launch.map_err(|error| Ending::NotStarted(format!("Its config was not written: {error}")))?;
+                Transport::stdio(process::start(&**host, launch).await?, host.clone())
+            }
+            Endpoint::Remote(url) => Transport::websocket(url).await.map_err(|error| {
+                // The rest of the address may hold a secret.
+                let origin = url.origin().ascii_serialization();
+                Ending::NotStarted(format!("{origin} could not be reached: {error}"))
+            })?,
+        };
+        let lines = Lines::new(outgoing, messages(incoming, host.clone()));
+        let listener = Arc::new(Listener::new(host.clone(), dialect));
+        let (hand_over, connected) = oneshot::channel();
+        let (updates, requests, pauses) = (listener.clone(), listener.clone(), listener.clone());
+        let connection = Client
+            .v1()
+            .on_receive_notification(
+                async move |notification: SessionNotification, _agent| {
+                    updates.hear(notification.update);
+                    Ok(())
+                },
+                on_receive_notification!(),
+            )
+            .on_receive_request(
+                async move |request: RequestPermissionRequest, responder, agent: ConnectionTo<Agent>| {
+                    // Handlers hold up the connection, and a person may take minutes.
+                    let answer = requests.answer(request);
+                    agent.spawn(async move { responder.respond(answer.await) })
+                },
+                on_receive_request!(),
+            )
+            .connect_with(lines, async move |agent: ConnectionTo<Agent>| {
+                let _ = hand_over.send(agent);
+                pauses.flush_in_pauses().await;
+                Ok(())
+            });
+        let connection = AbortOnDropHandle::new(tokio::spawn(async move {
+            if let Err(error) = connection.await {
+                tracing::debug!(%error, "an ACP connection ended");
+            }
+        }));
+        let agent = connected.await.map_err(|_| Ending::Failed("The connection to the agent broke.".to_owned()))?;
+        Ok(Self { agent, listener, exit, _connection: connection })
+    }
+
+    /// What a failed request means for the turn.
+    pub(super) async fn explain(&mut self, error: &Error, dialect: Dialect) -> Ending {
+        if self.agent.is_incoming_closed() || self.agent.termination().is_some() {
+            if let Some(exit) = &mut self.exit
+                && let Ok(Ok(exit)) = tokio::time::timeout(2 * DRAIN, exit).await
+            {
+                return exit.into_failure();
+            }
+            return Ending::Failed("The agent closed the connection before it had finished.".to_owned());
+        }
+        let detail = error.data.as_ref().map(|data| format!(" {data}")).unwrap_or_default();
+        let message = format!("The agent failed. {}{detail}", error.message);
+        match dialect {
+            _ if error.code == ErrorCode::AUTH_REQUIRED => {
+                Ending::Failed(one_line(&format!("The agent needs a login. Run it once by hand. {}", error.message)))
+            }
+            Dialect::Plain => Ending::Failed(one_line(&message)),
+            _ => report::failure(&message),
+        }
+    }
+}
+
+impl Transport {
+    fn stdio(Process { stdin, stdout, stderr, exit }: Process, host: Arc<dyn Host>) -> Self {
+        let (gone, went) = oneshot::channel::<()>();
+        let exit = tokio::spawn(async move {
+            let mut complaint = Tail::new(MAX_COMPLAINT);
+            let status = process::drained(exit, output::relay(stderr, &*host, &mut complaint)).await;
+            drop(gone);
+            Exit::new(status, &complaint)
+        });
+        let drained = async {
+            let _ = went.await;
+            tokio::time::sleep(DRAIN).await;
+        };
+        Self {
+            outgoing: Box::pin(SinkExt::<String>::sink_map_err(
+                FramedWrite::new(stdin, LinesCodec::new()),
+                io::Error::other,
+            )),
+            incoming: output::lines(stdout).take_until(drained).boxed(),
+            exit: Some(AbortOnDropHandle::new(exit)),
+        }
+    }
+
+    async fn websocket(url: &Url) -> io::Result<Self> {
+        let limits = WebSocketConfig::default().max_message_size(Some(MAX_MESSAGE));
+        let connect = tokio_tungstenite::connect_async_with_config(url.as_str(), Some(limits), true);
+        let (socket, _) = tokio::time::timeout(CONNECT, connect).await?.map_err(io::Error::other)?;
+        let (outgoing, incoming) = socket.split();
+        let frames = incoming.take_while(|frame| future::ready(frame.is_ok()));
+        let texts = frames.filter_map(|frame| {
+            future::ready(if let Ok(Message::Text(text)) = frame { Some(text.as_str().to_owned()) } else { None })
+        });
+        let outgoing = outgoing.sink_map_err(io::Error::other).with(|line: String| future::ok(Message::text(line)));
+        Ok(Self { outgoing: Box::pin(outgoing), incoming: texts.boxed(), exit: None })
+    }
+}
+
+/// The lines that are JSON-RPC. The others go to the transcript: the protocol would queue an error for each, without
+/// bound, for an agent that floods its stdout and reads nothing.
+fn messages(lines: impl Stream<Item = String>, host: Arc<dyn Host>) -> impl Stream<Item = io::Result<String>> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        #[serde(rename = "jsonrpc")]
+        _version: IgnoredAny,
+    }
+    lines.filter_map(move |line| {
+        let is_message = line.trim_start().starts_with('{') && serde_json::from_str::<Envelope>(&line).is_ok();
+        if !is_message {
+            host.transcribe(&format!("{line}\n"));
+        }
+        future::ready(is_message.then_some(Ok(line)))
+    })
+}

@@ -1,0 +1,204 @@
+//! What an ACP agent tells us and asks of us while it works.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use agent_client_protocol::v1::schema::{
+    ContentBlock, ContentChunk, MessageId, PermissionOptionKind, RequestPermissionOutcome, RequestPermissionRequest,
+    RequestPermissionResponse, SelectedPermissionOutcome, SessionUpdate, ToolCallContent, ToolCallStatus,
+    ToolCallUpdate,
+};
+use tokio::sync::Notify;
+
+use super::{Dialect, call::Call};
+use crate::agents::{
+    Action, Host, Verdict,
+    output::{MAX_TEXT, MAX_UNFINISHED, PAUSE, Tail, call_line, result_lines},
+};
+
+/// How many calls are remembered, for updates and permission requests that give only an id.
+const MAX_CALLS: usize = 64;
+
+pub(super) struct Listener {
+    host: Arc<dyn Host>,
+    dialect: Dialect,
+    heard: Mutex<Heard>,
+    spoke: Notify,
+}
+
+struct Heard {
+    /// Outside a turn, messages and calls are the history that loading a session replays.
+    in_turn: bool,
+    /// The last message.
+    text: Tail,
+    /// Whether a tool call has come since, so that more text begins another message.
+    interrupted: bool,
+    message: Option<MessageId>,
+    /// The last line, which the transcript does not have yet.
+    unfinished: String,
+    /// Whether the transcript ends within a line.
+    mid_line: bool,
+    calls: VecDeque<Call>,
+    /// The session's total.
+    cost_usd: Option<f64>,
+}
+
+impl Listener {
+    pub(super) fn new(host: Arc<dyn Host>, dialect: Dialect) -> Self {
+        let heard = Heard {
+            in_turn: false,
+            text: Tail::new(MAX_TEXT),
+            interrupted: false,
+            message: None,
+            unfinished: String::new(),
+            mid_line: false,
+            calls: VecDeque::new(),
+            cost_usd: None,
+        };
+        Self { host, dialect, heard: Mutex::new(heard), spoke: Notify::new() }
+    }
+
+    pub(super) fn begin_turn(&self) {
+        let mut heard = self.heard();
+        heard.in_turn = true;
+        heard.text.clear();
+        heard.calls.clear();
+    }
+
+    /// The turn's last message, and what the session has cost.
+    pub(super) fn end_turn(&self) -> (String, Option<f64>) {
+        let mut heard = self.heard();
+        heard.in_turn = false;
+        self.end_line(&mut heard);
+        (heard.text.text(), heard.cost_usd)
+    }
+
+    pub(super) fn hear(&self, update: SessionUpdate) {
+        self.host.transcribe("");
+        let heard = &mut *self.heard();
+        match update {
+            SessionUpdate::UsageUpdate(usage) => {
+                let dollars = usage.cost.filter(|cost| cost.currency == "USD").map(|cost| cost.amount);
+                heard.cost_usd = dollars.or(heard.cost_usd);
+            }
+            _ if !heard.in_turn => {}
+            SessionUpdate::AgentMessageChunk(chunk) => self.hear_text(heard, chunk),
+            SessionUpdate::ToolCall(call) => drop(self.hear_call(heard, call.into(), false)),
+            SessionUpdate::ToolCallUpdate(update) => drop(self.hear_call(heard, update, false)),
+            SessionUpdate::Notice(notice) => {
+                self.end_line(heard);
+                self.host.transcribe(&format!("[{}]\n", notice.title));
+            }
+            _ => {}
+        }
+    }
+
+    /// Notes the call at once, and gives the future of the host's decision.
+    pub(super) fn answer(
+        &self,
+        request: RequestPermissionRequest,
+    ) -> impl Future<Output = RequestPermissionResponse> + use<> {
+        // Our hook has already let this call through.
+        let action = (!self.dialect.is_hooked()).then(|| self.hear_call(&mut self.heard(), request.tool_call, true));
+        let (host, options) = (self.host.clone(), request.options);
+        async move {
+            let verdict = match &action {
+                Some(action) => host.permit(action).await,
+                None => Verdict::Allow,
+            };
+            // `allow_always` would let later calls go by unasked, and may be written to the user's settings.
+            let wanted = match verdict {
+                Verdict::Allow => [PermissionOptionKind::AllowOnce, PermissionOptionKind::AllowAlways],
+                Verdict::Deny(_) => [PermissionOptionKind::RejectOnce, PermissionOptionKind::RejectAlways],
+            };
+            let chosen = wanted.iter().find_map(|kind| options.iter().find(|option| option.kind == *kind));
+            RequestPermissionResponse::new(chosen.map_or(RequestPermissionOutcome::Cancelled, |option| {
+                RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone()))
+            }))
+        }
+    }
+
+    /// Passes an unfinished line to the transcript whenever the agent pauses. It never returns.
+    pub(super) async fn flush_in_pauses(&self) {
+        loop {
+            self.spoke.notified().await;
+            while tokio::time::timeout(PAUSE, self.spoke.notified()).await.is_ok() {}
+            let heard = &mut *self.heard();
+            self.flush(heard, heard.unfinished.len());
+        }
+    }
+
+    fn hear_text(&self, heard: &mut Heard, chunk: ContentChunk) {
+        let ContentBlock::Text(content) = chunk.content else { return };
+        if content.text.is_empty() {
+            return;
+        }
+        if std::mem::take(&mut heard.interrupted) || heard.message != chunk.message_id {
+            heard.message = chunk.message_id;
+            heard.text.clear();
+            self.end_line(heard);
+        }
+        heard.text.push(content.text.as_bytes());
+        heard.unfinished.push_str(&content.text);
+        match heard.unfinished.rfind('\n') {
+            Some(newline) => self.flush(heard, newline + 1),
+            None if heard.unfinished.len() >= MAX_UNFINISHED => self.flush(heard, heard.unfinished.len()),
+            None => {}
+        }
+        self.spoke.notify_one();
+    }
+
+    fn hear_call(&self, heard: &mut Heard, update: ToolCallUpdate, asking: bool) -> Action {
+        let known = heard.calls.iter().position(|call| call.id == update.tool_call_id);
+        let mut call =
+            known.and_then(|index| heard.calls.remove(index)).unwrap_or_else(|| Call::new(update.tool_call_id));
+        let ended = matches!(update.fields.status, Some(ToolCallStatus::Completed | ToolCallStatus::Failed));
+        let result = update.fields.content.iter().flatten().filter(|_| ended).find_map(|content| match content {
+            ToolCallContent::Content(content) => match &content.content {
+                ContentBlock::Text(result) => Some(result_lines(&result.text)),
+                _ => None,
+            },
+            _ => None,
+        });
+        call.update(update.fields);
+        let action = call.action(self.dialect);
+        // Claude announces a call before the model has written its input.
+        let described = self.dialect != Dialect::Claude || call.has_input() || asking || ended;
+        if described && !std::mem::replace(&mut call.noted, true) {
+            heard.interrupted = true;
+            self.end_line(heard);
+            self.host.transcribe(&call_line(&action));
+            if !self.dialect.is_hooked() {
+                self.host.saw(&action);
+            }
+        }
+        if let Some(result) = result {
+            self.end_line(heard);
+            self.host.transcribe(&result);
+        }
+        heard.calls.truncate(MAX_CALLS - 1);
+        heard.calls.push_front(call);
+        action
+    }
+
+    fn flush(&self, heard: &mut Heard, length: usize) {
+        let text = heard.unfinished.drain(..length);
+        if length > 0 {
+            heard.mid_line = !text.as_str().ends_with('\n');
+            self.host.transcribe(text.as_str());
+        }
+    }
+
+    fn end_line(&self, heard: &mut Heard) {
+        if heard.mid_line || !heard.unfinished.is_empty() {
+            heard.unfinished.push('\n');
+            self.flush(heard, heard.unfinished.len());
+        }
+    }
+
+    fn heard(&self) -> MutexGuard<'_, Heard> {
+        self.heard.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

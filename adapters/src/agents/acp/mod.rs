@@ -1,0 +1,99 @@
+//! Agents that speak the Agent Client Protocol, of which we are the client.
+
+mod call;
+mod dialect;
+mod link;
+mod listener;
+mod session;
+
+use std::sync::Arc;
+
+use agent_client_protocol::v1::schema::{PromptRequest, PromptResponse, SessionId, StopReason};
+use async_trait::async_trait;
+pub(super) use dialect::Dialect;
+use ekiden_schemas::run::Usage;
+pub(super) use link::Endpoint;
+use link::Link;
+
+use super::{Agent, Ending, Host, Setup, Turn, report};
+
+pub(super) struct Acp {
+    endpoint: Endpoint,
+    dialect: Dialect,
+    setup: Setup,
+    host: Arc<dyn Host>,
+    session: Option<String>,
+    /// Between turns. A turn takes it, so that an abandoned or broken turn takes the process with it.
+    idle: Option<Live>,
+}
+
+/// An agent with our session open.
+struct Live {
+    link: Link,
+    session: SessionId,
+    /// The running totals that this process has reported.
+    spent: Usage,
+}
+
+impl Acp {
+    pub(super) fn new(endpoint: Endpoint, dialect: Dialect, mut setup: Setup, host: Arc<dyn Host>) -> Self {
+        let session = setup.earlier.take().map(|earlier| earlier.conversation);
+        Self { endpoint, dialect, setup, host, session, idle: None }
+    }
+
+    async fn start(&mut self) -> Result<Live, Ending> {
+        let mut link = Link::open(&self.endpoint, self.dialect, &self.setup, &self.host).await?;
+        match session::open(&link.agent, self.dialect, &self.setup, &*self.host, self.session.clone()).await {
+            Ok(session) => {
+                self.session = Some(session.to_string());
+                Ok(Live { link, session, spent: Usage::default() })
+            }
+            Err(error) => Err(link.explain(&error, self.dialect).await),
+        }
+    }
+
+    async fn try_turn(&mut self, prompt: &str) -> Result<Turn, Ending> {
+        let mut live = match self.idle.take() {
+            Some(live) if !live.link.agent.is_incoming_closed() => live,
+            _ => self.start().await?,
+        };
+        live.link.listener.begin_turn();
+        let request = PromptRequest::new(live.session.clone(), vec![prompt.into()]);
+        let response = live.link.agent.send_request(request).block_task().await;
+        let (text, cost_usd) = live.link.listener.end_turn();
+        let mut usage = report::growth(&mut live.spent, Usage { cost_usd, ..Usage::default() });
+        let response = match response {
+            Ok(response) => response,
+            Err(error) => return Ok(Turn { text, usage, ending: live.link.explain(&error, self.dialect).await }),
+        };
+        let tokens = tokens(&response);
+        usage += if self.dialect.reports_totals() { report::growth(&mut live.spent, tokens) } else { tokens };
+        let ending = match response.stop_reason {
+            StopReason::EndTurn => self.dialect.hidden_failure(&text).map_or(Ending::Normal, report::failure),
+            StopReason::MaxTokens | StopReason::MaxTurnRequests => Ending::OutOfTurns,
+            StopReason::Refusal => Ending::Failed("The model refused to go on.".to_owned()),
+            // Some agents end their turn so when a permission is refused. A reminder lets them report.
+            _ => Ending::Normal,
+        };
+        self.idle = Some(live);
+        Ok(Turn { text, usage, ending })
+    }
+}
+
+#[async_trait]
+impl Agent for Acp {
+    async fn turn(&mut self, prompt: &str) -> Turn {
+        self.try_turn(prompt).await.unwrap_or_else(Turn::from)
+    }
+
+    fn conversation(&self) -> Option<&str> {
+        self.session.as_deref()
+    }
+}
+
+fn tokens(response: &PromptResponse) -> Usage {
+    let Some(usage) = &response.usage else { return Usage::default() };
+    // Agents differ on whether `input_tokens` holds the cached ones. The total always does.
+    let input_tokens = usage.total_tokens.saturating_sub(usage.output_tokens).max(usage.input_tokens);
+    Usage { input_tokens, output_tokens: usage.output_tokens, ..Usage::default() }
+}

@@ -1,0 +1,127 @@
+//! From a new connection to a session that is ready for a prompt.
+
+use agent_client_protocol::{
+    Agent, Error, ErrorCode, JsonRpcRequest, UntypedMessage,
+    schema::ProtocolVersion,
+    v1::{
+        ConnectionTo,
+        schema::{
+            AgentCapabilities, Implementation, InitializeRequest, LoadSessionRequest, McpServer, McpServerStdio,
+            NewSessionRequest, ResumeSessionRequest, SessionConfigOption, SessionConfigOptionCategory, SessionId,
+            SetSessionConfigOptionRequest, SetSessionModeRequest,
+        },
+    },
+};
+use serde_json::json;
+
+use super::Dialect;
+use crate::agents::{Host, SERVER, Setup};
+
+/// Opens a new session or the `earlier` one, with our server, the run's model and its mode.
+pub(super) async fn open(
+    agent: &ConnectionTo<Agent>,
+    dialect: Dialect,
+    setup: &Setup,
+    host: &dyn Host,
+    earlier: Option<String>,
+) -> Result<SessionId, Error> {
+    let us = Implementation::new(SERVER, env!("CARGO_PKG_VERSION"));
+    let hello = agent.send_request(InitializeRequest::new(ProtocolVersion::V1).client_info(us)).block_task().await?;
+    let opening = Opening { agent, dialect, setup, host, can: hello.agent_capabilities };
+    let earlier = earlier.map(SessionId::from);
+    let (session, options) = match opening.session(earlier.clone(), opening.servers()).await {
+        // A bridge to an agent elsewhere cannot start a program here, and says so.
+        Err(error) if dialect == Dialect::Plain && !setup.server.is_empty() && !agent.is_incoming_closed() => {
+            let opened = opening.session(earlier, Vec::new()).await?;
+            host.transcribe(&format!("[The agent works without ekiden's tools, which it refused: {error}]\n"));
+            opened
+        }
+        opened => opened?,
+    };
+    let option = |category| options.iter().find(|option| option.category.as_ref() == Some(&category));
+    if let Some(model) = dialect.model(setup) {
+        let older = UntypedMessage::new("session/set_model", json!({"sessionId": session, "modelId": model}))?;
+        opening.choose(&session, "model", &model, option(SessionConfigOptionCategory::Model), older).await?;
+        if matches!(dialect, Dialect::Hermes { .. }) {
+            // Changing its model makes Hermes forget the session's tools.
+            opening.session(Some(session.clone()), opening.servers()).await?;
+        }
+    }
+    if let Some(mode) = dialect.mode(setup) {
+        let older = SetSessionModeRequest::new(session.clone(), mode.to_owned());
+        opening.choose(&session, "mode", mode, option(SessionConfigOptionCategory::Mode), older).await?;
+    }
+    Ok(session)
+}
+
+struct Opening<'a> {
+    agent: &'a ConnectionTo<Agent>,
+    dialect: Dialect,
+    setup: &'a Setup,
+    host: &'a dyn Host,
+    can: AgentCapabilities,
+}
+
+impl Opening<'_> {
+    fn servers(&self) -> Vec<McpServer> {
+        let ours = self.setup.server.split_first().map(|(program, arguments)| {
+            McpServer::Stdio(McpServerStdio::new(self.dialect.server_name(), program).args(arguments.to_vec()))
+        });
+        ours.into_iter().collect()
+    }
+
+    async fn session(
+        &self,
+        earlier: Option<SessionId>,
+        servers: Vec<McpServer>,
+    ) -> Result<(SessionId, Vec<SessionConfigOption>), Error> {
+        let (cwd, meta) = (&self.setup.cwd, self.dialect.session_meta(self.setup));
+        let writable = if self.dialect == Dialect::Codex { self.setup.writable.clone() } else { Vec::new() };
+        let (session, options) = match earlier {
+            None => {
+                let request = NewSessionRequest::new(cwd).mcp_servers(servers).additional_directories(writable);
+                let made = self.agent.send_request(request.meta(meta)).block_task().await?;
+                (made.session_id, made.config_options)
+            }
+            Some(id) if self.can.load_session => {
+                let request = LoadSessionRequest::new(id.clone(), cwd).mcp_servers(servers).meta(meta);
+                let request = request.additional_directories(writable);
+                (id, self.agent.send_request(request).block_task().await?.config_options)
+            }
+            Some(id) if self.can.session_capabilities.resume.is_some() => {
+                let request = ResumeSessionRequest::new(id.clone(), cwd).mcp_servers(servers);
+                (id, self.agent.send_request(request).block_task().await?.config_options)
+            }
+            Some(_) => return Err(Error::new(ErrorCode::INVALID_REQUEST, "It cannot load a conversation again.")),
+        };
+        Ok((session, options.unwrap_or_default()))
+    }
+
+    /// Sets a config option if the agent has one for this, and otherwise sends the `older` request.
+    async fn choose(
+        &self,
+        session: &SessionId,
+        what: &str,
+        value: &str,
+        option: Option<&SessionConfigOption>,
+        older: impl JsonRpcRequest,
+    ) -> Result<(), Error> {
+        let outcome = match option {
+            Some(option) => {
+                let request = SetSessionConfigOptionRequest::new(session.clone(), option.id.clone(), value);
+                self.agent.send_request(request).block_task().await.map(drop)
+            }
+            None => self.agent.send_request(older).block_task().await.map(drop),
+        };
+        match outcome {
+            Err(error) if error.code == ErrorCode::METHOD_NOT_FOUND => {
+                self.host.transcribe(&format!("[The agent offers no choice of {what}, so `{value}` is not used.]\n"));
+                Ok(())
+            }
+            outcome => outcome.map_err(|error| {
+                let message = format!("It refused the {what} `{value}`: {}", error.message);
+                Error::new(error.code, message).data(error.data)
+            }),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The output of `codex exec --json`.
+
+use ekiden_schemas::run::Usage;
+use serde_json::Value;
+
+use crate::agents::{
+    Action, Ending, Host,
+    output::{MAX_TEXT, Tail, call_line, result_lines},
+    report,
+};
+
+/// One turn's events, so far.
+pub(super) struct Heard<'a> {
+    host: &'a dyn Host,
+    /// Whether the host hears of tool calls from our hook.
+    hooked: bool,
+    thread: &'a mut Option<String>,
+    pub(super) text: Tail,
+    pub(super) total: Usage,
+    pub(super) ending: Option<Ending>,
+}
+
+impl<'a> Heard<'a> {
+    pub(super) fn new(host: &'a dyn Host, hooked: bool, thread: &'a mut Option<String>) -> Self {
+        Self { host, hooked, thread, text: Tail::new(MAX_TEXT), total: Usage::default(), ending: None }
+    }
+
+    pub(super) fn hear(&mut self, event: &Value) {
+        let item = &event["item"];
+        match event["type"].as_str().unwrap_or_default() {
+            "thread.started" => *self.thread = event["thread_id"].as_str().map(str::to_owned),
+            "item.started" if item["type"] != "file_change" => self.hear_call(item),
+            "item.completed" => self.hear_item(item),
+            // Often only a warning, or a retry.
+            "error" => self.host.transcribe(&format!("[{}]\n", text(&event["message"]))),
+            "turn.completed" => {
+                self.total.input_tokens = report::count(&event["usage"], &["input_tokens"]);
+                self.total.output_tokens = report::count(&event["usage"], &["output_tokens"]);
+                self.ending = Some(Ending::Normal);
+            }
+            "turn.failed" => self.ending = Some(report::failure(text(&event["error"]["message"]))),
+            _ => {}
+        }
+    }
+
+    fn hear_call(&self, item: &Value) {
+        let action = match text(&item["type"]) {
+            "command_execution" => Action::Shell { line: text(&item["command"]).to_owned(), folder: None },
+            "mcp_tool_call" => Action::mcp(text(&item["server"]), text(&item["tool"])),
+            "web_search" => Action::Web(text(&item["query"]).to_owned()),
+            "file_change" => {
+                let changes = item["changes"].as_array().into_iter().flatten();
+                Action::Edit(changes.map(|change| text(&change["path"]).into()).collect())
+            }
+            _ => return,
+        };
+        self.host.transcribe(&call_line(&action));
+        if !self.hooked {
+            self.host.saw(&action);
+        }
+    }
+
+    fn hear_item(&mut self, item: &Value) {
+        match text(&item["type"]) {
+            "agent_message" => {
+                self.text.clear();
+                self.text.push(text(&item["text"]).as_bytes());
+                self.host.transcribe(&format!("{}\n", text(&item["text"])));
+            }
+            "error" => self.host.transcribe(&format!("[{}]\n", text(&item["message"]))),
+            "file_change" => self.hear_call(item),
+            "command_execution" => self.host.transcribe(&result_lines(text(&item["aggregated_output"]))),
+            "mcp_tool_call" => {
+                let result = item["error"]["message"].as_str().or(item["result"]["content"][0]["text"].as_str());
+                self.host.transcribe(&result_lines(result.unwrap_or_default()));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

@@ -1,0 +1,135 @@
+//! The preset `codex`: one `codex exec` for each turn.
+
+mod events;
+mod survey;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ekiden_schemas::{
+    config::{Approvals, Toolset},
+    run::Usage,
+};
+use events::Heard;
+use serde_json::{Map, Value, json};
+use survey::Survey;
+
+use super::{
+    Agent, Earlier, Ending, Host, Launch, RUN_SERVER, SERVER, Setup, Turn, Vendor,
+    process::{self, Exit, Stdout, quoted, with_arguments},
+    report,
+};
+
+pub(super) struct Codex {
+    command: Vec<String>,
+    setup: Setup,
+    host: Arc<dyn Host>,
+    survey: Option<Survey>,
+    thread: Option<String>,
+    /// Codex reports the thread's total.
+    spent: Usage,
+}
+
+impl Codex {
+    pub(super) fn new(command: Vec<String>, mut setup: Setup, host: Arc<dyn Host>) -> Self {
+        let (thread, spent) = setup.earlier.take().map(|Earlier { conversation, usage }| (conversation, usage)).unzip();
+        Self { command, setup, host, survey: None, thread, spent: spent.unwrap_or_default() }
+    }
+
+    /// The override that adds our hook.
+    fn hook(&self) -> String {
+        let (command, timeout) = (quoted(&self.setup.hook), Vendor::Codex.hook_timeout_seconds());
+        let hook = json!({"type": "command", "command": command, "timeout": timeout});
+        assignment("hooks.PreToolUse", &json!([{"hooks": [hook]}]))
+    }
+
+    fn launch(&self, survey: &Survey) -> Launch {
+        let Setup { server, model, approvals, toolsets, writable, .. } = &self.setup;
+        let mut settings = settings(&self.setup);
+        settings.insert("approval_policy".to_owned(), json!("never"));
+        // Without `omit_tools_from`, most models are not shown the tools' names.
+        let server = json!({
+            "command": server.first(), "args": server.get(1..), "required": true, "startup_timeout_sec": 60,
+            "default_tools_approval_mode": "approve", "omit_tools_from": ["code_mode", "deferred"],
+        });
+        settings.insert(format!("mcp_servers.{RUN_SERVER}"), server);
+        if survey.has_our_server {
+            settings.insert(format!("mcp_servers.{SERVER}.enabled"), json!(false));
+        }
+        if let Some((key, hash)) = &survey.hook {
+            settings.insert("hooks.state".to_owned(), json!({key: {"trusted_hash": hash}}));
+            // The hook decides what runs, and tests cannot even bind to loopback without this.
+            settings.insert("sandbox_workspace_write.network_access".to_owned(), json!(true));
+        }
+        let sandbox = match approvals {
+            _ if survey.hook.is_none() && !toolsets.contains(&Toolset::Edit) => "read-only",
+            Approvals::Allow => "danger-full-access",
+            Approvals::Safe | Approvals::Ask => "workspace-write",
+        };
+        let overrides: Vec<_> =
+            settings.iter().map(|(key, value)| assignment(key, value)).chain([self.hook()]).collect();
+        let arguments = ["exec", "--json", "--skip-git-repo-check", "-s", sandbox]
+            .into_iter()
+            .chain(model.iter().flat_map(|model| ["-m", model]))
+            .chain(overrides.iter().flat_map(|assignment| ["-c", assignment]))
+            .chain(writable.iter().filter_map(|folder| folder.to_str()).flat_map(|folder| ["--add-dir", folder]))
+            .chain(self.thread.iter().flat_map(|thread| ["resume", thread]))
+            .chain(["-"]);
+        Launch { command: with_arguments(&self.command, arguments), env: Vec::new() }
+    }
+
+    async fn try_turn(&mut self, prompt: &str) -> Result<Turn, Ending> {
+        let survey = match self.survey.take() {
+            Some(survey) => survey,
+            None => Survey::take(&*self.host, &self.command, &self.hook(), &self.setup).await?,
+        };
+        let launch = self.launch(&survey);
+        let hooked = self.survey.insert(survey).hook.is_some();
+        let mut heard = Heard::new(&*self.host, hooked, &mut self.thread);
+        let exit = process::run(&*self.host, launch, prompt, Stdout::Events(&mut |event| heard.hear(event))).await?;
+        let ending = heard.ending.unwrap_or_else(|| Exit::into_failure(exit));
+        Ok(Turn { text: heard.text.text(), usage: report::growth(&mut self.spent, heard.total), ending })
+    }
+}
+
+#[async_trait]
+impl Agent for Codex {
+    async fn turn(&mut self, prompt: &str) -> Turn {
+        self.try_turn(prompt).await.unwrap_or_else(Turn::from)
+    }
+
+    fn conversation(&self) -> Option<&str> {
+        self.thread.as_deref()
+    }
+}
+
+/// What every Codex child's config gets, by dotted key.
+pub(super) fn settings(setup: &Setup) -> Map<String, Value> {
+    let mut settings = Map::new();
+    settings.insert("agents.enabled".to_owned(), json!(false));
+    settings.insert("features.unbounded_connection_retries".to_owned(), json!(false));
+    // The model's provider does the search, so nobody is asked about it.
+    if setup.approvals != Approvals::Allow || !setup.toolsets.contains(&Toolset::Web) {
+        settings.insert("web_search".to_owned(), json!("disabled"));
+    }
+    if !setup.toolsets.contains(&Toolset::Terminal) {
+        settings.insert("features.shell_tool".to_owned(), json!(false));
+    }
+    settings
+}
+
+/// The value of a `-c`, which is TOML.
+fn assignment(key: &str, value: &Value) -> String {
+    format!("{key}={}", toml(value))
+}
+
+fn toml(value: &Value) -> toml_edit::Value {
+    match value {
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) => number.as_i64().unwrap_or_default().into(),
+        Value::String(text) => text.into(),
+        Value::Null => "".into(),
+        Value::Array(items) => items.iter().map(toml).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, value)| (key.as_str(), toml(value))).collect(),
+    }
+}

@@ -1,0 +1,158 @@
+//! Agents as children: how each is started, spoken to and understood.
+//!
+//! An agent's name and its entry in the config [resolve](Definition::resolve) to a [`Definition`], which
+//! [opens](Definition::open) an [`Agent`]: one conversation, of any number of turns. Nothing here starts a process,
+//! writes a transcript or decides what is allowed. The [`Host`] does those, and hears of every vendor's tool calls as
+//! [`Action`]s.
+
+mod acp;
+mod action;
+mod claude;
+mod codex;
+mod command;
+mod definition;
+mod hermes;
+mod hook;
+mod openclaw;
+mod output;
+mod preset;
+mod process;
+mod report;
+
+use std::{io, path::PathBuf, process::ExitStatus};
+
+pub use action::{Action, Verdict};
+use async_trait::async_trait;
+pub use definition::{BadAgent, Definition, Oversight};
+use ekiden_schemas::{
+    config::{Approvals, Toolset},
+    run::Usage,
+};
+use futures_util::future::BoxFuture;
+pub use hook::Vendor;
+pub use preset::Preset;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+/// One conversation with an agent. Dropping it drops its [`Process`], if one is left.
+#[async_trait]
+pub trait Agent: Send {
+    /// Sends a prompt and waits until the agent has stopped working on it. The first turn starts the agent, and
+    /// later ones go on in the same conversation if it [can be continued](Definition::continues).
+    ///
+    /// Dropping the future drops the agent's process. A later turn then resumes the conversation in a new one.
+    async fn turn(&mut self, prompt: &str) -> Turn;
+
+    /// The agent's own name for this conversation, once it has given one. See [`Setup::earlier`].
+    fn conversation(&self) -> Option<&str>;
+}
+
+/// What came of one prompt.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Turn {
+    /// The agent's last message, or a command's stdout, trimmed. Past 1 MiB only the end is kept.
+    pub text: String,
+    /// This turn's tokens and cost. `tool_calls` is 0, as the host counts those.
+    pub usage: Usage,
+    pub ending: Ending,
+}
+
+impl From<Ending> for Turn {
+    fn from(ending: Ending) -> Self {
+        Self { text: String::new(), usage: Usage::default(), ending }
+    }
+}
+
+/// How a turn ended. Each reason is a short sentence for a person, and may quote the agent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// A command exited with 0, or an agent ended its turn. Only for a command does that mean success.
+    Normal,
+    /// A command exited with another code than 0 or 75.
+    Exited {
+        code: i32,
+        reason: String,
+    },
+    Failed(String),
+    /// Exit 75, or a preset's own message.
+    OutOfQuota(String),
+    /// The agent reached a limit of its own on model requests or tokens.
+    OutOfTurns,
+    /// The program could not be run, or the address reached, so no work was attempted.
+    NotStarted(String),
+}
+
+/// What a conversation is opened with. Every path is absolute.
+#[derive(Clone, Debug, Default)]
+pub struct Setup {
+    /// Where the agent works. The host starts every process there.
+    pub cwd: PathBuf,
+    pub model: Option<String>,
+    /// Hermes only.
+    pub provider: Option<String>,
+    /// The session mode of an ACP agent.
+    pub mode: Option<String>,
+    pub approvals: Approvals,
+    pub toolsets: Vec<Toolset>,
+    /// The command line of our MCP server for this run. A preset appends `--client` and its [`Vendor`].
+    pub server: Vec<String>,
+    /// The command line of our pre-tool hook, the same for every run. A preset appends its [`Vendor`].
+    pub hook: Vec<String>,
+    /// An existing folder of this run's own, for the files that a preset needs.
+    pub files: PathBuf,
+    /// Folders beside `cwd` that a sandbox must leave writable: the git folders of the repository and its worktree.
+    pub writable: Vec<PathBuf>,
+    /// The conversation to go on with, instead of a new one.
+    pub earlier: Option<Earlier>,
+}
+
+/// A conversation that an earlier [`Agent`] of the same definition held.
+#[derive(Clone, Debug)]
+pub struct Earlier {
+    /// What [`Agent::conversation`] gave.
+    pub conversation: String,
+    /// The sum of its turns, since some agents report only running totals.
+    pub usage: Usage,
+}
+
+/// What an agent needs from whoever supervises its run.
+#[async_trait]
+pub trait Host: Send + Sync {
+    /// Starts a program in the run's folder, with the allow-listed environment, then [`Definition::environment`],
+    /// then the launch's own. A conversation may start several, one after another.
+    async fn spawn(&self, launch: Launch) -> io::Result<Process>;
+
+    /// Appends to the transcript, as it is. Text comes in whole lines unless the agent pauses within one or it is
+    /// very long. Every call is a sign of life, and one with no text is only that.
+    fn transcribe(&self, text: &str);
+
+    /// Notes a tool call, once. It is not called for a call that went through our pre-tool hook.
+    fn saw(&self, action: &Action);
+
+    /// Decides whether a call may go ahead, perhaps by waiting for a person. The call was already [seen](Self::saw).
+    async fn permit(&self, action: &Action) -> Verdict;
+}
+
+/// A program to start.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Launch {
+    /// The program and its arguments. Never empty.
+    pub command: Vec<String>,
+    /// Variables to set over all others.
+    pub env: Vec<(String, String)>,
+}
+
+/// A program that the host has started.
+pub struct Process {
+    /// Dropping it must close the pipe.
+    pub stdin: Box<dyn AsyncWrite + Send + Unpin>,
+    pub stdout: Box<dyn AsyncRead + Send + Unpin>,
+    pub stderr: Box<dyn AsyncRead + Send + Unpin>,
+    /// How the program ended. Dropping it earlier tells the host to end the program and its descendants.
+    pub exit: BoxFuture<'static, io::Result<ExitStatus>>,
+}
+
+/// The name under which an agent is given our server, and under which `ekiden setup` registers it.
+const SERVER: &str = "ekiden";
+
+/// The name that is used instead where an entry of the user's own would be merged with ours, or win over it.
+const RUN_SERVER: &str = "ekiden_run";

@@ -1,0 +1,76 @@
+//! The preset `openclaw`: one `openclaw agent exec`, which needs no gateway.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::{
+    Agent, Ending, Host, Launch, SERVER, Setup, Turn,
+    output::{MAX_TEXT, Tail},
+    process::{self, Stdout, with_arguments},
+    report,
+};
+
+pub(super) struct OpenClaw {
+    command: Vec<String>,
+    user_config: Option<PathBuf>,
+    setup: Setup,
+    host: Arc<dyn Host>,
+}
+
+impl OpenClaw {
+    pub(super) fn new(command: Vec<String>, env: &BTreeMap<String, String>, setup: Setup, host: Arc<dyn Host>) -> Self {
+        let path = |name: &str| env.get(name).map(PathBuf::from).or_else(|| std::env::var_os(name).map(PathBuf::from));
+        let state = path("OPENCLAW_STATE_DIR")
+            .or_else(|| Some(path("OPENCLAW_HOME").or_else(|| path("HOME"))?.join(".openclaw")));
+        let user_config = path("OPENCLAW_CONFIG_PATH").or_else(|| Some(state?.join("openclaw.json")));
+        Self { command, user_config: user_config.filter(|file| file.exists()), setup, host }
+    }
+
+    /// Writes a config that includes the user's and adds our server.
+    fn launch(&self) -> std::io::Result<Launch> {
+        let Setup { server, model, files, .. } = &self.setup;
+        let mut config = json!({
+            "tools": {"toolSearch": false},
+            "mcp": {"servers": {SERVER: {"command": server.first(), "args": server.get(1..)}}},
+        });
+        if let Some(user_config) = &self.user_config {
+            config["$include"] = json!(user_config.to_string_lossy());
+        }
+        let file = files.join("openclaw.json");
+        std::fs::write(&file, config.to_string())?;
+        let file = file.to_string_lossy();
+        let arguments = ["agent", "exec", "--config", &file, "--message-file", "-", "--json", "--code-mode", "direct"];
+        let model = model.iter().flat_map(|model| ["--model", model]);
+        Ok(Launch { command: with_arguments(&self.command, arguments.into_iter().chain(model)), env: Vec::new() })
+    }
+
+    async fn try_turn(&self, prompt: &str) -> Result<Turn, Ending> {
+        let launch =
+            self.launch().map_err(|error| Ending::NotStarted(format!("Its config was not written: {error}")))?;
+        let mut stdout = Tail::new(MAX_TEXT);
+        let exit = process::run(&*self.host, launch, prompt, Stdout::Text(&mut stdout)).await?;
+        let Ok(result) = serde_json::from_str::<Value>(&stdout.text()) else { return Err(exit.into_failure()) };
+        let ending = match result["error"]["message"].as_str() {
+            _ if result["ok"] == true => Ending::Normal,
+            Some(message) => report::failure(message),
+            None => exit.into_failure(),
+        };
+        let mut turn = Turn { text: result["final"].as_str().unwrap_or_default().trim().to_owned(), ..ending.into() };
+        turn.usage.input_tokens = report::count(&result["usage"], &["input", "cacheRead", "cacheWrite"]);
+        turn.usage.output_tokens = report::count(&result["usage"], &["output"]);
+        Ok(turn)
+    }
+}
+
+#[async_trait]
+impl Agent for OpenClaw {
+    async fn turn(&mut self, prompt: &str) -> Turn {
+        self.try_turn(prompt).await.unwrap_or_else(Turn::from)
+    }
+
+    fn conversation(&self) -> Option<&str> {
+        None
+    }
+}

@@ -1,0 +1,102 @@
+//! The agents that need no entry in the config.
+
+use strum::VariantArray;
+
+use super::Vendor;
+
+/// A program that ekiden knows how to drive. It parses from, and displays as, the agent's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Preset {
+    Claude,
+    Codex,
+    Hermes,
+    ClaudeAcp,
+    CodexAcp,
+    Openclaw,
+}
+
+impl Preset {
+    /// Every preset, in order of preference.
+    pub const ALL: &[Self] = Self::VARIANTS;
+
+    /// The first preset whose program is on `PATH`, with those of the caller's own vendor first.
+    pub fn first_installed(caller: Option<Vendor>) -> Option<Self> {
+        Self::preferred(caller).find(|preset| which::which(preset.program()).is_ok())
+    }
+
+    fn preferred(caller: Option<Vendor>) -> impl Iterator<Item = Self> {
+        let all = Self::ALL.iter().copied();
+        all.clone().filter(move |preset| caller.is_some() && preset.vendor() == caller).chain(all)
+    }
+
+    /// The name of its program.
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Hermes => "hermes",
+            Self::ClaudeAcp => "claude-agent-acp",
+            Self::CodexAcp => "codex-acp",
+            Self::Openclaw => "openclaw",
+        }
+    }
+
+    /// The command line that installs it.
+    pub fn install(self) -> &'static str {
+        match self {
+            Self::Claude => "npm install -g @anthropic-ai/claude-code",
+            Self::Codex => "npm install -g @openai/codex",
+            Self::Hermes => "pip install 'hermes-agent[mcp,acp]'",
+            Self::ClaudeAcp => "npm install -g @agentclientprotocol/claude-agent-acp",
+            Self::CodexAcp => "npm install -g @agentclientprotocol/codex-acp",
+            Self::Openclaw => "npm install -g openclaw",
+        }
+    }
+
+    /// Whose MCP client it has.
+    pub fn vendor(self) -> Option<Vendor> {
+        match self {
+            Self::Claude | Self::ClaudeAcp => Some(Vendor::Claude),
+            Self::Codex | Self::CodexAcp => Some(Vendor::Codex),
+            Self::Hermes => Some(Vendor::Hermes),
+            Self::Openclaw => None,
+        }
+    }
+
+    /// The variables that it takes from the home's `.env` alone. An inherited key would be billed in place of the
+    /// user's subscription, and an inherited endpoint would be sent the user's login.
+    pub fn keys(self) -> &'static [&'static str] {
+        match self {
+            Self::Claude | Self::ClaudeAcp => {
+                &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_BASE_URL"]
+            }
+            Self::Codex | Self::CodexAcp => &["CODEX_API_KEY", "OPENAI_API_KEY"],
+            Self::Hermes | Self::Openclaw => &["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY"],
+        }
+    }
+
+    /// The variables that it inherits, to find its own login and config.
+    pub fn inherits(self) -> &'static [&'static str] {
+        match self {
+            Self::Claude => &["CLAUDE_CONFIG_DIR"],
+            Self::ClaudeAcp => &["CLAUDE_CONFIG_DIR", "CLAUDE_CODE_EXECUTABLE"],
+            Self::Codex => &["CODEX_HOME"],
+            Self::CodexAcp => &["CODEX_HOME", "CODEX_PATH"],
+            Self::Hermes => &["HERMES_HOME", "HERMES_MANAGED_DIR"],
+            Self::Openclaw => &["OPENCLAW_HOME", "OPENCLAW_STATE_DIR", "OPENCLAW_CONFIG_PATH"],
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_callers_own_vendor_comes_first() {
+        let first = |caller| Preset::preferred(caller).take(3).collect::<Vec<_>>();
+        assert_eq!(first(None), [Preset::Claude, Preset::Codex, Preset::Hermes]);
+        assert_eq!(first(Some(Vendor::Codex)), [Preset::Codex, Preset::CodexAcp, Preset::Claude]);
+    }
+}
