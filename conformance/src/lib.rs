@@ -1,1 +1,39 @@
-//! Black-box clients for the ekiden binary.
+//! Black-box clients for the ekiden binary, and a scratch world in which to run it.
+//!
+//! ```no_run
+//! use ekiden_conformance::{Caller, World, json, script};
+//!
+//! let world = World::new();
+//! world.agent("helper", script().hold().say("Found it"));
+//! let lead = world.lead().mcp();
+//! let delegation = lead.ok("delegate_task", json!({"goal": "Look", "profile": "helper", "wait_seconds": 0}));
+//! assert!(world.started("helper", 1)[0].brief.contains("Look"));
+//! world.release("helper");
+//! assert_eq!(lead.finished(&delegation)[0]["summary"], "Found it");
+//! ```
+//!
+//! A broken expectation panics, as in any test. Nothing here links ekiden's own code.
+
+mod binary;
+mod caller;
+mod cli;
+mod git;
+mod mcp;
+mod peer;
+mod process;
+pub mod script;
+mod stage;
+mod wait;
+mod world;
+
+pub use binary::binary;
+pub use caller::{Caller, Json};
+pub use cli::{Cli, Outcome};
+pub use mcp::{MODERN, Mcp, PendingCall, REVISIONS};
+pub use peer::{Peer, Pending};
+pub use process::Process;
+pub use script::{Script, script};
+pub use serde_json::{Value, json};
+pub use stage::{Record, Stage};
+pub use wait::{PATIENCE, until, until_some};
+pub use world::World;
