@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use crate::{
     BoardName, CheckpointId, DelegationId, EventId, ItemId, RunId, TaskId, Timestamp,
     card::{BlockKind, Status, Verdict},
+    config::NotifyEvent,
     is_default,
     memory::ItemKind,
     run::{RunKind, RunStatus},
@@ -128,4 +129,22 @@ impl Change {
     pub fn kind(&self) -> &'static str {
         self.into()
     }
+}
+
+/// What a `[[notify]]` of kind `json` is sent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Announcement {
+    /// The event's id, by which a receiver can tell a repeat.
+    pub id: EventId,
+    pub event: NotifyEvent,
+    pub board: BoardName,
+    pub task_id: Option<TaskId>,
+    pub run_id: Option<RunId>,
+    /// The card's title.
+    pub title: Option<String>,
+    /// One line: the reason, the result, or the action that waits.
+    pub detail: Option<String>,
+    /// The command with which a person moves things on.
+    pub next_step: Option<String>,
+    pub created_at: Timestamp,
 }

@@ -1,0 +1,144 @@
+//! Announcements to Discord, Slack, Telegram and any address that takes JSON.
+//!
+//! A webhook's address is its password, so no error from here holds it.
+
+mod format;
+
+use std::{sync::Arc, time::Duration};
+
+use ekiden_schemas::{
+    config::{Notify, NotifyKind},
+    event::Announcement,
+};
+use serde_json::Value;
+use ureq::{Agent, http::StatusCode, tls::TlsConfig};
+use url::Url;
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_REPLY_BYTES: u64 = 64 * 1024;
+
+/// Posts one announcement, and blocks until the service has answered. Gives the pause that the service wants before
+/// the next.
+pub fn send(target: &Notify, announcement: &Announcement) -> Result<Duration, Undelivered> {
+    let mut url = address(target).map_err(|mistake| Undelivered::Refused(mistake.to_owned()))?;
+    if target.kind == NotifyKind::Discord && !url.query_pairs().any(|(name, _)| name == "wait") {
+        // Otherwise Discord answers before it has saved the message, and reports no failure to do so.
+        url.query_pairs_mut().append_pair("wait", "true");
+    }
+    let body = format::body(target, announcement).to_string();
+    let mut response =
+        agent().post(url.as_str()).content_type("application/json").send(body).map_err(|error| unreachable(&error))?;
+    let body = response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_vec().unwrap_or_default();
+    let header = |name: &str| response.headers().get(name)?.to_str().ok()?.trim().parse().ok();
+    judge(target.kind, response.status(), header, &serde_json::from_slice(&body).unwrap_or_default())
+}
+
+/// The target's address, or what is wrong with the target.
+pub fn address(target: &Notify) -> Result<Url, &'static str> {
+    if (target.kind == NotifyKind::Telegram) != target.chat_id.is_some() {
+        return Err("`chat_id` is needed for Telegram, and for nothing else");
+    }
+    let url = Url::parse(&target.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("`url` must be an https:// or http:// address")
+}
+
+/// Why an announcement did not arrive.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Undelivered {
+    /// Nothing is wrong, but the service takes no more until this has passed.
+    #[error("the service asks for a pause of {0:?}")]
+    RateLimited(Duration),
+    /// It may work later.
+    #[error("{0}")]
+    Failed(String),
+    /// It will not work as it is, and Discord bans those who go on trying.
+    #[error("{0}")]
+    Refused(String),
+}
+
+fn agent() -> Agent {
+    #[expect(deprecated, reason = "the alternative takes minutes to build, for post-quantum keys alone")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = Agent::config_builder()
+        .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(provider).build())
+        .timeout_global(Some(TIMEOUT))
+        .http_status_as_error(false)
+        // A redirected POST becomes a GET, whose success would pass for a delivery.
+        .max_redirects(0)
+        .user_agent(concat!("ekiden/", env!("CARGO_PKG_VERSION")));
+    config.build().into()
+}
+
+fn unreachable(error: &ureq::Error) -> Undelivered {
+    use ureq::Error::{HostNotFound, Io, Rustls, Timeout};
+    Undelivered::Failed(match error {
+        HostNotFound | Io(_) | Rustls(_) | Timeout(_) => format!("the service could not be reached ({error})"),
+        // The other errors may quote the address.
+        _ => "the service could not be reached".to_owned(),
+    })
+}
+
+/// Reads a response. Its text is never passed on, since error pages quote the address.
+fn judge(
+    kind: NotifyKind,
+    status: StatusCode,
+    header: impl Fn(&str) -> Option<f64>,
+    body: &Value,
+) -> Result<Duration, Undelivered> {
+    let span = |seconds: Option<f64>| Duration::try_from_secs_f64(seconds?).ok();
+    if status.is_success() {
+        return Ok(match kind {
+            NotifyKind::Discord if header("x-ratelimit-remaining") == Some(0.0) => {
+                span(header("x-ratelimit-reset-after")).unwrap_or_default()
+            }
+            // Both ask for at most one message a second in a chat.
+            NotifyKind::Slack | NotifyKind::Telegram => Duration::from_secs(1),
+            NotifyKind::Discord | NotifyKind::Json => Duration::ZERO,
+        });
+    }
+    // Discord's field, Telegram's field, and everyone's header.
+    let wanted = body["retry_after"].as_f64().or(body["parameters"]["retry_after"].as_f64()).or(header("retry-after"));
+    let answer = format!("the service answered {status}");
+    Err(match (status.as_u16(), span(wanted)) {
+        (429, Some(pause)) => Undelivered::RateLimited(pause),
+        (408 | 429 | 500.., _) => Undelivered::Failed(answer),
+        _ => Undelivered::Refused(answer),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn check(kind: NotifyKind, status: u16, headers: &[(&str, f64)], body: &Value) -> Result<Duration, Undelivered> {
+        let header = |name: &str| headers.iter().find(|(known, _)| *known == name).map(|&(_, value)| value);
+        judge(kind, StatusCode::from_u16(status).unwrap(), header, body)
+    }
+
+    #[test]
+    fn each_services_rate_limit_reply_is_read() {
+        let pause = |millis| Err(Undelivered::RateLimited(Duration::from_millis(millis)));
+        let discord = json!({"message": "You are being rate limited.", "retry_after": 64.5, "global": false});
+        let telegram = json!({"ok": false, "error_code": 429, "parameters": {"retry_after": 7}});
+        assert_eq!(check(NotifyKind::Discord, 429, &[("retry-after", 65.0)], &discord), pause(64_500));
+        assert_eq!(check(NotifyKind::Telegram, 429, &[], &telegram), pause(7000));
+        assert_eq!(check(NotifyKind::Slack, 429, &[("retry-after", 30.0)], &Value::Null), pause(30_000));
+    }
+
+    #[test]
+    fn an_empty_discord_bucket_asks_for_a_pause() {
+        let bucket = |left| [("x-ratelimit-remaining", left), ("x-ratelimit-reset-after", 1.5)];
+        assert_eq!(check(NotifyKind::Discord, 200, &bucket(0.0), &Value::Null), Ok(Duration::from_millis(1500)));
+        assert_eq!(check(NotifyKind::Discord, 200, &bucket(4.0), &Value::Null), Ok(Duration::ZERO));
+    }
+
+    #[test]
+    fn only_passing_troubles_are_worth_another_try() {
+        for (status, passes) in [(500, true), (503, true), (408, true), (429, true), (302, false), (404, false)] {
+            let result = check(NotifyKind::Json, status, &[("retry-after", -1.0)], &Value::Null);
+            assert_eq!(matches!(result.unwrap_err(), Undelivered::Failed(_)), passes, "{status}");
+        }
+    }
+}
