@@ -24,6 +24,7 @@ mod process;
 pub mod script;
 mod stage;
 mod wait;
+mod webhook;
 mod world;
 
 pub use binary::binary;
@@ -36,4 +37,5 @@ pub use script::{Script, script};
 pub use serde_json::{Value, json};
 pub use stage::{Record, Stage};
 pub use wait::{PATIENCE, until, until_some};
+pub use webhook::{Answer, Post, Webhook};
 pub use world::World;
