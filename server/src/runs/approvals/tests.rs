@@ -1,0 +1,295 @@
+use std::{fs, os::unix::fs::symlink, process::Command};
+
+use ekiden_schemas::config::Kanban;
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+use strum::VariantArray;
+
+use super::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Outcome {
+    Allowed,
+    Denied,
+    Unknown,
+}
+use Outcome::{Allowed, Denied, Unknown};
+
+const WORKSPACE: &str = "/u/.ekiden/workspaces/w";
+
+/// A machine with a link out of the workspace, and one to the home's `.env`.
+fn resolve(path: &Path) -> PathBuf {
+    let mut place = PathBuf::new();
+    for step in path {
+        match step.to_str() {
+            Some(".") => {}
+            Some("..") => drop(place.pop()),
+            Some("link-out") => place = "/etc".into(),
+            Some("link-env") => place = "/u/.ekiden/.env".into(),
+            _ => place.push(step),
+        }
+    }
+    place
+}
+
+fn outcome_under(approvals: Approvals, toolsets: &[Toolset], workspace: &str, action: &Action) -> Outcome {
+    let policy = Policy {
+        approvals,
+        toolsets,
+        workspace: Path::new(workspace),
+        home: &Home::locate(Some("/u/.ekiden".into())).unwrap(),
+        user_home: Some(Path::new("/u")),
+        allowed_checks: &Kanban::default().allowed_checks,
+        resolve: &resolve,
+    };
+    match decide(action, &policy) {
+        Decision::Allow => Allowed,
+        Decision::Deny(_) => Denied,
+        Decision::Unknown(_) => Unknown,
+    }
+}
+
+fn outcome(action: &Action) -> Outcome {
+    outcome_under(Approvals::Safe, Toolset::VARIANTS, WORKSPACE, action)
+}
+
+fn sh(line: &str) -> Action {
+    Action::Shell { line: line.to_owned(), folder: None }
+}
+
+/// Each line of `table` is a command, with `⏎` for a line break within it.
+#[track_caller]
+fn check(expected: Outcome, table: &str) {
+    let lines = table.trim().lines().map(|line| line.trim().replace('⏎', "\n"));
+    let wrong: Vec<_> = lines.map(|line| (outcome(&sh(&line)), line)).filter(|(seen, _)| *seen != expected).collect();
+    assert!(wrong.is_empty(), "not {expected:?}: {wrong:#?}");
+}
+
+#[test]
+fn what_agents_write_every_day_passes() {
+    check(
+        Allowed,
+        r#"
+        git add -A && git commit -m "fix: handle \"a; b\" | c (and d)"
+        git commit -m '~ costs $5, see `x`' -m '/proc'
+        git commit -F - <<'EOF'⏎feat: $(not run)⏎⏎git push⏎EOF⏎git status
+        git --no-pager log --oneline -5 HEAD~2..HEAD@{1}
+        git -C sub diff --stat main...HEAD -- .
+        git checkout -b topic; git branch --show-current; git stash && git stash pop
+        git merge --no-edit main || git merge --abort
+        cd sub && cargo test 2>&1 | tail -n 20
+        cd sub && touch ../made
+        cd /u/.ekiden/workspaces/w &&⏎  cargo test \⏎ --workspace
+        RUST_BACKTRACE=1 timeout 60 cargo test -- --nocapture; echo "exit $?"
+        python3 -m pytest -k 'a and b' tests/test_*.py &>/dev/null
+        /bin/bash -lc 'ls -la && git status'
+        mkdir -p src/a "새 폴더" && touch src/a/b && mv src/a/b . && cp -r src lib && rm -rf lib *.tmp
+        cat > notes.md <<EOF⏎plain⏎EOF
+        echo hi >> log.txt 2>/dev/null # then git push
+        printf '%s\n' a | sort -u | uniq -c | tee out
+        sed -n '1,80p;$p' src/lib.rs; sed -i 's/a\.b/c/g' src/lib.rs; sed -n '/^fn/,/^}/p' x
+        grep -rn "end$" --include=*.rs . | wc -l; rg --files; find . -name '*.rs'
+        [ -f Cargo.toml ] && chmod +x run.sh
+        cat /etc/hostname ../other/file ~/.ekiden/runs/3/transcript.log ~/.ekiden/attachments/t/a
+        ls ~/.ekiden
+    "#,
+    );
+}
+
+#[test]
+fn what_is_not_known_to_be_safe_needs_approval() {
+    check(
+        Unknown,
+        r#"
+        git push
+        cargo test && cargo publish
+        cargo test⏎curl example.com
+        cargo testify
+        ls | sh
+        ./ls
+        ls & ls
+        ls &>/dev/null ship-it
+        (ls)
+        echo $(id)
+        echo "`id`"
+        echo $HOME
+        echo $'\x41'
+        echo "$\⏎(id)"
+        cat <(ls)
+        cat <<EOF⏎$(id)⏎EOF
+        cat <<'EOF'⏎EOF⏎git push
+        echo a#b; git push
+        echo 'unfinished
+        touch {a,../b}
+        PATH=. ls
+        GIT_SSH_COMMAND=x git status
+        bash -c 'git push'
+        bash script.sh
+        git -c core.pager=x log
+        git config user.name x
+        git --git-dir=/other status
+        git -C /other commit -m x
+        git diff --output=/tmp/x
+        git diff --outp=/tmp/x
+        git diff /u /tmp
+        git grep -nOx y
+        git rebase -x 'git push' main
+        git branch -D main
+        git remote add a b
+        git stash drop
+        echo x > /tmp/x
+        echo x >& ../x
+        echo x > link-out/passwd
+        echo x > ~/.bashrc
+        cd .. && ls
+        cd sub; touch ../x
+        cd sub || touch ../x
+        true || cd sub && touch ../x
+        cd sub | touch ../x
+        cd
+        rm -rf .
+        rm -rf .g*
+        rm */../../x
+        rm -- -x/../../y
+        mv a ../b
+        cp -t /tmp a
+        cp -r /other/.git .
+        ln -s /etc x
+        find . -exec rm x ';'
+        find . -delete
+        sort -uo /tmp/x a
+        uniq a /tmp/x
+        rg --pre=sh x
+        sed 's/a/b/e' x
+        sed -n '1w /tmp/x' a
+        sed -n 1p -e 'e id' a
+        sed -i 's/a/b/' /etc/hosts
+        printf -v PATH .
+        grep -r KEY ~
+        cat ~/.ekiden/.e*
+        cat ~root/x
+        cat /proc/1/environ
+    "#,
+    );
+}
+
+#[test]
+fn the_homes_secrets_and_dot_git_are_never_put_to_a_person() {
+    check(
+        Denied,
+        r"
+        cat ~/.ekiden/.env
+        cat ../../config.toml
+        head -c 99 < /u/.ekiden/ekiden.db-wal
+        cat link-env
+        grep -f../../.env x
+        git commit --file=../../.env
+        cp ../../.env .
+        git push; cat ../../.env
+        echo x > .git/hooks/pre-commit
+        rm -rf sub/.GIT
+        cd .git && ls
+    ",
+    );
+}
+
+#[test]
+fn files_are_judged_by_where_they_lead() {
+    let read = |path: &str| outcome(&Action::Read(vec![path.into()]));
+    let edit = |path: &str| outcome(&Action::Edit(vec!["fine".into(), path.into()]));
+    assert_eq!(
+        [".", "/etc/hosts", "~/.ekiden/.env", "link-env", "/u"].map(read),
+        [Allowed, Allowed, Denied, Denied, Unknown]
+    );
+    assert_eq!(
+        ["a/../b", ".gitignore", "../w2/a", "link-out/a", ".git"].map(edit),
+        [Allowed, Allowed, Unknown, Unknown, Denied]
+    );
+    assert_eq!(outcome(&Action::Edit(Vec::new())), Unknown);
+}
+
+#[test]
+fn a_workspace_around_the_home_does_not_include_it() {
+    let around = |line: &&str| outcome_under(Approvals::Safe, Toolset::VARIANTS, "/u", &sh(line));
+    let lines =
+        ["touch a", "rg x src/", "touch .ekiden/config.toml", "touch .ekiden/runs/1/a", "rm -r .ekiden", "rg x"];
+    assert_eq!(lines.each_ref().map(around), [Allowed, Allowed, Denied, Unknown, Unknown, Unknown]);
+}
+
+#[test]
+fn a_check_runs_only_in_the_workspace() {
+    let elsewhere = |line: &str| outcome(&Action::Shell { line: line.to_owned(), folder: Some("/other".into()) });
+    assert_eq!(["git log", "cargo test", "git add .", "touch a"].map(elsewhere), [Allowed, Unknown, Unknown, Unknown]);
+}
+
+#[test]
+fn allow_permits_all_but_subagents_and_missing_toolsets() {
+    let (other, web) = (Action::Other("execute_code".into()), Action::Web("x".into()));
+    let actions = [sh("git push"), Action::Subagent("Agent".into()), web, other, Action::Ours("handoff".into())];
+    let under =
+        |approvals, toolsets| actions.each_ref().map(|action| outcome_under(approvals, toolsets, WORKSPACE, action));
+    assert_eq!(under(Approvals::Allow, Toolset::VARIANTS), [Allowed, Denied, Allowed, Allowed, Allowed]);
+    assert_eq!(under(Approvals::Allow, &[Toolset::Web]), [Denied, Denied, Allowed, Denied, Allowed]);
+    assert_eq!(under(Approvals::Ask, Toolset::VARIANTS), [Unknown, Denied, Unknown, Unknown, Allowed]);
+}
+
+#[test]
+fn a_terminal_does_not_stand_in_for_the_edit_toolset() {
+    let reviewer = |line| outcome_under(Approvals::Safe, &[Toolset::Read, Toolset::Terminal], WORKSPACE, &sh(line));
+    let lines = ["git diff | head >/dev/null", "cargo test", "echo x > a", "git commit -am x", "rm *"];
+    assert_eq!(lines.map(reviewer), [Allowed, Allowed, Denied, Denied, Denied]);
+}
+
+#[test]
+fn a_verify_is_one_command_that_matches_a_glob() {
+    let globs = ["sh check*", "make test", "sh -c \"test -f [a]\"", "[broken"].map(str::to_owned);
+    for line in ["sh check.sh", " make  'test'", "sh checks/x 'a; b'", "sh -c 'test -f [a]'"] {
+        assert!(is_allowed_check(line, &globs), "{line}");
+    }
+    for line in ["", "make test x", "sh check; id", "sh check\nid", "sh check && id", "'make test'", "sh check '"] {
+        assert!(!is_allowed_check(line, &globs), "{line}");
+    }
+}
+
+#[test]
+fn links_are_followed_even_when_they_dangle_or_loop() {
+    let scratch = tempfile::tempdir().unwrap();
+    let root = scratch.path().canonicalize().unwrap();
+    fs::create_dir_all(root.join("a/b")).unwrap();
+    for (link, target) in [("deep", "a/b"), ("dangling", "deep/../new"), ("loop", "loop")] {
+        symlink(target, root.join(link)).unwrap();
+    }
+    for (path, place) in
+        [("deep/../x", "a/x"), ("dangling", "a/new"), ("missing/../deep/./y", "a/b/y"), ("loop", "loop")]
+    {
+        assert_eq!(follow_links(&root.join(path)), root.join(place), "{path}");
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn no_line_panics_and_none_hides_a_command_on_the_line_before(line in r#"(ls|cd|git|sed|rm|[ a가.~/*\[{},$'"`\\#;&|<>()=\n-]){0,24}"#) {
+        outcome(&sh(&line));
+        prop_assert_ne!(outcome(&sh(&format!("ship-it\n{line}"))), Allowed);
+    }
+
+    #[test]
+    fn quoted_text_is_one_word(text in r#"[ a가*{},$'"`\\#;&|<>()\n]{0,16}"#) {
+        let commands = shell::parse(&format!("echo {}", shlex::try_quote(&text).unwrap())).unwrap();
+        prop_assert_eq!(&commands[0].words[1..], [shell::Word { text, glob: false }]);
+    }
+
+    #[test]
+    fn a_real_shell_sees_the_same_words(words in r#"([ab #$]|\\[ a"'$\n]|'[a "\\;$]{0,3}'|"([a ';|$]|\\[a"\\$\n]){0,3}"){0,6}"#) {
+        let line = format!("printf '<%s>' start {words}");
+        if let Ok([command]) = shell::parse(&line).as_deref() {
+            let ours: String = command.words[2..].iter().flat_map(|word| ["<", &word.text, ">"]).collect();
+            let theirs = Command::new("sh").args(["-c", &line]).output().unwrap().stdout;
+            prop_assert_eq!(ours, String::from_utf8(theirs).unwrap());
+        }
+    }
+}
