@@ -4,5 +4,6 @@ pub mod chat;
 pub mod clients;
 pub mod git;
 pub mod github;
+pub mod hermes;
 
 pub mod agents;

@@ -1,3 +1,138 @@
-//! The programs that call ekiden: how each is set up, and what its hook reads and prints.
+//! The programs that call ekiden: how each is set up and checked, and what its hook reads and prints.
 
+mod claude;
+mod codex;
 pub mod codex_hooks;
+mod examine;
+mod hermes;
+pub mod hook;
+mod launcher;
+mod plan;
+mod probe;
+mod rpc;
+mod session_start;
+mod settings;
+
+use std::{
+    env,
+    ffi::OsString,
+    io,
+    path::{self, PathBuf},
+};
+
+use ekiden_schemas::{Code, Refusal};
+pub use examine::{Finding, Level, examine_preset};
+pub use launcher::Launcher;
+pub use plan::{Change, Part, Plan};
+
+use self::settings::Settings;
+use crate::agents::Vendor;
+
+/// One user's files of one client. They need not exist.
+#[derive(Clone, Debug)]
+pub struct Client {
+    vendor: Vendor,
+    folder: PathBuf,
+    /// The file that lists its MCP servers.
+    config: PathBuf,
+}
+
+impl Client {
+    /// Finds the files where the client itself would.
+    pub fn locate(vendor: Vendor) -> Result<Self, Error> {
+        Self::locate_in(vendor, |name| env::var_os(name))
+    }
+
+    fn locate_in(vendor: Vendor, variable: impl Fn(&str) -> Option<OsString>) -> Result<Self, Error> {
+        let named = |name| variable(name).and_then(|folder| path::absolute(folder).ok());
+        let user = named("HOME").or_else(env::home_dir).ok_or(Error::Homeless)?;
+        let (folder, config) = match vendor {
+            Vendor::Claude => match named("CLAUDE_CONFIG_DIR") {
+                Some(folder) => (folder, ".claude.json".into()),
+                None => (user.join(".claude"), user.join(".claude.json")),
+            },
+            Vendor::Codex => (named("CODEX_HOME").unwrap_or_else(|| user.join(".codex")), "config.toml".into()),
+            Vendor::Hermes => {
+                let home = named("HERMES_HOME").unwrap_or_else(|| user.join(".hermes"));
+                (hermes::active_profile(home), "config.yaml".into())
+            }
+        };
+        Ok(Self { vendor, config: folder.join::<PathBuf>(config), folder })
+    }
+
+    /// Registers the server and the hook. With `dry_run`, only says what that would change.
+    pub async fn set_up(&self, launcher: &Launcher, dry_run: bool) -> Result<Plan, Error> {
+        let mut plan = self.install(launcher)?;
+        if !dry_run {
+            plan.write()?;
+        }
+        match self.vendor {
+            Vendor::Codex if !dry_run => {
+                let trust = codex::trust(self, launcher).await?;
+                trust.write()?;
+                plan.absorb(trust);
+            }
+            // Codex is not started in a dry run, since it would write files of its own.
+            Vendor::Codex if plan.changes.iter().any(|change| change.part == Part::Hook) => {
+                plan.note_change(Part::Consent, &self.config);
+            }
+            _ => {}
+        }
+        Ok(plan)
+    }
+
+    /// Takes out what [`Self::set_up`] put in, whichever binary and home that was for.
+    pub fn remove(&self, launcher: &Launcher, dry_run: bool) -> Result<Plan, Error> {
+        let plan = match self.vendor {
+            Vendor::Claude => claude::remove(self, launcher),
+            Vendor::Codex => codex::remove(self, launcher),
+            Vendor::Hermes => hermes::remove(self, launcher),
+        }?;
+        if !dry_run {
+            plan.write()?;
+            if self.vendor == Vendor::Hermes {
+                hermes::tidy(self);
+            }
+        }
+        Ok(plan)
+    }
+
+    fn install(&self, launcher: &Launcher) -> Result<Plan, Error> {
+        match self.vendor {
+            Vendor::Claude => claude::install(self, launcher),
+            Vendor::Codex => codex::install(self, launcher),
+            Vendor::Hermes => hermes::install(self, launcher),
+        }
+    }
+
+    fn config(&self) -> Result<Settings, Error> {
+        Settings::read(self.config.clone())
+    }
+}
+
+/// Why a client's files were left as they are.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("There is no home folder in which to look for the client's files. Set HOME.")]
+    Homeless,
+    #[error("{} cannot be read: {cause}. It was not changed. Correct it and try again.", path.display())]
+    Unparsed { path: PathBuf, cause: String },
+    #[error(
+        "{} cannot be edited without changing your other settings, so it was not changed. Look for a repeated key, \
+         or an anchor on the servers, hooks or plugins, write those out in full, and try again.",
+        path.display()
+    )]
+    Unedited { path: PathBuf },
+    #[error("{} cannot be written: {cause}. Make its folder writable and try again.", path.display())]
+    Unwritten { path: PathBuf, cause: io::Error },
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let code = match error {
+            Error::Unparsed { .. } | Error::Unedited { .. } => Code::Invalid,
+            Error::Homeless | Error::Unwritten { .. } => Code::Unavailable,
+        };
+        code.because(error.to_string())
+    }
+}

@@ -1,0 +1,114 @@
+//! Setting up Codex.
+
+use std::{fs, io, path::Path};
+
+use serde_json::{Value, json};
+
+use super::{
+    Client, Error, Launcher, Part, Plan, codex_hooks, probe,
+    session_start::{self, Position},
+    settings::Settings,
+};
+use crate::agents::Vendor::Codex;
+
+const SERVER: &str = "mcp_servers.ekiden";
+/// Trust in each hook, under a key that names its file, event and position.
+const STATE: &str = "hooks.state";
+
+pub(super) fn server(config: &Settings) -> &Value {
+    config.get(SERVER)
+}
+
+pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Error> {
+    let mut plan = Plan::default();
+    let mut config = client.config()?;
+    plan.change(Part::Server, &mut config, |config| {
+        config.merge(SERVER, &launcher.server_entry(Codex))?;
+        config.remove(&format!("{SERVER}.enabled"));
+        // Codex waits only for a required server, and most models see no tool that is left to code mode or a search.
+        config.merge(SERVER, &json!({"required": true, "omit_tools_from": ["code_mode", "deferred"]}))
+    })?;
+    plan.change(Part::Permission, &mut config, |config| {
+        config.merge(SERVER, &json!({"default_tools_approval_mode": "approve"}))
+    })?;
+    plan.change(Part::Hook, &mut config, |config| {
+        // The brief has a budget of its own. Codex's would cut the middle out of one in Korean.
+        let handler = json!({"type": "command", "command": launcher.hook_line(Codex), "additionalContextLimit": 0});
+        session_start::install(config, &handler, |handler| launcher.is_hook(Codex, handler))
+    })?;
+    plan.save(&config)?;
+    Ok(plan)
+}
+
+/// Trusts the hook that is installed. This is a step of its own, because Codex hashes only a hook that it can read.
+pub(super) async fn trust(client: &Client, launcher: &Launcher) -> Result<Plan, Error> {
+    let mut plan = Plan::default();
+    let line = launcher.hook_line(Codex);
+    let remedy = "Then run `ekiden setup codex` again.";
+    match hooks(client).await.map(|hooks| hooks.into_iter().find(|hook| hook.command.as_ref() == Some(&line))) {
+        Ok(Some(hook)) if hook.is_active() => {}
+        Ok(Some(hook)) => {
+            let mut config = client.config()?;
+            plan.change(Part::Consent, &mut config, |config| {
+                config.table(STATE).map(|state| state.insert(hook.key, json!({"trusted_hash": hook.current_hash})))
+            })?;
+            plan.save(&config)?;
+        }
+        Ok(None) => plan.warnings.push(format!(
+            "Codex does not list ekiden's hook, so the brief will not come back by itself. Turn `features.hooks` on, \
+             or update Codex. {remedy}"
+        )),
+        Err(cause) => plan.warnings.push(format!(
+            "Codex will skip ekiden's hook, since it could not be asked to trust it ({cause}). See that `codex` is on \
+             PATH and starts. {remedy}"
+        )),
+    }
+    Ok(plan)
+}
+
+async fn hooks(client: &Client) -> io::Result<Vec<codex_hooks::Hook>> {
+    // In its own folder Codex finds no project's hooks.
+    probe::converse(probe::command(&["codex", "app-server"]).current_dir(&client.folder), codex_hooks::list).await
+}
+
+pub(super) fn remove(client: &Client, launcher: &Launcher) -> Result<Plan, Error> {
+    let mut plan = Plan::default();
+    let mut config = client.config()?;
+    let is_ours = |handler: &Value| launcher.is_hook(Codex, handler);
+    let ours = session_start::positions(&config, is_ours);
+    let theirs = session_start::positions(&config, |handler| !is_ours(handler));
+    plan.change(Part::Server, &mut config, |config| config.remove(SERVER));
+    plan.change(Part::Hook, &mut config, |config| session_start::remove(config, is_ours))?;
+    let moves: Vec<_> = theirs.into_iter().zip(session_start::positions(&config, |_| true)).collect();
+    plan.change(Part::Consent, &mut config, |config| withdraw_trust(config, &ours, &moves))?;
+    plan.save(&config)?;
+    Ok(plan)
+}
+
+/// Forgets our hook. The user's later hooks have moved up, and their trust must move with them.
+fn withdraw_trust(config: &mut Settings, ours: &[Position], moves: &[(Position, Position)]) -> Result<(), Error> {
+    let Some(state) = config.get(STATE).as_object().filter(|_| !ours.is_empty()).cloned() else { return Ok(()) };
+    let this_file = fs::canonicalize(config.path()).ok();
+    let mut kept = serde_json::Map::new();
+    for (key, trust) in state {
+        let named = position_in(&key).filter(|(file, _)| fs::canonicalize(Path::new(file)).ok() == this_file);
+        match named.map(|(file, position)| (file, moves.iter().find(|(from, _)| *from == position))) {
+            None => kept.insert(key, trust),
+            Some((file, Some((_, (group, place))))) => {
+                kept.insert(format!("{file}:session_start:{group}:{place}"), trust)
+            }
+            Some((_, None)) => None,
+        };
+    }
+    if kept.is_empty() {
+        config.remove(STATE);
+        return Ok(());
+    }
+    config.set(STATE, kept.into())
+}
+
+fn position_in(key: &str) -> Option<(&str, Position)> {
+    let (file, position) = key.rsplit_once(":session_start:")?;
+    let (group, place) = position.split_once(':')?;
+    Some((file, (group.parse().ok()?, place.parse().ok()?)))
+}

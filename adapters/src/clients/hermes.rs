@@ -1,0 +1,221 @@
+//! Setting up Hermes.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    Client, Error, Launcher, Part, Plan,
+    settings::{Settings, read_text},
+};
+use crate::{agents::Vendor::Hermes, hermes::boards};
+
+const NAME: &str = "ekiden";
+const SERVER: &str = "mcp_servers.ekiden";
+const HOOKS: &str = "hooks.pre_llm_call";
+const APPROVALS: &str = "approvals";
+const DISABLED: &str = "agent.disabled_toolsets";
+const TWINS: [&str; 2] = ["kanban", "delegation"];
+const PLUGINS: &str = "plugins.enabled";
+const ENGINE: &str = "context.engine";
+const DISCOVERY: &str = "mcp_discovery_timeout";
+/// Hermes's default of 1.5 s includes importing its own MCP library, and on a busy machine that alone takes longer.
+const DISCOVERY_SECONDS: u8 = 20;
+const PLUGIN: [(&str, &str); 2] =
+    [("plugin.yaml", include_str!("plugin/plugin.yaml")), ("__init__.py", include_str!("plugin/engine.py"))];
+const RECEIPT: &str = "setup.json";
+
+/// Kept in the plugin's folder: the command that the plugin runs, and what `--remove` must put back.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Receipt {
+    hook: Vec<String>,
+    /// The toolsets that were on until we turned them off.
+    turned_off: Vec<String>,
+    /// The values that ours replaced, null for a key that was absent.
+    replaced: BTreeMap<String, Value>,
+}
+
+/// The folder of the profile that a bare `hermes` uses.
+pub(super) fn active_profile(home: PathBuf) -> PathBuf {
+    let name = fs::read_to_string(home.join("active_profile")).unwrap_or_default();
+    let profile = home.join("profiles").join(name.trim());
+    if !name.trim().is_empty() && profile.is_dir() { profile } else { home }
+}
+
+pub(super) fn server(config: &Settings) -> &Value {
+    config.get(SERVER)
+}
+
+pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Error> {
+    let mut plan = Plan::default();
+    let (mut config, mut consent, mut receipt) = read(client)?;
+    let line = launcher.hook_line(Hermes);
+    let is_ours = |entry: &Value| launcher.is_hook(Hermes, entry);
+
+    plan.change(Part::Server, &mut config, |config| {
+        config.merge(SERVER, &launcher.server_entry(Hermes))?;
+        config.remove(&format!("{SERVER}.enabled"));
+        if config.get(DISCOVERY).as_f64().is_none_or(|seconds| seconds < DISCOVERY_SECONDS.into()) {
+            receipt.replace(config, DISCOVERY, DISCOVERY_SECONDS.into())?;
+        }
+        Ok::<_, Error>(())
+    })?;
+    plan.change(Part::Permission, &mut config, |config| {
+        server_lists(config).iter().try_for_each(|list| config.include(list, NAME).map(drop))
+    })?;
+    plan.change(Part::Hook, &mut config, |config| upsert(config, HOOKS, json!({"command": line}), is_ours))?;
+    plan.change(Part::Consent, &mut consent, |consent| {
+        upsert(consent, APPROVALS, json!({"event": "pre_llm_call", "command": line}), is_ours)
+    })?;
+
+    match reason_to_keep_twins(&client.folder) {
+        Some(reason) => plan.notes.push(format!("Hermes's own kanban and delegation tools were left alone: {reason}")),
+        None => plan.change(Part::TwinsOff, &mut config, |config| receipt.turn_off_twins(config))?,
+    }
+    if let Some(engine) = config.get(ENGINE).as_str().filter(|engine| !["", "compressor", NAME].contains(engine)) {
+        plan.notes.push(format!(
+            "Your context engine `{engine}` was left alone, so no compaction follows a checkpoint. To use ekiden's, \
+             remove `{ENGINE}` and run `ekiden setup hermes` again."
+        ));
+    } else {
+        plan.change(Part::Plugin, &mut config, |config| {
+            config.include(PLUGINS, NAME)?;
+            config.exclude("plugins.disabled", |plugin| plugin == NAME);
+            receipt.replace(config, ENGINE, NAME.into())
+        })?;
+        put_plugin(&mut plan, client, true)?;
+    }
+
+    receipt.hook = launcher.hook(Hermes);
+    plan.put(plugin_folder(client).join(RECEIPT), Some(&format!("{:#}\n", json!(receipt))))?;
+    plan.save(&consent)?;
+    plan.save(&config)?;
+    Ok(plan)
+}
+
+pub(super) fn remove(client: &Client, launcher: &Launcher) -> Result<Plan, Error> {
+    let mut plan = Plan::default();
+    let (mut config, mut consent, receipt) = read(client)?;
+    let is_ours = |entry: &Value| launcher.is_hook(Hermes, entry);
+
+    plan.change(Part::Permission, &mut config, |config| {
+        for list in server_lists(config) {
+            config.exclude(&list, |toolset| toolset == NAME);
+        }
+    });
+    plan.change(Part::Server, &mut config, |config| {
+        config.remove(SERVER);
+        receipt.restore(config, DISCOVERY, &DISCOVERY_SECONDS.into())
+    })?;
+    plan.change(Part::Hook, &mut config, |config| config.exclude(HOOKS, is_ours));
+    plan.change(Part::Consent, &mut consent, |consent| consent.exclude(APPROVALS, is_ours));
+    plan.change(Part::TwinsOff, &mut config, |config| {
+        config.exclude(DISABLED, |toolset| receipt.turned_off.iter().any(|twin| toolset == twin));
+    });
+    plan.change(Part::Plugin, &mut config, |config| {
+        config.exclude(PLUGINS, |plugin| plugin == NAME);
+        receipt.restore(config, ENGINE, &NAME.into())
+    })?;
+    put_plugin(&mut plan, client, false)?;
+    plan.put(plugin_folder(client).join(RECEIPT), None)?;
+    plan.save(&config)?;
+    plan.save(&consent)?;
+    Ok(plan)
+}
+
+/// Deletes the plugin's folder once only Python's cache is left in it. Anything else there is the user's.
+pub(super) fn tidy(client: &Client) {
+    let folder = plugin_folder(client);
+    if !folder.join(RECEIPT).exists() {
+        fs::remove_dir_all(folder.join("__pycache__")).ok();
+        fs::remove_dir(folder).ok();
+    }
+}
+
+fn read(client: &Client) -> Result<(Settings, Settings, Receipt), Error> {
+    let path = plugin_folder(client).join(RECEIPT);
+    let receipt = read_text(&path)?.map(|text| serde_json::from_str(&text)).transpose();
+    let receipt = receipt.map_err(|cause| Error::Unparsed { path, cause: cause.to_string() })?;
+    Ok((
+        client.config()?,
+        Settings::read(client.folder.join("shell-hooks-allowlist.json"))?,
+        receipt.unwrap_or_default(),
+    ))
+}
+
+fn plugin_folder(client: &Client) -> PathBuf {
+    client.folder.join("plugins").join(NAME)
+}
+
+fn put_plugin(plan: &mut Plan, client: &Client, present: bool) -> Result<(), Error> {
+    let folder = plugin_folder(client);
+    for (name, text) in PLUGIN {
+        if plan.put(folder.join(name), present.then_some(text))? {
+            plan.note_change(Part::Plugin, &folder);
+        }
+    }
+    Ok(())
+}
+
+/// Points our entry in a list at the present command, or adds `entry`.
+fn upsert(settings: &mut Settings, keys: &str, entry: Value, is_ours: impl Fn(&Value) -> bool) -> Result<(), Error> {
+    let list = settings.list(keys)?;
+    match list.iter_mut().find(|entry| is_ours(entry)) {
+        Some(ours) => ours["command"] = entry["command"].clone(),
+        None => list.push(entry),
+    }
+    Ok(())
+}
+
+/// The platforms' lists of toolsets that name another server. Such a platform gets only the servers that it names.
+fn server_lists(config: &Settings) -> Vec<String> {
+    let is_other_server = |toolset: &str| toolset != NAME && !config.get("mcp_servers")[toolset].is_null();
+    let platforms = config.get("platform_toolsets").as_object().into_iter().flatten();
+    let lists = platforms.map(|(platform, _)| format!("platform_toolsets.{platform}"));
+    lists.filter(|list| config.items(list).iter().filter_map(Value::as_str).any(is_other_server)).collect()
+}
+
+fn reason_to_keep_twins(profile: &Path) -> Option<String> {
+    match boards::open_cards(&boards::root_of(profile)) {
+        Ok(0) => None,
+        Ok(open) => Some(format!(
+            "its board has open cards ({open}). Bring them over with `ekiden import hermes`, archive them in Hermes, \
+             and run `ekiden setup hermes` again."
+        )),
+        Err(cause) => Some(format!("its board may have open cards. {cause}")),
+    }
+}
+
+impl Receipt {
+    fn replace(&mut self, config: &mut Settings, keys: &str, ours: Value) -> Result<(), Error> {
+        if *config.get(keys) != ours {
+            self.replaced.insert(keys.to_owned(), config.get(keys).clone());
+        }
+        config.set(keys, ours)
+    }
+
+    /// Puts back what we replaced, unless the user has changed it since.
+    fn restore(&self, config: &mut Settings, keys: &str, ours: &Value) -> Result<(), Error> {
+        match self.replaced.get(keys).filter(|_| config.get(keys) == ours) {
+            Some(Value::Null) => config.remove(keys),
+            Some(theirs) => config.set(keys, theirs.clone())?,
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn turn_off_twins(&mut self, config: &mut Settings) -> Result<(), Error> {
+        for twin in TWINS.map(str::to_owned) {
+            if config.include(DISABLED, &twin)? && !self.turned_off.contains(&twin) {
+                self.turned_off.push(twin);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! The hook that brings back the brief: what each client sends to it, and what each takes as added context.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::agents::Vendor;
+
+const OPENING: &str = "<ekiden-brief>";
+const CLOSING: &str = "</ekiden-brief>";
+/// How Hermes's summary of a compacted conversation begins.
+const SUMMARY: &str = "[CONTEXT COMPACTION";
+/// What comes before that when Hermes merges the summary into another message.
+const MERGED: &str = "[PRIOR CONTEXT";
+
+/// A hook's stdin.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Event {
+    /// The folder that the client works in.
+    pub cwd: Option<PathBuf>,
+    hook_event_name: String,
+    extra: HermesTurn,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct HermesTurn {
+    is_first_turn: bool,
+    conversation_history: Vec<Message>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Message {
+    role: String,
+    /// Text, or a list of parts.
+    content: Value,
+    /// What the model was sent for this message, with the context that hooks added.
+    api_content: Option<String>,
+}
+
+impl Event {
+    /// Whether the model is without the brief. Hermes calls its hook on every turn, the others only when it is.
+    pub fn needs_brief(&self) -> bool {
+        self.hook_event_name != "pre_llm_call" || self.extra.is_first_turn || self.extra.is_newly_compacted()
+    }
+}
+
+impl HermesTurn {
+    fn is_newly_compacted(&self) -> bool {
+        for message in self.conversation_history.iter().rev().filter(|message| message.role != "tool") {
+            let is_summary = message.is_summary();
+            let holds_brief = is_summary && message.texts().any(|text| text.trim_end().ends_with(CLOSING));
+            if holds_brief || message.api_content.as_ref().is_some_and(|sent| sent.contains(OPENING)) {
+                return false;
+            }
+            if is_summary {
+                return true;
+            }
+        }
+        false
+    }
+}
+
+impl Message {
+    fn is_summary(&self) -> bool {
+        let opens_with = |words| self.texts().next().is_some_and(|text| text.trim_start().starts_with(words));
+        opens_with(SUMMARY) || opens_with(MERGED)
+    }
+
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        let parts = self.content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
+        self.content.as_str().into_iter().chain(parts)
+    }
+}
+
+/// What a hook prints to put `text` before the model.
+pub fn answer(vendor: Vendor, text: &str) -> String {
+    // Users' words must not be able to end the brief early.
+    let context = format!("{OPENING}\n{}\n{CLOSING}", text.trim_end().replace(CLOSING, "&lt;/ekiden-brief>"));
+    match vendor {
+        Vendor::Hermes => json!({"context": context}),
+        Vendor::Claude | Vendor::Codex => {
+            json!({"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context}})
+        }
+    }
+    .to_string()
+}
+
+/// Whether a hook's output holds a brief.
+pub(super) fn is_answer(output: &str) -> bool {
+    output.contains(OPENING)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn needs_brief(history: &[&Value]) -> bool {
+        let event = json!({"hook_event_name": "pre_llm_call", "extra": {"conversation_history": history}});
+        serde_json::from_value::<Event>(event).unwrap().needs_brief()
+    }
+
+    #[test]
+    fn hermes_is_briefed_once_for_each_compaction() {
+        let brief = format!("{OPENING}\nwords\n{CLOSING}");
+        let plain = &json!({"role": "user", "content": "Go on"});
+        let briefed = &json!({"role": "user", "content": "Go on", "api_content": format!("Go on\n\n{brief}")});
+        let summary = &json!({"role": "assistant", "content": "[CONTEXT COMPACTION] Carts."});
+        let merged =
+            &json!({"role": "user", "content": [{"text": "[PRIOR CONTEXT]"}, {"text": "[CONTEXT COMPACTION]"}]});
+        let briefed_by_plugin = &json!({"role": "user", "content": format!("[CONTEXT COMPACTION] Carts.\n\n{brief}")});
+        let file_read = &json!({"role": "tool", "content": "[CONTEXT COMPACTION is a marker"});
+
+        assert!(!needs_brief(&[plain, file_read, plain]));
+        assert!(needs_brief(&[briefed, summary, plain]));
+        assert!(needs_brief(&[merged, plain]));
+        assert!(!needs_brief(&[summary, briefed, plain]));
+        assert!(!needs_brief(&[briefed_by_plugin, plain]));
+    }
+
+    #[test]
+    fn text_cannot_close_the_brief() {
+        assert_eq!(answer(Vendor::Claude, &format!("a{CLOSING}b")).matches(CLOSING).count(), 1);
+    }
+}

@@ -1,0 +1,129 @@
+//! Changes to a client's files, all worked out before any is written.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use serde::Serialize;
+use tempfile::NamedTempFile;
+
+use super::{
+    Error,
+    settings::{Settings, read_text},
+};
+
+/// What setting a client up, or undoing that, would do.
+#[derive(Debug, Default, Serialize)]
+pub struct Plan {
+    pub changes: Vec<Change>,
+    /// What was left alone, and why.
+    pub notes: Vec<String>,
+    /// Settings of the user's own that keep ekiden from working, each with its remedy.
+    pub warnings: Vec<String>,
+    /// The new text of each file, or none to delete it.
+    #[serde(skip)]
+    files: Vec<(PathBuf, Option<String>)>,
+}
+
+/// One part that is put into a file, or taken out of it.
+#[derive(Debug, PartialEq, Eq, Serialize)]
+pub struct Change {
+    pub part: Part,
+    pub file: PathBuf,
+}
+
+/// Something that a client needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    #[strum(to_string = "the MCP server")]
+    Server,
+    #[strum(to_string = "permission to use its tools")]
+    Permission,
+    #[strum(to_string = "the hook that brings back the brief")]
+    Hook,
+    #[strum(to_string = "your consent to run that hook, and no other")]
+    Consent,
+    #[strum(to_string = "the setting that turns off Hermes's own kanban and delegation tools")]
+    TwinsOff,
+    #[strum(to_string = "the plugin that compacts after a checkpoint")]
+    Plugin,
+}
+
+impl Plan {
+    /// Makes a change to settings, and notes it if it made a difference.
+    pub(super) fn change<T>(
+        &mut self,
+        part: Part,
+        settings: &mut Settings,
+        change: impl FnOnce(&mut Settings) -> T,
+    ) -> T {
+        let before = settings.value.clone();
+        let outcome = change(settings);
+        if settings.value != before {
+            self.note_change(part, settings.path());
+        }
+        outcome
+    }
+
+    pub(super) fn save(&mut self, settings: &Settings) -> Result<(), Error> {
+        self.files.extend(settings.rewritten()?.map(|text| (settings.path().to_owned(), Some(text))));
+        Ok(())
+    }
+
+    /// Writes or deletes a file of our own, and says whether that makes a difference.
+    pub(super) fn put(&mut self, path: PathBuf, text: Option<&str>) -> Result<bool, Error> {
+        let differs = read_text(&path)?.as_deref() != text;
+        if differs {
+            self.files.push((path, text.map(str::to_owned)));
+        }
+        Ok(differs)
+    }
+
+    pub(super) fn note_change(&mut self, part: Part, file: &Path) {
+        let change = Change { part, file: file.to_owned() };
+        if !self.changes.contains(&change) {
+            self.changes.push(change);
+        }
+    }
+
+    /// Adds what a later step has to report.
+    pub(super) fn absorb(&mut self, later: Self) {
+        self.changes.extend(later.changes);
+        self.warnings.extend(later.warnings);
+    }
+
+    /// Writes every new text beside its file before any takes its place, so a full disk or a read-only folder changes
+    /// nothing.
+    pub(super) fn write(&self) -> Result<(), Error> {
+        let failed = |path: &Path, cause| Error::Unwritten { path: path.to_owned(), cause };
+        let mut staged = Vec::new();
+        for (path, text) in &self.files {
+            if let Some(text) = text {
+                staged.push(stage(path, text).map_err(|cause| failed(path, cause))?);
+            }
+        }
+        for (new, target) in staged {
+            new.persist(&target).map_err(|error| failed(&target, error.error))?;
+        }
+        let mut deleted = self.files.iter().filter(|(_, text)| text.is_none());
+        deleted.try_for_each(|(path, _)| fs::remove_file(path).map_err(|cause| failed(path, cause)))
+    }
+}
+
+/// The new file, with the old one's mode, and the path that it replaces: the end of any symbolic link.
+fn stage(path: &Path, text: &str) -> io::Result<(NamedTempFile, PathBuf)> {
+    let dangling = || fs::read_link(path).map(|target| path.with_file_name("").join(target));
+    let target = fs::canonicalize(path).or_else(|_| dangling()).unwrap_or_else(|_| path.to_owned());
+    let folder = target.with_file_name("");
+    fs::create_dir_all(&folder)?;
+    let mut new = NamedTempFile::new_in(folder)?;
+    new.write_all(text.as_bytes())?;
+    if let Ok(old) = fs::metadata(&target) {
+        new.as_file().set_permissions(old.permissions())?;
+    }
+    new.as_file().sync_all()?;
+    Ok((new, target))
+}

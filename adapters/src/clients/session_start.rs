@@ -1,0 +1,42 @@
+//! The list of `SessionStart` hooks, which Claude Code and Codex write alike: groups, each with a list of handlers.
+
+use serde_json::{Value, json};
+
+use super::{Error, settings::Settings};
+
+const GROUPS: &str = "hooks.SessionStart";
+
+/// A handler's group, and its place in that group.
+pub(super) type Position = (usize, usize);
+
+/// Brings our handler up to date where it stands, or adds it after the user's own. With no matcher it runs at every
+/// start, resumption, clearing and compaction.
+pub(super) fn install(settings: &mut Settings, handler: &Value, is_ours: impl Fn(&Value) -> bool) -> Result<(), Error> {
+    let groups = settings.list(GROUPS)?;
+    let mut handlers = groups.iter_mut().filter_map(|group| group.get_mut("hooks")?.as_array_mut()).flatten();
+    match handlers.find(|handler| is_ours(handler)).and_then(Value::as_object_mut) {
+        Some(ours) => ours.extend(handler.as_object().cloned().unwrap_or_default()),
+        None => groups.push(json!({"hooks": [handler]})),
+    }
+    Ok(())
+}
+
+pub(super) fn remove(settings: &mut Settings, is_ours: impl Fn(&Value) -> bool) -> Result<(), Error> {
+    let all_ours = |handlers: &Vec<Value>| !handlers.is_empty() && handlers.iter().all(&is_ours);
+    settings.exclude(GROUPS, |group| group["hooks"].as_array().is_some_and(all_ours));
+    if !settings.items(GROUPS).is_empty() {
+        for handlers in settings.list(GROUPS)?.iter_mut().filter_map(|group| group.get_mut("hooks")?.as_array_mut()) {
+            handlers.retain(|handler| !is_ours(handler));
+        }
+    }
+    Ok(())
+}
+
+/// Where the handlers that match stand.
+pub(super) fn positions(settings: &Settings, matches: impl Fn(&Value) -> bool) -> Vec<Position> {
+    let handlers = settings.items(GROUPS).iter().enumerate().flat_map(|(group, entry)| {
+        let handlers = entry["hooks"].as_array().into_iter().flatten();
+        handlers.enumerate().map(move |(place, handler)| ((group, place), handler))
+    });
+    handlers.filter(|(_, handler)| matches(handler)).map(|(position, _)| position).collect()
+}

@@ -1,0 +1,3 @@
+//! Hermes's own Kanban files. They are only ever read: writing to one that Hermes has open can corrupt it.
+
+pub mod boards;
