@@ -44,6 +44,9 @@ def before_turn(session_id: str, conversation_history: list[Message], **_: Any) 
 
 
 class Engine(ContextCompressor):  # type: ignore[misc]
+    abort_on_summary_failure: bool
+    _ineffective_compression_count: int
+
     def __init__(self, config: dict[str, Any]) -> None:
         # Hermes hands a plugin none of the user's settings. It does call `update_model` with the real model.
         settings, model = config.get("compression") or {}, config.get("model")
@@ -92,8 +95,7 @@ class Engine(ContextCompressor):  # type: ignore[misc]
 
     def _compress_if_harmless(self, messages: list[Message], *args: Any, **kwargs: Any) -> list[Message]:
         """Drop nothing when the summariser fails, and do not let a short conversation count against later ones."""
-        abort: bool = self.abort_on_summary_failure
-        ineffective: int = self._ineffective_compression_count
+        abort, ineffective = self.abort_on_summary_failure, self._ineffective_compression_count
         self.abort_on_summary_failure = True
         try:
             return list(super().compress(messages, *args, **kwargs))
@@ -126,7 +128,8 @@ def brief() -> str:
     try:
         hook = json.loads(Path(__file__).with_name("setup.json").read_bytes())["hook"]
         event = json.dumps({"hook_event_name": "compaction"}).encode()
-        return str(json.loads(subprocess.run(hook, input=event, capture_output=True, timeout=30).stdout)["context"])
-    except (OSError, ValueError, KeyError, subprocess.TimeoutExpired) as error:
+        done = subprocess.run(hook, input=event, capture_output=True, timeout=30, check=True)
+        return str(json.loads(done.stdout)["context"])
+    except (OSError, ValueError, KeyError, subprocess.SubprocessError) as error:
         logging.getLogger(__name__).warning("ekiden gave no brief (%r). Run `ekiden doctor`.", error)
         return ""
