@@ -18,12 +18,14 @@ pub(super) struct Claude {
     setup: Setup,
     host: Arc<dyn Host>,
     session: Option<String>,
+    /// Claude Code reports the turn's tokens, but the conversation's cost.
+    cost_usd: Option<f64>,
 }
 
 impl Claude {
-    pub(super) fn new(command: Vec<String>, mut setup: Setup, host: Arc<dyn Host>) -> Self {
-        let session = setup.earlier.take().map(|earlier| earlier.conversation);
-        Self { command, setup, host, session }
+    pub(super) fn new(command: Vec<String>, setup: Setup, host: Arc<dyn Host>) -> Self {
+        let (session, spent) = setup.resumed();
+        Self { command, setup, host, session, cost_usd: spent.cost_usd }
     }
 
     fn launch(&self) -> Launch {
@@ -59,7 +61,8 @@ impl Agent for Claude {
         let mut heard = Heard::new(&*self.host, &mut self.session);
         let exit = process::run(&*self.host, launch, prompt, Stdout::Events(&mut |event| heard.hear(event))).await;
         let ending = heard.ending.unwrap_or_else(|| exit.map_or_else(|ending| ending, process::Exit::into_failure));
-        Turn { text: heard.text.text(), usage: heard.usage, ending }
+        let usage = Usage { cost_usd: report::cost_growth(&mut self.cost_usd, heard.usage.cost_usd), ..heard.usage };
+        Turn { text: heard.text.text(), usage, ending }
     }
 
     fn conversation(&self) -> Option<&str> {

@@ -148,6 +148,9 @@ impl Definition {
         let general = match self.oversight() {
             Oversight::Hook => None,
             Oversight::Updates => Some("approvals and toolsets hold only for the calls that this agent asks about."),
+            Oversight::Unseen if !self.is_command() => {
+                Some("approvals and max_iterations do not hold for this agent's own tools.")
+            }
             Oversight::Unseen => Some("approvals, toolsets and max_iterations do not hold for this agent's own tools."),
         };
         let particular = match self.kind {

@@ -46,5 +46,8 @@ pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Resu
 /// Whether a turn's last text is Hermes's report of a model failure, which it sends as if the model had said it.
 pub(super) fn is_failure(text: &str) -> bool {
     let status = text.strip_prefix("HTTP ").and_then(|rest| rest.split_once(':'));
-    text.starts_with("API call failed after ") || status.is_some_and(|(code, _)| matches!(code.parse(), Ok(400..600)))
+    ["API call failed after ", "Invalid API response after ", "Billing or credits exhausted: "]
+        .iter()
+        .any(|start| text.starts_with(start))
+        || status.is_some_and(|(code, _)| matches!(code.parse(), Ok(400..600)))
 }

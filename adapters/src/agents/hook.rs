@@ -99,7 +99,15 @@ impl Vendor {
             | (Self::Codex, "spawn_agent")
             | (Self::Hermes, "delegate_task") => Action::Subagent(name),
             (Self::Claude, "TodoWrite" | "ToolSearch")
-            | (Self::Codex, "update_plan" | "tool_search")
+            | (
+                Self::Codex,
+                "update_plan"
+                | "tool_search"
+                | "clocksleep"
+                | "send_message_to_user_async"
+                | "list_mcp_resources"
+                | "list_mcp_resource_templates",
+            )
             | (Self::Hermes, "todo" | "skills_list" | "skill_view") => Action::Bookkeeping(name),
             // Typing into a background process could run anything, while watching or ending one cannot.
             (Self::Hermes, "process") if matches!(text("action"), Some("list" | "poll" | "log" | "wait" | "kill")) => {

@@ -114,6 +114,13 @@ pub struct Earlier {
     pub usage: Usage,
 }
 
+impl Setup {
+    /// The earlier conversation's name and usage, or none and nothing.
+    fn resumed(&self) -> (Option<String>, Usage) {
+        self.earlier.clone().map(|earlier| (Some(earlier.conversation), earlier.usage)).unwrap_or_default()
+    }
+}
+
 /// What an agent needs from whoever supervises its run.
 #[async_trait]
 pub trait Host: Send + Sync {

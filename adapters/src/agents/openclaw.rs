@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
+use ekiden_schemas::config::Toolset;
 use serde_json::{Value, json};
 
 use super::{
@@ -30,20 +31,24 @@ impl OpenClaw {
 
     /// Writes a config that includes the user's and adds our server.
     fn launch(&self) -> std::io::Result<Launch> {
-        let Setup { server, model, files, .. } = &self.setup;
+        let Setup { server, model, files, toolsets, .. } = &self.setup;
         let mut config = json!({
-            "tools": {"toolSearch": false},
+            "tools": {"toolSearch": false, "deny": denied(toolsets)},
             "mcp": {"servers": {SERVER: {"command": server.first(), "args": server.get(1..)}}},
         });
+        let mut env = Vec::new();
         if let Some(user_config) = &self.user_config {
+            let folder = user_config.parent().unwrap_or(user_config).to_string_lossy();
+            env.push(("OPENCLAW_INCLUDE_ROOTS".to_owned(), folder.into_owned()));
             config["$include"] = json!(user_config.to_string_lossy());
         }
         let file = files.join("openclaw.json");
         std::fs::write(&file, config.to_string())?;
         let file = file.to_string_lossy();
         let arguments = ["agent", "exec", "--config", &file, "--message-file", "-", "--json", "--code-mode", "direct"];
-        let model = model.iter().flat_map(|model| ["--model", model]);
-        Ok(Launch { command: with_arguments(&self.command, arguments.into_iter().chain(model)), env: Vec::new() })
+        // Its own deadline is ten minutes, and the run has limits of its own.
+        let more = ["--timeout", "0"].into_iter().chain(model.iter().flat_map(|model| ["--model", model]));
+        Ok(Launch { command: with_arguments(&self.command, arguments.into_iter().chain(more)), env })
     }
 
     async fn try_turn(&self, prompt: &str) -> Result<Turn, Ending> {
@@ -60,6 +65,7 @@ impl OpenClaw {
         let mut turn = Turn { text: result["final"].as_str().unwrap_or_default().trim().to_owned(), ..ending.into() };
         turn.usage.input_tokens = report::count(&result["usage"], &["input", "cacheRead", "cacheWrite"]);
         turn.usage.output_tokens = report::count(&result["usage"], &["output"]);
+        turn.usage.cost_usd = result["costUsd"].as_f64();
         Ok(turn)
     }
 }
@@ -73,4 +79,16 @@ impl Agent for OpenClaw {
     fn conversation(&self) -> Option<&str> {
         None
     }
+}
+
+/// The tools for subagents and other sessions, and those outside these toolsets. They add to the user's own list.
+fn denied(toolsets: &[Toolset]) -> Vec<&'static str> {
+    let groups = [
+        (Toolset::Read, &["read", "ls"][..]),
+        (Toolset::Edit, &["write", "edit", "apply_patch"]),
+        (Toolset::Terminal, &["group:runtime", "terminal"]),
+        (Toolset::Web, &["group:web", "browser"]),
+    ];
+    let withheld = groups.into_iter().filter(|(toolset, _)| !toolsets.contains(toolset)).flat_map(|(_, tools)| tools);
+    withheld.copied().chain(["group:sessions"]).collect()
 }

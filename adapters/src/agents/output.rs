@@ -5,8 +5,6 @@ use std::time::Duration;
 use futures_util::{Stream, stream};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
-use super::Host;
-
 /// The most that is kept of an agent's answer: the limit of a text field.
 pub(super) const MAX_TEXT: usize = 1 << 20;
 
@@ -53,8 +51,8 @@ impl Tail {
     }
 }
 
-/// Copies plain output to the transcript until it ends, and keeps its tail.
-pub(super) async fn relay(mut output: impl AsyncRead + Unpin, host: &dyn Host, tail: &mut Tail) {
+/// Passes plain output on until it ends, and keeps its tail.
+pub(super) async fn relay(mut output: impl AsyncRead + Unpin, transcribe: impl Fn(&str), tail: &mut Tail) {
     let mut unsent = Vec::new();
     loop {
         let (before, silent) = (unsent.len(), unsent.is_empty());
@@ -67,7 +65,7 @@ pub(super) async fn relay(mut output: impl AsyncRead + Unpin, host: &dyn Host, t
             (Ok(Ok(1..)), None) if unsent.len() < MAX_UNFINISHED => 0,
             _ => unsent.len(),
         };
-        host.transcribe(&String::from_utf8_lossy(unsent.drain(..ready).as_slice()));
+        transcribe(&String::from_utf8_lossy(unsent.drain(..ready).as_slice()));
         if matches!(read, Ok(Ok(0) | Err(_))) {
             return;
         }

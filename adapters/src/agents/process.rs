@@ -32,13 +32,14 @@ pub(super) enum Stdout<'a> {
 pub(super) async fn run(host: &dyn Host, launch: Launch, input: &str, reading: Stdout<'_>) -> Result<Exit, Ending> {
     let Process { mut stdin, stdout, stderr, exit } = start(host, launch).await?;
     let mut complaint = Tail::new(MAX_COMPLAINT);
+    let transcribe = |text: &str| host.transcribe(text);
     let write = async move {
         // A program is free not to read its input.
         let _ = stdin.write_all(input.as_bytes()).await;
     };
     let read = async {
         match reading {
-            Stdout::Text(tail) => output::relay(stdout, host, tail).await,
+            Stdout::Text(tail) => output::relay(stdout, transcribe, tail).await,
             Stdout::Events(hear) => {
                 let mut lines = pin!(output::lines(stdout));
                 while let Some(line) = lines.next().await {
@@ -52,7 +53,7 @@ pub(super) async fn run(host: &dyn Host, launch: Launch, input: &str, reading: S
             }
         }
     };
-    let status = drained(exit, future::join3(write, read, output::relay(stderr, host, &mut complaint))).await;
+    let status = drained(exit, future::join3(write, read, output::relay(stderr, transcribe, &mut complaint))).await;
     Ok(Exit::new(status, &complaint))
 }
 

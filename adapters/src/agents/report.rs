@@ -19,6 +19,7 @@ const QUOTA: &[&str] = &[
     "quota exceeded",
     "insufficient_quota",
     "billing_error",
+    "credits exhausted",
     "credit balance is too low",
 ];
 
@@ -34,13 +35,23 @@ pub(super) fn count(counts: &Value, keys: &[&str]) -> u64 {
     keys.iter().filter_map(|key| counts[key].as_u64()).fold(0, u64::saturating_add)
 }
 
-/// What a running total has grown by. `before` becomes the new total, where one was reported.
+/// What running totals have grown by. A total that was reported replaces its part of `before`.
 pub(super) fn growth(before: &mut Usage, total: Usage) -> Usage {
-    let grown = |before: &mut u64, total: u64| total.saturating_sub(std::mem::replace(before, total.max(*before)));
+    // A total that fell has started again.
+    let grown = |before: &mut u64, total: u64| match total {
+        0 => 0,
+        _ => total.checked_sub(std::mem::replace(before, total)).unwrap_or(total),
+    };
     Usage {
         input_tokens: grown(&mut before.input_tokens, total.input_tokens),
         output_tokens: grown(&mut before.output_tokens, total.output_tokens),
         tool_calls: 0,
-        cost_usd: total.cost_usd.map(|total| (total - before.cost_usd.replace(total).unwrap_or(0.0)).max(0.0)),
+        cost_usd: cost_growth(&mut before.cost_usd, total.cost_usd),
     }
+}
+
+/// As [`growth`], for a conversation's cost alone.
+pub(super) fn cost_growth(before: &mut Option<f64>, total: Option<f64>) -> Option<f64> {
+    let total = total.filter(|total| *total > 0.0)?;
+    Some(total - before.replace(total).filter(|before| *before <= total).unwrap_or(0.0))
 }

@@ -77,6 +77,15 @@ impl Dialect {
         })
     }
 
+    /// Whether a line of stderr is routine logging, which cannot be turned off and would bury the transcript.
+    pub(super) fn is_chatter(self, line: &str) -> bool {
+        match self {
+            Self::Hermes { .. } => line.contains(" [INFO] ") || line.contains("tools.registry: check_fn "),
+            Self::Claude => line.starts_with("[session/") || line.starts_with("[idle-compaction]"),
+            Self::Plain | Self::Codex => false,
+        }
+    }
+
     /// Whether the tokens in a prompt's response are those of the whole session.
     pub(super) fn reports_totals(self) -> bool {
         matches!(self, Self::Hermes { .. })

@@ -62,7 +62,7 @@ impl Link {
                 let launch = dialect.launch(command, setup);
                 let launch =
                     launch.map_err(|error| Ending::NotStarted(format!("Its config was not written: {error}")))?;
-                Transport::stdio(process::start(&**host, launch).await?, host.clone())
+                Transport::stdio(process::start(&**host, launch).await?, dialect, host.clone())
             }
             Endpoint::Remote(url) => Transport::websocket(url).await.map_err(|error| {
                 // The rest of the address may hold a secret.
@@ -128,11 +128,16 @@ impl Link {
 }
 
 impl Transport {
-    fn stdio(Process { stdin, stdout, stderr, exit }: Process, host: Arc<dyn Host>) -> Self {
+    fn stdio(Process { stdin, stdout, stderr, exit }: Process, dialect: Dialect, host: Arc<dyn Host>) -> Self {
         let (gone, went) = oneshot::channel::<()>();
         let exit = tokio::spawn(async move {
             let mut complaint = Tail::new(MAX_COMPLAINT);
-            let status = process::drained(exit, output::relay(stderr, &*host, &mut complaint)).await;
+            let transcribe = |text: &str| {
+                host.transcribe(
+                    &text.split_inclusive('\n').filter(|line| !dialect.is_chatter(line)).collect::<String>(),
+                );
+            };
+            let status = process::drained(exit, output::relay(stderr, transcribe, &mut complaint)).await;
             drop(gone);
             Exit::new(status, &complaint)
         });

@@ -23,6 +23,8 @@ pub(super) struct Acp {
     setup: Setup,
     host: Arc<dyn Host>,
     session: Option<String>,
+    /// What the session has cost so far.
+    cost_usd: Option<f64>,
     /// Between turns. A turn takes it, so that an abandoned or broken turn takes the process with it.
     idle: Option<Live>,
 }
@@ -31,14 +33,14 @@ pub(super) struct Acp {
 struct Live {
     link: Link,
     session: SessionId,
-    /// The running totals that this process has reported.
+    /// The tokens that this process has reported, if it reports totals.
     spent: Usage,
 }
 
 impl Acp {
-    pub(super) fn new(endpoint: Endpoint, dialect: Dialect, mut setup: Setup, host: Arc<dyn Host>) -> Self {
-        let session = setup.earlier.take().map(|earlier| earlier.conversation);
-        Self { endpoint, dialect, setup, host, session, idle: None }
+    pub(super) fn new(endpoint: Endpoint, dialect: Dialect, setup: Setup, host: Arc<dyn Host>) -> Self {
+        let (session, spent) = setup.resumed();
+        Self { endpoint, dialect, setup, host, session, cost_usd: spent.cost_usd, idle: None }
     }
 
     async fn start(&mut self) -> Result<Live, Ending> {
@@ -61,7 +63,7 @@ impl Acp {
         let request = PromptRequest::new(live.session.clone(), vec![prompt.into()]);
         let response = live.link.agent.send_request(request).block_task().await;
         let (text, cost_usd) = live.link.listener.end_turn();
-        let mut usage = report::growth(&mut live.spent, Usage { cost_usd, ..Usage::default() });
+        let mut usage = Usage { cost_usd: report::cost_growth(&mut self.cost_usd, cost_usd), ..Usage::default() };
         let response = match response {
             Ok(response) => response,
             Err(error) => return Ok(Turn { text, usage, ending: live.link.explain(&error, self.dialect).await }),

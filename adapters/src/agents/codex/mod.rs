@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 use survey::Survey;
 
 use super::{
-    Agent, Earlier, Ending, Host, Launch, RUN_SERVER, SERVER, Setup, Turn, Vendor,
+    Agent, Ending, Host, Launch, RUN_SERVER, SERVER, Setup, Turn, Vendor,
     process::{self, Exit, Stdout, quoted, with_arguments},
     report,
 };
@@ -31,9 +31,9 @@ pub(super) struct Codex {
 }
 
 impl Codex {
-    pub(super) fn new(command: Vec<String>, mut setup: Setup, host: Arc<dyn Host>) -> Self {
-        let (thread, spent) = setup.earlier.take().map(|Earlier { conversation, usage }| (conversation, usage)).unzip();
-        Self { command, setup, host, survey: None, thread, spent: spent.unwrap_or_default() }
+    pub(super) fn new(command: Vec<String>, setup: Setup, host: Arc<dyn Host>) -> Self {
+        let (thread, spent) = setup.resumed();
+        Self { command, setup, host, survey: None, thread, spent }
     }
 
     /// The override that adds our hook.
@@ -107,6 +107,8 @@ impl Agent for Codex {
 pub(super) fn settings(setup: &Setup) -> Map<String, Value> {
     let mut settings = Map::new();
     settings.insert("agents.enabled".to_owned(), json!(false));
+    // A goal would keep Codex working after its turn.
+    settings.insert("features.goals".to_owned(), json!(false));
     settings.insert("features.unbounded_connection_retries".to_owned(), json!(false));
     // The model's provider does the search, so nobody is asked about it.
     if setup.approvals != Approvals::Allow || !setup.toolsets.contains(&Toolset::Web) {

@@ -1,0 +1,53 @@
+use ekiden_adapters::agents::{Earlier, Ending, Setup};
+use ekiden_schemas::{config::Toolset, run::Usage};
+
+use crate::{acp, host::Bench};
+
+fn last_arguments(bench: &Bench) -> String {
+    bench.launches.lock().unwrap().last().unwrap().command[4..].join(" ")
+}
+
+#[tokio::test]
+async fn claude_is_read_by_its_result_and_resumed_by_its_session() {
+    let bench = Bench::new();
+    let script = r#"echo '{"type":"system","subtype":"init","session_id":"s1"}'; cat"#;
+    let mut agent = bench.script("claude", script, Setup { toolsets: vec![Toolset::Read], ..bench.setup() });
+    let turn = agent.turn(r#"{"type":"result","is_error":false,"result":"Mind the rate limit."}"#).await;
+    assert_eq!((turn.text.as_str(), turn.ending), ("Mind the rate limit.", Ending::Normal));
+    let turn = agent.turn(r#"{"type":"result","subtype":"success","is_error":true,"result":"No model."}"#).await;
+    assert_eq!(turn.ending, Ending::Failed("No model.".into()));
+    assert_eq!(agent.turn("").await.ending, Ending::Failed("The agent exited with code 0.".into()));
+    let arguments = last_arguments(&bench);
+    for part in
+        ["--tools Read,Glob,Grep --", "--resume s1", "'/my bin/ekiden' pre-tool claude", r#""--client","claude""#]
+    {
+        assert!(arguments.contains(part), "{arguments}");
+    }
+}
+
+#[tokio::test]
+async fn codex_without_our_hook_keeps_a_closed_sandbox_and_is_watched_by_its_events() {
+    let bench = Bench::new();
+    let earlier = Some(Earlier { conversation: "t1".into(), usage: Usage { input_tokens: 30, ..Usage::default() } });
+    let setup = Setup { earlier, toolsets: vec![Toolset::Terminal], ..bench.setup() };
+    let events = r#"{"type":"item.started","item":{"type":"command_execution","command":"ls"}}
+        {"type":"turn.completed","usage":{"input_tokens":100,"output_tokens":7}}"#;
+    let turn = bench.script("codex", r#"[ "$1" = exec ] && cat"#, setup).turn(events).await;
+    assert_eq!((turn.ending, turn.usage.input_tokens, bench.seen.lock().unwrap().len()), (Ending::Normal, 70, 1));
+    let arguments = last_arguments(&bench);
+    assert!(arguments.contains("-s read-only") && arguments.ends_with("resume t1 -") && !arguments.contains("network"));
+}
+
+#[tokio::test]
+async fn hermes_reports_a_failed_model_as_text() {
+    let quota = "API call failed after 3 retries: HTTP 429: slow down";
+    for (text, ending) in [
+        (quota, Ending::OutOfQuota(quota.into())),
+        ("HTTP 401: bad key", Ending::Failed("HTTP 401: bad key".into())),
+        ("I now handle HTTP 429: see retry.rs", Ending::Normal),
+    ] {
+        let bench = Bench::new();
+        let turn = bench.script("hermes", &acp::script(&format!("say '{text}'")), bench.setup()).turn("Go").await;
+        assert_eq!(turn.ending, ending);
+    }
+}
