@@ -16,7 +16,7 @@ NO_RULE = "MOCK: no rule matched"
 NO_TOOL = "MOCK: no offered tool ends with"
 # The ACP adapters make requests of their own that quote the prompt and offer real tools.
 # Following a rule there would run its calls twice.
-SIDE_REQUESTS = ("generate a very short title", "[SUGGESTION MODE")
+SIDE_REQUESTS = ("generate a very short title", "Write the title in", "[SUGGESTION MODE")
 INPUT_TOKENS = 100
 
 
