@@ -43,7 +43,8 @@ fn end_those_of(home: &Home, marker: &Marker) {
         format!("EKIDEN_RUN={}", marker.run).into_bytes(),
     ];
     end_family(marker.keeper.pid, |process| {
-        Some(process) == marker.agent || (process.started >= marker.keeper.started && process.has_environment(&variables))
+        Some(process) == marker.agent
+            || (process.started >= marker.keeper.started && process.has_environment(&variables))
     });
 }
 
