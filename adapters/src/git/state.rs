@@ -1,5 +1,10 @@
 //! Where a checkout and its branches stand.
 
+use std::{
+    fs::{self, File},
+    io::{BufRead, BufReader, ErrorKind},
+};
+
 use super::{
     Checkout, Commit, Error, Result,
     command::{names, records, text},
@@ -28,7 +33,7 @@ impl Checkout {
     /// HEAD, the branch and the dirty files, from one process.
     pub fn state(&self) -> Result<State> {
         if self.is_bare() {
-            return Ok(State { head: self.resolve("HEAD")?, branch: self.branch()?, dirty: Vec::new() });
+            return self.position().map(|(head, branch)| State { head, branch, dirty: Vec::new() });
         }
         self.status("--untracked-files=normal")
     }
@@ -70,13 +75,46 @@ impl Checkout {
 
     /// HEAD, where a repository with no commit is an error.
     pub fn head(&self) -> Result<Commit> {
-        self.resolve("HEAD")?.ok_or_else(|| Error::NoCommit(self.repository().to_owned()))
+        self.position()?.0.ok_or_else(|| Error::NoCommit(self.repository().to_owned()))
     }
 
-    /// The branch that is checked out, without the cost of looking for dirty files.
-    pub fn branch(&self) -> Result<Option<String>> {
+    /// HEAD and the branch, as in [`State`]. Every claim needs them, so they are read from git's files where those
+    /// are plain text, and no process is started.
+    pub fn position(&self) -> Result<(Option<Commit>, Option<String>)> {
+        if let Some(position) = self.read_position() {
+            return Ok(position);
+        }
         let name = self.git("symbolic-ref --quiet HEAD").ask()?;
-        Ok(name.and_then(|name| text(&name).strip_prefix("refs/heads/").map(str::to_owned)))
+        let branch = name.and_then(|name| text(&name).strip_prefix("refs/heads/").map(str::to_owned));
+        Ok((self.resolve("HEAD")?, branch))
+    }
+
+    fn read_position(&self) -> Option<(Option<Commit>, Option<String>)> {
+        let head = fs::read_to_string(self.git_dir.join("HEAD")).ok()?;
+        let Some(name) = head.trim_end().strip_prefix("ref: ") else {
+            return Some((Some(head.trim_end().parse().ok()?), None));
+        };
+        // This name stands in the file when the references are kept in a reftable.
+        let branch = name.strip_prefix("refs/heads/").filter(|&branch| branch != ".invalid")?;
+        let id = match fs::read_to_string(self.common_dir.join(name)) {
+            Ok(id) => Some(id),
+            Err(error) if error.kind() == ErrorKind::NotFound => self.packed(name).ok()?,
+            Err(_) => return None,
+        };
+        Some((id.map(|id| id.trim_end().parse()).transpose().ok()?, Some(branch.to_owned())))
+    }
+
+    fn packed(&self, name: &str) -> std::io::Result<Option<String>> {
+        let file = match File::open(self.common_dir.join("packed-refs")) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            file => file?,
+        };
+        for line in BufReader::new(file).lines() {
+            if let Some((id, _)) = line?.split_once(' ').filter(|&(_, named)| named == name) {
+                return Ok(Some(id.to_owned()));
+            }
+        }
+        Ok(None)
     }
 
     /// The last commit of a branch, if there is such a branch.

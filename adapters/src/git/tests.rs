@@ -119,6 +119,23 @@ fn state_follows_a_repository_from_before_its_first_commit() {
 }
 
 #[test]
+fn the_position_read_from_files_is_the_one_that_git_gives() {
+    let shop = Shop::empty();
+    let agrees = |checkout: &Checkout| {
+        let State { head, branch, .. } = checkout.state().unwrap();
+        assert_eq!(checkout.position().unwrap(), (head, branch));
+    };
+    agrees(&shop.main);
+    commit(&shop.main, "file", "");
+    let card = shop.worktree("카드/하나");
+    for step in [&["pack-refs", "--all"][..], &["commit", "--allow-empty", "-m", "Loose"], &["checkout", "--detach"]] {
+        git(card.root(), step);
+        agrees(&shop.main);
+        agrees(&card);
+    }
+}
+
+#[test]
 fn a_worktree_is_kept_remade_or_refused_by_what_is_at_its_path() {
     let shop = Shop::new();
     let card = shop.worktree("card");
