@@ -1,0 +1,54 @@
+// The one modal dialog.
+
+/** @import { Child, Props } from "../core/dom.js" */
+/** @import { Values } from "./form.js" */
+import { h } from "../core/dom.js";
+import { redraw } from "../core/redraw.js";
+import { form, submitButton } from "./form.js";
+import { button } from "./parts.js";
+
+/** @type {{key: number, title: string, about?: string, content: () => Child} | undefined} */
+let open;
+let lastKey = 0;
+
+export function dialog() {
+  if (!open) return null;
+  const { key, title, about, content } = open;
+  /** @type {Props} */
+  const props = {
+    key,
+    "aria-label": title,
+    mounted: (element) => /** @type {HTMLDialogElement} */ (element).showModal(),
+    onclose: () => open?.key === key && closeDialog(),
+  };
+  return h("dialog.dialog", props, h("header", h("h2", title), about && h("p.faint.clip", about)), content());
+}
+
+/** @param {{title: string, about?: string, content: () => Child}} what */
+export function openDialog(what) {
+  open = { key: ++lastKey, ...what };
+  redraw();
+}
+
+export function closeDialog() {
+  open = undefined;
+  redraw();
+}
+
+/**
+ * Opens a form, which closes once `send` has succeeded.
+ * @param {object} question
+ * @param {string} question.title
+ * @param {string} [question.about]
+ * @param {string} question.verb
+ * @param {boolean} [question.isDangerous]
+ * @param {() => Child} question.fields
+ * @param {(values: Values) => Promise<unknown>} question.send
+ */
+export function ask({ title, about, verb, isDangerous, fields, send }) {
+  const key = lastKey + 1;
+  /** @param {Values} values */
+  const sendAndClose = (values) => send(values).then(() => open?.key === key && closeDialog());
+  const confirm = submitButton(verb, isDangerous ? { "data-kind": "danger" } : {});
+  openDialog({ title, about, content: () => form(sendAndClose, fields(), button("Close", closeDialog), confirm) });
+}

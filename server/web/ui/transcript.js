@@ -1,0 +1,51 @@
+// A run's transcript, followed as it grows. Output makes no events, so this reads on by offset.
+
+import { h } from "../core/dom.js";
+import { call, connection, messageOf } from "../core/rpc.js";
+
+const POLL_MS = 600;
+/** How much of the end is shown: bytes at first, and characters as it grows. */
+const TAIL = 200_000;
+// eslint-disable-next-line no-control-regex -- a terminal's colour and cursor codes start with ESC
+const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
+
+/** @param {number} runId */
+export function transcript(runId) {
+  return h("pre.transcript", {
+    key: runId,
+    tabindex: 0,
+    role: "log",
+    "aria-live": "off",
+    "aria-label": "Transcript",
+    mounted: (element) => follow(element, runId),
+  });
+}
+
+/** @param {HTMLElement} element @param {number} runId */
+async function follow(element, runId) {
+  const cut = `Only the end is shown. See all with: ekiden logs ${runId}`;
+  let shown = 0;
+  for (let offset = -TAIL, hasMore = true; hasMore && element.isConnected;) {
+    try {
+      const { text, next_offset, more } = await call("runs_transcript", { run_id: runId, offset });
+      const isAtEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 40;
+      if (offset < 0 && next_offset > TAIL) element.dataset.note = cut;
+      const clean = text.replace(TERMINAL_CODES, "");
+      if (clean) element.append(clean);
+      for (shown += clean.length; shown > 2 * TAIL && element.firstChild !== element.lastChild;) {
+        shown -= element.firstChild?.textContent?.length ?? 0;
+        element.firstChild?.remove();
+        element.dataset.note = cut;
+      }
+      if (isAtEnd) element.scrollTop = element.scrollHeight;
+      element.dataset.empty = more ? "Waiting for output…" : "This run wrote nothing.";
+      [offset, hasMore] = [next_offset, more];
+    } catch (error) {
+      await rest();
+      if (connection.isLive) element.dataset.empty = messageOf(error);
+    }
+    await rest();
+  }
+}
+
+const rest = () => new Promise((resolve) => setTimeout(resolve, POLL_MS));

@@ -1,0 +1,64 @@
+// What a card asks for, and what came of it.
+
+/** @import { Tools } from "#contract" */
+import { h } from "../core/dom.js";
+import { titled } from "../ui/format.js";
+import { icon } from "../ui/icons.js";
+import { markdown, spans } from "../ui/markdown.js";
+import { age, callout, section } from "../ui/parts.js";
+
+/** @typedef {Tools["kanban_show"]["reply"]} Shown */
+
+/** The run that last handed in work, if the card still rests on it. @param {Shown} shown */
+function delivery({ task, runs }) {
+  if (task?.status !== "review" && task?.status !== "done") return undefined;
+  const delivered = runs.filter(({ kind, status }) => ["work", "claim"].includes(kind) && status === "completed");
+  return delivered.sort((a, b) => b.id - a.id)[0];
+}
+
+/** @param {Shown} shown */
+export function outcome(shown) {
+  const texts = [...new Set([delivery(shown)?.summary, shown.task?.result])].filter((text) => typeof text === "string");
+  return texts.length > 0 && section("Result", texts.map(markdown));
+}
+
+/** @param {Shown} shown */
+export function acceptance(shown) {
+  const evidence = delivery(shown)?.evidence ?? [];
+  const items = (shown.task?.acceptance ?? []).map((item, index) => {
+    const proof = evidence[index];
+    return h(
+      "li",
+      proof ? icon("done", "done") : icon("todo"),
+      h("div", spans(item), proof && h("p.faint", spans(proof))),
+    );
+  });
+  return items.length > 0 && section("Acceptance", h("ul.checklist", items));
+}
+
+/** @param {Shown} shown */
+export function gate({ task, gate: result }) {
+  const demands = [
+    task?.verify && h("li", h("code", task.verify), " exits 0"),
+    task?.forbidden_files?.map((glob) => h("li", h("code", glob), " does not change")),
+    task?.require?.map((what) => h("li", `The work has a ${what === "pr" ? "pull request" : what}`)),
+  ].filter(Boolean);
+  if (!demands.length && !result) return null;
+  const verdict =
+    result &&
+    callout(
+      result.passed ? "done" : "blocked",
+      result.passed ? "done" : "failed",
+      h("div.row", h("b", result.passed ? "Passed" : "Failed"), age(result.checked_at)),
+      !result.passed && h("pre.code", result.detail),
+    );
+  return section("Gate", demands.length > 0 && h("div.prose", h("ul", demands)), verdict);
+}
+
+/** @param {Shown} shown */
+export function lists({ task }) {
+  return /** @type {const} */ (["constraints", "deliverables", "references", "files", "skills"]).map((name) => {
+    const items = task?.[name]?.map((item) => h("li", name === "files" ? h("code", item) : spans(item)));
+    return items && section(titled(name), h("div.prose", h("ul", items)));
+  });
+}
