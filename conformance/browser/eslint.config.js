@@ -1,0 +1,21 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+const PARSES_HTML = "/^(innerHTML|outerHTML|insertAdjacentHTML|setHTMLUnsafe|srcdoc)$/";
+
+export default [
+  js.configs.recommended,
+  { rules: { eqeqeq: "error", "prefer-const": "error", "no-var": "error" } },
+  {
+    files: ["server/web/**"],
+    languageOptions: { globals: globals.browser },
+    rules: {
+      "no-restricted-syntax": [
+        "error",
+        { selector: `Identifier[name=${PARSES_HTML}]`, message: "Text must stay text." },
+      ],
+    },
+  },
+  // Tests also hold functions that run in the page.
+  { files: ["conformance/browser/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+];
