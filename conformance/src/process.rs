@@ -56,7 +56,8 @@ impl Process {
         all.filter(move |other| other.started >= self.started && *other != self)
     }
 
-    pub(crate) fn signal(self, signal: Signal) {
+    /// Signals it, unless it has ended. It must be one of [`World::processes`](crate::World::processes).
+    pub fn signal(self, signal: Signal) {
         if let Some(pid) = Pid::from_raw(self.pid.cast_signed()).filter(|_| self.is_alive()) {
             // It may have ended just now.
             _ = kill_process(pid, signal);
