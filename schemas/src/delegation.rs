@@ -167,7 +167,7 @@ word_enum! {
 }
 
 /// Report the outcome of the goal that was delegated to you, then end your turn. Your parent sees only this summary.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     /// What you did and found, the files changed, and what is left.
     pub summary: String,

@@ -135,7 +135,7 @@ pub struct Show {
     pub board: Option<BoardName>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Shown {
     /// Null for the main channel.
     pub task: Option<Task>,
@@ -364,6 +364,7 @@ pub struct Attach {
     pub task_id: Option<TaskId>,
     pub filename: Option<String>,
     pub path: Option<PathBuf>,
+    #[schemars(extend("contentEncoding" = "base64"))]
     pub content_base64: Option<String>,
     pub url: Option<String>,
     pub content_type: Option<String>,

@@ -1,3 +1,34 @@
-//! The ekiden server.
+//! ekiden gives any MCP or ACP client a durable Kanban board, isolated delegation with enforced limits, and
+//! checkpoints, all in SQLite.
+//!
+//! Its interface is its tools, routes and command line. This library is the whole program, behind [`main`].
 
+mod access;
+mod board;
+mod cli;
+mod ctx;
+mod doors;
+mod engine;
 mod home;
+mod machine;
+mod mask;
+mod memory;
+mod model;
+mod page;
+mod runs;
+mod settings;
+mod store;
+mod supervisor;
+mod text;
+mod tools;
+
+/// Runs ekiden with the process's own arguments.
+///
+/// ekiden starts its supervisors by running the current executable again, so call this first thing in `main`.
+pub fn main() -> std::process::ExitCode {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    supervisor::process::intercept(&arguments).unwrap_or_else(|| cli::run(arguments))
+}
+
+/// Whatever goes wrong is worded for the caller where it happens, and travels up unchanged.
+type Result<T, E = ekiden_schemas::Refusal> = std::result::Result<T, E>;

@@ -1,3 +1,5 @@
 //! The `ekiden` binary.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    ekiden::main()
+}

@@ -32,7 +32,7 @@ use std::{
 };
 
 use ekiden_schemas::RunId;
-pub(crate) use keepers::{Keepers, Kept};
+pub(crate) use keepers::Keepers;
 pub(crate) use lock::{RunLock, is_lost};
 pub(crate) use marker::enclosing_run;
 pub(crate) use orphans::end_orphans;

@@ -1,0 +1,180 @@
+//! Which board a call is about, and making, switching, pausing and removing boards.
+
+use ekiden_schemas::{
+    BoardName, Code, Refusal,
+    admin::{self, Boards, CreateBoard, RemoveBoard},
+    event::Change,
+};
+
+use crate::{Result, ctx::Ctx, model::Board, store::Filter, text};
+
+/// The call's `board`, else the flag's, else the caller's own, else the repository's, which may not be stored yet.
+pub(crate) fn current(ctx: &Ctx, named: Option<&BoardName>) -> Result<Board> {
+    Ok(find(ctx, named)?.0)
+}
+
+/// As [`current`], but a repository's board is made if this is its first write.
+pub(crate) fn for_writing(ctx: &Ctx, named: Option<&BoardName>) -> Result<Board> {
+    let (board, is_bound) = find(ctx, named)?;
+    if !is_bound {
+        ctx.tx.save_board(&board)?;
+        ctx.tx.bind(ctx.here.repository.as_deref(), &board.slug)?;
+        ctx.log_board(Some(&board.slug), &Change::BoardCreated {})?;
+    }
+    Ok(board)
+}
+
+fn find(ctx: &Ctx, named: Option<&BoardName>) -> Result<(Board, bool)> {
+    if let Some(slug) = named.or(ctx.here.board.as_ref()).or(ctx.caller.boards.first()) {
+        return Ok((existing(ctx, slug)?, true));
+    }
+    if let Some(slug) = ctx.tx.binding(ctx.here.repository.as_deref())? {
+        return Ok((existing(ctx, &slug)?, true));
+    }
+    let Some(repository) = &ctx.here.repository else {
+        return Ok((existing(ctx, &BoardName::default())?, true));
+    };
+    let name = BoardName::after_folder(&repository.file_name().unwrap_or_default().to_string_lossy());
+    let (mut slug, mut number) = (name.clone(), 1);
+    loop {
+        let board = ctx.tx.board(&slug)?.unwrap_or_else(|| Board { slug: slug.clone(), ..Board::default() });
+        // A board of this name that belongs to no folder was made or imported for this repository.
+        let is_free = board.folder.as_ref().is_none_or(|folder| folder == repository);
+        if is_free && !board.hidden && slug != BoardName::default() {
+            return Ok((Board { folder: Some(repository.clone()), repository: true, ..board }, false));
+        }
+        number += 1;
+        slug = name.numbered(number);
+    }
+}
+
+/// A board that the caller can see.
+pub(crate) fn existing(ctx: &Ctx, slug: &BoardName) -> Result<Board> {
+    if ctx.caller.run().is_some() && !ctx.caller.sees(slug) {
+        return Err(Code::Forbidden.because(format!("A run cannot leave its board for `{slug}`. Leave `board` out.")));
+    }
+    match ctx.tx.board(slug)? {
+        Some(board) if !board.hidden && ctx.caller.sees(slug) => Ok(board),
+        _ => Err(Code::NotFound.because(format!(
+            "There is no board `{slug}`. The boards are {}; `ekiden kanban boards create` makes another.",
+            text::list(visible(ctx)?.iter().map(|board| &board.slug))
+        ))),
+    }
+}
+
+pub(crate) fn visible(ctx: &Ctx) -> Result<Vec<Board>> {
+    let mut boards = ctx.tx.boards()?;
+    boards.retain(|board| ctx.caller.sees(&board.slug));
+    Ok(boards)
+}
+
+pub(crate) fn list(ctx: &Ctx) -> Result<Boards> {
+    let boards = visible(ctx)?.into_iter().map(|board| describe(ctx, board)).collect::<Result<Vec<_>>>()?;
+    let current = current(ctx, None).map(|board| board.slug).unwrap_or_default();
+    Ok(Boards { current, total: boards.len() as u64, boards })
+}
+
+pub(crate) fn create(ctx: &Ctx, asked: CreateBoard) -> Result<admin::Board> {
+    let mut board = match asked.slug {
+        None => for_writing(ctx, None)?,
+        Some(slug) if !ctx.caller.sees(&slug) => return Err(beyond_own_boards()),
+        Some(slug) => ctx.tx.board(&slug)?.unwrap_or(Board { slug, hidden: true, ..Board::default() }),
+    };
+    let before = board.clone();
+    board.hidden = false;
+    board.name = asked.name.or(board.name);
+    board.description = asked.description.or(board.description);
+    if let Some(folder) = asked.folder {
+        if ctx.caller.lineage.confined {
+            return Err(Code::Forbidden.because("Only an admin token sets a board's folder. Leave `folder` out."));
+        }
+        let folder = super::paths::absolute(ctx, &folder)?;
+        if !ctx.machine.is_folder(&folder) {
+            return Err(Code::Invalid.because(format!("{} is not a folder. Make it first.", folder.display())));
+        }
+        let repository = ctx.machine.position(&folder).map(|position| position.repository);
+        board.repository = repository.is_some();
+        board.folder = repository.or(Some(folder));
+    }
+    if board != before {
+        ctx.tx.save_board(&board)?;
+        ctx.log_board(Some(&board.slug), &Change::BoardCreated {})?;
+    }
+    describe(ctx, board)
+}
+
+pub(crate) fn switch(ctx: &Ctx, slug: &BoardName) -> Result<admin::Board> {
+    if ctx.caller.remote {
+        return Err(Code::Forbidden.because("A network caller is in no repository. Give `board` with each call."));
+    }
+    let mut board = existing(ctx, slug)?;
+    // This is also how a board follows its repository to another place.
+    let has_folder = board.folder.as_ref().is_some_and(|folder| ctx.machine.is_folder(folder));
+    if !has_folder && ctx.here.repository.is_some() && *slug != BoardName::default() {
+        board.folder.clone_from(&ctx.here.repository);
+        board.repository = true;
+        ctx.tx.save_board(&board)?;
+    }
+    ctx.tx.bind(ctx.here.repository.as_deref(), slug)?;
+    ctx.log_board(Some(slug), &Change::BoardSwitched {})?;
+    describe(ctx, board)
+}
+
+pub(crate) fn remove(ctx: &Ctx, asked: &RemoveBoard) -> Result<()> {
+    let slug = &asked.slug;
+    if *slug == BoardName::default() {
+        return Err(Code::Invalid.because("The board `default` always exists. Archive its cards instead."));
+    }
+    let stored = ctx.tx.board(slug)?.filter(|_| ctx.caller.sees(slug));
+    let board = stored.map_or_else(|| existing(ctx, slug), Ok)?;
+    let (busy, _) = ctx.tx.recent_runs(slug, None, true, i64::MAX, 20)?;
+    if !busy.is_empty() {
+        let runs = text::list(busy.iter().map(|run| run.id));
+        return Err(Code::Conflict.because(format!("`{slug}` has runs at work ({runs}). Cancel them, or wait.")));
+    }
+    ctx.log_board(None, &Change::BoardRemoved { board: slug.clone() })?;
+    ctx.tx.unbind_all(slug)?;
+    if asked.delete == Some(true) {
+        ctx.tx.delete_board(slug)
+    } else {
+        ctx.tx.save_board(&Board { hidden: true, ..board })
+    }
+}
+
+/// Pauses or unpauses one board, or the whole home. Unpausing the home lifts every board's pause too.
+pub(crate) fn set_paused(ctx: &Ctx, named: Option<&BoardName>, paused: bool) -> Result<()> {
+    let change = if paused { Change::Paused {} } else { Change::Unpaused {} };
+    let boards = match named.or(ctx.here.board.as_ref()) {
+        Some(slug) => vec![existing(ctx, slug)?],
+        None if !ctx.caller.boards.is_empty() => return Err(beyond_own_boards()),
+        None => {
+            if ctx.tx.is_paused()? != paused {
+                ctx.tx.set_paused(paused)?;
+                ctx.log_board(None, &change)?;
+            }
+            if paused { Vec::new() } else { ctx.tx.boards()? }
+        }
+    };
+    for board in boards.into_iter().filter(|board| board.paused != paused) {
+        ctx.log_board(Some(&board.slug), &change)?;
+        ctx.tx.save_board(&Board { paused, ..board })?;
+    }
+    if !paused {
+        if ctx.tx.is_paused()? {
+            ctx.warn("The whole home is still paused. `ekiden unpause` with no board lifts that.");
+        }
+        ctx.dispatch();
+    }
+    Ok(())
+}
+
+pub(crate) fn beyond_own_boards() -> Refusal {
+    Code::Forbidden
+        .because("This reaches beyond the boards of your token. Name one of those, or ask for a wider token.")
+}
+
+fn describe(ctx: &Ctx, board: Board) -> Result<admin::Board> {
+    let counts = ctx.tx.counts(&board.slug, &Filter::default())?;
+    let Board { slug, name, description, folder, paused, .. } = board;
+    Ok(admin::Board { board: slug, name, description, folder, paused, counts })
+}

@@ -1,0 +1,207 @@
+//! Making a card, or a whole plan, in one transaction.
+
+use std::collections::{BTreeMap, HashMap};
+
+use ekiden_schemas::{
+    Code, Request, TaskId,
+    card::{Spec, Status, WorkspaceKind},
+    event::Change,
+    kanban::{Create, Created, InitialStatus, NewCard, PlannedCard},
+    run::RunKind,
+};
+
+use super::{boards, edit, fields, flow};
+use crate::{
+    Result,
+    ctx::Ctx,
+    memory::revival::Rejections,
+    model::{Board, Card, CardState, Stop},
+    runs::tree,
+    text,
+};
+
+pub(crate) fn create(ctx: &Ctx, asked: Create) -> Result<Created> {
+    let board = boards::for_writing(ctx, asked.board.as_ref())?;
+    let key = asked.idempotency_key.as_deref();
+    if let Some(earlier) = ctx.tx.recall::<Created>(&board.slug, Create::NAME, key)? {
+        let status = earlier.task_id.map(|id| ctx.card(id)).transpose()?.map(|card| card.status);
+        // As in Hermes, archiving a card frees its key.
+        if status != Some(Status::Archived) {
+            return Ok(Created { status, created: false, ..earlier });
+        }
+    }
+    let mut created =
+        Created { task_id: None, status: None, task_ids: BTreeMap::new(), board: board.slug.clone(), created: true };
+    match asked.cards.filter(|cards| !cards.is_empty()) {
+        None => {
+            let card = one(ctx, &board, asked.card)?;
+            (created.task_id, created.status) = (Some(card.id), Some(card.status));
+        }
+        Some(cards) if asked.card == NewCard::default() => created.task_ids = plan(ctx, &board, cards)?,
+        Some(_) => return Err(Code::Invalid.because("With `cards`, put each card's fields inside it, not beside it.")),
+    }
+    ctx.tx.remember(&board.slug, Create::NAME, key, &created)?;
+    Ok(created)
+}
+
+pub(crate) fn one(ctx: &Ctx, board: &Board, new: NewCard) -> Result<Card> {
+    tree::grow(ctx, 1)?;
+    let parents = new.parents.iter().flatten().map(|parent| existing_parent(ctx, board, parent));
+    let parents = parents.collect::<Result<Vec<_>>>()?;
+    insert(ctx, board, new, &parents, &Rejections::of(ctx, &board.slug)?)
+}
+
+fn plan(ctx: &Ctx, board: &Board, cards: Vec<PlannedCard>) -> Result<BTreeMap<String, TaskId>> {
+    tree::grow(ctx, cards.len())?;
+    let name =
+        |(index, card): (usize, &PlannedCard)| card.key.as_deref().map_or(index.to_string(), |key| key.trim().into());
+    let keys: Vec<String> = cards.iter().enumerate().map(name).collect();
+    let mut places = HashMap::new();
+    for (index, key) in keys.iter().enumerate() {
+        if places.insert(key.as_str(), index).is_some() {
+            return Err(Code::Invalid.because(format!("Two cards have the key `{key}`. Give each its own.")));
+        }
+    }
+    let siblings = |card: &PlannedCard| -> Vec<usize> {
+        card.card.parents.iter().flatten().filter_map(|parent| places.get(parent.trim()).copied()).collect()
+    };
+    let order = parents_first(&cards.iter().map(siblings).collect::<Vec<_>>()).map_err(|cycle| {
+        let keys = text::list(cycle.iter().map(|index| &keys[*index]));
+        Code::Invalid.because(format!("The plan has a cycle among {keys}, so they could never start. Remove a parent."))
+    })?;
+
+    let rejections = Rejections::of(ctx, &board.slug)?;
+    let mut cards: Vec<_> = cards.into_iter().map(|planned| planned.card).collect();
+    let mut ids = BTreeMap::new();
+    for index in order {
+        let new = std::mem::take(&mut cards[index]);
+        let parent =
+            |parent: &String| ids.get(parent.trim()).copied().map_or_else(|| existing_parent(ctx, board, parent), Ok);
+        let parents = new.parents.iter().flatten().map(parent).collect::<Result<Vec<_>>>();
+        let card = parents.and_then(|parents| insert(ctx, board, new, &parents, &rejections)).map_err(|refusal| {
+            refusal.code.because(format!("No card was made, because of card `{}`: {refusal}", keys[index]))
+        })?;
+        ids.insert(keys[index].clone(), card.id);
+    }
+    Ok(ids)
+}
+
+/// Positions in the order given, except that parents come before their children; or those caught in or behind a cycle.
+fn parents_first(parents: &[Vec<usize>]) -> Result<Vec<usize>, Vec<usize>> {
+    let mut children = vec![Vec::new(); parents.len()];
+    for (child, its_parents) in parents.iter().enumerate() {
+        for parent in its_parents {
+            children[*parent].push(child);
+        }
+    }
+    let mut waiting: Vec<usize> = parents.iter().map(Vec::len).collect();
+    let mut free: std::collections::BTreeSet<usize> = (0..parents.len()).filter(|index| waiting[*index] == 0).collect();
+    let mut order = Vec::new();
+    while let Some(index) = free.pop_first() {
+        order.push(index);
+        for child in &children[index] {
+            waiting[*child] -= 1;
+            if waiting[*child] == 0 {
+                free.insert(*child);
+            }
+        }
+    }
+    if order.len() == parents.len() {
+        Ok(order)
+    } else {
+        Err((0..parents.len()).filter(|index| waiting[*index] > 0).collect())
+    }
+}
+
+fn existing_parent(ctx: &Ctx, board: &Board, parent: &str) -> Result<TaskId> {
+    let id = parent.parse().map_err(|error| {
+        Code::Invalid.because(format!("The parent {error}, nor a `key` in `cards`. kanban_list gives the ids."))
+    })?;
+    edit::check_same_board(&ctx.card(id)?, &board.slug).map(|()| id)
+}
+
+fn insert(ctx: &Ctx, board: &Board, mut new: NewCard, parents: &[TaskId], rejections: &Rejections) -> Result<Card> {
+    let own_run = ctx.own_run()?;
+    let mut card = blank(ctx, board)?;
+    let body = new.fields.body.take();
+    fields::apply(ctx, board, &mut card, new.fields)?;
+    fields::warn_of_staffing(ctx, &card);
+    rejections.warn(ctx, &[&card.title, body.as_deref().unwrap_or_default()]);
+
+    for parent in parents {
+        ctx.tx.link(*parent, card.id)?;
+    }
+    if new.initial_status == Some(InitialStatus::Blocked) {
+        card.status = Status::Blocked;
+        card.state.stop = Some(Stop { reason: "It was created blocked.".to_owned(), kind: None, gave_up: false });
+    } else if new.triage == Some(true) {
+        if ctx.config.kanban.auto_decompose {
+            ctx.dispatch();
+        }
+    } else {
+        let has_open_parent = !parents.is_empty() && !ctx.tx.open_parents(card.id)?.is_empty();
+        flow::place(ctx, &mut card, has_open_parent);
+    }
+    ctx.tx.insert_card(&card, body.as_deref())?;
+    ctx.log_card(&card, &Change::Created { status: card.status })?;
+
+    // A decomposer's cards are the parts of its own, which waits for them.
+    if let Some((mut run, whole)) = own_run.filter(|run| run.kind == RunKind::Decompose).zip(ctx.caller.card) {
+        run.state.answered = true;
+        ctx.tx.save_run(&run)?;
+        if !ctx.tx.depends_on(card.id, whole)? {
+            edit::link(ctx, card.id, whole)?;
+        }
+    }
+    Ok(card)
+}
+
+fn blank(ctx: &Ctx, board: &Board) -> Result<Card> {
+    // A worker's own worktree is no place to start from, as it goes away when its card lands.
+    let creator = ctx.caller.card.map(|id| ctx.card(id)).transpose()?;
+    let source = match &creator {
+        Some(creator) => creator.state.source.clone(),
+        None if board.repository && board.folder != ctx.here.repository => None,
+        None => ctx.here.checkout.clone().filter(|_| ctx.caller.run().is_none()),
+    };
+    let (workspace_kind, workspace_path) = match creator {
+        Some(creator) if creator.workspace_path.is_some() => (creator.workspace_kind, creator.workspace_path),
+        _ if board.repository => (WorkspaceKind::Worktree, None),
+        _ => (WorkspaceKind::Scratch, None),
+    };
+    Ok(Card {
+        id: ctx.tx.fresh_card_id()?,
+        board: board.slug.clone(),
+        status: Status::Triage,
+        title: String::new(),
+        assignee: None,
+        tenant: None,
+        priority: 0,
+        created_by: ctx.caller.name.clone(),
+        created_at: ctx.now,
+        started_at: None,
+        completed_at: None,
+        due_at: None,
+        current_run: None,
+        workspace_kind,
+        workspace_path,
+        spec: Spec::default(),
+        lineage: ctx.caller.lineage.clone(),
+        state: CardState { source, ..CardState::default() },
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plan_keeps_its_order_but_for_parents_named_later() {
+        assert_eq!(parents_first(&[vec![2], vec![], vec![], vec![0, 0]]), Ok(vec![1, 2, 0, 3]));
+    }
+
+    #[test]
+    fn a_cycle_is_reported_with_what_waits_behind_it() {
+        assert_eq!(parents_first(&[vec![], vec![2], vec![1], vec![2], vec![4]]), Err(vec![1, 2, 3, 4]));
+    }
+}

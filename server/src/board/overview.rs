@@ -1,0 +1,95 @@
+//! What needs a person, and what the work has cost.
+
+use std::collections::BTreeMap;
+
+use ekiden_schemas::{
+    BoardName,
+    admin::{Need, NeedKind, Overview, Spending, Stats},
+    card::Status,
+    run::RunKind,
+};
+
+use super::{boards, landing, review, view};
+use crate::{Result, ctx::Ctx, model::Card, store::Filter};
+
+/// Cards of one status that are shown for one board.
+const SHOWN: usize = 100;
+
+pub(crate) fn overview(ctx: &Ctx, named: Option<&BoardName>) -> Result<Overview> {
+    let boards = match named.or(ctx.here.board.as_ref()) {
+        Some(slug) => vec![boards::existing(ctx, slug)?],
+        None => boards::visible(ctx)?,
+    };
+    let is_shown = |slug: &BoardName| boards.iter().any(|board| board.slug == *slug);
+    let mut overview = Overview {
+        paused: ctx.tx.is_paused()?,
+        paused_boards: boards.iter().filter(|board| board.paused).map(|board| board.slug.clone()).collect(),
+        needs_you: Vec::new(),
+        approvals: ctx
+            .tx
+            .waiting_approvals(ctx.now)?
+            .into_iter()
+            .filter(|approval| is_shown(&approval.board))
+            .collect(),
+        runs: ctx.tx.open_runs()?.into_iter().filter(|run| is_shown(&run.board)).map(Into::into).collect(),
+    };
+    for board in &boards {
+        needs(ctx, &board.slug, &mut overview.needs_you)?;
+    }
+    overview.needs_you.sort_by_key(|need| need.kind);
+    Ok(overview)
+}
+
+fn needs(ctx: &Ctx, board: &BoardName, needs: &mut Vec<Need>) -> Result<()> {
+    let mut add = |kind, card: Option<_>, detail| {
+        let task = card.map(|id| ctx.tx.row(id)).transpose()?.flatten();
+        needs.push(Need { kind, board: board.clone(), task, detail });
+        Result::<()>::Ok(())
+    };
+    for card in ctx.tx.cards_in(board, Status::Blocked, SHOWN, |_| Ok(true))? {
+        let (gave_up, reason) = card.state.stop.map(|stop| (stop.gave_up, stop.reason)).unwrap_or_default();
+        add(if gave_up { NeedKind::Failure } else { NeedKind::Question }, Some(card.id), reason)?;
+    }
+    let is_for_a_person = |card: &Card| Ok(review::reviewing_profile(ctx.config, card).is_none());
+    for card in ctx.tx.cards_in(board, Status::Review, SHOWN, is_for_a_person)? {
+        add(NeedKind::Review, Some(card.id), view::waiting(ctx, &card)?.unwrap_or_default())?;
+    }
+    for card in ctx.tx.unlanded_cards(board, SHOWN)?.iter().filter(|card| landing::has_work(card)) {
+        let Some(workspace) =
+            card.state.workspace.as_ref().filter(|workspace| !workspace.bases.contains(&workspace.head))
+        else {
+            continue;
+        };
+        let [branch, base] = [&workspace.branch, &workspace.base_branch].map(|name| name.as_deref().unwrap_or("HEAD"));
+        add(NeedKind::Land, Some(card.id), format!("Its work is on {branch}, and has not been landed on {base}."))?;
+    }
+    for thread in ctx.tx.braked_threads(board)? {
+        add(
+            NeedKind::Brake,
+            thread.card(),
+            "Agents kept waking each other. A comment of yours lets them go on.".to_owned(),
+        )?;
+    }
+    Ok(())
+}
+
+pub(crate) fn stats(ctx: &Ctx, named: Option<&BoardName>) -> Result<Stats> {
+    let board = boards::current(ctx, named)?.slug;
+    let counts = ctx.tx.counts(&board, &Filter::default())?;
+    let (mut total, mut by_profile, mut by_card) = (Spending::default(), BTreeMap::new(), BTreeMap::new());
+    ctx.tx.each_run(&board, |run| {
+        if run.state.begun && !matches!(run.kind, RunKind::Check | RunKind::Land) {
+            let of_card = run.card.map(|card| by_card.entry(card).or_default());
+            for spending in [Some(&mut total), Some(by_profile.entry(run.profile.clone()).or_default()), of_card]
+                .into_iter()
+                .flatten()
+            {
+                spending.runs += 1;
+                spending.seconds += run.seconds(ctx.now);
+                spending.usage += run.state.usage;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(Stats { board, counts, total, by_profile, by_card })
+}

@@ -1,0 +1,3 @@
+//! The protocols. A door translates to and from a [`Session`](crate::tools::Session), and decides nothing.
+
+pub(crate) mod mcp;

@@ -1,0 +1,73 @@
+//! Decisions, rejections and rules, which stand on their board until they are superseded or retired.
+
+use std::collections::HashSet;
+
+use ekiden_schemas::{
+    BoardName, Code, ItemId,
+    admin::{Items, ListItems, RetireItem},
+    event::Change,
+    memory::{Added, Item, ItemKind, Notes},
+};
+
+use crate::{Result, board::boards, ctx::Ctx, text};
+
+/// Makes the notes' items stand, and gives those that did not already.
+pub(super) fn add(ctx: &Ctx, board: &BoardName, notes: &Notes) -> Result<Vec<Added>> {
+    let decisions = notes.decisions.iter().flatten();
+    for decision in decisions.clone() {
+        let Some(id) = decision.supersedes else { continue };
+        let (item, _) = find(ctx, id).and_then(|found| if found.1 == *board { Ok(found) } else { Err(unknown(id)) })?;
+        end(ctx, board, item, format!("Superseded by: {}", text::headline(&decision.decision)))?;
+    }
+    let decisions = decisions.map(|item| (ItemKind::Decision, &item.decision, Some(&item.why)));
+    let rejections = notes.rejected.iter().flatten().map(|item| (ItemKind::Rejection, &item.option, Some(&item.why)));
+    let rules = notes.rules.iter().flatten().map(|rule| (ItemKind::Rule, rule, None));
+
+    let mut known: HashSet<_> = ctx.tx.items(board, false)?.iter().map(|item| (item.kind, gist(&item.text))).collect();
+    let mut added = Vec::new();
+    for (kind, text, why) in decisions.chain(rejections).chain(rules) {
+        if text.trim().is_empty() || !known.insert((kind, gist(text))) {
+            continue;
+        }
+        let (id, created_by) = (ctx.tx.fresh_item_id()?, ctx.caller.name.clone());
+        let item =
+            Item { id, kind, text: text.clone(), why: why.cloned(), created_by, created_at: ctx.now, ended: None };
+        ctx.tx.save_item(board, &item)?;
+        ctx.log_board(Some(board), &Change::ItemAdded { id, kind })?;
+        added.push(Added { id, kind });
+    }
+    Ok(added)
+}
+
+/// What is left of an item when case, spacing and a full stop are set aside.
+fn gist(text: &str) -> String {
+    text::fold(text).trim().trim_end_matches('.').split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+pub(crate) fn list(ctx: &Ctx, asked: &ListItems) -> Result<Items> {
+    let board = boards::current(ctx, asked.board.as_ref())?.slug;
+    let items = ctx.tx.items(&board, asked.include_ended == Some(true))?;
+    Ok(Items { board, total: items.len() as u64, items })
+}
+
+pub(crate) fn retire(ctx: &Ctx, asked: &RetireItem) -> Result<Item> {
+    let (item, board) = find(ctx, asked.id)?;
+    end(ctx, &board, item, format!("Retired by {}: {}", ctx.caller.name, asked.reason))
+}
+
+fn end(ctx: &Ctx, board: &BoardName, mut item: Item, reason: String) -> Result<Item> {
+    if item.ended.is_none() {
+        ctx.log_board(Some(board), &Change::ItemEnded { id: item.id, reason: reason.clone() })?;
+        item.ended = Some(reason);
+        ctx.tx.save_item(board, &item)?;
+    }
+    Ok(item)
+}
+
+fn find(ctx: &Ctx, id: ItemId) -> Result<(Item, BoardName)> {
+    ctx.tx.item(id)?.filter(|(_, board)| ctx.caller.sees(board)).ok_or_else(|| unknown(id))
+}
+
+fn unknown(id: ItemId) -> ekiden_schemas::Refusal {
+    Code::NotFound.because(format!("There is no standing item {id} on this board. Call handoff to see the ids."))
+}

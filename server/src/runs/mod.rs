@@ -1,0 +1,14 @@
+//! The rules of runs: delegation, what starts next, and what follows when a run ends.
+
+pub(crate) mod approvals;
+pub(crate) mod brief;
+pub(crate) mod control;
+pub(crate) mod delegate;
+pub(crate) mod dispatch;
+pub(crate) mod ending;
+pub(crate) mod identity;
+pub(crate) mod oversight;
+pub(crate) mod profiles;
+pub(crate) mod schedule;
+pub(crate) mod tree;
+pub(crate) mod view;

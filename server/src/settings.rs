@@ -1,0 +1,150 @@
+//! The home's `config.toml` and `.env`, read again whenever either changes.
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    os::unix::fs::MetadataExt,
+    path::Path,
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+};
+
+use ekiden_schemas::{Code, config::Config};
+
+use crate::{Result, home::Home, mask::Mask, text};
+
+#[derive(Debug, Default)]
+pub(crate) struct Settings {
+    pub(crate) config: Config,
+    pub(crate) dotenv: BTreeMap<String, String>,
+    mask: OnceLock<Mask>,
+}
+
+/// Keeps the last settings that could be read.
+#[derive(Default)]
+pub(crate) struct Cache(Mutex<Option<([Stamp; 2], Arc<Settings>)>>);
+
+/// Changes whenever a file does: its inode, size and change time.
+type Stamp = Option<(u64, u64, i64, i64)>;
+
+impl Cache {
+    pub(crate) fn current(&self, home: &Home) -> Result<Arc<Settings>> {
+        let stamp =
+            |path| fs::metadata(path).ok().map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()));
+        let stamps = [stamp(home.config()), stamp(home.env_file())];
+        let mut cached = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, settings)) = cached.as_ref().filter(|(known, _)| *known == stamps) {
+            return Ok(settings.clone());
+        }
+        let settings = Arc::new(Settings::load(home)?);
+        *cached = Some((stamps, settings.clone()));
+        Ok(settings)
+    }
+
+    /// The current settings, or while they have a mistake, the last good ones.
+    pub(crate) fn last_good(&self, home: &Home) -> Result<Arc<Settings>> {
+        self.current(home).or_else(|mistake| {
+            let cached = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            cached.as_ref().map(|(_, settings)| settings.clone()).ok_or(mistake)
+        })
+    }
+}
+
+impl Settings {
+    fn load(home: &Home) -> Result<Self> {
+        fn parsed<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<T> {
+            let text = match fs::read_to_string(path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => Err("it is not UTF-8".to_owned()),
+                read => read.map_err(|error| error.to_string()),
+            };
+            text.and_then(|text| parse(text.trim_start_matches('\u{feff}'))).map_err(|mistake| {
+                Code::Invalid.because(format!("{}: {mistake}. Correct the file; no restart is needed.", path.display()))
+            })
+        }
+        let (config, dotenv) = (parsed(&home.config(), parse_config)?, parsed(&home.env_file(), parse_dotenv)?);
+        Ok(Self { config, dotenv, mask: OnceLock::new() })
+    }
+
+    /// Masks the values in `.env`, those that any agent is passed, and the addresses of notifications.
+    pub(crate) fn mask(&self) -> &Mask {
+        self.mask.get_or_init(|| {
+            let passed = self
+                .config
+                .agents
+                .values()
+                .flat_map(|agent| &agent.pass_env)
+                .filter_map(|name| std::env::var(name).ok());
+            let urls = self.config.notify.iter().map(|notify| notify.url.clone());
+            Mask::new(self.dotenv.values().cloned().chain(passed).chain(urls))
+        })
+    }
+}
+
+/// A mistake is given by line and key. The line itself is not quoted, since it may hold a secret.
+pub(crate) fn parse_config(text: &str) -> Result<Config, String> {
+    let describe = |error: &toml::de::Error, key: Option<String>| {
+        let before = text.get(..error.span().unwrap_or_default().start).unwrap_or_default();
+        let number = before.matches('\n').count();
+        let on_line =
+            text.lines().nth(number).and_then(|line| line.split_once('=')).map(|(key, _)| key.trim().to_owned());
+        let key = key.or(on_line).map(|key| format!(", key `{}`", text::headline(&key))).unwrap_or_default();
+        format!("line {}{key}: {}", number + 1, error.message().trim_end())
+    };
+    let document = toml::Deserializer::parse(text).map_err(|error| describe(&error, None))?;
+    let mut config: Config = serde_path_to_error::deserialize(document)
+        .map_err(|error| describe(error.inner(), Some(error.path().to_string())))?;
+
+    // Assignees and mentions are compared in lower case, so these names are too.
+    config.agents = config.agents.into_iter().map(|(name, agent)| (text::fold(&name), agent)).collect();
+    config.profiles = config.profiles.into_iter().map(|(name, profile)| (text::fold(&name), profile)).collect();
+    let Config { default_agent, delegation, kanban, profiles, .. } = &mut config;
+    let in_profiles = profiles.values_mut().flat_map(|profile| profile.agent.iter_mut().chain(&mut profile.fallback));
+    let optional = [default_agent, &mut delegation.profile, &mut kanban.default_assignee].into_iter().flatten();
+    optional.chain(in_profiles).chain([&mut kanban.orchestrator_profile]).for_each(|name| *name = text::fold(name));
+    if config.profiles.contains_key("person") || config.agents.contains_key("person") {
+        return Err("`person` stands for a person's review, so no agent or profile can have that name".to_owned());
+    }
+    Ok(config)
+}
+
+fn parse_dotenv(text: &str) -> Result<BTreeMap<String, String>, String> {
+    dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| {
+        let line = match &error {
+            dotenvy::Error::LineParse(part, _) => {
+                part.lines().next().and_then(|part| text.lines().position(|line| line.contains(part)))
+            }
+            _ => None,
+        };
+        format!("line {} is not NAME=value, or has a value with spaces and no quotes", line.unwrap_or_default() + 1)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistake_is_given_by_line_and_key() {
+        for (text, start) in [
+            ("[limits]\r\n\r\nmax_runing = 2", "line 3, key `limits.max_runing`: unknown field"),
+            ("[limits]\nmax_running = 0", "line 2, key `limits.max_running`: invalid value"),
+            ("[agents.x]\nkind = \"shell\"", "line 2, key `agents.x.kind`: unknown variant"),
+            ("\ndefault_agent = codex", "line 2, key `default_agent`: "),
+        ] {
+            let mistake = parse_config(text).unwrap_err();
+            assert!(mistake.starts_with(start), "{mistake}");
+        }
+    }
+
+    #[test]
+    fn names_are_read_in_lower_case_and_hermes_name_for_dispatch_works() {
+        let config = parse_config("kanban.dispatch_in_gateway = false\n[profiles.Scout]\nagent = \"Codex\"").unwrap();
+        assert_eq!((config.profiles["scout"].agent.as_deref(), config.kanban.dispatch), (Some("codex"), false));
+    }
+
+    #[test]
+    fn a_mistake_in_dotenv_does_not_quote_the_secret() {
+        let mistake = parse_dotenv("A=1\r\nKEY=very secret\r\n").unwrap_err();
+        assert!(mistake.starts_with("line 2 ") && !mistake.contains("very"), "{mistake}");
+    }
+}

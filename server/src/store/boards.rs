@@ -1,0 +1,130 @@
+//! Boards, the repositories bound to them, pauses, and idempotency keys.
+
+use std::path::Path;
+
+use ekiden_schemas::{BoardName, Code};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    Tx,
+    sql::{Row, failure, to_json},
+};
+use crate::{Result, model::Board};
+
+const SELECT: &str = "SELECT slug, name, description, folder, repository, paused, hidden FROM boards";
+
+fn board(row: &mut Row) -> Result<Board> {
+    Ok(Board {
+        slug: row.take()?,
+        name: row.take()?,
+        description: row.take()?,
+        folder: row.take()?,
+        repository: row.take()?,
+        paused: row.take()?,
+        hidden: row.take()?,
+    })
+}
+
+fn binding_key(repository: Option<&Path>) -> std::path::PathBuf {
+    repository.map(Path::to_owned).unwrap_or_default()
+}
+
+impl Tx<'_> {
+    /// Finds a hidden board too.
+    pub(crate) fn board(&self, slug: &BoardName) -> Result<Option<Board>> {
+        self.one(&format!("{SELECT} WHERE slug = ?"), &[slug], board)
+    }
+
+    pub(crate) fn boards(&self) -> Result<Vec<Board>> {
+        self.all(&format!("{SELECT} WHERE NOT hidden ORDER BY slug"), &[], board)
+    }
+
+    pub(crate) fn save_board(&self, board: &Board) -> Result<()> {
+        let Board { slug, name, description, folder, repository, paused, hidden } = board;
+        let sql = "INSERT OR REPLACE INTO boards VALUES (?, ?, ?, ?, ?, ?, ?)";
+        self.execute(sql, &[slug, name, description, folder, repository, paused, hidden]).map(drop)
+    }
+
+    /// The board of a repository, or with `None`, of all that lies outside one.
+    pub(crate) fn binding(&self, repository: Option<&Path>) -> Result<Option<BoardName>> {
+        self.value("SELECT board FROM bindings WHERE repository = ?", &[&binding_key(repository)])
+    }
+
+    pub(crate) fn bind(&self, repository: Option<&Path>, board: &BoardName) -> Result<()> {
+        self.execute("INSERT OR REPLACE INTO bindings VALUES (?, ?)", &[&binding_key(repository), board]).map(drop)
+    }
+
+    pub(crate) fn unbind_all(&self, board: &BoardName) -> Result<()> {
+        self.execute("DELETE FROM bindings WHERE board = ?", &[board]).map(drop)
+    }
+
+    /// Deletes a board with all that is on it. Log the removal first, so that the latest event id stays taken.
+    pub(crate) fn delete_board(&self, board: &BoardName) -> Result<()> {
+        let dependants = [
+            "labels WHERE card IN (SELECT seq FROM cards WHERE board = ?)",
+            "links WHERE child IN (SELECT id FROM cards WHERE board = ?)",
+            "attachments WHERE card IN (SELECT id FROM cards WHERE board = ?)",
+            "jobs WHERE run IN (SELECT id FROM runs WHERE board = ?)",
+            "trees WHERE root IN (SELECT id FROM runs WHERE board = ?)",
+            "approvals WHERE run IN (SELECT id FROM runs WHERE board = ?)",
+            "boards WHERE slug = ?",
+        ];
+        for rows in dependants {
+            self.execute(&format!("DELETE FROM {rows}"), &[board])?;
+        }
+        let tables = [
+            "cards",
+            "card_counts",
+            "comments",
+            "threads",
+            "runs",
+            "delegations",
+            "notices",
+            "repeats",
+            "checkpoints",
+            "items",
+            "events",
+        ];
+        for table in tables {
+            self.execute(&format!("DELETE FROM {table} WHERE board = ?"), &[board])?;
+        }
+        Ok(())
+    }
+
+    /// Whether the whole home is paused.
+    pub(crate) fn is_paused(&self) -> Result<bool> {
+        Ok(self.value("SELECT paused FROM home", &[])?.unwrap_or_default())
+    }
+
+    pub(crate) fn set_paused(&self, paused: bool) -> Result<()> {
+        self.execute("UPDATE home SET paused = ?", &[&paused]).map(drop)
+    }
+
+    /// What was remembered for an idempotency key.
+    pub(crate) fn recall<T: DeserializeOwned>(
+        &self,
+        board: &BoardName,
+        tool: &str,
+        key: Option<&str>,
+    ) -> Result<Option<T>> {
+        let Some(key) = key else { return Ok(None) };
+        let sql = "SELECT answer FROM repeats WHERE board = ? AND tool = ? AND key = ?";
+        let answer = self.value::<String>(sql, &[board, &tool, &key])?;
+        answer.map(|answer| serde_json::from_str(&answer)).transpose().map_err(|error| {
+            Code::Internal
+                .because(format!("What the idempotency key gave before cannot be read: {error}. Use another."))
+        })
+    }
+
+    pub(crate) fn remember(
+        &self,
+        board: &BoardName,
+        tool: &str,
+        key: Option<&str>,
+        answer: &impl Serialize,
+    ) -> Result<()> {
+        let Some(key) = key else { return Ok(()) };
+        let answer = to_json(answer).map_err(failure)?;
+        self.execute("INSERT OR REPLACE INTO repeats VALUES (?, ?, ?, ?)", &[board, &tool, &key, &answer]).map(drop)
+    }
+}

@@ -1,0 +1,214 @@
+//! Cards, their links and their attachments.
+
+use ekiden_schemas::{
+    BoardName, TaskId, Timestamp,
+    card::{Attachment, Status},
+};
+
+use super::{Tx, sql::Row};
+use crate::{Result, model::Card, text};
+
+const COLUMNS: &str = "id, board, status, title, assignee, tenant, priority, created_by, created_at, started_at, \
+                       completed_at, due_at, current_run, workspace_kind, workspace_path, spec, lineage, state";
+
+fn card(row: &mut Row) -> Result<Card> {
+    Ok(Card {
+        id: row.take()?,
+        board: row.take()?,
+        status: row.take()?,
+        title: row.take()?,
+        assignee: row.take()?,
+        tenant: row.take()?,
+        priority: row.take()?,
+        created_by: row.take()?,
+        created_at: row.take()?,
+        started_at: row.take()?,
+        completed_at: row.take()?,
+        due_at: row.take()?,
+        current_run: row.take()?,
+        workspace_kind: row.take()?,
+        workspace_path: row.take()?,
+        spec: row.take()?,
+        lineage: row.take()?,
+        state: row.take()?,
+    })
+}
+
+impl Tx<'_> {
+    pub(crate) fn fresh_card_id(&self) -> Result<TaskId> {
+        self.fresh_id("cards")
+    }
+
+    pub(crate) fn insert_card(&self, c: &Card, body: Option<&str>) -> Result<()> {
+        #[rustfmt::skip]
+        let seq = self.insert(
+            &format!("INSERT INTO cards ({COLUMNS}, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
+            &[
+                &c.id, &c.board, &c.status, &c.title, &c.assignee, &c.tenant, &c.priority, &c.created_by, &c.created_at,
+                &c.started_at, &c.completed_at, &c.due_at, &c.current_run, &c.workspace_kind, &c.workspace_path,
+                &c.spec, &c.lineage, &c.state, &body,
+            ],
+        )?;
+        self.index_labels(seq, c)
+    }
+
+    /// Saves how far a card has come. It leaves the indexes of what only an edit changes unwritten.
+    pub(crate) fn save_card(&self, c: &Card) -> Result<()> {
+        self.execute(
+            "UPDATE cards SET status = ?, started_at = ?, completed_at = ?, due_at = ?, current_run = ?, state = ? \
+             WHERE id = ?",
+            &[&c.status, &c.started_at, &c.completed_at, &c.due_at, &c.current_run, &c.state, &c.id],
+        )
+        .map(drop)
+    }
+
+    /// Saves what a card asks for, and of whom.
+    pub(crate) fn save_edits(&self, c: &Card) -> Result<()> {
+        #[rustfmt::skip]
+        let seq = self.value(
+            "UPDATE cards SET title = ?, assignee = ?, tenant = ?, priority = ?, workspace_kind = ?, \
+             workspace_path = ?, spec = ?, lineage = ? WHERE id = ? RETURNING seq",
+            &[&c.title, &c.assignee, &c.tenant, &c.priority, &c.workspace_kind, &c.workspace_path, &c.spec, &c.lineage, &c.id],
+        )?;
+        let Some(seq) = seq else { return Ok(()) };
+        self.execute("DELETE FROM labels WHERE card = ?", &[&seq])?;
+        self.index_labels(seq, c)
+    }
+
+    fn index_labels(&self, seq: i64, card: &Card) -> Result<()> {
+        for label in &card.spec.labels {
+            self.execute("INSERT OR IGNORE INTO labels VALUES (?, ?)", &[&text::fold(label), &seq])?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn card(&self, id: TaskId) -> Result<Option<Card>> {
+        self.one(&format!("SELECT {COLUMNS} FROM cards WHERE id = ?"), &[&id], card)
+    }
+
+    pub(crate) fn body(&self, id: TaskId) -> Result<Option<String>> {
+        self.value("SELECT body FROM cards WHERE id = ?", &[&id])
+    }
+
+    pub(crate) fn save_body(&self, id: TaskId, body: Option<&str>) -> Result<()> {
+        self.execute("UPDATE cards SET body = ? WHERE id = ?", &[&body, &id]).map(drop)
+    }
+
+    /// The first `limit` cards in a status that `wanted` accepts, by priority and then age.
+    pub(crate) fn cards_in(
+        &self,
+        board: &BoardName,
+        status: Status,
+        limit: usize,
+        mut wanted: impl FnMut(&Card) -> Result<bool>,
+    ) -> Result<Vec<Card>> {
+        let sql = format!("SELECT {COLUMNS} FROM cards WHERE board = ? AND status = ? ORDER BY priority DESC, seq");
+        let mut cards = Vec::new();
+        self.find(&sql, &[board, &status], |row| {
+            let card = card(row)?;
+            if cards.len() < limit && wanted(&card)? {
+                cards.push(card);
+            }
+            Ok((cards.len() >= limit).then_some(()))
+        })?;
+        Ok(cards)
+    }
+
+    /// Those of `names` that have a ready card on some board.
+    pub(crate) fn with_ready_cards(&self, names: &Vec<String>) -> Result<Vec<String>> {
+        let sql = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM cards INDEXED BY cards_by_assignee \
+                   WHERE assignee = value AND board IN (SELECT slug FROM boards) AND status = 'ready')";
+        self.values(sql, &[names])
+    }
+
+    /// Shows `visit` the cards that might start now, by priority and then age, for as long as it wants more: those in
+    /// review, those in triage that may be decomposed, and the ready ones of these assignees. Paused boards have none.
+    pub(crate) fn visit_startable(
+        &self,
+        assignees: &Vec<String>,
+        unassigned: bool,
+        all_triage: bool,
+        mut visit: impl FnMut(Card) -> Result<bool>,
+    ) -> Result<()> {
+        let sql = format!(
+            "WITH open AS (SELECT slug FROM boards WHERE NOT paused AND NOT hidden) \
+             SELECT {COLUMNS} FROM cards WHERE due_at IS NULL AND seq IN ( \
+                 SELECT seq FROM cards INDEXED BY cards_by_assignee WHERE assignee IN (SELECT value FROM json_each(?1)) \
+                     AND assignee IS NOT NULL AND board IN open AND status = 'ready' \
+                 UNION ALL SELECT seq FROM cards WHERE ?2 AND board IN open AND status = 'ready' AND assignee IS NULL \
+                 UNION ALL SELECT seq FROM cards WHERE board IN open AND status = 'review' \
+                 UNION ALL SELECT seq FROM cards WHERE board IN open AND status = 'triage' \
+                     AND (?3 OR state ->> 'decompose')) \
+             ORDER BY priority DESC, seq"
+        );
+        self.find(&sql, &[assignees, &unassigned, &all_triage], |row| Ok((!visit(card(row)?)?).then_some(()))).map(drop)
+    }
+
+    /// Done cards that have a worktree and have not been landed, newest first.
+    pub(crate) fn unlanded_cards(&self, board: &BoardName, limit: usize) -> Result<Vec<Card>> {
+        let sql = format!("SELECT {COLUMNS} FROM cards WHERE board = ? AND unlanded ORDER BY seq DESC LIMIT ?");
+        self.all(&sql, &[board, &(limit as u64)], card)
+    }
+
+    /// The cards whose schedule or back-off has ended.
+    pub(crate) fn due_cards(&self, now: Timestamp) -> Result<Vec<Card>> {
+        self.all(&format!("SELECT {COLUMNS} FROM cards WHERE due_at <= ?"), &[&now], card)
+    }
+
+    /// Whether the link is new.
+    pub(crate) fn link(&self, parent: TaskId, child: TaskId) -> Result<bool> {
+        Ok(self.execute("INSERT OR IGNORE INTO links VALUES (?, ?)", &[&child, &parent])? > 0)
+    }
+
+    /// Whether there was such a link.
+    pub(crate) fn unlink(&self, parent: TaskId, child: TaskId) -> Result<bool> {
+        Ok(self.execute("DELETE FROM links WHERE child = ? AND parent = ?", &[&child, &parent])? > 0)
+    }
+
+    pub(crate) fn parents(&self, child: TaskId) -> Result<Vec<TaskId>> {
+        self.values("SELECT parent FROM links WHERE child = ? ORDER BY parent", &[&child])
+    }
+
+    pub(crate) fn children(&self, parent: TaskId) -> Result<Vec<TaskId>> {
+        self.values("SELECT child FROM links WHERE parent = ? ORDER BY child", &[&parent])
+    }
+
+    /// The parents that have not been completed.
+    pub(crate) fn open_parents(&self, child: TaskId) -> Result<Vec<TaskId>> {
+        let sql = "SELECT parent FROM links JOIN cards ON id = parent WHERE child = ? AND completed_at IS NULL";
+        self.values(sql, &[&child])
+    }
+
+    /// Whether `card` is `other`, or waits for it by any chain of links.
+    pub(crate) fn depends_on(&self, card: TaskId, other: TaskId) -> Result<bool> {
+        let sql = "WITH RECURSIVE above(id) AS (SELECT ?1 UNION SELECT parent FROM links JOIN above ON child = id) \
+                   SELECT 1 FROM above WHERE id = ?2";
+        Ok(self.value::<i64>(sql, &[&card, &other])?.is_some())
+    }
+
+    /// Gives the attachment's id; the one that it has is ignored.
+    pub(crate) fn insert_attachment(&self, card: TaskId, a: &Attachment) -> Result<i64> {
+        self.insert(
+            "INSERT INTO attachments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+            &[&card, &a.filename, &a.content_type, &a.size, &a.uploaded_by, &a.stored_path, &a.url, &a.created_at],
+        )
+    }
+
+    /// Each `stored_path` is relative to the card's attachment folder.
+    pub(crate) fn attachments(&self, card: TaskId) -> Result<Vec<Attachment>> {
+        let sql = "SELECT id, filename, content_type, size, uploaded_by, stored_path, url, created_at \
+                   FROM attachments WHERE card = ? ORDER BY id";
+        self.all(sql, &[&card], |row| {
+            Ok(Attachment {
+                id: row.take()?,
+                filename: row.take()?,
+                content_type: row.take()?,
+                size: row.take()?,
+                uploaded_by: row.take()?,
+                stored_path: row.take()?,
+                url: row.take()?,
+                created_at: row.take()?,
+            })
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! Lists of cards. With no filter but status, their cost does not grow with the board.
+
+use std::collections::BTreeMap;
+
+use ekiden_schemas::{
+    BoardName, TaskId,
+    card::{Row, Spec, Status},
+};
+
+use super::{
+    Tx,
+    sql::{self, Param},
+};
+use crate::Result;
+
+/// Which of a board's cards to list. `label` and `words` are folded.
+#[derive(Debug, Default)]
+pub(crate) struct Filter {
+    pub(crate) assignee: Option<String>,
+    pub(crate) tenant: Option<String>,
+    pub(crate) label: Option<String>,
+    pub(crate) words: Option<String>,
+}
+
+/// A card's place in list order.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Place {
+    pub(crate) priority: i32,
+    pub(crate) seq: i64,
+}
+
+impl Filter {
+    /// Conditions that use the parameters from `first` on, and the values for them.
+    fn conditions(&self, first: usize) -> (String, Vec<&dyn Param>) {
+        let tests = [
+            ("assignee = ?#", &self.assignee),
+            ("tenant = ?#", &self.tenant),
+            ("seq IN (SELECT card FROM labels WHERE label = ?#)", &self.label),
+            ("holds_words(title || ' ' || coalesce(body, ''), ?#)", &self.words),
+        ];
+        let (mut sql, mut params) = (String::new(), Vec::<&dyn Param>::new());
+        for (test, value) in tests.into_iter().filter(|(_, value)| value.is_some()) {
+            sql += " AND ";
+            sql += &test.replace('#', &(first + params.len()).to_string());
+            params.push(value);
+        }
+        (sql, params)
+    }
+}
+
+const COLUMNS: &str = "id, title, status, assignee, priority, spec";
+
+fn row(row: &mut sql::Row) -> Result<Row> {
+    Ok(Row {
+        id: row.take()?,
+        title: row.take()?,
+        status: row.take()?,
+        assignee: row.take()?,
+        priority: row.take()?,
+        labels: row.take::<Spec>()?.labels,
+        parents: Vec::new(),
+    })
+}
+
+impl Tx<'_> {
+    /// Leaves out the statuses with no card.
+    pub(crate) fn counts(&self, board: &BoardName, filter: &Filter) -> Result<BTreeMap<Status, u64>> {
+        let (conditions, mut params) = filter.conditions(2);
+        let sql = if params.is_empty() {
+            "SELECT status, count FROM card_counts WHERE board = ?1 AND count > 0".to_owned()
+        } else {
+            format!("SELECT status, count(*) FROM cards WHERE board = ?1{conditions} GROUP BY status")
+        };
+        params.insert(0, board);
+        Ok(self.all(&sql, &params, |row| Ok((row.take()?, row.take()?)))?.into_iter().collect())
+    }
+
+    /// Up to `limit` rows in these statuses, by priority and then age, from after a place.
+    pub(crate) fn rows(
+        &self,
+        board: &BoardName,
+        statuses: &[Status],
+        filter: &Filter,
+        after: Option<Place>,
+        limit: u32,
+    ) -> Result<Vec<(Row, Place)>> {
+        if statuses.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (mut conditions, filters) = filter.conditions(3);
+        let mut params: Vec<&dyn Param> = [board as &dyn Param, &limit].into_iter().chain(filters).collect();
+        // Two ranges, since SQLite cannot seek to a row value whose columns are sorted in opposite directions.
+        let ranges = match &after {
+            None => vec![String::new()],
+            Some(Place { priority, seq }) => {
+                params.extend([priority as &dyn Param, seq]);
+                let (priority, seq) = (params.len() - 1, params.len());
+                vec![format!(" AND priority = ?{priority} AND seq > ?{seq}"), format!(" AND priority < ?{priority}")]
+            }
+        };
+        conditions.insert_str(0, "board = ?1");
+        // Each arm comes sorted from an index, so SQLite merges them and stops at the limit.
+        let arms: Vec<_> = (statuses.iter().flat_map(|status| ranges.iter().map(move |range| (status, range))))
+            .map(|(status, range)| {
+                format!("SELECT {COLUMNS}, seq FROM cards WHERE {conditions} AND status = '{status}'{range}")
+            })
+            .collect();
+        let sql = format!("{} ORDER BY priority DESC, seq LIMIT ?2", arms.join(" UNION ALL "));
+        self.all(&sql, &params, |found| {
+            let row = self.with_parents(row(found)?)?;
+            let place = Place { priority: row.priority, seq: found.take()? };
+            Ok((row, place))
+        })
+    }
+
+    pub(crate) fn row(&self, id: TaskId) -> Result<Option<Row>> {
+        self.one(&format!("SELECT {COLUMNS} FROM cards WHERE id = ?"), &[&id], |found| self.with_parents(row(found)?))
+    }
+
+    fn with_parents(&self, row: Row) -> Result<Row> {
+        Ok(Row { parents: self.parents(row.id)?, ..row })
+    }
+}

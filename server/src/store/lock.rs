@@ -1,0 +1,91 @@
+//! The file lock on which writers queue. SQLite's own busy handler polls, and starves some writers for seconds.
+
+use std::{
+    fs::{File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
+
+use ekiden_schemas::Code;
+
+use crate::Result;
+
+/// How long to wait for a holder that may have been stopped.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) struct WriterLock {
+    path: PathBuf,
+    file: File,
+}
+
+/// Holds the lock until it is dropped.
+pub(super) enum Turn<'a> {
+    AtOnce(&'a File),
+    Queued(File),
+}
+
+impl WriterLock {
+    pub(super) fn open(path: PathBuf) -> io::Result<Self> {
+        Ok(Self { file: open(&path)?, path })
+    }
+
+    pub(super) fn exclusive(&self) -> Result<Turn<'_>> {
+        self.take(File::try_lock, File::lock)
+    }
+
+    pub(super) fn shared(&self) -> Result<Turn<'_>> {
+        self.take(File::try_lock_shared, File::lock_shared)
+    }
+
+    fn take(
+        &self,
+        attempt: fn(&File) -> Result<(), TryLockError>,
+        wait: fn(&File) -> io::Result<()>,
+    ) -> Result<Turn<'_>> {
+        let turn = match attempt(&self.file) {
+            Ok(()) => Ok(Turn::AtOnce(&self.file)),
+            Err(TryLockError::WouldBlock) => self.queue(wait),
+            Err(TryLockError::Error(error)) => Err(error),
+        };
+        turn.map_err(|error| {
+            let path = self.path.display();
+            Code::Unavailable.because(format!("{path} could not be locked: {error}. Nothing was changed."))
+        })
+    }
+
+    /// `flock` has no time-out, so a thread waits on a descriptor of its own, and lets go if we have given up.
+    fn queue(&self, wait: fn(&File) -> io::Result<()>) -> io::Result<Turn<'static>> {
+        let file = open(&self.path)?;
+        let (sender, receiver) = mpsc::sync_channel(1);
+        thread::Builder::new()
+            .stack_size(64 * 1024)
+            .spawn(move || sender.send(wait(&file).map(|()| Turn::Queued(file))))?;
+        receiver.recv_timeout(PATIENCE).unwrap_or_else(|_| {
+            Err(io::Error::other(format!(
+                "another ekiden process has held it for {} s. If that one is stopped, resume or end it, then repeat \
+                 the call",
+                PATIENCE.as_secs()
+            )))
+        })
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        // Closing would not be enough while a process that we are starting still shares the descriptor.
+        let unlocked = match self {
+            Self::AtOnce(file) => file.unlock(),
+            Self::Queued(file) => file.unlock(),
+        };
+        if let Err(error) = unlocked {
+            tracing::error!(%error, "the writer lock could not be released");
+        }
+    }
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    File::options().create(true).append(true).open(path)
+}

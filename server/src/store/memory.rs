@@ -1,0 +1,132 @@
+//! Checkpoints and standing items.
+
+use std::path::Path;
+
+use ekiden_schemas::{
+    BoardName, CheckpointId, ItemId, TaskId,
+    memory::{Item, ItemKind},
+};
+
+use super::{
+    Tx,
+    sql::{Params, Row},
+};
+use crate::{
+    Result,
+    model::{CheckpointRecord, Owner},
+};
+
+/// Checkpoints of board ?1 that are shared or belong to owner ?2, and hold the folded words ?3 unless null.
+const LISTED: &str = "board = ?1 AND (shared OR owner = ?2) AND (?3 IS NULL OR \
+                      holds_words((SELECT group_concat(atom, ' ') FROM json_tree(notes)), ?3))";
+
+const ITEM: &str = "SELECT id, kind, text, why, created_by, created_at, ended";
+
+/// Whose latest checkpoint is wanted.
+pub(crate) enum Whose<'a> {
+    Card(TaskId),
+    Owner(&'a Owner),
+    Folder(&'a Path),
+    Board,
+}
+
+fn item(row: &mut Row) -> Result<Item> {
+    Ok(Item {
+        id: row.take()?,
+        kind: row.take()?,
+        text: row.take()?,
+        why: row.take()?,
+        created_by: row.take()?,
+        created_at: row.take()?,
+        ended: row.take()?,
+    })
+}
+
+impl Tx<'_> {
+    pub(crate) fn fresh_checkpoint_id(&self) -> Result<CheckpointId> {
+        self.fresh_id("checkpoints")
+    }
+
+    pub(crate) fn insert_checkpoint(&self, c: &CheckpointRecord) -> Result<()> {
+        #[rustfmt::skip]
+        let params: Params = &[
+            &c.id, &c.board, &c.card, &c.owner, &c.shared, &c.folder, &c.created_by, &c.created_at, &c.repository, &c.notes,
+        ];
+        self.execute("INSERT INTO checkpoints VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", params).map(drop)
+    }
+
+    fn checkpoints_where(&self, condition: &str, params: Params) -> Result<Vec<(CheckpointRecord, i64)>> {
+        let columns = "id, board, card, owner, shared, folder, created_by, created_at, repository, notes, seq";
+        self.all(&format!("SELECT {columns} FROM checkpoints WHERE {condition}"), params, |row| {
+            let record = CheckpointRecord {
+                id: row.take()?,
+                board: row.take()?,
+                card: row.take()?,
+                owner: row.take()?,
+                shared: row.take()?,
+                folder: row.take()?,
+                created_by: row.take()?,
+                created_at: row.take()?,
+                repository: row.take()?,
+                notes: row.take()?,
+            };
+            Ok((record, row.take()?))
+        })
+    }
+
+    pub(crate) fn checkpoint(&self, id: CheckpointId) -> Result<Option<CheckpointRecord>> {
+        Ok(self.checkpoints_where("id = ?", &[&id])?.pop().map(|(record, _)| record))
+    }
+
+    pub(crate) fn latest_checkpoint(&self, board: &BoardName, whose: &Whose) -> Result<Option<CheckpointRecord>> {
+        let latest = |condition: &str, params: Params| {
+            self.checkpoints_where(&format!("{condition} ORDER BY seq DESC LIMIT 1"), params)
+        };
+        let mut found = match whose {
+            Whose::Card(card) => latest("card = ?", &[card]),
+            Whose::Owner(owner) => latest("owner = ? AND board = ?", &[owner, board]),
+            Whose::Folder(folder) => latest("folder = ? AND +board = ? AND shared", &[&folder.to_path_buf(), board]),
+            Whose::Board => latest("board = ? AND shared = 1", &[board]),
+        }?;
+        Ok(found.pop().map(|(record, _)| record))
+    }
+
+    /// A page of checkpoints with their places, newest first, and how many there are in all.
+    pub(crate) fn recent_checkpoints(
+        &self,
+        board: &BoardName,
+        reader: &Owner,
+        words: Option<&str>,
+        before: i64,
+        limit: u32,
+    ) -> Result<(Vec<(CheckpointRecord, i64)>, u64)> {
+        let page = format!("{LISTED} AND seq < ?4 ORDER BY seq DESC LIMIT ?5");
+        let found = self.checkpoints_where(&page, &[board, reader, &words, &before, &limit])?;
+        Ok((found, self.count(&format!("SELECT count(*) FROM checkpoints WHERE {LISTED}"), &[board, reader, &words])?))
+    }
+
+    pub(crate) fn fresh_item_id(&self) -> Result<ItemId> {
+        self.fresh_id("items")
+    }
+
+    pub(crate) fn save_item(&self, board: &BoardName, i: &Item) -> Result<()> {
+        let sql = "INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) \
+                   ON CONFLICT (id) DO UPDATE SET ended = excluded.ended";
+        self.execute(sql, &[&i.id, board, &i.kind, &i.text, &i.why, &i.created_by, &i.created_at, &i.ended]).map(drop)
+    }
+
+    pub(crate) fn item(&self, id: ItemId) -> Result<Option<(Item, BoardName)>> {
+        self.one(&format!("{ITEM}, board FROM items WHERE id = ?"), &[&id], |row| Ok((item(row)?, row.take()?)))
+    }
+
+    /// Oldest first.
+    pub(crate) fn items(&self, board: &BoardName, include_ended: bool) -> Result<Vec<Item>> {
+        let sql = format!("{ITEM} FROM items WHERE board = ? AND (? OR ended IS NULL) ORDER BY seq");
+        self.all(&sql, &[board, &include_ended], item)
+    }
+
+    pub(crate) fn rejections(&self, board: &BoardName) -> Result<Vec<Item>> {
+        let sql = format!("{ITEM} FROM items WHERE board = ? AND kind = ? AND ended IS NULL");
+        self.all(&sql, &[board, &ItemKind::Rejection], item)
+    }
+}

@@ -1,0 +1,79 @@
+//! Comments, the loop brake's counters, and notices.
+
+use ekiden_schemas::{BoardName, Thread, card::Comment};
+
+use super::{Tx, sql::Row};
+use crate::{
+    Result,
+    model::{Notice, Owner, ThreadState},
+};
+
+fn comment(row: &mut Row) -> Result<Comment> {
+    Ok(Comment { id: row.take()?, author: row.take()?, created_at: row.take()?, body: row.take()? })
+}
+
+impl Tx<'_> {
+    /// Gives the comment's id; the one that it has is ignored.
+    pub(crate) fn insert_comment(&self, board: &BoardName, thread: Thread, comment: &Comment) -> Result<i64> {
+        let sql = "INSERT INTO comments VALUES (NULL, ?, ?, ?, ?, ?)";
+        self.insert(sql, &[board, &thread, &comment.author, &comment.created_at, &comment.body])
+    }
+
+    /// The last `limit` comments, oldest first.
+    pub(crate) fn comments(&self, board: &BoardName, thread: Thread, limit: u32) -> Result<Vec<Comment>> {
+        let sql = "SELECT id, author, created_at, body FROM comments WHERE board = ? AND thread = ? \
+                   ORDER BY id DESC LIMIT ?";
+        let mut comments = self.all(sql, &[board, &thread, &limit], comment)?;
+        comments.reverse();
+        Ok(comments)
+    }
+
+    pub(crate) fn thread_state(&self, board: &BoardName, thread: Thread) -> Result<ThreadState> {
+        let sql = "SELECT wakes, messages, last_at, braked FROM threads WHERE board = ? AND thread = ?";
+        let state = self.one(sql, &[board, &thread], |row| {
+            Ok(ThreadState { wakes: row.take()?, messages: row.take()?, last_at: row.take()?, braked: row.take()? })
+        })?;
+        Ok(state.unwrap_or_default())
+    }
+
+    pub(crate) fn save_thread_state(&self, board: &BoardName, thread: Thread, state: &ThreadState) -> Result<()> {
+        let ThreadState { wakes, messages, last_at, braked } = state;
+        let sql = "INSERT OR REPLACE INTO threads VALUES (?, ?, ?, ?, ?, ?)";
+        self.execute(sql, &[board, &thread, wakes, messages, last_at, braked]).map(drop)
+    }
+
+    pub(crate) fn braked_threads(&self, board: &BoardName) -> Result<Vec<Thread>> {
+        self.values("SELECT thread FROM threads WHERE board = ? AND braked", &[board])
+    }
+
+    pub(crate) fn add_notice(&self, notice: &Notice) -> Result<()> {
+        let Notice { to, board, subject, text } = notice;
+        self.execute("INSERT INTO notices VALUES (NULL, ?, ?, ?, ?)", &[to, board, subject, text]).map(drop)
+    }
+
+    /// The boards on which there is news for an owner.
+    pub(crate) fn boards_with_notices(&self, to: &Owner) -> Result<Vec<BoardName>> {
+        self.values("SELECT DISTINCT board FROM notices WHERE owner = ?", &[to])
+    }
+
+    /// Removes and gives the oldest `limit` notices.
+    pub(crate) fn take_notices(&self, to: &Owner, board: &BoardName, limit: u32) -> Result<Vec<String>> {
+        let oldest = "FROM notices WHERE owner = ?1 AND board = ?2 ORDER BY id LIMIT ?3";
+        let texts = self.values(&format!("SELECT text {oldest}"), &[to, board, &limit])?;
+        self.execute(&format!("DELETE FROM notices WHERE id IN (SELECT id {oldest})"), &[to, board, &limit])?;
+        Ok(texts)
+    }
+
+    /// The notices about one card or delegation, oldest first.
+    pub(crate) fn notices_about(&self, to: &Owner, subject: &impl ToString) -> Result<Vec<String>> {
+        self.values("SELECT text FROM notices WHERE owner = ? AND subject = ? ORDER BY id", &[to, &subject.to_string()])
+    }
+
+    pub(crate) fn drop_notices(&self, to: &Owner, subject: &impl ToString) -> Result<()> {
+        self.execute("DELETE FROM notices WHERE owner = ? AND subject = ?", &[to, &subject.to_string()]).map(drop)
+    }
+
+    pub(crate) fn drop_all_notices(&self, to: &Owner) -> Result<()> {
+        self.execute("DELETE FROM notices WHERE owner = ?", &[to]).map(drop)
+    }
+}

@@ -1,0 +1,34 @@
+//! Bearer tokens, of which only hashes are kept.
+
+use ekiden_schemas::admin::Token;
+
+use super::{Tx, sql::Row};
+use crate::Result;
+
+const SELECT: &str = "SELECT name, role, boards, created_at FROM tokens";
+
+fn token(row: &mut Row) -> Result<Token> {
+    Ok(Token { name: row.take()?, role: row.take()?, boards: row.take()?, created_at: row.take()? })
+}
+
+impl Tx<'_> {
+    /// False if the name is taken.
+    pub(crate) fn insert_token(&self, token: &Token, hash: &str) -> Result<bool> {
+        let Token { name, role, boards, created_at } = token;
+        let sql = "INSERT OR IGNORE INTO tokens VALUES (?, ?, ?, ?, ?)";
+        Ok(self.execute(sql, &[name, role, boards, created_at, &hash])? > 0)
+    }
+
+    pub(crate) fn token_by_hash(&self, hash: &str) -> Result<Option<Token>> {
+        self.one(&format!("{SELECT} WHERE hash = ?"), &[&hash], token)
+    }
+
+    pub(crate) fn tokens(&self) -> Result<Vec<Token>> {
+        self.all(&format!("{SELECT} ORDER BY name"), &[], token)
+    }
+
+    /// Whether there was one.
+    pub(crate) fn delete_token(&self, name: &str) -> Result<bool> {
+        Ok(self.execute("DELETE FROM tokens WHERE name = ?", &[&name])? > 0)
+    }
+}

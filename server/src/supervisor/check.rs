@@ -1,0 +1,107 @@
+//! A check run: finds out whether a card's files pass its gate.
+
+use std::sync::Arc;
+
+use ekiden_adapters::{git::Checkout, github};
+use ekiden_schemas::{
+    Code,
+    card::{Requirement, Spec},
+};
+
+use super::{supervised::Supervised, workspace};
+use crate::{
+    Result,
+    board::{claims, gate},
+    model::{Job, Workspace},
+    runs::ending::Cause,
+    text,
+};
+
+pub(super) async fn check(run: &Arc<Supervised>) -> Result<Cause> {
+    let id = run.record.id;
+    let (job, card) = run.write(|ctx| {
+        workspace::mark_begun(ctx, id)?;
+        Ok((ctx.tx.job(id)?, claims::named_or_own(ctx, run.record.card)?))
+    })?;
+    let Some(Job::Check(claimed)) = job else { return Err(Code::Internal.because("The check has nothing to check.")) };
+    let fault = match claimed.workspace.clone() {
+        Some(workspace) => faults(run, workspace, card.spec).await.err().map(|fault| run.masked(&fault)),
+        None => Some("There is no folder to check. Complete the card from the folder that holds its work.".to_owned()),
+    };
+    run.transcribe(&format!(
+        "\n[ekiden] {}\n",
+        fault.as_deref().map_or("The gate is passed.".to_owned(), text::headline)
+    ));
+    run.write(|ctx| gate::settle(ctx, &mut ctx.run(id)?, *claimed, fault.as_deref()))?;
+    Ok(Cause::Succeeded)
+}
+
+/// Git comes first: it is quick, and `verify` may leave files behind.
+async fn faults(run: &Supervised, workspace: Workspace, spec: Spec) -> Result<(), String> {
+    let (folder, verify) = (workspace.path.clone(), spec.verify.clone());
+    if !folder.is_dir() {
+        return Err(format!(
+            "The workspace {} is gone. Block the card, so that it is started afresh.",
+            folder.display()
+        ));
+    }
+    let found = run.chore(move || git_faults(&workspace, &spec)).await.map_err(|refusal| refusal.error)?;
+    if !found.is_empty() {
+        return Err(found.join("\n"));
+    }
+    self::verify(run, verify.as_deref(), &folder).await
+}
+
+pub(super) async fn verify(run: &Supervised, line: Option<&str>, folder: &std::path::Path) -> Result<(), String> {
+    match line {
+        Some(line) => run.run_command(shlex::split(line).unwrap_or_default(), folder).await,
+        None => Ok(()),
+    }
+}
+
+fn git_faults(workspace: &Workspace, spec: &Spec) -> Result<Vec<String>> {
+    if spec.forbidden_files.is_empty() && spec.require.is_empty() && !spec.land {
+        return Ok(Vec::new());
+    }
+    let Some(checkout) = Checkout::discover(&workspace.path) else {
+        let folder = workspace.path.display();
+        return Ok(vec![format!(
+            "`forbidden_files`, `require` and `land` need a git repository, and {folder} is in none."
+        )]);
+    };
+    let (state, mut faults) = (checkout.state()?, Vec::new());
+
+    if !spec.forbidden_files.is_empty() {
+        // A card that was never claimed has no base, so only what is uncommitted can be laid at its door.
+        let bases = if workspace.bases.is_empty() { std::slice::from_ref(&state.head) } else { &workspace.bases };
+        let (forbidden, mut changed) = (gate::globs(&spec.forbidden_files)?, None::<Vec<String>>);
+        for base in bases {
+            let mut differing = checkout.changed_since(base.as_ref())?;
+            differing.retain(|file| {
+                forbidden.is_match(file) && changed.as_ref().is_none_or(|changed| changed.contains(file))
+            });
+            changed = Some(differing);
+        }
+        if let Some(changed) = changed.filter(|changed| !changed.is_empty()) {
+            faults.push(format!("These files must not change: {}. Put them back as they were.", text::list(changed)));
+        }
+    }
+    if (spec.land || !spec.require.is_empty()) && !state.dirty.is_empty() {
+        faults.push(format!("These files are not committed: {}. Commit or remove them.", text::list(&state.dirty)));
+    }
+    for requirement in &spec.require {
+        let fault = match (requirement, &state.branch) {
+            (Requirement::Commit, _) if state.head.is_none() || workspace.bases.contains(&state.head) => {
+                "There is no new commit. Commit your work."
+            }
+            (Requirement::Push, _) if !checkout.is_pushed()? => "HEAD is on no remote branch. Push it.",
+            (Requirement::Pr, None) => "HEAD is on no branch, so it can have no pull request. Switch to one.",
+            (Requirement::Pr, Some(branch)) if github::pull_request(&checkout, branch)?.is_none() => {
+                "The branch has no pull request. Open one."
+            }
+            _ => continue,
+        };
+        faults.push(fault.to_owned());
+    }
+    Ok(faults)
+}

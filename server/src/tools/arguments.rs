@@ -1,0 +1,227 @@
+//! Reads sloppy arguments against their schema: what has one meaning is accepted, and the rest is named.
+
+use ekiden_schemas::{Code, Refusal};
+use serde_json::{Map, Value};
+
+use crate::{Result, text};
+
+/// For one text, and for all the texts of one list.
+const MAX_TEXT_BYTES: usize = 1 << 20;
+const MAX_ITEMS: usize = 10_000;
+/// For free-form objects. Stored, they lie a few levels deeper, and must still be within the parser's limit.
+const MAX_DEPTH: usize = 32;
+
+/// The arguments, in the exact types of the schema, with absent ones left out.
+pub(super) fn read(schema: &Value, arguments: Value) -> Result<Map<String, Value>> {
+    match coerce(schema, if arguments.is_null() { Map::new().into() } else { arguments }, "")? {
+        Value::Object(arguments) => Ok(arguments),
+        other => Err(wrong("", "an object", &other)),
+    }
+}
+
+fn coerce(schema: &Value, value: Value, path: &str) -> Result<Value> {
+    match schema["type"].as_str().unwrap_or_default() {
+        "object" => match parsed(value, '{', path)? {
+            Value::Object(object) if schema["additionalProperties"] == true => free_form(object.into(), path),
+            Value::Object(object) => fields(schema, object, path),
+            other => Err(wrong(path, &shape(schema), &other)),
+        },
+        "array" => list(&schema["items"], value, path),
+        "string" => string(schema, value, path),
+        "integer" => integer(schema, &value, path),
+        "boolean" => match scalar_text(&value).map(|word| word.trim().to_lowercase()).as_deref() {
+            Some("true" | "yes" | "1") => Ok(true.into()),
+            Some("false" | "no" | "0") => Ok(false.into()),
+            _ => Err(wrong(path, "true or false", &value)),
+        },
+        _ => Ok(value),
+    }
+}
+
+fn fields(schema: &Value, object: Map<String, Value>, path: &str) -> Result<Value> {
+    let known = &schema["properties"];
+    let path_of = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
+    let mut read = Map::new();
+    for (name, value) in object.into_iter().filter(|(_, value)| !value.is_null() && *value != "") {
+        let Some(field) = known.get(&name) else {
+            let names = known.as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+            let advice = text::nearest(&name, names)
+                .map_or("There are none.".to_owned(), |near| format!("The nearest is `{near}`."));
+            return Err(
+                Code::Invalid.because(format!("`{}` is not an argument. {advice}", text::headline(&path_of(&name))))
+            );
+        };
+        let value = coerce(field, value, &path_of(&name))?;
+        read.insert(name, value);
+    }
+    let is_blank = |value: &Value| value.as_str().is_some_and(|text| text.trim().is_empty());
+    let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    match required.find(|name| read.get(*name).is_none_or(is_blank)) {
+        Some(name) => {
+            Err(Code::Invalid.because(format!("`{}` is missing or blank. Add it, and call again.", path_of(name))))
+        }
+        None => Ok(read.into()),
+    }
+}
+
+fn list(item: &Value, value: Value, path: &str) -> Result<Value> {
+    // Text such as "[urgent] look" is one item, not a broken list.
+    let may_be_prose =
+        item["type"] == "string" && !value.as_str().is_some_and(|text| text.trim_start().starts_with("[\""));
+    let fallback = may_be_prose.then(|| value.as_str().map(Value::from)).flatten();
+    let items = match parsed(value, '[', path).or_else(|broken| fallback.ok_or(broken))? {
+        Value::Array(items) => items,
+        one => vec![one],
+    };
+    if items.len() > MAX_ITEMS {
+        return Err(
+            Code::Limit.because(format!("`{path}` has more than {MAX_ITEMS} items. Send them in several calls."))
+        );
+    }
+    check_size(items.iter().filter_map(Value::as_str).map(str::len).sum(), path)?;
+    let present = items.into_iter().enumerate().filter(|(_, value)| !value.is_null());
+    present.map(|(index, value)| coerce(item, value, &format!("{path}[{index}]"))).collect()
+}
+
+fn string(schema: &Value, value: Value, path: &str) -> Result<Value> {
+    let text = match value {
+        Value::String(text) => text,
+        Value::Number(number) => number.to_string(),
+        other => return Err(wrong(path, "a string", &other)),
+    };
+    // An attachment has a larger limit of its own.
+    if schema["contentEncoding"] != "base64" {
+        check_size(text.len(), path)?;
+    }
+    let Some(words) = schema["enum"].as_array() else { return Ok(text.into()) };
+    let word = text.trim().to_lowercase().replace(['-', ' '], "_");
+    let found = words.iter().find(|known| **known == word).cloned();
+    found.ok_or_else(|| {
+        wrong(path, &format!("one of {}", text::list(words.iter().filter_map(Value::as_str))), &text.into())
+    })
+}
+
+fn integer(schema: &Value, value: &Value, path: &str) -> Result<Value> {
+    let (least, most) = match schema["format"].as_str() {
+        Some("uint32") => (0, u32::MAX.into()),
+        Some("int32") => (i32::MIN.into(), i32::MAX.into()),
+        _ => (i64::MIN, i64::MAX),
+    };
+    let text = scalar_text(value).unwrap_or_default();
+    match text.trim().trim_end_matches(".0").parse::<i64>() {
+        Ok(number) if (least..=most).contains(&number) => Ok(number.into()),
+        Ok(_) => Err(wrong(path, &format!("a whole number from {least} to {most}"), value)),
+        Err(_) => Err(wrong(path, "a whole number", value)),
+    }
+}
+
+fn free_form(object: Value, path: &str) -> Result<Value> {
+    fn depth(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or_default(),
+            Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or_default(),
+            _ => 0,
+        }
+    }
+    if depth(&object) > MAX_DEPTH {
+        return Err(Code::Limit.because(format!("`{path}` is nested more than {MAX_DEPTH} deep. Flatten it.")));
+    }
+    check_size(object.to_string().len(), path).map(|()| object)
+}
+
+/// JSON text that opens with `bracket`, as the value that it spells. Anything else is left as it is.
+fn parsed(value: Value, bracket: char, path: &str) -> Result<Value> {
+    match value.as_str().filter(|text| text.trim_start().starts_with(bracket)) {
+        Some(text) => serde_json::from_str(text)
+            .map_err(|error| Code::Invalid.because(format!("{} is broken JSON: {error}. Correct it.", subject(path)))),
+        None => Ok(value),
+    }
+}
+
+fn scalar_text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+fn check_size(bytes: usize, path: &str) -> Result<()> {
+    if bytes <= MAX_TEXT_BYTES {
+        return Ok(());
+    }
+    Err(Code::Limit
+        .because(format!("`{path}` has {bytes} bytes, and the limit is 1 MiB. Shorten it, or use kanban_attach.")))
+}
+
+fn shape(schema: &Value) -> String {
+    let required: Vec<_> = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    if required.is_empty() { "an object".to_owned() } else { format!("an object with {}", required.join(" and ")) }
+}
+
+fn subject(path: &str) -> String {
+    if path.is_empty() { "The call's input".to_owned() } else { format!("`{path}`") }
+}
+
+fn wrong(path: &str, wanted: &str, given: &Value) -> Refusal {
+    let given = match given {
+        Value::Array(_) => "a list".to_owned(),
+        Value::Object(_) => "an object".to_owned(),
+        scalar => text::headline(&scalar.to_string()),
+    };
+    Code::Invalid.because(format!("{} must be {wanted}, not {given}. Correct it, and call again.", subject(path)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::tools::Tool;
+
+    fn read_for(tool: &str, arguments: Value) -> Result<Value> {
+        read(Tool::named(tool).unwrap().arguments(), arguments).map(Value::from)
+    }
+
+    #[test]
+    fn what_has_one_meaning_is_accepted() {
+        let sloppy = json!({
+            "title": 7, "body": "[\"a\"]", "priority": " 3 ", "land": "Yes", "labels": "[urgent] now", "tenant": null,
+            "assignee": "", "require": "[\"COMMIT\"]", "max_retries": 2.0, "cards": {"title": "x", "parents": "k"},
+        });
+        let exact = json!({
+            "title": "7", "body": "[\"a\"]", "priority": 3, "land": true, "labels": ["[urgent] now"],
+            "require": ["commit"], "max_retries": 2, "cards": [{"title": "x", "parents": ["k"]}],
+        });
+        assert_eq!(read_for("kanban_create", sloppy).unwrap(), exact);
+    }
+
+    #[test]
+    fn the_rest_is_refused_by_name() {
+        let deep = (0..40).fold(json!({}), |inner, _| json!({ "a": inner }));
+        for (tool, arguments, code, words) in [
+            (
+                "kanban_create",
+                json!({"cards": [{"titel": "x"}]}),
+                Code::Invalid,
+                "`cards[0].titel` is not an argument. The nearest is `title`",
+            ),
+            ("kanban_create", json!({"priority": 2.5}), Code::Invalid, "`priority` must be a whole number"),
+            ("kanban_create", json!({"labels": "[\"a\", "}), Code::Invalid, "`labels` is broken JSON"),
+            ("kanban_list", json!({"limit": -1}), Code::Invalid, "from 0 to"),
+            ("kanban_list", json!({"status": "doing"}), Code::Invalid, "one of triage, todo"),
+            ("kanban_list", json!([1]), Code::Invalid, "must be an object, not a list"),
+            ("checkpoint", json!({"decisions": ["Use tabs"]}), Code::Invalid, "an object with decision and why"),
+            (
+                "checkpoint",
+                json!({"rejected": [{"option": "x", "why": " "}]}),
+                Code::Invalid,
+                "`rejected[0].why` is missing",
+            ),
+            ("kanban_complete", json!({ "metadata": deep }), Code::Limit, "nested"),
+        ] {
+            let refusal = read_for(tool, arguments).unwrap_err();
+            assert!(refusal.code == code && refusal.error.contains(words), "{refusal}");
+        }
+    }
+}

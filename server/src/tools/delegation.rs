@@ -1,0 +1,59 @@
+//! Handlers of delegation's tools.
+
+use ekiden_schemas::{
+    DelegationId,
+    delegation::{
+        AskStatus, Control, ControlAction, Delegate, Delegated, Delegation, Progress, Report, Reported, StatusReply,
+    },
+};
+
+use super::call::{Call, Step};
+use crate::{
+    Result,
+    runs::{control, delegate, view},
+};
+
+/// How long a cancellation waits for the processes to be gone.
+const CANCEL_SECONDS: u32 = 15;
+
+pub(super) fn delegate(call: &Call, asked: Delegate) -> Result<Step<Delegated>> {
+    let seconds = asked.wait_seconds;
+    let (id, created) = call.write(|ctx| delegate::delegate(ctx, asked))?;
+    call.wait(seconds, move |call, last| {
+        Ok(finished(call, id, last)?.map(|delegation| Delegated { created, delegation }))
+    })
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
+pub(super) fn status(call: &Call, asked: AskStatus) -> Result<Step<StatusReply>> {
+    match asked.delegation_id {
+        Some(id) => {
+            call.wait(asked.wait_seconds, move |call, last| Ok(finished(call, id, last)?.map(StatusReply::One)))
+        }
+        None => call.read(|ctx| view::recent(ctx, &asked)).map(|recent| Step::Done(StatusReply::Recent(recent))),
+    }
+}
+
+pub(super) fn control(call: &Call, asked: Control) -> Result<Step<Delegation>> {
+    let (id, seconds) = (asked.delegation_id, if asked.action == ControlAction::Cancel { CANCEL_SECONDS } else { 0 });
+    let runs = call.write(|ctx| control::control(ctx, asked))?;
+    call.wait(Some(seconds), move |call, last| {
+        let are_gone = call.read(|ctx| runs.iter().try_fold(true, |gone, run| Ok(gone && ctx.run(*run)?.is_over())))?;
+        if are_gone || last { finished(call, id, true) } else { Ok(None) }
+    })
+}
+
+pub(super) fn report(call: &Call, mut asked: Report) -> Result<Step<Reported>> {
+    asked.summary = call.masked(&asked.summary);
+    call.write(|ctx| control::report(ctx, asked)).map(Step::Done)
+}
+
+/// The delegation, once it has finished, or `anyway`.
+fn finished(call: &Call, id: DelegationId, anyway: bool) -> Result<Option<Delegation>> {
+    let delegation = call.read(|ctx| view::delegation(ctx, id))?;
+    let is_finished = delegation.status == Progress::Finished;
+    if is_finished {
+        call.tells_of(&id);
+    }
+    Ok((is_finished || anyway).then_some(delegation))
+}

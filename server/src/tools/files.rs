@@ -1,0 +1,164 @@
+//! Handlers that read and write files, which they do outside any transaction.
+#![expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use base64::{Engine, engine::DecodePaddingMode, engine::GeneralPurpose, engine::general_purpose::PAD};
+use ekiden_schemas::{
+    Code, Refusal,
+    admin::{AskDiff, AttachmentContent, Collect, Collected, Diff, ReadAttachment, ReadTranscript, Transcript},
+    kanban::{Attach, Attached, Complete},
+};
+
+use super::call::{Call, Step};
+use crate::{
+    Result, access,
+    board::{
+        attachments::{self, Upload},
+        boards, claims, paths, retention,
+    },
+    home,
+    model::Card,
+    runs::view,
+    supervisor::{transcript, workspace},
+    text,
+};
+
+const MAX_ATTACHMENT_BYTES: usize = 25 << 20;
+const MAX_DIFF_BYTES: usize = 8 << 20;
+const BASE64: GeneralPurpose =
+    GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_padding_mode(DecodePaddingMode::Indifferent));
+
+pub(super) fn attach(call: &Call, asked: Attach) -> Result<Step<Attached>> {
+    let card = call.read(|ctx| ctx.fence().and_then(|()| attachments::target(ctx, asked.task_id)))?;
+    let name = asked.filename.as_deref();
+    let mut upload = match (asked.content_base64, &asked.path, &asked.url) {
+        (Some(mut encoded), None, None) => {
+            let name = name.ok_or_else(|| Code::Invalid.because("`content_base64` needs a `filename`."))?;
+            encoded.retain(|c| !c.is_ascii_whitespace());
+            // This lets through at most two bytes too many, which `keep` then finds.
+            check_size(name, (encoded.len() / 4 * 3).saturating_sub(2))?;
+            let bytes = BASE64
+                .decode(encoded)
+                .map_err(|error| Code::Invalid.because(format!("`content_base64` is not base64: {error}")))?;
+            keep(call, &card, name, &bytes)?
+        }
+        (None, Some(path), None) => keep_file(call, &card, path, name)?,
+        (None, None, Some(url)) => link(url, name)?,
+        _ => return Err(Code::Invalid.because("Give exactly one of `path`, `content_base64` and `url`.")),
+    };
+    upload.content_type = asked.content_type.or(upload.content_type);
+    call.write(|ctx| attachments::attach(ctx, &attachments::target(ctx, Some(card.id))?, upload)).map(Step::Done)
+}
+
+/// Copies a completion's artifacts into the home, since its workspace may not last.
+pub(super) fn keep_artifacts(call: &Call, asked: &Complete) -> Result<Option<(Card, Vec<Upload>)>> {
+    let Some(paths) = asked.artifacts.as_ref().filter(|paths| !paths.is_empty()) else { return Ok(None) };
+    let card = call.read(|ctx| claims::own_or_named(ctx, asked.task_id))?;
+    let uploads = paths.iter().map(|path| keep_file(call, &card, path, None)).collect::<Result<_>>()?;
+    Ok(Some((card, uploads)))
+}
+
+fn keep_file(call: &Call, card: &Card, path: &Path, name: Option<&str>) -> Result<Upload> {
+    let resolved = call.read(|ctx| paths::file(ctx, &boards::existing(ctx, &card.board)?, path))?;
+    let mut bytes = Vec::new();
+    // Opening a FIFO or a device could wait for ever.
+    let opened = fs::metadata(&resolved).and_then(|file| {
+        if file.is_file() { File::open(&resolved) } else { Err(io::Error::other("it is not a plain file")) }
+    });
+    opened.and_then(|file| file.take(MAX_ATTACHMENT_BYTES as u64 + 1).read_to_end(&mut bytes)).map_err(|error| {
+        Code::Invalid.because(format!("{} cannot be attached: {error}. Name a file that exists.", path.display()))
+    })?;
+    keep(call, card, name.unwrap_or(&path.to_string_lossy()), &bytes)
+}
+
+/// Stores bytes under their hash, so that a repeated call makes no second copy.
+fn keep(call: &Call, card: &Card, name: &str, bytes: &[u8]) -> Result<Upload> {
+    check_size(name, bytes.len())?;
+    let filename = attachments::safe_name(name);
+    let stored = PathBuf::from(&text::digest(bytes)[..16]).join(&filename);
+    write_whole(&call.session.engine.home.attachments(card.id).join(&stored), bytes)?;
+    let content_type = mime_guess::from_path(&filename).first_raw().map(str::to_owned);
+    Ok(Upload { filename, content_type, size: bytes.len() as u64, stored_path: Some(stored), url: None })
+}
+
+fn link(url: &str, name: Option<&str>) -> Result<Upload> {
+    let parsed = url::Url::parse(url.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    let parsed = parsed
+        .ok_or_else(|| Code::Invalid.because("`url` must be an http or https address. For a file, give `path`."))?;
+    let last = parsed.path_segments().and_then(|mut segments| segments.rfind(|segment| !segment.is_empty()));
+    let filename = attachments::safe_name(name.or(last).or(parsed.host_str()).unwrap_or_default());
+    Ok(Upload { filename, content_type: None, size: 0, stored_path: None, url: Some(url.trim().to_owned()) })
+}
+
+fn check_size(name: &str, bytes: usize) -> Result<()> {
+    if bytes <= MAX_ATTACHMENT_BYTES {
+        return Ok(());
+    }
+    Err(Code::Limit.because(format!(
+        "{} is over 25 MiB, the limit for an attachment. Attach a `url` to it.",
+        text::headline(name)
+    )))
+}
+
+/// Writes a file durably, whole or not at all.
+pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let written = home::make_private(folder).and_then(|()| {
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        File::open(folder)?.sync_all()
+    });
+    written.map_err(|error| unusable(path, &error))
+}
+
+fn unusable(path: &Path, error: &io::Error) -> Refusal {
+    Code::Unavailable.because(format!("{} cannot be used: {error}. Check the home's disk.", path.display()))
+}
+
+pub(super) fn read_attachment(call: &Call, asked: ReadAttachment) -> Result<Step<AttachmentContent>> {
+    let mut all = call.read(|ctx| attachments::list(ctx, Some(asked.task_id)))?.attachments.into_iter();
+    let found =
+        all.find(|file| file.id == asked.attachment_id).and_then(|file| Some((file.stored_path.clone()?, file)));
+    let (path, file) = found.ok_or_else(|| {
+        Code::NotFound
+            .because(format!("{} has no stored file with that id. kanban_attachments lists them.", asked.task_id))
+    })?;
+    let content_base64 = BASE64.encode(fs::read(&path).map_err(|error| unusable(&path, &error))?);
+    Ok(Step::Done(AttachmentContent { filename: file.filename, content_type: file.content_type, content_base64 }))
+}
+
+pub(super) fn read_transcript(call: &Call, asked: ReadTranscript) -> Result<Step<Transcript>> {
+    let run = call.read(|ctx| view::transcribed(ctx, &asked))?;
+    let path = call.session.engine.home.transcript(run.id);
+    let part = transcript::read(&path, asked.offset.unwrap_or_default()).map_err(|error| unusable(&path, &error))?;
+    Ok(Step::Done(Transcript {
+        run_id: run.id,
+        text: part.text,
+        next_offset: part.end,
+        more: part.has_more || !run.is_over(),
+    }))
+}
+
+pub(super) fn diff(call: &Call, asked: AskDiff) -> Result<Step<Diff>> {
+    let card = call.read(|ctx| ctx.card(asked.task_id))?;
+    let worked_in =
+        card.state.workspace.as_ref().filter(|workspace| workspace.repository.is_some()).ok_or_else(|| {
+            Code::Conflict
+                .because(format!("{} has not been worked on in a git repository, so it has no diff.", card.id))
+        })?;
+    let diff = call.masked(&workspace::diff(worked_in, card.completed_at.is_some(), MAX_DIFF_BYTES)?);
+    Ok(Step::Done(Diff { task_id: card.id, branch: worked_in.branch.clone(), diff }))
+}
+
+pub(super) fn collect(call: &Call, asked: Collect) -> Result<Step<Collected>> {
+    let due =
+        call.read(|ctx| access::check_unlimited(ctx).and_then(|()| retention::due(ctx, asked.log_retention_days)))?;
+    Ok(Step::Done(workspace::collect(&call.session.engine.home, due, asked.dry_run == Some(true))))
+}

@@ -1,0 +1,107 @@
+//! Handlers of the board's tools.
+#![expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
+
+use ekiden_schemas::kanban::{
+    AddComment, Attachments, Block, Blocked, Claim, Claimed, Commented, Complete, Completed, Create, Created,
+    Heartbeat, Link, Linked, List, ListAttachments, Listed, Moved, Renewed, Review, Show, Shown, Unblock, Update, Wait,
+    Waited,
+};
+
+use super::{
+    call::{Call, Step},
+    files,
+};
+use crate::{
+    Result,
+    board::{
+        attachments, claims,
+        complete::{self, Completion},
+        create, edit, flow, review, threads, view,
+    },
+};
+
+pub(super) fn create(call: &Call, asked: Create) -> Result<Step<Created>> {
+    call.write(|ctx| create::create(ctx, asked)).map(Step::Done)
+}
+
+pub(super) fn show(call: &Call, asked: Show) -> Result<Step<Shown>> {
+    call.read(|ctx| view::show(ctx, &asked)).map(Step::Done)
+}
+
+pub(super) fn list(call: &Call, asked: List) -> Result<Step<Listed>> {
+    call.read(|ctx| view::list(ctx, asked)).map(Step::Done)
+}
+
+pub(super) fn update(call: &Call, asked: Update) -> Result<Step<Moved>> {
+    call.write(|ctx| edit::update(ctx, asked)).map(Step::Done)
+}
+
+pub(super) fn link(call: &Call, asked: Link) -> Result<Step<Linked>> {
+    call.write(|ctx| edit::link(ctx, asked.parent_id, asked.child_id)).map(Step::Done)
+}
+
+pub(super) fn claim(call: &Call, asked: Claim) -> Result<Step<Claimed>> {
+    let claimed = call.write(|ctx| claims::claim(ctx, &asked))?;
+    let kept = &call.session.kept_claims;
+    if let Some(run) = claimed.run_id.filter(|_| asked.ttl_seconds.is_none() && !kept.is_closed()) {
+        kept.send_modify(|claims| claims.push(run));
+    }
+    Ok(Step::Done(claimed))
+}
+
+pub(super) fn heartbeat(call: &Call, mut asked: Heartbeat) -> Result<Step<Renewed>> {
+    asked.note = asked.note.map(|note| call.masked(&note));
+    call.write(|ctx| claims::heartbeat(ctx, asked)).map(Step::Done)
+}
+
+pub(super) fn complete(call: &Call, mut asked: Complete) -> Result<Step<Completed>> {
+    let texts = asked.summary.iter_mut().chain(&mut asked.result).chain(asked.evidence.iter_mut().flatten());
+    texts.for_each(|text| *text = call.masked(text));
+    let artifacts = files::keep_artifacts(call, &asked)?;
+    let seconds = asked.wait_seconds;
+    // The rule has its own fence, which lets an ended run repeat the completion that ended it.
+    let completion = call.write_unfenced(|ctx| {
+        let completion = complete::complete(ctx, asked)?;
+        if let Some((card, uploads)) = artifacts.filter(|_| !matches!(completion, Completion::Refused(_))) {
+            uploads.into_iter().try_for_each(|upload| attachments::attach(ctx, &card, upload).map(drop))?;
+        }
+        Ok(completion)
+    })?;
+    match completion {
+        Completion::Accepted(completed) => Ok(Step::Done(completed)),
+        Completion::Refused(refusal) => Err(refusal),
+        Completion::Checking(check) => {
+            call.wait(seconds, move |call, last| call.read(|ctx| complete::checked(ctx, check, last)))
+        }
+    }
+}
+
+pub(super) fn block(call: &Call, mut asked: Block) -> Result<Step<Blocked>> {
+    asked.reason = call.masked(&asked.reason);
+    call.write(|ctx| flow::block(ctx, &asked)).map(Step::Done)
+}
+
+pub(super) fn unblock(call: &Call, mut asked: Unblock) -> Result<Step<Moved>> {
+    asked.reason = asked.reason.map(|reason| call.masked(&reason));
+    call.write(|ctx| flow::unblock(ctx, asked)).map(Step::Done)
+}
+
+pub(super) fn review(call: &Call, mut asked: Review) -> Result<Step<Moved>> {
+    asked.note = asked.note.map(|note| call.masked(&note));
+    call.write(|ctx| review::review(ctx, asked)).map(Step::Done)
+}
+
+pub(super) fn comment(call: &Call, mut asked: AddComment) -> Result<Step<Commented>> {
+    asked.body = call.masked(&asked.body);
+    call.write(|ctx| threads::comment(ctx, asked)).map(Step::Done)
+}
+
+pub(super) fn attachments(call: &Call, asked: ListAttachments) -> Result<Step<Attachments>> {
+    call.read(|ctx| attachments::list(ctx, asked.task_id)).map(Step::Done)
+}
+
+pub(super) fn wait(call: &Call, asked: Wait) -> Result<Step<Waited>> {
+    call.wait(asked.wait_seconds, move |call, last| {
+        Ok(Some(call.read(|ctx| view::settled(ctx, &asked.task_ids))?).filter(|waited| waited.settled || last))
+    })
+}

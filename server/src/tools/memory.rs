@@ -1,0 +1,78 @@
+//! Handlers of memory's tools. They ask git before or after the transaction, never during it.
+
+use ekiden_adapters::git::Checkout;
+use ekiden_schemas::{
+    Code,
+    memory::{Checkpoint, HandedOff, Handoff, HandoffAction, Saved, SavedCheckpoint},
+};
+
+use super::{
+    call::{Call, Step},
+    files,
+};
+use crate::{
+    Result,
+    memory::{brief, checkpoint, markdown, pass},
+    model::RepositoryState,
+};
+
+/// A checkout with more dirty files than this has something other than a person's work in it.
+const MAX_DIRTY_FILES: usize = 500;
+
+pub(super) fn checkpoint(call: &Call, asked: Checkpoint) -> Result<Step<Saved>> {
+    let state = checkout(call).filter(|_| asked.notes.title.is_some()).map(|checkout| checkout.state()).transpose();
+    let state = state.unwrap_or_else(|error| {
+        call.warn(format!("HEAD and the dirty files were not recorded. {error}"));
+        None
+    });
+    let repository = state.map(|mut state| {
+        let more = state.dirty.split_off(state.dirty.len().min(MAX_DIRTY_FILES)).len();
+        state.dirty.extend((more > 0).then(|| format!("({more} more)")));
+        RepositoryState { head: state.head, branch: state.branch, dirty: state.dirty }
+    });
+    let outcome = call.write(|ctx| checkpoint::save(ctx, asked, repository))?;
+    let checkpoint = outcome.record.map(|record| {
+        let path = call.session.engine.home.handoff(&record.board, record.id);
+        if !path.exists()
+            && let Err(refusal) = files::write_whole(&path, markdown::render(&record).as_bytes())
+        {
+            call.warn(format!("The checkpoint is saved, but not its file. {refusal}"));
+        }
+        let missing = checkpoint::missing(&record.notes);
+        SavedCheckpoint { checkpoint_id: record.id, path, compress: outcome.is_new && missing.is_empty(), missing }
+    });
+    Ok(Step::Done(Saved { checkpoint, standing: outcome.standing }))
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
+pub(super) fn handoff(call: &Call, asked: Handoff) -> Result<Step<HandedOff>> {
+    // With no action, an argument that only one action has says which is meant.
+    let implied =
+        [(asked.checkpoint_id.is_some(), HandoffAction::Show), (asked.query.is_some(), HandoffAction::Search)];
+    let implied = implied.into_iter().find_map(|(is_given, action)| is_given.then_some(action));
+    let reply = match asked.action.or(implied).unwrap_or(HandoffAction::Resume) {
+        HandoffAction::Resume if asked.to.is_some() => {
+            Err(Code::Invalid.because("To hand work `to` a profile, give action pass."))
+        }
+        HandoffAction::Resume => resume(call, &asked),
+        HandoffAction::Search if asked.query.is_none() => Err(Code::Invalid.because("A search needs a `query`.")),
+        HandoffAction::List | HandoffAction::Search => call.read(|ctx| checkpoint::list(ctx, &asked)),
+        HandoffAction::Show => call.read(|ctx| checkpoint::show(ctx, &asked)),
+        HandoffAction::Pass => call.write(|ctx| pass::pass(ctx, &asked)),
+    };
+    reply.map(Step::Done)
+}
+
+fn resume(call: &Call, asked: &Handoff) -> Result<HandedOff> {
+    let mut draft = call.read(|ctx| brief::resume(ctx, asked))?;
+    let moved = checkout(call).zip(draft.since.as_ref()).map(|(checkout, since)| checkout.moved_since(since, 5));
+    // The brief matters more than this one line of it.
+    if let Some(Ok(movement)) = moved {
+        draft.add_movement(movement);
+    }
+    Ok(draft.finish())
+}
+
+fn checkout(call: &Call) -> Option<Checkout> {
+    Checkout::open(call.scope.here.checkout.as_deref()?)
+}

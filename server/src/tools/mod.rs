@@ -1,0 +1,19 @@
+//! The one registry of tools. Every door, the schema files and the tool reference come from it.
+//!
+//! A door makes a [`Session`] for its caller, and passes it names and arguments.
+
+mod admin;
+mod arguments;
+mod call;
+mod delegation;
+mod files;
+mod kanban;
+mod memory;
+#[cfg(test)]
+pub(crate) mod published;
+mod registry;
+mod schema;
+mod session;
+
+pub(crate) use registry::{Group, TOOLS, Tool};
+pub(crate) use session::{Local, Reply, Session};

@@ -1,0 +1,322 @@
+//! A caller's way to the tools. This is all that a door needs.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
+
+use ekiden_adapters::agents::Vendor;
+use ekiden_schemas::{BoardName, Code, Refusal, Request, RunId, admin::Token, run::RunKind};
+use serde_json::{Map, Value};
+use tokio::{sync::watch, time::Instant};
+
+use super::{
+    TOOLS, Tool, arguments,
+    call::{Call, Step},
+};
+use crate::{
+    Result,
+    board::claims,
+    engine::{self, Engine, Scope},
+    machine,
+    model::Caller,
+    runs::{identity, oversight},
+    store::Topic,
+    text,
+};
+
+/// Just under the 60 s after which the MCP SDKs abandon a request.
+const WAIT_SECONDS: u32 = 50;
+/// Just under the 300 s of Hermes and Codex.
+const KNOWN_CLIENT_WAIT_SECONDS: u32 = 240;
+
+/// What a door on this machine knows of its caller. Inside a run, the run is the caller whatever this says.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Local {
+    /// From `--as`.
+    pub(crate) name: Option<String>,
+    pub(crate) is_person: bool,
+    pub(crate) client: Option<Vendor>,
+    /// From `--board` or `EKIDEN_BOARD`.
+    pub(crate) board: Option<BoardName>,
+    pub(crate) folder: Option<PathBuf>,
+}
+
+pub(crate) struct Session {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) caller: Caller,
+    pub(crate) client: Option<Vendor>,
+    pub(super) wait_seconds: u32,
+    folder: Option<PathBuf>,
+    board: Option<BoardName>,
+    /// Whether the caller's agent is seen only through the calls that it makes here.
+    counts_calls: bool,
+    /// The claims that [`Self::keep_claims`] renews.
+    pub(super) kept_claims: watch::Sender<Vec<RunId>>,
+}
+
+/// What came of a call.
+#[derive(Debug)]
+pub(crate) struct Reply<T = Value> {
+    pub(crate) result: Result<T>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) notices: Vec<String>,
+}
+
+/// A call whose handler has run.
+type Begun = (Call, Option<BoardName>, Result<Step<Value>>);
+
+impl Session {
+    pub(crate) fn local(engine: Arc<Engine>, local: Local) -> Result<Arc<Self>> {
+        let Local { name, is_person, client, board, folder } = local;
+        let mut counts_calls = false;
+        let caller = if let Some(id) = engine.inside {
+            engine.store.read(|tx| {
+                let run =
+                    tx.run_record(id)?.ok_or_else(|| Code::NotFound.because(format!("This home has no run {id}.")))?;
+                counts_calls =
+                    run.kind == RunKind::Child && run.state.staffing.as_ref().is_some_and(|staffing| staffing.opaque);
+                identity::caller_of(tx, &run)
+            })?
+        } else {
+            let vendor = client.map(|vendor| vendor.to_string());
+            let name = text::filled(name).map(|name| text::fold(name.trim())).or_else(|| vendor.clone());
+            if is_person {
+                Caller::person(name.as_deref().unwrap_or("person"))
+            } else {
+                Caller::agent(name.as_deref().unwrap_or("agent"), vendor)
+            }
+        };
+        let wait_seconds = if client.is_some() { KNOWN_CLIENT_WAIT_SECONDS } else { WAIT_SECONDS };
+        let folder = folder.filter(|_| !caller.remote);
+        let kept_claims = watch::Sender::default();
+        Ok(Arc::new(Self { engine, caller, client, wait_seconds, folder, board, counts_calls, kept_claims }))
+    }
+
+    /// For the bearer of a token. `board` is the default of a token that is not limited to some.
+    pub(crate) fn remote(
+        engine: Arc<Engine>,
+        token: &Token,
+        client: Option<Vendor>,
+        board: Option<BoardName>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            engine,
+            caller: Caller::bearer(token),
+            client,
+            wait_seconds: if client.is_some() { KNOWN_CLIENT_WAIT_SECONDS } else { WAIT_SECONDS },
+            folder: None,
+            board: board.filter(|_| token.boards.is_empty()),
+            counts_calls: false,
+            kept_claims: watch::Sender::default(),
+        })
+    }
+
+    /// The tools that the caller may use.
+    pub(crate) fn tools(&self) -> impl Iterator<Item = &'static Tool> {
+        TOOLS.iter().filter(|tool| tool.roles.contains(&self.caller.role))
+    }
+
+    /// The caller as the rules see it, for the few commands that are no tool.
+    pub(crate) fn scope(&self) -> Result<Scope> {
+        let here = machine::here(self.folder.as_deref(), self.board.clone());
+        Ok(Scope { caller: self.caller.clone(), here, settings: self.engine.settings()? })
+    }
+
+    /// Calls a tool. Dropping the future stops any waiting, and never the work.
+    pub(crate) async fn call(self: &Arc<Self>, tool: &str, arguments: Value) -> Reply {
+        let (session, tool) = (self.clone(), tool.to_owned());
+        // Most calls never wait, and those are done in one visit to the blocking pool.
+        let begun = engine::blocking(move || {
+            Ok(match session.begin(&tool, arguments)? {
+                (call, board, Ok(Step::Wait(time, probe))) => Err((call, board, Ok(Step::Wait(time, probe)))),
+                done => Ok(finish(done)),
+            })
+        });
+        match begun.await {
+            Ok(Ok(reply)) => reply,
+            Ok(Err(waiting)) => self.wait(waiting).await,
+            Err(refusal) => refusal.into(),
+        }
+    }
+
+    /// As [`Self::call`], outside a runtime. One is made only if the call waits, and it keeps time meanwhile.
+    pub(crate) fn call_blocking(self: &Arc<Self>, tool: &str, arguments: Value) -> Reply {
+        let begun =
+            catch_unwind(AssertUnwindSafe(|| self.begin(tool, arguments))).unwrap_or_else(|_| Err(engine::panicked()));
+        let reply = begun.and_then(|begun| {
+            if !matches!(begun.2, Ok(Step::Wait(..))) {
+                return Ok(finish(begun));
+            }
+            let runtime = engine::runtime()?;
+            runtime.spawn(self.engine.clone().keep_time());
+            Ok(runtime.block_on(self.wait(begun)))
+        });
+        reply.unwrap_or_else(Into::into)
+    }
+
+    /// [`Self::call`] with types.
+    pub(crate) async fn request<R: Request>(self: &Arc<Self>, request: R) -> Reply<R::Reply> {
+        self.call(R::NAME, serde_json::to_value(request).unwrap_or_default()).await.typed()
+    }
+
+    /// [`Self::call_blocking`] with types.
+    pub(crate) fn request_blocking<R: Request>(self: &Arc<Self>, request: &R) -> Reply<R::Reply> {
+        self.call_blocking(R::NAME, serde_json::to_value(request).unwrap_or_default()).typed()
+    }
+
+    /// Renews the claims that were made here with no `ttl_seconds`, for as long as it is polled. It never returns.
+    pub(crate) async fn keep_claims(self: Arc<Self>) {
+        let mut kept = self.kept_claims.subscribe();
+        while kept.wait_for(|claims| !claims.is_empty()).await.is_ok() {
+            let lease = self.engine.own_scope().map_or(3, |scope| scope.settings.config.kanban.claim_ttl_seconds.get());
+            tokio::time::sleep(Duration::from_secs(lease.min(180).into()) / 3).await;
+            let session = self.clone();
+            if let Err(refusal) = engine::blocking(move || session.renew_claims()).await {
+                tracing::warn!(%refusal, "claims were not renewed");
+            }
+        }
+    }
+
+    fn renew_claims(&self) -> Result<()> {
+        let kept = self.kept_claims.borrow().clone();
+        let (ended, _) = self.engine.write(&self.engine.own_scope()?, |ctx| {
+            let mut ended = std::collections::HashSet::new();
+            for id in kept {
+                match ctx.tx.run_record(id)? {
+                    Some(mut claim) if claim.status.is_open() => claims::renew(ctx, &mut claim)?,
+                    _ => drop(ended.insert(id)),
+                }
+            }
+            Ok(ended)
+        })?;
+        self.kept_claims.send_modify(|claims| claims.retain(|id| !ended.contains(id)));
+        Ok(())
+    }
+
+    fn begin(self: &Arc<Self>, name: &str, mut arguments: Value) -> Result<Begun> {
+        let call = Call::new(self.clone(), self.scope()?);
+        let board = arguments["board"].as_str().and_then(|board| board.parse().ok());
+        let step = self.permitted(name).and_then(|tool| {
+            self.show_life(&call, tool)?;
+            // As in Hermes, every tool takes `board`. One that is given an id has no use for it.
+            if let Some(arguments) =
+                arguments.as_object_mut().filter(|_| tool.arguments()["properties"]["board"].is_null())
+            {
+                arguments.shift_remove("board");
+            }
+            if let Some(other) = meant_instead(tool, &arguments) {
+                return Err(
+                    Code::Invalid.because(format!("These are the arguments of {other}, not of {name}. Call {other}."))
+                );
+            }
+            (tool.handler)(&call, arguments::read(tool.arguments(), arguments)?)
+        });
+        Ok((call, board, step))
+    }
+
+    fn permitted(&self, name: &str) -> Result<&'static Tool> {
+        let Some(tool) = Tool::named(name) else {
+            let near = text::nearest(name, self.tools().map(|tool| tool.name)).unwrap_or_default();
+            return Err(
+                Code::NotFound.because(format!("There is no tool `{}`. The nearest is {near}.", text::headline(name)))
+            );
+        };
+        if tool.roles.contains(&self.caller.role) {
+            return Ok(tool);
+        }
+        let advice = if tool.roles.len() == 1 && self.caller.run().is_none() && !self.caller.remote {
+            "It is for a person: run it on a terminal, or with --as-person.".to_owned()
+        } else {
+            let offered = self.tools().filter(|tool| tool.group != super::Group::Admin);
+            format!("Your tools are {}.", text::list(offered.map(|tool| tool.name)))
+        };
+        Err(Code::Forbidden.because(format!("As {}, you may not call {name}. {advice}", self.caller.role)))
+    }
+
+    /// A call from a run shows that it is not idle, and may count toward its `max_iterations`.
+    fn show_life(&self, call: &Call, tool: &Tool) -> Result<()> {
+        let Some(run) = self.engine.inside else { return Ok(()) };
+        self.engine.store.ring(Topic::Run(run));
+        if !self.counts_calls {
+            return Ok(());
+        }
+        // A run that has ended may still read, and its writes are refused where they happen.
+        let count =
+            |ctx: &crate::ctx::Ctx| if ctx.fence().is_ok() { oversight::count(ctx, run, tool.name) } else { Ok(None) };
+        call.write_unfenced(count)?.map_or(Ok(()), |why| Err(Code::Limit.because(format!("This run is over. {why}"))))
+    }
+
+    async fn wait(&self, (call, board, step): Begun) -> Reply {
+        let Ok(Step::Wait(time, probe)) = step else { return finish((call, board, step)) };
+        let (deadline, shared) = (Instant::now() + time, Arc::new((call, probe)));
+        let waited = async {
+            let mut changes = self.engine.changes().await?;
+            loop {
+                let (shared, is_last) = (shared.clone(), Instant::now() >= deadline);
+                if let Some(reply) = engine::blocking(move || shared.1(&shared.0, is_last)).await? {
+                    return Ok(reply);
+                }
+                tokio::time::timeout_at(deadline, changes.next()).await.ok();
+            }
+        };
+        let result = waited.await;
+        engine::blocking(move || Ok(reply(&shared.0, board.as_ref(), result))).await.unwrap_or_else(Into::into)
+    }
+}
+
+/// Models mix up the two memory tools.
+fn meant_instead(tool: &Tool, arguments: &Value) -> Option<&'static str> {
+    let takes = |tool: &Tool, name: &String| !tool.arguments()["properties"][name].is_null();
+    let given = arguments.as_object().filter(|_| tool.group == super::Group::Memory)?;
+    let unknown = given.iter().find(|(name, value)| !value.is_null() && **value != "" && !takes(tool, name))?.0;
+    TOOLS.iter().find(|other| other.group == tool.group && takes(other, unknown)).map(|other| other.name)
+}
+
+fn finish((call, board, step): Begun) -> Reply {
+    let result = step.and_then(|step| match step {
+        Step::Done(value) => Ok(value),
+        Step::Wait(_, probe) => probe(&call, true).map(Option::unwrap_or_default),
+    });
+    reply(&call, board.as_ref(), result)
+}
+
+fn reply(call: &Call, board: Option<&BoardName>, result: Result<Value>) -> Reply {
+    // If the store cannot be reached, the notices keep, and the caller should not wait for it twice.
+    let is_reachable = !result.as_ref().is_err_and(|refusal| refusal.code == Code::Unavailable);
+    let notices = is_reachable.then(|| call.take_notices(board).ok()).flatten().unwrap_or_default();
+    Reply { result, warnings: call.take_warnings(), notices }
+}
+
+impl<T> From<Refusal> for Reply<T> {
+    fn from(refusal: Refusal) -> Self {
+        Self { result: Err(refusal), warnings: Vec::new(), notices: Vec::new() }
+    }
+}
+
+impl Reply {
+    /// The reply object that every door gives.
+    pub(crate) fn into_json(self) -> Map<String, Value> {
+        let mut object = Map::from_iter([("ok".to_owned(), self.result.is_ok().into())]);
+        if let Value::Object(fields) =
+            self.result.unwrap_or_else(|refusal| serde_json::to_value(refusal).unwrap_or_default())
+        {
+            object.extend(fields);
+        }
+        let lists = [("warnings", self.warnings), ("notices", self.notices)];
+        object.extend(
+            lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| (name.to_owned(), list.into())),
+        );
+        object
+    }
+
+    pub(crate) fn typed<T: serde::de::DeserializeOwned>(self) -> Reply<T> {
+        let parse = |value| {
+            serde_json::from_value(value)
+                .map_err(|error| Code::Internal.because(format!("The reply has the wrong shape: {error}.")))
+        };
+        Reply { result: self.result.and_then(parse), warnings: self.warnings, notices: self.notices }
+    }
+}
