@@ -12,6 +12,7 @@ use crate::{
     Result,
     home::Home,
     model::{Caller, Card, RunRecord},
+    notify,
     store::{Occasion, Topic, Tx},
 };
 
@@ -135,7 +136,8 @@ impl<'a> Ctx<'a> {
     ) -> Result<()> {
         let actor = self.caller.name.as_str();
         let on_behalf_of = Some(self.caller.lineage.on_behalf_of.as_str()).filter(|name| *name != actor);
-        self.tx.add_event(&Occasion { board, card, run, actor, on_behalf_of, at: self.now }, change).map(drop)
+        let occasion = Occasion { board, card, run, actor, on_behalf_of, at: self.now };
+        notify::queue(self, self.tx.add_event(&occasion, change)?, &occasion, change)
     }
 
     pub(crate) fn warn(&self, advice: impl Into<String>) {

@@ -15,6 +15,7 @@ use crate::{
     home::Home,
     machine::{self, ThisMachine},
     model::Caller,
+    notify::sender,
     runs::{
         dispatch,
         ending::{self, Cause},
@@ -110,6 +111,7 @@ impl Engine {
         for (run, lock) in locks {
             self.launch(scope, run, lock);
         }
+        sender::start(self, &scope.settings.config.notify);
         Ok((value, warnings))
     }
 
@@ -164,6 +166,7 @@ impl Engine {
                 Ok(())
             })?;
         }
+        sender::start(self, &scope.settings.config.notify);
         Ok(())
     }
 

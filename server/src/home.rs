@@ -58,6 +58,15 @@ impl Home {
         self.root.join("keepers")
     }
 
+    /// Holds the lock of each notification target's sender.
+    pub(crate) fn senders(&self) -> PathBuf {
+        self.root.join("senders")
+    }
+
+    pub(crate) fn notify_log(&self) -> PathBuf {
+        self.root.join("notify.log")
+    }
+
     /// Holds a run's lock, its transcript and the files that its preset needs.
     pub(crate) fn run(&self, run: RunId) -> PathBuf {
         self.root.join("runs").join(run.to_string())

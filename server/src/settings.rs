@@ -8,6 +8,7 @@ use std::{
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
+use ekiden_adapters::chat;
 use ekiden_schemas::{Code, config::Config};
 
 use crate::{Result, home::Home, mask::Mask, text};
@@ -103,6 +104,9 @@ pub(crate) fn parse_config(text: &str) -> Result<Config, String> {
     optional.chain(in_profiles).chain([&mut kanban.orchestrator_profile]).for_each(|name| *name = text::fold(name));
     if config.profiles.contains_key("person") || config.agents.contains_key("person") {
         return Err("`person` stands for a person's review, so no agent or profile can have that name".to_owned());
+    }
+    for (number, target) in (1..).zip(&config.notify) {
+        chat::address(target).map_err(|mistake| format!("[[notify]] number {number}: {mistake}"))?;
     }
     Ok(config)
 }

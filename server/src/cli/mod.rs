@@ -17,7 +17,7 @@ use crate::{
     Result, doors,
     engine::Engine,
     home::Home,
-    supervisor,
+    notify, supervisor,
     tools::{Group, Local, Reply, Session},
 };
 
@@ -71,6 +71,8 @@ enum Command {
     #[command(hide = true)]
     Tend,
     #[command(hide = true)]
+    Announce { key: String },
+    #[command(hide = true)]
     PreTool { vendor: Vendor },
 }
 
@@ -83,6 +85,7 @@ pub(crate) fn run(arguments: Vec<OsString>) -> ExitCode {
         }
         Command::Call { tool, json } => return call(&globals, &tool, json),
         Command::Supervise { run } => Home::locate(globals.home).and_then(|home| supervisor::supervise(home, run)),
+        Command::Announce { key } => Home::locate(globals.home).and_then(|home| notify::sender::run(home, &key)),
         Command::Tend => Home::locate(globals.home).and_then(supervisor::recover),
         Command::PreTool { vendor } => {
             println!("{}", supervisor::pre_tool(Home::locate(globals.home), vendor, std::io::stdin()));

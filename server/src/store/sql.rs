@@ -6,7 +6,7 @@ use ekiden_schemas::{
     BoardName, CheckpointId, Code, DelegationId, EventId, ItemId, Refusal, RunId, TaskId, Thread, Timestamp,
     admin::TokenRole,
     card::{Spec, Status, WorkspaceKind},
-    event::Change,
+    event::{Announcement, Change},
     memory::{ItemKind, Notes},
     run::{RunKind, RunStatus},
 };
@@ -233,7 +233,7 @@ columns!(
     => |this| this.to_string(), |value| value.as_str()?.parse().map_err(FromSqlError::other)
 );
 columns!(
-    Spec, Lineage, CardState, RunState, Job, Change, Notes, RepositoryState, Vec<BoardName>, Vec<String>
+    Spec, Lineage, CardState, RunState, Job, Change, Announcement, Notes, RepositoryState, Vec<BoardName>, Vec<String>
     => |this| to_json(this)?, |value| serde_json::from_str(value.as_str()?).map_err(FromSqlError::other)
 );
 

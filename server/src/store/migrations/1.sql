@@ -230,6 +230,16 @@ CREATE TABLE events (
 ) STRICT;
 CREATE INDEX events_by_card ON events (card) WHERE card IS NOT NULL;
 
+-- `target` is a digest, since a target's address is a secret.
+CREATE TABLE outbox (
+    target       TEXT NOT NULL,
+    event        INTEGER NOT NULL,
+    failures     INTEGER NOT NULL,
+    due_at       INTEGER NOT NULL,
+    announcement TEXT NOT NULL, -- JSON: Announcement
+    PRIMARY KEY (target, event)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE tokens (
     name       TEXT PRIMARY KEY,
     role       TEXT NOT NULL,

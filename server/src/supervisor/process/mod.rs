@@ -23,6 +23,7 @@ mod wire;
 
 use std::{
     ffi::OsString,
+    fmt::Display,
     fs::File,
     io,
     os::unix::process::CommandExt,
@@ -44,22 +45,21 @@ use crate::home::Home;
 /// before any thread exists.
 pub(crate) fn intercept(arguments: &[OsString]) -> Option<ExitCode> {
     binary();
-    let [_, flag, home, role, run] = arguments else { return None };
-    let run: RunId = run.to_str().filter(|_| flag == "--home")?.parse().ok()?;
+    let [_, flag, home, role, subject] = arguments else { return None };
+    let subject = subject.to_str().filter(|_| flag == "--home")?;
     let home = Home::locate(Some(home.into())).ok()?;
     let outcome = match role.to_str()? {
-        "detach" => go_between(&home, run),
-        "keep" => keeper::keep(&home, run),
-        "supervise" => {
+        "keep" => keeper::keep(&home, subject.parse().ok()?),
+        "supervise" | "announce" => {
             // This fails only for the leader of a group, which a supervisor is only if it was started by hand.
             rustix::process::setsid().ok();
             return None;
         }
-        _ => return None,
+        other => go_between(&home, other.strip_prefix("detach-")?, subject),
     };
     Some(outcome.map_or_else(
         |error| {
-            eprintln!("ekiden {} {run}: {error}", role.display());
+            eprintln!("ekiden {} {subject}: {error}", role.display());
             ExitCode::FAILURE
         },
         |()| ExitCode::SUCCESS,
@@ -75,26 +75,30 @@ pub(crate) fn binary() -> &'static Path {
 /// Starts `ekiden supervise` for the lock's run, outside our process tree, group and session, and hands it the lock.
 /// This blocks until the go-between has exited, so it leaves no zombie.
 pub(crate) fn detach(home: &Home, lock: RunLock) -> io::Result<()> {
-    let run = lock.run;
-    let mut command = ourselves(binary(), home, "detach", run);
-    command.process_group(0).stdin(lock.file).stdout(Stdio::null()).stderr(log(home, run)?);
+    detach_as(home, "supervise", &lock.run.to_string(), lock.file, log(home, lock.run)?)
+}
+
+/// The same for `ekiden ROLE SUBJECT`, whose stdin is the lock.
+pub(crate) fn detach_as(home: &Home, role: &str, subject: &str, lock: File, log: File) -> io::Result<()> {
+    let mut command = ourselves(binary(), home, &format!("detach-{role}"), subject);
+    command.process_group(0).stdin(lock).stdout(Stdio::null()).stderr(log);
     match command.status() {
         Ok(status) if status.success() => Ok(()),
-        Ok(status) => Err(io::Error::other(format!("the supervisor was not started ({status})"))),
+        Ok(status) => Err(io::Error::other(format!("`ekiden {role}` was not started ({status})"))),
         Err(cause) => Err(cannot_run(binary(), &cause)),
     }
 }
 
-fn go_between(home: &Home, run: RunId) -> io::Result<()> {
+fn go_between(home: &Home, role: &str, subject: &str) -> io::Result<()> {
     // A descriptor that a client leaked to its server would hold the client's pipe open for the whole run.
     close_fds::set_fds_cloexec(3, &[]);
-    ourselves(binary(), home, "supervise", run).spawn().map(drop)
+    ourselves(binary(), home, role, subject).spawn().map(drop)
 }
 
-fn ourselves(program: &Path, home: &Home, role: &str, run: RunId) -> Command {
+fn ourselves(program: &Path, home: &Home, role: &str, subject: impl Display) -> Command {
     let mut command = Command::new(program);
     // The caller's own folder may be deleted or unmounted while the run goes on.
-    command.current_dir(home.root()).arg("--home").arg(home.root()).arg(role).arg(run.to_string());
+    command.current_dir(home.root()).arg("--home").arg(home.root()).arg(role).arg(subject.to_string());
     command
 }
 

@@ -1,0 +1,75 @@
+//! Tells a person's chat of what needs them.
+//!
+//! An announcement joins the outbox in its event's transaction, and leaves it only once a service has answered. A
+//! detached [`sender`] for each target does the sending, so no call waits for the network and no daemon is needed.
+
+pub(crate) mod sender;
+
+use ekiden_schemas::{
+    EventId, Thread,
+    config::{Notify, NotifyEvent},
+    event::{Announcement, Change},
+};
+
+use crate::{
+    Result,
+    ctx::Ctx,
+    store::{Occasion, Outgoing},
+    text,
+};
+
+/// Puts an event in the outbox of each target that wants it.
+pub(crate) fn queue(ctx: &Ctx, id: EventId, occasion: &Occasion, change: &Change) -> Result<()> {
+    let Some(board) = occasion.board.filter(|_| !ctx.config.notify.is_empty()) else { return Ok(()) };
+    let thread = Thread::from(occasion.card);
+    let (event, detail, next_step) = match change {
+        Change::Blocked { reason, .. } => {
+            (NotifyEvent::Blocked, Some(reason), Some(format!("kanban unblock {thread}")))
+        }
+        Change::ReviewRequested { needs_person: true, .. } => {
+            (NotifyEvent::Review, None, Some(format!("kanban review {thread} approve")))
+        }
+        Change::ApprovalRequested { approval_id, action } => {
+            (NotifyEvent::Approval, Some(action), Some(format!("approvals allow {approval_id}")))
+        }
+        Change::Completed { summary } => (NotifyEvent::Completed, Some(summary), None),
+        Change::LoopBraked { .. } => {
+            (NotifyEvent::LoopBraked, None, Some(format!("--board {board} kanban comment {thread} TEXT")))
+        }
+        _ => return Ok(()),
+    };
+    let card = occasion.card.map(|card| ctx.tx.card(card)).transpose()?.flatten();
+    let announcement = Announcement {
+        id,
+        event,
+        board: board.clone(),
+        task_id: occasion.card,
+        run_id: occasion.run,
+        title: card.map(|card| first_line(&card.title)),
+        detail: detail.map(|detail| first_line(detail)).filter(|line| !line.is_empty()),
+        next_step: next_step.map(|words| format!("ekiden {words}")),
+        created_at: ctx.now,
+    };
+    let outgoing = Outgoing { announcement, failures: 0, due_at: ctx.now };
+    for target in &ctx.config.notify {
+        if target.events.as_ref().is_none_or(|events| events.contains(&event))
+            && target.boards.as_ref().is_none_or(|boards| boards.contains(board))
+        {
+            ctx.tx.save_outgoing(&key(target), &outgoing)?;
+            ctx.dispatch();
+        }
+    }
+    Ok(())
+}
+
+/// The reason for a failure goes on, below its first line, with a transcript or a check's output.
+fn first_line(text: &str) -> String {
+    text::head(text.trim().lines().next().unwrap_or_default(), 1000).into_owned()
+}
+
+/// Stands for a target in the database and in file names, where its address must not appear.
+fn key(target: &Notify) -> String {
+    let mut digest = text::digest(serde_json::json!([target.kind, target.url, target.chat_id]).to_string());
+    digest.truncate(16);
+    digest
+}
