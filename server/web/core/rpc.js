@@ -16,7 +16,7 @@ export const connection = {
 /** @type {WebSocket | undefined} */
 let socket;
 let lastId = 0;
-/** @type {Map<number, {resolve: (result: never) => void, reject: (error: Error) => void}>} */
+/** @type {Map<number, {resolve: (result: unknown) => void, reject: (error: Error) => void}>} */
 const pending = new Map();
 
 /**
@@ -24,11 +24,10 @@ const pending = new Map();
  * @template {keyof Tools} Name
  * @param {Name} tool
  * @param {Tools[Name]["arguments"]} params
- * @returns {Promise<Tools[Name]["reply"] & {warnings?: string[]}>}
+ * @returns {Promise<Tools[Name]["reply"]>}
  */
 export async function call(tool, params) {
-  /** @type {Tools[Name]["reply"] & {ok: boolean, error?: string}} */
-  const reply = await request(tool, params);
+  const reply = /** @type {Tools[Name]["reply"] & {error?: string}} */ (await request(tool, params));
   if (!reply.ok) throw new Error(reply.error);
   return reply;
 }
@@ -90,7 +89,7 @@ async function subscribe(onChange) {
 }
 
 /**
- * @param {{id?: number, result: never, error?: {message: string}, params?: {result?: Event}}} message
+ * @param {{id?: number, result: unknown, error?: {message: string}, params?: {result?: Event}}} message
  * @param {(event: Event) => void} onEvent
  * @param {() => void} lose
  */
@@ -103,7 +102,7 @@ function receive({ id, result, error, params }, onEvent, lose) {
   pending.delete(id);
 }
 
-/** @param {string} method @param {object} params @returns {Promise<never>} */
+/** @param {string} method @param {object} params @returns {Promise<unknown>} */
 function request(method, params) {
   return new Promise((resolve, reject) => {
     if (socket?.readyState !== WebSocket.OPEN) {

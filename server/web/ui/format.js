@@ -41,12 +41,12 @@ export function size(bytes) {
   return bytes < 2 ** 20 ? `${Math.round(bytes / 1024)} KiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`;
 }
 
-/** Empty when the agent reported none. @param {Usage} [usage] */
+/** Empty when the agent reported none. @param {Partial<Usage>} [usage] */
 export function cost({ cost_usd: dollars } = {}) {
   return typeof dollars === "number" ? `$${dollars.toFixed(dollars > 0 && dollars < 0.01 ? 4 : 2)}` : "";
 }
 
-/** Empty when the agent reported none. @param {Usage} [usage] */
+/** Empty when the agent reported none. @param {Partial<Usage>} [usage] */
 export function tokens({ input_tokens = 0, output_tokens = 0 } = {}) {
   return input_tokens + output_tokens ? `${compact.format(input_tokens + output_tokens)} tokens` : "";
 }

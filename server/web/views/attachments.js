@@ -70,7 +70,7 @@ async function upload(task_id, event) {
       if (file.size > MOST_BYTES)
         throw new Error(`${file.name} is over ${size(MOST_BYTES)}. Add a link to it instead.`);
       const content_base64 = await base64(file);
-      await act("kanban_attach", { task_id, filename: file.name, content_type: file.type || null, content_base64 });
+      await act("kanban_attach", { task_id, filename: file.name, content_type: file.type, content_base64 });
     });
   }
 }
@@ -91,6 +91,6 @@ function addLink(task_id) {
     title: "Add a link",
     verb: "Add",
     fields: () => [input("Address", "url", { type: "url", required: true }), input("Name (optional)", "filename")],
-    send: ({ url, filename }) => act("kanban_attach", { task_id, url, filename: filename || null }),
+    send: ({ url, filename }) => act("kanban_attach", { task_id, url, filename }),
   });
 }

@@ -95,7 +95,7 @@ function approve({ id, title }) {
     about: title,
     verb: "Approve",
     fields: () => textArea("Note (optional)", "note"),
-    send: ({ note }) => act("kanban_review", { task_id: id, verdict: "approve", note: note || null }).then(report),
+    send: ({ note }) => act("kanban_review", { task_id: id, verdict: "approve", note }).then(report),
   });
 }
 

@@ -67,7 +67,7 @@ export function unblockForm(id, verb) {
   if (!may("kanban_unblock")) return null;
   return form(
     async ({ reason }) => {
-      await act("kanban_unblock", { task_id: id, reason: reason || null });
+      await act("kanban_unblock", { task_id: id, reason });
       toast("Unblocked");
     },
     textArea("Your answer", "reason", { placeholder: "The next worker reads this first." }),
@@ -81,7 +81,7 @@ export function reviewForm(id) {
   return form(
     async ({ verdict, note }) => {
       const given = /** @type {Tools["kanban_review"]["arguments"]["verdict"]} */ (verdict);
-      await act("kanban_review", { task_id: id, verdict: given, note: note || null });
+      await act("kanban_review", { task_id: id, verdict: given, note });
       toast(given === "approve" ? "Approved" : "Sent back with your note");
     },
     textArea("Review note", "note", { placeholder: "What should change, if anything?" }),

@@ -125,7 +125,7 @@ function createBoard() {
       input("Short name", "slug", { required: true, placeholder: "website" }),
       input("Folder in which its cards work (optional)", "folder", { placeholder: "/path/to/repository" }),
     ],
-    send: async ({ slug, folder }) => openBoard((await act("boards_create", { slug, folder: folder || null })).board),
+    send: async ({ slug, folder }) => openBoard((await act("boards_create", { slug, folder })).board),
   });
 }
 
