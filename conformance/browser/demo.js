@@ -120,6 +120,7 @@ async function plan(world) {
     assignee: "codex",
     reviewer: "person",
     priority: 2,
+    triage: true,
   });
   world.call("kanban_attach", {
     task_id: totals,
@@ -131,6 +132,7 @@ async function plan(world) {
     { task_id: totals, body: "[info] Order 1042 shows it: €11.88 in the cart, €11.89 on the invoice." },
     "research",
   );
+  world.call("kanban_update", { task_id: totals, status: "todo" });
   const refunds = world.card("Document the refund flow", { assignee: "hermes", labels: ["docs"] });
   const flaky = world.card("Re-enable the search end-to-end tests", { assignee: "tester", labels: ["tests"] });
   await Promise.all([world.reaches(totals, "review"), world.reaches(refunds, "done"), world.reaches(flaky, "blocked")]);

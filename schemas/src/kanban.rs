@@ -163,6 +163,8 @@ pub struct List {
     /// Words that must all occur in title or body.
     pub query: Option<String>,
     pub include_archived: Option<bool>,
+    /// Last completed first.
+    pub recent: Option<bool>,
     /// 1 to 200; default 50.
     pub limit: Option<u32>,
     pub cursor: Option<String>,

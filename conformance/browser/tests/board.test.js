@@ -164,3 +164,18 @@ scenario("a long column is loaded a page at a time", async ({ world, page, open 
   for (const left of [170, 130, 90, 50, 10]) await press(page, `Show more (${left})`);
   await shows(page, ...Array.from({ length: 210 }, (_, index) => `Card ${index}`));
 });
+
+scenario("the card that was finished last tops Done, which is paged too", async ({ world, page, open }) => {
+  const late = world.card("Late", { priority: -1 });
+  const { task_ids } = world.call("kanban_create", {
+    cards: Array.from({ length: 41 }, (_, index) => ({ title: `Early ${index}` })),
+  });
+  for (const task_id of Object.values(task_ids)) world.call("kanban_complete", { task_id, summary: "Done." });
+  const finished = Date.now();
+  await open("board");
+  await until("the clock's next second", () => Date.now() > finished + 1000);
+  world.call("kanban_complete", { task_id: late, summary: "Done." });
+  await press(page, "Show more (2)");
+  await until("every card", async () => new Set(await titles(page)).size === 42);
+  assert.equal((await titles(page))[0], "Late");
+});

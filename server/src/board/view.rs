@@ -79,10 +79,11 @@ pub(crate) fn list(ctx: &Ctx, asked: List) -> Result<Listed> {
         tenant: asked.tenant,
         label: folded(asked.label),
         words: folded(asked.query),
+        recent: asked.recent == Some(true),
     };
     let after = asked.cursor.map(|cursor| -> Result<Place> {
-        let (priority, seq) = cursor.split_once('.').ok_or_else(bad_cursor)?;
-        Ok(Place { priority: priority.parse().map_err(|_| bad_cursor())?, seq: seq.parse().map_err(|_| bad_cursor())? })
+        let (rank, seq) = cursor.split_once('.').ok_or_else(bad_cursor)?;
+        Ok(Place { rank: rank.parse().map_err(|_| bad_cursor())?, seq: seq.parse().map_err(|_| bad_cursor())? })
     });
 
     let mut counts = ctx.tx.counts(&board, &filter)?;
@@ -92,7 +93,7 @@ pub(crate) fn list(ctx: &Ctx, asked: List) -> Result<Listed> {
     let statuses: Vec<_> =
         counts.keys().copied().filter(|status| asked.status.is_none_or(|only| only == *status)).collect();
     let mut rows = ctx.tx.rows(&board, &statuses, &filter, after.transpose()?, limit + 1)?;
-    let next_cursor = cut_page(&mut rows, limit, |(_, place)| format!("{}.{}", place.priority, place.seq));
+    let next_cursor = cut_page(&mut rows, limit, |(_, place)| format!("{}.{}", place.rank, place.seq));
     let total = statuses.iter().map(|status| counts[status]).sum();
     Ok(Listed { board, total, counts, tasks: rows.into_iter().map(|(row, _)| row).collect(), next_cursor })
 }

@@ -20,12 +20,14 @@ pub(crate) struct Filter {
     pub(crate) tenant: Option<String>,
     pub(crate) label: Option<String>,
     pub(crate) words: Option<String>,
+    /// Rank by the time of completion, not by priority.
+    pub(crate) recent: bool,
 }
 
 /// A card's place in list order.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Place {
-    pub(crate) priority: i32,
+    pub(crate) rank: i64,
     pub(crate) seq: i64,
 }
 
@@ -75,7 +77,7 @@ impl Tx<'_> {
         Ok(self.all(&sql, &params, |row| Ok((row.take()?, row.take()?)))?.into_iter().collect())
     }
 
-    /// Up to `limit` rows in these statuses, by priority and then age, from after a place.
+    /// Up to `limit` rows in these statuses, by rank and then age, from after a place.
     pub(crate) fn rows(
         &self,
         board: &BoardName,
@@ -89,26 +91,27 @@ impl Tx<'_> {
         }
         let (mut conditions, filters) = filter.conditions(3);
         let mut params: Vec<&dyn Param> = [board as &dyn Param, &limit].into_iter().chain(filters).collect();
+        let ranking = if filter.recent { "coalesce(completed_at, 0)" } else { "priority" };
         // Two ranges, since SQLite cannot seek to a row value whose columns are sorted in opposite directions.
         let ranges = match &after {
             None => vec![String::new()],
-            Some(Place { priority, seq }) => {
-                params.extend([priority as &dyn Param, seq]);
-                let (priority, seq) = (params.len() - 1, params.len());
-                vec![format!(" AND priority = ?{priority} AND seq > ?{seq}"), format!(" AND priority < ?{priority}")]
+            Some(Place { rank, seq }) => {
+                params.extend([rank as &dyn Param, seq]);
+                let (rank, seq) = (params.len() - 1, params.len());
+                vec![format!(" AND {ranking} = ?{rank} AND seq > ?{seq}"), format!(" AND {ranking} < ?{rank}")]
             }
         };
         conditions.insert_str(0, "board = ?1");
         // Each arm comes sorted from an index, so SQLite merges them and stops at the limit.
         let arms: Vec<_> = (statuses.iter().flat_map(|status| ranges.iter().map(move |range| (status, range))))
             .map(|(status, range)| {
-                format!("SELECT {COLUMNS}, seq FROM cards WHERE {conditions} AND status = '{status}'{range}")
+                format!("SELECT {COLUMNS}, {ranking} AS rank, seq FROM cards WHERE {conditions} AND status = '{status}'{range}")
             })
             .collect();
-        let sql = format!("{} ORDER BY priority DESC, seq LIMIT ?2", arms.join(" UNION ALL "));
+        let sql = format!("{} ORDER BY rank DESC, seq LIMIT ?2", arms.join(" UNION ALL "));
         self.all(&sql, &params, |found| {
             let row = self.with_parents(row(found)?)?;
-            let place = Place { priority: row.priority, seq: found.take()? };
+            let place = Place { rank: found.take()?, seq: found.take()? };
             Ok((row, place))
         })
     }

@@ -30,7 +30,7 @@ export function boardView(board) {
     Promise.all(
       statuses.map(async (status, index) => {
         const listed = await pages(lengths[index], async (page) => {
-          const reply = await call("kanban_list", { ...filter, status, ...page });
+          const reply = await call("kanban_list", { ...filter, status, recent: status === "done", ...page });
           return { ...reply, rows: reply.tasks };
         });
         return { status, ...listed };

@@ -49,6 +49,7 @@ CREATE TABLE cards (
 CREATE INDEX cards_by_status ON cards (board, status, priority DESC, seq);
 CREATE INDEX cards_by_assignee ON cards (assignee, board, status, priority DESC, seq) WHERE assignee IS NOT NULL;
 CREATE INDEX cards_by_tenant ON cards (tenant, board, status, priority DESC, seq) WHERE tenant IS NOT NULL;
+CREATE INDEX cards_by_completion ON cards (board, status, coalesce(completed_at, 0) DESC, seq) WHERE status = 'done';
 CREATE INDEX cards_unlanded ON cards (board) WHERE unlanded;
 CREATE INDEX cards_by_due ON cards (due_at) WHERE due_at IS NOT NULL;
 
