@@ -68,7 +68,7 @@ impl fmt::Display for Action {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let listed = |paths: &[PathBuf]| paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ");
         formatter.write_str(&match self {
-            Self::Shell { line, .. } => one_line(line),
+            Self::Shell { line, .. } => one_line(&line.trim().replace('\n', " ⏎ ")),
             Self::Read(paths) => one_line(&format!("read {}", listed(paths))),
             Self::Edit(paths) => one_line(&format!("edit {}", listed(paths))),
             Self::Web(target) => one_line(&format!("web {target}")),

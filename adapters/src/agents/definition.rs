@@ -147,6 +147,9 @@ impl Definition {
     pub fn unenforced(&self) -> Vec<&'static str> {
         let general = match self.oversight() {
             Oversight::Hook => None,
+            Oversight::Updates if self.preset() == Some(Preset::ClaudeAcp) => {
+                Some("approvals do not hold for calls that your own Claude settings allow.")
+            }
             Oversight::Updates => Some("approvals and toolsets hold only for the calls that this agent asks about."),
             Oversight::Unseen if !self.is_command() => {
                 Some("approvals and max_iterations do not hold for this agent's own tools.")

@@ -128,8 +128,7 @@ pub trait Host: Send + Sync {
     /// then the launch's own. A conversation may start several, one after another.
     async fn spawn(&self, launch: Launch) -> io::Result<Process>;
 
-    /// Appends to the transcript, as it is. Text comes in whole lines unless the agent pauses within one or it is
-    /// very long. Every call is a sign of life, and one with no text is only that.
+    /// Appends to the transcript, as it is. Every call is a sign of life, and one with no text is only that.
     fn transcribe(&self, text: &str);
 
     /// Notes a tool call, once. It is not called for a call that went through our pre-tool hook.

@@ -12,9 +12,9 @@ pub(super) const MAX_TEXT: usize = 1 << 20;
 pub(super) const MAX_MESSAGE: usize = 16 << 20;
 
 /// An unfinished line reaches the transcript after this much silence, or at this length. Until then it waits for
-/// its end, so that a secret in it is whole when the host masks it.
-pub(super) const PAUSE: Duration = Duration::from_millis(250);
-pub(super) const MAX_UNFINISHED: usize = 16 << 10;
+/// its end, so that stdout and stderr do not mix within it.
+const PAUSE: Duration = Duration::from_millis(250);
+const MAX_UNFINISHED: usize = 16 << 10;
 
 /// The end of an output of any length.
 #[derive(Debug)]

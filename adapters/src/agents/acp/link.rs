@@ -73,7 +73,7 @@ impl Link {
         let lines = Lines::new(outgoing, messages(incoming, host.clone()));
         let listener = Arc::new(Listener::new(host.clone(), dialect));
         let (hand_over, connected) = oneshot::channel();
-        let (updates, requests, pauses) = (listener.clone(), listener.clone(), listener.clone());
+        let (updates, requests) = (listener.clone(), listener.clone());
         let connection = Client
             .v1()
             .on_receive_notification(
@@ -93,8 +93,7 @@ impl Link {
             )
             .connect_with(lines, async move |agent: ConnectionTo<Agent>| {
                 let _ = hand_over.send(agent);
-                pauses.flush_in_pauses().await;
-                Ok(())
+                future::pending::<Result<(), Error>>().await
             });
         let connection = AbortOnDropHandle::new(tokio::spawn(async move {
             if let Err(error) = connection.await {

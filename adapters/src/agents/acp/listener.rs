@@ -10,12 +10,11 @@ use agent_client_protocol::v1::schema::{
     RequestPermissionResponse, SelectedPermissionOutcome, SessionUpdate, ToolCallContent, ToolCallStatus,
     ToolCallUpdate,
 };
-use tokio::sync::Notify;
 
 use super::{Dialect, call::Call};
 use crate::agents::{
     Action, Host, Verdict,
-    output::{MAX_TEXT, MAX_UNFINISHED, PAUSE, Tail, call_line, result_lines},
+    output::{MAX_TEXT, Tail, call_line, result_lines},
 };
 
 /// How many calls are remembered, for updates and permission requests that give only an id.
@@ -25,7 +24,6 @@ pub(super) struct Listener {
     host: Arc<dyn Host>,
     dialect: Dialect,
     heard: Mutex<Heard>,
-    spoke: Notify,
 }
 
 struct Heard {
@@ -36,8 +34,6 @@ struct Heard {
     /// Whether a tool call has come since, so that more text begins another message.
     interrupted: bool,
     message: Option<MessageId>,
-    /// The last line, which the transcript does not have yet.
-    unfinished: String,
     /// Whether the transcript ends within a line.
     mid_line: bool,
     calls: VecDeque<Call>,
@@ -52,12 +48,11 @@ impl Listener {
             text: Tail::new(MAX_TEXT),
             interrupted: false,
             message: None,
-            unfinished: String::new(),
             mid_line: false,
             calls: VecDeque::new(),
             cost_usd: None,
         };
-        Self { host, dialect, heard: Mutex::new(heard), spoke: Notify::new() }
+        Self { host, dialect, heard: Mutex::new(heard) }
     }
 
     pub(super) fn begin_turn(&self) {
@@ -120,16 +115,6 @@ impl Listener {
         }
     }
 
-    /// Passes an unfinished line to the transcript whenever the agent pauses. It never returns.
-    pub(super) async fn flush_in_pauses(&self) {
-        loop {
-            self.spoke.notified().await;
-            while tokio::time::timeout(PAUSE, self.spoke.notified()).await.is_ok() {}
-            let heard = &mut *self.heard();
-            self.flush(heard, heard.unfinished.len());
-        }
-    }
-
     fn hear_text(&self, heard: &mut Heard, chunk: ContentChunk) {
         let ContentBlock::Text(content) = chunk.content else { return };
         if content.text.is_empty() {
@@ -141,13 +126,8 @@ impl Listener {
             self.end_line(heard);
         }
         heard.text.push(content.text.as_bytes());
-        heard.unfinished.push_str(&content.text);
-        match heard.unfinished.rfind('\n') {
-            Some(newline) => self.flush(heard, newline + 1),
-            None if heard.unfinished.len() >= MAX_UNFINISHED => self.flush(heard, heard.unfinished.len()),
-            None => {}
-        }
-        self.spoke.notify_one();
+        heard.mid_line = !content.text.ends_with('\n');
+        self.host.transcribe(&content.text);
     }
 
     fn hear_call(&self, heard: &mut Heard, update: ToolCallUpdate, asking: bool) -> Action {
@@ -183,18 +163,9 @@ impl Listener {
         action
     }
 
-    fn flush(&self, heard: &mut Heard, length: usize) {
-        let text = heard.unfinished.drain(..length);
-        if length > 0 {
-            heard.mid_line = !text.as_str().ends_with('\n');
-            self.host.transcribe(text.as_str());
-        }
-    }
-
     fn end_line(&self, heard: &mut Heard) {
-        if heard.mid_line || !heard.unfinished.is_empty() {
-            heard.unfinished.push('\n');
-            self.flush(heard, heard.unfinished.len());
+        if std::mem::take(&mut heard.mid_line) {
+            self.host.transcribe("\n");
         }
     }
 
