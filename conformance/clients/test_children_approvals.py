@@ -1,0 +1,50 @@
+"""What the pre-tool hook enforces in real agents, beyond `safe`."""
+
+import json
+
+import pytest
+
+from harness import Call, Rule
+from harness.children import CLAUDE, CODE_MODE, HERMES, delegate, outcome, report, until
+
+HOOKED = pytest.mark.parametrize("child", [HERMES, CODE_MODE, CLAUDE], ids=str)
+
+
+@HOOKED
+def test_under_ask_a_person_decides_each_unknown_command(machine, model, child):
+    child.hire(machine, settings='approvals = "ask"')
+    model.script(Rule("child-goal", [child.shell("git tag wanted"), child.shell("git tag unwanted"), report("asked")]))
+    delegation = delegate(machine, "child-goal")
+    for action, allow in [("git tag wanted", True), ("git tag unwanted", False)]:
+        [request] = until(lambda: machine.call("approvals_list")["approvals"])
+        assert request["action"] == action
+        decision = json.dumps({"approval_id": request["approval_id"], "allow": allow})
+        machine.ekiden("--as-person", "call", "approvals_decide", decision)
+    result = outcome(machine, delegation)
+    assert [denial["action"] for denial in result["denied"]] == ["git tag unwanted"]
+    assert machine.run("git", "tag").stdout == "wanted\n"
+
+
+@HOOKED
+def test_under_allow_any_command_runs_until_the_budget_is_spent(machine, model, child):
+    child.hire(machine, settings='approvals = "allow"')
+    model.script(Rule("child-goal", [child.shell(f"git tag t{number}") for number in range(5)]))
+    result = outcome(machine, delegate(machine, "child-goal", max_iterations=2))
+    assert result["status"] == "out_of_budget"
+    assert machine.run("git", "tag").stdout == "t0\nt1\n"
+
+
+@HOOKED
+def test_a_child_has_no_subagents_and_no_toolset_that_was_withheld(machine, model, child):
+    child.hire(machine, settings='approvals = "allow"\ntoolsets = ["read"]')
+    own = Call({"hermes": "delegate_task", "codex": "spawn_agent", "claude": "Agent"}[child.vendor], {"goal": "inner"})
+    model.script(
+        Rule("try-subagent", [own, report("tried")]),
+        Rule("try-edit", [child.write("bees.txt", "twelve"), report("tried")]),
+        Rule("delegate_result", [report("not offered")]),
+    )
+    for goal in ("try-subagent", "try-edit"):
+        result = outcome(machine, delegate(machine, goal))
+        assert result.get("denied") or "no offered tool" in model.asked(goal)[-1].text
+    assert not model.asked("inner")
+    assert not (machine.cwd / "bees.txt").exists()
