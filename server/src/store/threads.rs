@@ -56,11 +56,19 @@ impl Tx<'_> {
         self.values("SELECT DISTINCT board FROM notices WHERE owner = ?", &[to])
     }
 
-    /// Removes and gives the oldest `limit` notices.
+    /// Removes and gives the oldest `limit` notices, or as many as fit on the first page of a reply.
     pub(crate) fn take_notices(&self, to: &Owner, board: &BoardName, limit: u32) -> Result<Vec<String>> {
-        let oldest = "FROM notices WHERE owner = ?1 AND board = ?2 ORDER BY id LIMIT ?3";
-        let texts = self.values(&format!("SELECT text {oldest}"), &[to, board, &limit])?;
-        self.execute(&format!("DELETE FROM notices WHERE id IN (SELECT id {oldest})"), &[to, board, &limit])?;
+        const MAX_CHARS: usize = 3000;
+        let sql = "SELECT id, text FROM notices WHERE owner = ? AND board = ? ORDER BY id LIMIT ?";
+        let (mut texts, mut chars) = (Vec::new(), 0);
+        for (id, text) in self.all(sql, &[to, board, &limit], |row| Ok((row.take::<i64>()?, row.take::<String>()?)))? {
+            chars += text.chars().count();
+            if chars > MAX_CHARS && !texts.is_empty() {
+                break;
+            }
+            self.execute("DELETE FROM notices WHERE id = ?", &[&id])?;
+            texts.push(text);
+        }
         Ok(texts)
     }
 

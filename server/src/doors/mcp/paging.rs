@@ -101,7 +101,8 @@ fn split(value: Value, first: usize, rest: usize) -> Vec<Value> {
             let (labels, mut others): (Vec<_>, Vec<_>) =
                 fields.into_iter().partition(|(name, value)| is_short(name, value));
             // Statuses, counts and warnings belong on the first page, wherever they stand among long fields.
-            others.sort_by_key(|(_, value)| size(value, 1000) > 1000);
+            // So do notices of any length, which are told only once.
+            others.sort_by_key(|(name, value)| name != "notices" && size(value, 1000) > 1000);
             let parts =
                 pack(others.into_iter().map(|(name, value)| (Some(name), value)), first, rest, labels.len() * 35);
             let named = |part: Vec<(Option<String>, Value)>| {
