@@ -20,11 +20,7 @@ const MAX_REPLY_BYTES: u64 = 64 * 1024;
 /// Posts one announcement, and blocks until the service has answered. Gives the pause that the service wants before
 /// the next.
 pub fn send(target: &Notify, announcement: &Announcement) -> Result<Duration, Undelivered> {
-    let mut url = address(target).map_err(|mistake| Undelivered::Refused(mistake.to_owned()))?;
-    if target.kind == NotifyKind::Discord && !url.query_pairs().any(|(name, _)| name == "wait") {
-        // Otherwise Discord answers before it has saved the message, and reports no failure to do so.
-        url.query_pairs_mut().append_pair("wait", "true");
-    }
+    let url = address(target).map_err(|mistake| Undelivered::Refused(mistake.to_owned()))?;
     let body = format::body(target, announcement).to_string();
     let mut response =
         agent().post(url.as_str()).content_type("application/json").send(body).map_err(|error| unreachable(&error))?;

@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeMap, fmt::Write, fs, path::Path};
 
-use ekiden_schemas::{Envelope, Refusal, config::Config, event::Event};
+use ekiden_schemas::{
+    Envelope, Refusal,
+    config::Config,
+    event::{Announcement, Event},
+};
 use schemars::schema_for;
 use serde_json::Value;
 
@@ -22,6 +26,7 @@ pub(crate) fn check(path: &str, text: &str) {
 fn the_published_schemas_are_fresh() {
     let mut files = BTreeMap::from([
         ("config.json".to_owned(), schema_for!(Config).to_value()),
+        ("announcement.json".to_owned(), schema_for!(Announcement).to_value()),
         ("event.json".to_owned(), schema_for!(Event).to_value()),
         ("refusal.json".to_owned(), schema_for!(Envelope<Refusal>).to_value()),
     ]);
