@@ -1,0 +1,94 @@
+//! Measures ekiden through its real doors, and prints Markdown tables.
+//!
+//! `cargo run --release --bin bench -- [PART]... [--hermes VENV/bin/python]`
+
+mod calls;
+mod client;
+mod hermes;
+mod runs;
+mod seed;
+mod starts;
+mod table;
+mod writers;
+
+use std::{fs, path::PathBuf, thread, time::Instant};
+
+use clap::{Parser, ValueEnum};
+use ekiden_conformance::{World, binary};
+
+use crate::hermes::Hermes;
+
+/// Measures ekiden, and prints Markdown tables. Run it with --release on a quiet machine.
+#[derive(Parser)]
+struct Options {
+    /// What to measure. Default: everything.
+    parts: Vec<Part>,
+    /// Cards on the board. Each is a multiple of the first, at which the comparisons are made.
+    #[arg(long, value_delimiter = ',', default_value = "1000,10000,100000")]
+    sizes: Vec<usize>,
+    /// Times that each call is timed. Whatever starts a process is timed a quarter as often.
+    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(4..))]
+    samples: u32,
+    /// Runs at once, for the part `runs`.
+    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// The Python of a Hermes installation, to measure Hermes beside ekiden.
+    #[arg(long, value_name = "PYTHON")]
+    hermes: Option<PathBuf>,
+    /// Where the scratch homes go. Default: beside this program, as /tmp may not be a disk.
+    #[arg(long)]
+    folder: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// From starting `ekiden mcp` to its list of tools.
+    Start,
+    /// Each call over MCP, at each size.
+    Calls,
+    /// Eight processes that write at once.
+    Writers,
+    /// One command.
+    Cli,
+    /// From a ready card to its agent's start.
+    Dispatch,
+    /// The cost of many runs at once.
+    Runs,
+}
+
+impl Options {
+    fn world(&self) -> World {
+        let beside = || std::env::current_exe().unwrap().with_file_name("");
+        World::within(&self.folder.clone().unwrap_or_else(beside))
+    }
+
+    /// Hermes with this many cards, if it is to be measured.
+    fn hermes(&self, cards: usize) -> Option<Hermes> {
+        self.hermes.as_ref().map(|python| Hermes::seeded(self.world(), python, cards))
+    }
+}
+
+fn main() {
+    let options = Options::parse();
+    let first = options.sizes[0];
+    assert!(first >= 10 && options.sizes.iter().all(|size| size % first == 0), "each size is a multiple of the first");
+    let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    println!(
+        "Measured: {}, on {} cores with a load of {}.",
+        binary().display(),
+        thread::available_parallelism().map_or(1, usize::from),
+        load.split(' ').next().unwrap_or_default()
+    );
+    let start = Instant::now();
+    for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
+        match part {
+            Part::Start => starts::server(&options),
+            Part::Calls => calls::measure(&options),
+            Part::Writers => writers::measure(&options),
+            Part::Cli => starts::command(&options),
+            Part::Dispatch => runs::dispatch(&options),
+            Part::Runs => runs::many(&options),
+        }
+    }
+    eprintln!("\nThe benchmark took {:.0?}.", start.elapsed());
+}
