@@ -22,7 +22,7 @@ use crate::{
 /// Something that may start now.
 enum Start {
     Queued(Box<RunRecord>),
-    Card(Box<Card>, RunKind, Staffing),
+    Card(Box<(Card, RunKind, Staffing)>),
 }
 
 /// Stores a run that waits to start.
@@ -61,7 +61,7 @@ pub(crate) fn admit(ctx: &Ctx) -> Result<Vec<RunId>> {
     for start in plan(ctx)? {
         let mut run = match start {
             Start::Queued(run) => *run,
-            Start::Card(mut card, kind, staffing) => take_card(ctx, &mut card, kind, staffing)?,
+            Start::Card(wanted) => take_card(ctx, *wanted)?,
         };
         (run.status, run.live, run.state.begun) = (RunStatus::Running, true, false);
         run.started_at.get_or_insert(ctx.now);
@@ -72,18 +72,18 @@ pub(crate) fn admit(ctx: &Ctx) -> Result<Vec<RunId>> {
     Ok(admitted)
 }
 
-fn take_card(ctx: &Ctx, card: &mut Card, kind: RunKind, staffing: Staffing) -> Result<RunRecord> {
+fn take_card(ctx: &Ctx, (mut card, kind, staffing): (Card, RunKind, Staffing)) -> Result<RunRecord> {
     let mut run = RunRecord::new(kind, card.board.clone(), Some(card.id), &staffing.profile.name, ctx.caller);
     run.lineage = card.lineage.clone();
     run.state.staffing = Some(staffing);
-    run.state.footprint = Seat::for_card(kind, card).footprint;
+    run.state.footprint = Seat::for_card(kind, &card).footprint;
     run.state.timeout_seconds = card.spec.max_runtime_seconds;
     ctx.tx.insert_run(&mut run)?;
     if kind == RunKind::Work {
-        claims::take(ctx, card, &run)?;
+        claims::take(ctx, &mut card, &run)?;
     } else {
         card.current_run = Some(run.id);
-        ctx.tx.save_card(card)?;
+        ctx.tx.save_card(&card)?;
     }
     Ok(run)
 }
@@ -127,7 +127,7 @@ fn plan(ctx: &Ctx) -> Result<Vec<Start>> {
         if let Ok((kind, staffing)) = wanted(ctx, &holds, &floor, &card)
             && floor.admit(Seat::for_card(kind, &card)).is_ok()
         {
-            starts.push(Start::Card(Box::new(card), kind, staffing));
+            starts.push(Start::Card(Box::new((card, kind, staffing))));
             return Ok(!floor.is_full());
         }
         Ok(true)

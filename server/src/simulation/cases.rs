@@ -1,0 +1,180 @@
+//! Edge cases of the rules that turn on the clock, or on a sequence too rare to leave to chance.
+
+use ekiden_schemas::{
+    Code, RunId,
+    admin::{Token, TokenRole},
+    card::Status,
+    config::Approvals,
+    run::RunStatus,
+};
+use serde_json::json;
+
+use super::world::World;
+use crate::{
+    board::{claims, complete, create, edit, flow, retention, review, view},
+    model::{Caller, Workspace},
+    runs::{delegate, ending::Cause},
+};
+
+fn lead() -> Caller {
+    Caller::agent("lead", None)
+}
+
+fn only_run(world: &World) -> RunId {
+    let live = world.live_runs();
+    assert_eq!(live.len(), 1, "{live:#?}");
+    live[0].id
+}
+
+fn waiting(world: &World, card: ekiden_schemas::TaskId) -> String {
+    world.read(|ctx| view::show(ctx, &serde_json::from_value(json!({"task_id": card})).unwrap())).waiting.unwrap()
+}
+
+#[test]
+fn a_lease_lasts_at_least_its_time_from_the_last_heartbeat() {
+    let mut world = World::new("");
+    let card = world.new_card(&lead(), json!({}));
+    world.call(&lead(), |ctx, asked| claims::claim(ctx, &asked), json!({"ttl_seconds": 10})).unwrap();
+    world.wait(10);
+    world.call(&lead(), claims::heartbeat, json!({})).unwrap();
+    world.wait(10);
+    assert_eq!(world.card(card).status, Status::Running);
+    world.wait(1);
+    assert_eq!((world.card(card).status, world.card(card).state.failures), (Status::Ready, 0));
+}
+
+#[test]
+fn the_back_off_doubles_until_the_failure_limit_blocks_the_card() {
+    let mut world = World::new("kanban = { failure_limit = 3, retry_backoff_seconds = 10 }");
+    let card = world.new_card(&lead(), json!({"assignee": "ann"}));
+    for seconds in [10, 20] {
+        world.exit(only_run(&world), Cause::Failed("broke".to_owned()));
+        world.wait(seconds);
+        assert!(world.live_runs().is_empty() && waiting(&world, card).contains("tried again at"));
+        world.wait(1);
+    }
+    assert_eq!(world.exit(only_run(&world), Cause::Stopped), None);
+    world.wait(100_000);
+    assert_eq!(world.card(card).status, Status::Blocked);
+    world.call(&lead(), flow::unblock, json!({"task_id": card})).unwrap();
+    assert_eq!((world.card(card).status, world.card(card).state.failures), (Status::Running, 0));
+}
+
+#[test]
+fn a_run_that_was_lost_before_its_agent_started_is_no_failure() {
+    let mut world = World::new("kanban.failure_limit = 1");
+    let card = world.new_card(&lead(), json!({"assignee": "ann"}));
+    world.exit(only_run(&world), Cause::Lost);
+    world.begin(only_run(&world));
+    world.exit(only_run(&world), Cause::Lost);
+    assert_eq!((world.card(card).status, world.card(card).state.failures), (Status::Blocked, 1));
+}
+
+#[test]
+fn a_quota_hold_grows_to_an_hour_and_never_blocks_the_card() {
+    let mut world = World::new("");
+    let card = world.new_card(&lead(), json!({"assignee": "ann"}));
+    let mut holds = Vec::new();
+    for _ in 0..12 {
+        let until = world.exit(only_run(&world), Cause::OutOfQuota("429".to_owned())).unwrap();
+        assert!(waiting(&world, card).contains("out of quota"));
+        holds.push(until.since(world.now) - 1);
+        world.wait(until.since(world.now).try_into().unwrap());
+    }
+    assert_eq!(holds, [5, 10, 20, 40, 80, 160, 320, 640, 1280, 2560, 3600, 3600]);
+    assert_eq!(world.card(card).status, Status::Running);
+}
+
+#[test]
+fn a_scheduled_card_waits_for_both_its_time_and_its_parents() {
+    let mut world = World::new("");
+    let parent = world.new_card(&lead(), json!({}));
+    let start_at = crate::text::time(world.now.plus(60));
+    let card = world.new_card(&lead(), json!({"parents": [parent], "start_at": start_at}));
+    assert_eq!(world.card(card).status, Status::Todo);
+    world.call(&lead(), complete::complete, json!({"task_id": parent, "summary": "done"})).unwrap();
+    world.wait(59);
+    assert_eq!(world.card(card).status, Status::Scheduled);
+    world.wait(1);
+    assert_eq!(world.card(card).status, Status::Ready);
+}
+
+#[test]
+fn reopening_a_parent_holds_its_children_again_but_archiving_a_done_one_does_not() {
+    let mut world = World::new("");
+    let parent = world.new_card(&lead(), json!({}));
+    let child = world.new_card(&lead(), json!({"parents": [parent]}));
+    world.call(&lead(), complete::complete, json!({"task_id": parent, "summary": "done"})).unwrap();
+    for (status, expected) in [("archived", Status::Ready), ("todo", Status::Todo)] {
+        world.call(&lead(), edit::update, json!({"task_id": parent, "status": status})).unwrap();
+        assert_eq!(world.card(child).status, expected);
+    }
+}
+
+#[test]
+fn a_reassigned_card_gets_its_new_worker_only_once_the_old_one_is_gone() {
+    let mut world = World::new("");
+    let card = world.new_card(&lead(), json!({"assignee": "ann"}));
+    let old = only_run(&world);
+    world.call(&lead(), edit::update, json!({"task_id": card, "assignee": "bob"})).unwrap();
+    assert_eq!((only_run(&world), world.live_runs()[0].status), (old, RunStatus::Reclaimed));
+    world.exit(old, Cause::Succeeded);
+    assert_eq!(world.live_runs()[0].profile, "bob");
+}
+
+#[test]
+fn a_run_causes_no_looser_run_by_card_or_by_child() {
+    let mut world = World::new("profiles.trusted = { agent = 'ann', approvals = 'allow' }");
+    world.new_card(&lead(), json!({"assignee": "bob"}));
+    let worker = world.begin(only_run(&world));
+    world.new_card(&worker, json!({"assignee": "trusted"}));
+    world.call(&worker, delegate::delegate, json!({"goal": "Go", "profile": "trusted"})).unwrap();
+    assert!(world.warnings[0].contains("no looser"));
+    world.new_card(&lead(), json!({"assignee": "trusted"}));
+    let approvals: Vec<_> =
+        world.live_runs().into_iter().map(|run| run.state.staffing.unwrap().profile.approvals).collect();
+    assert_eq!(approvals, [Approvals::Safe, Approvals::Safe, Approvals::Safe, Approvals::Allow]);
+}
+
+#[test]
+fn a_remote_workers_gated_card_goes_to_a_person() {
+    let mut world = World::new("");
+    let token = Token { name: "far".to_owned(), role: TokenRole::Worker, boards: Vec::new(), created_at: world.now };
+    let card = world.new_card(&lead(), json!({"verify": "cargo test", "reviewer": "bob"}));
+    world.call(&Caller::bearer(&token), |ctx, asked| claims::claim(ctx, &asked), json!({})).unwrap();
+    world.call(&Caller::bearer(&token), complete::complete, json!({"summary": "trust me"})).unwrap();
+    assert!(world.card(card).status == Status::Review && world.live_runs().is_empty());
+    let refusal = world.call(&lead(), review::review, json!({"task_id": card, "verdict": "approve"})).unwrap_err();
+    assert_eq!(refusal.code, Code::Forbidden);
+}
+
+#[test]
+fn a_plan_that_would_outgrow_its_tree_makes_no_card() {
+    let mut world = World::new("limits.max_tree_size = 2");
+    world.new_card(&lead(), json!({"assignee": "ann"}));
+    let worker = world.begin(only_run(&world));
+    let plan = |count| json!({"cards": vec![json!({"title": "Part"}); count]});
+    assert_eq!(world.call(&worker, create::create, plan(3)).unwrap_err().code, Code::Limit);
+    assert_eq!(world.call(&worker, create::create, plan(2)).unwrap().task_ids.len(), 2);
+}
+
+#[test]
+fn a_scratch_folder_is_kept_for_a_week_after_its_card_is_done() {
+    let mut world = World::new("");
+    world.new_card(&lead(), json!({"assignee": "ann"}));
+    let run = only_run(&world);
+    let worker = world.begin(run);
+    let made = world.write(&worker, |ctx| {
+        let mut run = ctx.run(run)?;
+        run.state.workspace = Some(Workspace { made: true, ..Workspace::default() });
+        ctx.tx.save_run(&run)
+    });
+    made.unwrap();
+    world.wait(30 * 86_400);
+    world.call(&worker, complete::complete, json!({"summary": "done"})).unwrap();
+    world.exit(run, Cause::Succeeded);
+    for (seconds, due) in [(7 * 86_400 - 1, 0), (1, 1)] {
+        world.wait(seconds);
+        assert_eq!(world.read(|ctx| retention::due(ctx, None)).workspaces.len(), due);
+    }
+}
