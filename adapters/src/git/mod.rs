@@ -28,7 +28,7 @@ pub use land::{Aside, Forward};
 pub use merge::Unmerged;
 use serde::{Deserialize, Serialize};
 pub use state::{Movement, State};
-pub use worktree::Removal;
+pub use worktree::Obstacle;
 
 /// A commit's full id. It holds only hex digits, so git can never take it for an option.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

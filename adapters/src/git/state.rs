@@ -132,6 +132,12 @@ impl Checkout {
         Ok(self.git("merge-base --is-ancestor").arg(commit.as_str()).arg(tip.as_str()).ask()?.is_some())
     }
 
+    /// The latest commit that HEAD has in common with `branch`.
+    pub fn merge_base(&self, branch: &str) -> Result<Option<Commit>> {
+        let Some(tip) = self.tip(branch)? else { return Ok(None) };
+        self.git("merge-base HEAD").arg(tip.as_str()).ask()?.map(|id| text(&id).try_into()).transpose()
+    }
+
     /// Whether a remote's branch held HEAD when it was last pushed to or fetched.
     pub fn is_pushed(&self) -> Result<bool> {
         let Some(head) = self.resolve("HEAD")? else { return Ok(false) };

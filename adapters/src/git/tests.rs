@@ -212,14 +212,19 @@ fn only_files_both_listed_and_ignored_are_copied() {
 fn a_worktree_is_removed_only_when_clean_and_merged() {
     let shop = Shop::new();
     let card = shop.worktree("card");
-    let remove = || shop.main.remove_worktree(&shop.path("card"), "card", "main").unwrap();
+    let obstacle = || shop.main.obstacle_to_removal(card.root(), "card", "main").unwrap();
     write(&card, "work", "");
-    assert_eq!(remove(), Removal::Dirty(vec!["work".into()]));
+    assert_eq!(obstacle(), Some(Obstacle::Dirty(vec!["work".into()])));
+    assert!(shop.main.remove_worktree(card.root()).is_err());
     git(card.root(), &["checkout", "--detach"]);
     let work = commit(&card, "work", "");
-    assert_eq!(remove(), Removal::Unmerged);
+    assert_eq!(obstacle(), Some(Obstacle::Unmerged));
     git(shop.main.root(), &["merge", work.as_str()]);
-    assert_eq!([remove(), remove()], [Removal::Removed, Removal::Removed]);
+    for _ in 0..2 {
+        assert_eq!(obstacle(), None);
+        shop.main.remove_worktree(card.root()).unwrap();
+        shop.main.remove_merged_branch("card", "main").unwrap();
+    }
     assert!(!card.root().exists() && shop.main.tip("card").unwrap().is_none());
 }
 

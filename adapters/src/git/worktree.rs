@@ -12,13 +12,12 @@ use super::{Checkout, Commit, Error, Result, command::Turn, discover::pointer, s
 /// Kept in a worktree's git folder, so that it goes when the worktree does.
 const PREPARED: &str = "ekiden-prepared";
 
-/// What became of a worktree that was to be removed.
+/// What removing a worktree would lose.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Removal {
-    Removed,
-    /// Kept for these uncommitted files.
+pub enum Obstacle {
+    /// These uncommitted files.
     Dirty(Vec<String>),
-    /// Kept for commits that the other branch lacks.
+    /// Commits that the other branch lacks.
     Unmerged,
 }
 
@@ -64,30 +63,40 @@ impl Checkout {
         }
     }
 
-    /// Removes the worktree at `path` and its `branch`, if it is clean and the branch `into` has all its commits.
-    /// Call it on another checkout than the one to be removed.
-    pub fn remove_worktree(&self, path: &Path, branch: &str, into: &str) -> Result<Removal> {
-        let turn = self.take_turn()?;
-        self.clear_remains(path)?;
-        let worktree = self.worktree_at(path)?;
-        let state = worktree.as_ref().map(Self::state).transpose()?.unwrap_or_default();
+    /// Nothing, if the worktree at `path` is clean, and `into` has all its commits and those of its `branch`.
+    pub fn obstacle_to_removal(&self, path: &Path, branch: &str, into: &str) -> Result<Option<Obstacle>> {
+        let state = self.worktree_at(path)?.as_ref().map(Self::state).transpose()?.unwrap_or_default();
         if !state.dirty.is_empty() {
-            return Ok(Removal::Dirty(state.dirty));
+            return Ok(Some(Obstacle::Dirty(state.dirty)));
         }
-        let (target, tip) = (self.existing_tip(into)?, self.tip(branch)?);
+        let target = self.existing_tip(into)?;
         // The worker may have left its branch, so HEAD counts too.
-        for commit in state.head.iter().chain(&tip) {
+        for commit in state.head.iter().chain(&self.tip(branch)?) {
             if !self.contains(&target, commit)? {
-                return Ok(Removal::Unmerged);
+                return Ok(Some(Obstacle::Unmerged));
             }
         }
-        if worktree.is_some() {
+        Ok(None)
+    }
+
+    /// Removes the worktree at `path`, if there is one. Git refuses if it has uncommitted files.
+    pub fn remove_worktree(&self, path: &Path) -> Result<()> {
+        let turn = self.take_turn()?;
+        self.clear_remains(path)?;
+        if self.worktree_at(path)?.is_some() {
             self.git("worktree remove --").arg(path).during(&turn)?.run()?;
         }
-        if tip.is_some() && branch != into && self.checkout_of(branch)?.is_none() {
+        Ok(())
+    }
+
+    /// Deletes `branch` if another branch, `into`, has all its commits, and it is checked out nowhere.
+    pub fn remove_merged_branch(&self, branch: &str, into: &str) -> Result<()> {
+        let turn = self.take_turn()?;
+        let Some(tip) = self.tip(branch)?.filter(|_| branch != into) else { return Ok(()) };
+        if self.contains(&self.existing_tip(into)?, &tip)? && self.checkout_of(branch)?.is_none() {
             self.git("branch --quiet -D --").arg(branch).during(&turn)?.run()?;
         }
-        Ok(Removal::Removed)
+        Ok(())
     }
 
     /// The worktree at `path`; none if nothing is there.

@@ -10,7 +10,7 @@ use ekiden_schemas::{
     run::RunKind,
 };
 
-use super::{boards, edit, fields, flow};
+use super::{boards, edit, fields, flow, landing};
 use crate::{
     Result,
     ctx::Ctx,
@@ -125,6 +125,7 @@ fn insert(ctx: &Ctx, board: &Board, mut new: NewCard, parents: &[TaskId], reject
     let mut card = blank(ctx, board)?;
     let body = new.fields.body.take();
     fields::apply(ctx, board, &mut card, new.fields)?;
+    card.state.target = landing::target(ctx, board, &card)?;
     fields::warn_of_staffing(ctx, &card);
     rejections.warn(ctx, &[&card.title, body.as_deref().unwrap_or_default()]);
 

@@ -13,7 +13,7 @@ use super::{flow, view};
 use crate::{
     Result,
     ctx::Ctx,
-    model::{Card, RunRecord},
+    model::{Board, Card, RunRecord},
     runs::{dispatch, ending},
     text,
 };
@@ -27,6 +27,18 @@ pub(crate) enum Landed {
     Refused(String),
     /// Something that only a person can clear, such as their own uncommitted changes.
     Stuck(String),
+}
+
+/// The branch on which a new card is to land by itself. It is fixed now, as the user may well switch to another before
+/// the card starts.
+pub(super) fn target(ctx: &Ctx, board: &Board, card: &Card) -> Result<Option<String>> {
+    if !card.spec.land {
+        return Ok(None);
+    }
+    let creator = ctx.caller.card.map(|id| ctx.card(id)).transpose()?;
+    let inherited = creator.filter(|creator| creator.workspace_path == card.workspace_path);
+    let from = card.workspace_path.as_ref().or(card.state.source.as_ref()).or(board.folder.as_ref());
+    Ok(inherited.and_then(|creator| creator.state.target).or_else(|| ctx.machine.position(from?)?.branch))
 }
 
 pub(super) fn has_work(card: &Card) -> bool {
@@ -50,18 +62,19 @@ pub(crate) fn request(ctx: &Ctx, id: TaskId) -> Result<Option<RunId>> {
     if let Some(run) = under_way.iter().find(|run| run.kind == RunKind::Land) {
         return Ok(Some(run.id));
     }
+    // Someone may have added commits to its worktree since.
+    let worktree = card.state.workspace.as_mut().filter(|workspace| workspace.made && workspace.repository.is_some());
+    if let Some(worktree) = worktree
+        && let Some(head) = ctx.machine.position(&worktree.path).and_then(|position| position.head)
+        && worktree.head.as_ref() != Some(&head)
+    {
+        (worktree.head, card.state.landed) = (Some(head), None);
+    }
     if card.state.landed.is_some() {
         return Ok(None);
     }
     if card.status != Status::Done {
         return Err(Code::Conflict.because(format!("Only a done card is landed. {}", view::standing(ctx, &card)?)));
-    }
-    // Someone may have added commits to its worktree since.
-    if let Some(workspace) =
-        card.state.workspace.as_mut().filter(|workspace| workspace.made && workspace.repository.is_some())
-    {
-        workspace.head =
-            ctx.machine.position(&workspace.path).and_then(|position| position.head).or(workspace.head.take());
     }
     if !has_work(&card) {
         return Err(

@@ -66,6 +66,8 @@ pub(crate) struct CardState {
     pub(crate) stop: Option<Stop>,
     /// The checkout that its creator was in, which a worktree branches from.
     pub(crate) source: Option<PathBuf>,
+    /// For a card that lands by itself, the branch that was checked out there when it was made.
+    pub(crate) target: Option<String>,
     pub(crate) workspace: Option<Workspace>,
     pub(crate) gate: Option<GateResult>,
     /// The run whose completion was last accepted.

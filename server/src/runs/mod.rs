@@ -8,6 +8,7 @@ pub(crate) mod dispatch;
 pub(crate) mod ending;
 pub(crate) mod identity;
 pub(crate) mod oversight;
+pub(crate) mod placement;
 pub(crate) mod profiles;
 pub(crate) mod schedule;
 pub(crate) mod tree;

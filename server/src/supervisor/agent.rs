@@ -24,7 +24,7 @@ use crate::{
     Result,
     board::complete::{self, Completion},
     model::{RunRecord, Staffing},
-    runs::{brief, control, ending::Cause, identity, oversight, profiles},
+    runs::{brief, control, ending::Cause, identity, oversight, placement, profiles},
     store::Topic,
 };
 
@@ -41,7 +41,7 @@ pub(super) async fn drive(run: &Arc<Supervised>) -> Result<Cause> {
     };
     let folder = workspace.path.clone();
     let (mut prompt, resumes) = run.write(|ctx| {
-        let record = workspace::begin(ctx, id, workspace)?;
+        let record = placement::begin(ctx, id, Some(workspace))?;
         let messages = control::take_inbox(ctx, id)?.join("\n\n");
         if record.state.conversation.is_some() && !messages.is_empty() {
             return Ok((messages, true));

@@ -1,26 +1,29 @@
 //! A check run: finds out whether a card's files pass its gate.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
-use ekiden_adapters::{git::Checkout, github};
+use ekiden_adapters::{
+    git::{Checkout, State},
+    github,
+};
 use ekiden_schemas::{
     Code,
     card::{Requirement, Spec},
 };
 
-use super::{supervised::Supervised, workspace};
+use super::supervised::Supervised;
 use crate::{
     Result,
     board::{claims, gate},
     model::{Job, Workspace},
-    runs::ending::Cause,
+    runs::{ending::Cause, placement},
     text,
 };
 
 pub(super) async fn check(run: &Arc<Supervised>) -> Result<Cause> {
     let id = run.record.id;
     let (job, card) = run.write(|ctx| {
-        workspace::mark_begun(ctx, id)?;
+        placement::begin(ctx, id, None)?;
         Ok((ctx.tx.job(id)?, claims::named_or_own(ctx, run.record.card)?))
     })?;
     let Some(Job::Check(claimed)) = job else { return Err(Code::Internal.because("The check has nothing to check.")) };
@@ -52,7 +55,7 @@ async fn faults(run: &Supervised, workspace: Workspace, spec: Spec) -> Result<()
     self::verify(run, verify.as_deref(), &folder).await
 }
 
-pub(super) async fn verify(run: &Supervised, line: Option<&str>, folder: &std::path::Path) -> Result<(), String> {
+pub(super) async fn verify(run: &Supervised, line: Option<&str>, folder: &Path) -> Result<(), String> {
     match line {
         Some(line) => run.run_command(shlex::split(line).unwrap_or_default(), folder).await,
         None => Ok(()),
@@ -71,20 +74,9 @@ fn git_faults(workspace: &Workspace, spec: &Spec) -> Result<Vec<String>> {
     };
     let (state, mut faults) = (checkout.state()?, Vec::new());
 
-    if !spec.forbidden_files.is_empty() {
-        // A card that was never claimed has no base, so only what is uncommitted can be laid at its door.
-        let bases = if workspace.bases.is_empty() { std::slice::from_ref(&state.head) } else { &workspace.bases };
-        let (forbidden, mut changed) = (gate::globs(&spec.forbidden_files)?, None::<Vec<String>>);
-        for base in bases {
-            let mut differing = checkout.changed_since(base.as_ref())?;
-            differing.retain(|file| {
-                forbidden.is_match(file) && changed.as_ref().is_none_or(|changed| changed.contains(file))
-            });
-            changed = Some(differing);
-        }
-        if let Some(changed) = changed.filter(|changed| !changed.is_empty()) {
-            faults.push(format!("These files must not change: {}. Put them back as they were.", text::list(changed)));
-        }
+    let changed = forbidden_changes(&checkout, &state, workspace, &spec.forbidden_files)?;
+    if !changed.is_empty() {
+        faults.push(format!("These files must not change: {}. Put them back as they were.", text::list(changed)));
     }
     if (spec.land || !spec.require.is_empty()) && !state.dirty.is_empty() {
         faults.push(format!("These files are not committed: {}. Commit or remove them.", text::list(&state.dirty)));
@@ -96,12 +88,48 @@ fn git_faults(workspace: &Workspace, spec: &Spec) -> Result<Vec<String>> {
             }
             (Requirement::Push, _) if !checkout.is_pushed()? => "HEAD is on no remote branch. Push it.",
             (Requirement::Pr, None) => "HEAD is on no branch, so it can have no pull request. Switch to one.",
-            (Requirement::Pr, Some(branch)) if github::pull_request(&checkout, branch)?.is_none() => {
-                "The branch has no pull request. Open one."
-            }
+            (Requirement::Pr, Some(branch)) => match github::pull_request(&checkout, branch) {
+                Ok(Some(_)) => continue,
+                Ok(None) => "The branch has no pull request. Open one.",
+                Err(error) => &error.to_string(),
+            },
             _ => continue,
         };
         faults.push(fault.to_owned());
     }
     Ok(faults)
+}
+
+/// The forbidden files that match none of the workspace's bases.
+fn forbidden_changes(
+    checkout: &Checkout,
+    state: &State,
+    workspace: &Workspace,
+    globs: &[String],
+) -> Result<Vec<String>> {
+    if globs.is_empty() {
+        return Ok(Vec::new());
+    }
+    // A card that was never claimed has no base, so only what is uncommitted can be laid at its door.
+    let (first, later) = workspace.bases.split_first().unwrap_or((&state.head, &[]));
+    let (forbidden, mut changed) = (gate::globs(globs)?, checkout.changed_since(first.as_ref())?);
+    changed.retain(|file| forbidden.is_match(file));
+    if changed.is_empty() {
+        return Ok(changed);
+    }
+    // A worker may merge the base branch into its own worktree by itself.
+    let base_branch =
+        workspace.base_branch.as_deref().filter(|_| workspace.made && state.branch != workspace.base_branch);
+    let mut caught_up = base_branch.map(|branch| checkout.merge_base(branch)).transpose()?.flatten();
+    // An older commit is no base: going back to it would undo a parent's work.
+    if let Some((first, commit)) = first.as_ref().zip(caught_up.as_ref())
+        && checkout.contains(first, commit)?
+    {
+        caught_up = None;
+    }
+    for base in later.iter().flatten().chain(&caught_up) {
+        let differing = checkout.changed_since(Some(base))?;
+        changed.retain(|file| differing.binary_search(file).is_ok());
+    }
+    Ok(changed)
 }

@@ -13,7 +13,7 @@ use crate::{
         landing::{self, Landed},
     },
     model::{Card, Workspace},
-    runs::ending::Cause,
+    runs::{ending::Cause, placement},
     text,
 };
 
@@ -23,7 +23,7 @@ const ATTEMPTS: usize = 5;
 pub(super) async fn land(run: &Arc<Supervised>) -> Result<Cause> {
     let id = run.record.id;
     let card =
-        run.write(|ctx| workspace::mark_begun(ctx, id).and_then(|()| claims::named_or_own(ctx, run.record.card)))?;
+        run.write(|ctx| placement::begin(ctx, id, None).and_then(|_| claims::named_or_own(ctx, run.record.card)))?;
     let worked_in = card.state.workspace.clone().unwrap_or_default();
     let repository = workspace::repository(&worked_in)?;
     // One path for each card, so that the next attempt clears away what a killed one left.
@@ -35,12 +35,14 @@ pub(super) async fn land(run: &Arc<Supervised>) -> Result<Cause> {
     let has_landed = matches!(landed, Landed::At(_));
     let tidy = run.chore(move || {
         repository.remove_aside(&aside)?;
-        if has_landed && worked_in.made { workspace::remove_worktree(&worked_in) } else { Ok(None) }
+        if has_landed && worked_in.made { workspace::remove_worktree(&worked_in, false) } else { Ok(None) }
     });
-    if let Some(why) = tidy.await.unwrap_or_else(|refusal| Some(refusal.error)) {
-        run.transcribe(&format!("[ekiden] The worktree stays. {why}\n"));
-    }
-    run.write(|ctx| landing::settle(ctx, &mut ctx.run(id)?, landed))?;
+    let kept = tidy.await.unwrap_or_else(|refusal| Some(refusal.error));
+    run.write(|ctx| {
+        let mut record = ctx.run(id)?;
+        record.summary = kept.map(|why| format!("Only commits are landed, and the worktree stays. {why}"));
+        landing::settle(ctx, &mut record, landed)
+    })?;
     Ok(Cause::Succeeded)
 }
 
@@ -55,6 +57,10 @@ async fn attempt(
         Code::Conflict
             .because("The card started from a detached HEAD, so there is no branch to land on. Merge it yourself.")
     })?;
+    // The check runs in the folder that it ran in at the gate, which may lie below the top of the checkout.
+    let worked_at = worked_in.path.canonicalize().unwrap_or_default();
+    let top = Checkout::discover(&worked_at);
+    let subfolder = top.and_then(|top| worked_at.strip_prefix(top.root()).ok()).unwrap_or(Path::new(""));
     for _ in 0..ATTEMPTS {
         let message = format!("Merge {}: {}", card.id, text::headline(&card.title));
         let merge = (repository.clone(), aside.to_owned(), branch.clone(), head.clone());
@@ -75,7 +81,7 @@ async fn attempt(
         if card.spec.verify.is_some() {
             workspace::furnish(run, repository, &worktree).await?;
         }
-        if let Err(fault) = check::verify(run, card.spec.verify.as_deref(), worktree.root()).await {
+        if let Err(fault) = check::verify(run, card.spec.verify.as_deref(), &worktree.root().join(subfolder)).await {
             return Ok(Landed::Refused(format!(
                 "It could not be landed, as its check fails once it is merged with {branch}.\n{fault}"
             )));

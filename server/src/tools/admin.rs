@@ -81,7 +81,16 @@ pub(super) fn decompose(call: &Call, asked: Decompose) -> Result<Step<Moved>> {
 
 pub(super) fn land(call: &Call, asked: Land) -> Result<Step<Landing>> {
     let run = call.write(|ctx| landing::request(ctx, asked.task_id))?;
-    call.wait(asked.wait_seconds, move |call, last| call.read(|ctx| landing::result(ctx, asked.task_id, run, last)))
+    call.wait(asked.wait_seconds, move |call, last| {
+        call.read(|ctx| {
+            let reply = landing::result(ctx, asked.task_id, run, last)?;
+            let landing = run.filter(|_| reply.is_some()).map(|run| ctx.run(run)).transpose()?;
+            if let Some(left_behind) = landing.and_then(|landing| landing.summary) {
+                call.warn(left_behind);
+            }
+            Ok(reply)
+        })
+    })
 }
 
 pub(super) fn stats(call: &Call, asked: AskStats) -> Result<Step<Stats>> {

@@ -88,9 +88,10 @@ impl Posted {
     }
 }
 
-/// Whether the marker's keeper is gone.
-pub(super) fn is_stale(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| file.try_lock_shared().is_ok())
+/// Whether the marker's keeper lives. In doubt it does.
+pub(super) fn is_held(path: &Path) -> bool {
+    File::open(path)
+        .map_or_else(|error| error.kind() != io::ErrorKind::NotFound, |file| file.try_lock_shared().is_err())
 }
 
 fn path(home: &Home, boot: &str, keeper: Identity) -> PathBuf {

@@ -83,7 +83,8 @@ pub(crate) fn detach_as(home: &Home, role: &str, subject: &str, lock: File, log:
     let mut command = ourselves(binary(), home, &format!("detach-{role}"), subject);
     command.process_group(0).stdin(lock).stdout(Stdio::null()).stderr(log);
     match command.status() {
-        Ok(status) if status.success() => Ok(()),
+        // One that was killed may have done its job first. If not, its run is found lost.
+        Ok(status) if status.success() || status.code().is_none() => Ok(()),
         Ok(status) => Err(io::Error::other(format!("`ekiden {role}` was not started ({status})"))),
         Err(cause) => Err(cannot_run(binary(), &cause)),
     }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashSet,
-    fs,
+    fs::{self, File},
     os::unix::ffi::OsStrExt,
     thread,
     time::{Duration, Instant},
@@ -12,7 +12,8 @@ use ekiden_schemas::RunId;
 use rustix::process::Signal;
 
 use super::{
-    marker::{Marker, is_stale},
+    is_lost,
+    marker::{Marker, is_held},
     table::{Entry, Identity, boot, own_pid},
 };
 use crate::home::Home;
@@ -23,12 +24,18 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Kills the orphans of every dead keeper of this home, waits until they are gone, and removes those keepers'
 /// markers. Call it with a `lost` run before its work is tried again.
 pub(crate) fn end_orphans(home: &Home, lost: Option<RunId>) {
+    // One sweep at a time: a slow one could otherwise take the run's next attempt for the orphans of its last.
+    let Ok(_turn) = File::open(home.markers()).and_then(|folder| folder.lock().map(|()| folder)) else { return };
     for file in fs::read_dir(home.markers()).into_iter().flatten().flatten() {
         let path = file.path();
-        let marker = Marker::read(&path);
-        // A dying keeper lets go of its run's lock and its marker's at different moments.
-        if is_stale(&path) || marker.as_ref().is_some_and(|marker| Some(marker.run) == lost) {
-            if let Some(marker) = marker.filter(|marker| marker.boot == boot()) {
+        let run = Marker::read(&path).map(|marker| marker.run).filter(|&run| Some(run) == lost);
+        // A dying keeper may let go of its run's lock a moment before its marker's.
+        let deadline = Instant::now() + PATIENCE;
+        while is_held(&path) && run.is_some_and(|run| is_lost(home, run)) && Instant::now() < deadline {
+            thread::sleep(Duration::from_millis(1));
+        }
+        if !is_held(&path) {
+            if let Some(marker) = Marker::read(&path).filter(|marker| marker.boot == boot()) {
                 end_those_of(home, &marker);
             }
             fs::remove_file(path).ok();

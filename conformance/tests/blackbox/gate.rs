@@ -1,0 +1,229 @@
+//! The done gate: "done" is a fact that the server checks.
+
+use std::fs;
+
+use ekiden_conformance::{Caller, Json, Value, World, json, script, until};
+
+const CHECK: (&str, &str) = ("check.sh", "test -f built.txt || { echo nothing-was-built; exit 1; }\n");
+
+/// A card that a person wrote and `lead` holds, and the arguments that complete it.
+fn claimed(world: &World, fields: Value) -> (String, Value) {
+    let card = world.person().card(fields);
+    let run = &world.lead().ok("kanban_claim", json!({"task_id": card}))["run_id"];
+    let completion = json!({"task_id": card, "run_id": run, "summary": "Done"});
+    (card, completion)
+}
+
+#[track_caller]
+fn is_refused(world: &World, completion: &Value, cause: &str) {
+    let error = world.lead().refused("gate_failed", "kanban_complete", completion.clone());
+    assert!(error.contains(cause), "{error}");
+    assert_eq!(world.status(completion["task_id"].text()), "running");
+}
+
+#[track_caller]
+fn passes(world: &World, completion: &Value) {
+    assert_eq!(world.lead().ok("kanban_complete", completion.clone())["status"], "done");
+}
+
+#[test]
+fn a_card_stays_open_and_makes_no_follow_ups_until_its_check_passes() {
+    let world = World::new();
+    world.repository("우리 가게", &[CHECK]);
+    let (_, mut completion) = claimed(&world, json!({"verify": "sh check.sh"}));
+    completion["follow_ups"] = json!(["Tidy up"]);
+    is_refused(&world, &completion, "nothing-was-built");
+    assert_eq!(world.lead().titles(json!({"status": "ready"})), [""; 0]);
+    world.write("built.txt", "");
+    passes(&world, &completion);
+    passes(&world, &completion);
+    assert_eq!(world.lead().titles(json!({"status": "ready"})), ["Tidy up"]);
+}
+
+#[test]
+fn a_check_has_no_shell_and_one_that_is_missing_is_named() {
+    let world = World::new();
+    is_refused(&world, &claimed(&world, json!({"verify": "no-such-runner test"})).1, "no-such-runner");
+    passes(&world, &claimed(&world, json!({"verify": "test '$HOME' = \"$HOME\""})).1);
+}
+
+#[test]
+fn a_checks_output_is_cut_to_its_end_and_what_it_leaves_running_is_ended() {
+    let world = World::new();
+    let check = world.scripted("check", "check", &script().daemon(true).flood(3_000_000).say("the last word").exit(1));
+    let (_, completion) = claimed(&world, json!({"verify": check.join(" ")}));
+    let error = world.lead().refused("gate_failed", "kanban_complete", completion);
+    assert!(error.contains("the last word") && error.len() < 10_000, "{}", error.len());
+    assert!(!world.records("check")[0].daemon.unwrap().is_alive());
+}
+
+#[test]
+fn only_a_person_names_any_check_or_weakens_or_overrides_a_claimed_gate() {
+    let world = World::new();
+    world.repository("shop", &[CHECK]);
+    world.config("kanban", json!({"allowed_checks": ["sh check*"]}));
+    let lead = world.lead();
+    assert!(
+        lead.refused("forbidden", "kanban_create", json!({"title": "Sly", "verify": "true"}))
+            .contains("allowed_checks")
+    );
+    let gate = json!({
+        "verify": "sh check.sh", "forbidden_files": ["*.lock"], "require": ["commit"], "reviewer": "person",
+        "acceptance": ["It adds"],
+    });
+    let (card, mut completion) = claimed(&world, gate.clone());
+    for (field, value) in gate.as_object().unwrap() {
+        let weaker = if value.is_array() {
+            json!({"task_id": card, field: []})
+        } else {
+            json!({"task_id": card, "clear": [field]})
+        };
+        lead.refused("forbidden", "kanban_update", weaker);
+    }
+    lead.refused("forbidden", "kanban_update", json!({"task_id": card, "verify": "sh check-nothing.sh"}));
+    lead.refused("forbidden", "kanban_update", json!({"task_id": card, "workspace_kind": "scratch"}));
+    lead.ok("kanban_update", json!({"task_id": card, "forbidden_files": ["*.lock", "ci/"]}));
+    completion["force"] = json!(true);
+    lead.refused("forbidden", "kanban_complete", completion.clone());
+    assert_eq!(world.person().ok("kanban_complete", completion)["status"], "done");
+}
+
+#[test]
+fn a_forbidden_file_fails_however_it_was_changed() {
+    let world = World::new();
+    world.repository("shop", &[("설정/규칙 파일.txt", "rules")]);
+    let (_, completion) = claimed(&world, json!({"forbidden_files": ["설정/", "*.lock"]}));
+    world.write("deep/deps.lock", "new");
+    is_refused(&world, &completion, "deep/deps.lock");
+    world.commit();
+    is_refused(&world, &completion, "deep/deps.lock");
+    world.git(&["reset", "--hard", "HEAD~"]);
+    world.git(&["mv", "설정/규칙 파일.txt", "elsewhere"]);
+    is_refused(&world, &completion, "설정/규칙 파일.txt");
+    world.git(&["reset", "--hard"]);
+    passes(&world, &completion);
+}
+
+#[test]
+fn a_forbidden_file_is_held_against_the_first_base_across_attempts() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.agent("worker", script().on_start(0, script().commit("deps.lock", "new")));
+    world.config("kanban", json!({"retry_backoff_seconds": 0}));
+    let card = world.lead().card(json!({"assignee": "worker", "forbidden_files": ["*.lock"]}));
+    world.reaches(&card, "blocked");
+    assert!(world.records("worker")[1].brief.contains("deps.lock"));
+    assert!(world.show(&card)["task"]["block_reason"].mentions("deps.lock"));
+}
+
+#[test]
+fn a_commit_a_push_and_a_pull_request_are_each_required_in_turn() {
+    let world = World::new();
+    world.git(&["init", "--bare", "../remote.git"]);
+    world.repository("shop", &[]);
+    world.git(&["remote", "add", "origin", "../remote.git"]);
+    world.git(&["checkout", "-b", "feature"]);
+    let (_, completion) = claimed(&world, json!({"require": ["commit", "push", "pr"]}));
+    is_refused(&world, &completion, "commit");
+    world.write("one.txt", "");
+    world.commit();
+    world.write("two.txt", "");
+    is_refused(&world, &completion, "two.txt");
+    world.commit();
+    is_refused(&world, &completion, "Push it");
+    world.git(&["push", "origin", "feature"]);
+    is_refused(&world, &completion, "`gh`");
+    world.program("gh", "echo 'not logged in' >&2; exit 4");
+    is_refused(&world, &completion, "not logged in");
+    let answer = |state| format!(r#"case "$*" in *"--head feature") echo '[{{"state":"{state}","url":"u"}}]';; esac"#);
+    world.program("gh", &answer("CLOSED"));
+    is_refused(&world, &completion, "pull request");
+    world.program("gh", &answer("OPEN"));
+    passes(&world, &completion);
+}
+
+#[test]
+fn a_gate_that_needs_git_is_never_passed_without_it() {
+    let world = World::new();
+    is_refused(&world, &claimed(&world, json!({"require": ["commit"]})).1, "git");
+    world.repository("shop", &[]);
+    fs::remove_file(world.root().join("bin/git")).unwrap();
+    is_refused(&world, &claimed(&world, json!({"forbidden_files": ["*.lock"]})).1, "git is not on PATH");
+}
+
+#[test]
+fn the_first_commit_of_a_repository_meets_the_gate() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.git(&["update-ref", "-d", "HEAD"]);
+    let (_, completion) = claimed(&world, json!({"require": ["commit"], "forbidden_files": ["*.lock"]}));
+    is_refused(&world, &completion, "commit");
+    world.commit();
+    passes(&world, &completion);
+}
+
+#[test]
+fn each_acceptance_item_needs_evidence_and_a_silent_worker_goes_to_a_person() {
+    let world = World::new();
+    let (_, mut completion) = claimed(&world, json!({"acceptance": ["It adds", "It subtracts"]}));
+    completion["evidence"] = json!(["1+1=2", " "]);
+    is_refused(&world, &completion, "It subtracts");
+    completion["evidence"][1] = json!("2-1=1");
+    passes(&world, &completion);
+    world.agent("worker", script());
+    world.reaches(&world.lead().card(json!({"assignee": "worker", "acceptance": ["It adds"]})), "review");
+}
+
+#[test]
+fn a_slow_check_runs_once_and_settles_the_card_with_no_server() {
+    let world = World::new();
+    let check = world.scripted("check", "check", &script().hold());
+    let (card, mut completion) = claimed(&world, json!({"verify": check.join(" ")}));
+    completion["wait_seconds"] = json!(0);
+    for _ in 0..2 {
+        assert_eq!(world.lead().ok("kanban_complete", completion.clone())["gate"], "checking");
+    }
+    world.release("check");
+    until("the check to end", || world.processes().is_empty());
+    assert_eq!((world.status(&card).as_str(), world.records("check").len()), ("done", 1));
+}
+
+#[test]
+fn a_worker_may_leave_while_its_slow_check_goes_on() {
+    let world = World::new();
+    let check = world.scripted("check", "check", &script().hold());
+    world.acp_agent("worker", script().call_mcp("kanban_complete", json!({"summary": "Done", "wait_seconds": 0})));
+    let card = world.person().card(json!({"assignee": "worker", "verify": check.join(" "), "max_retries": 1}));
+    assert_eq!(world.replies("worker", 1)[0]["gate"], "checking");
+    world.recorded("check", |run| run.holding);
+    world.release("check");
+    world.reaches(&card, "done");
+}
+
+#[test]
+fn a_worker_that_is_refused_fixes_its_work_in_the_same_run() {
+    let world = World::new();
+    world.repository("shop", &[CHECK]);
+    let complete = json!({"summary": "Built"});
+    let work =
+        script().call("kanban_complete", complete.clone()).commit("built.txt", "").call("kanban_complete", complete);
+    world.agent("worker", work);
+    let card = world.person().card(json!({"assignee": "worker", "verify": "sh check.sh", "require": ["commit"]}));
+    let replies = world.replies("worker", 2);
+    assert_eq!([&replies[0]["code"], &replies[1]["status"]], ["gate_failed", "done"]);
+    assert!(world.records("worker").len() == 1 && world.show(&card)["gate"]["passed"] == true);
+    assert!(world.show(&card)["events"].mentions("gate_failed"));
+}
+
+#[test]
+fn a_forbidden_file_that_came_from_the_base_branch_is_not_the_workers_change() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.agent("worker", script().commit("work.txt", "").hold().sh("git merge -q --no-edit main"));
+    let card = world.lead().card(json!({"assignee": "worker", "forbidden_files": ["*.lock"], "max_retries": 1}));
+    world.recorded("worker", |run| run.holding);
+    world.write("deps.lock", "the user's");
+    world.commit();
+    world.release("worker");
+    world.reaches(&card, "done");
+}

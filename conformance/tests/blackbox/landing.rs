@@ -1,0 +1,163 @@
+//! Landing: merge aside, check the result, fast-forward.
+
+use ekiden_conformance::{Caller, Json, World, json, script, until};
+
+fn files_on(world: &World, branch: &str) -> String {
+    world.git(&["ls-tree", "--name-only", branch]).replace('\n', " ")
+}
+
+#[test]
+fn a_person_lands_a_done_card_on_the_branch_that_it_started_from() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.git(&["checkout", "-b", "release"]);
+    world.agent("worker", script().commit("work.txt", "done\n").hold());
+    let card = world.lead().card(json!({"assignee": "worker"}));
+    let folder = world.recorded("worker", |run| run.holding).cwd;
+    world.person().refused("conflict", "kanban_land", json!({"task_id": card}));
+    world.git(&["checkout", "main"]);
+    world.release("worker");
+    world.reaches(&card, "done");
+    for _ in 0..2 {
+        world.person().ok("kanban_land", json!({"task_id": card}));
+    }
+    assert_eq!([files_on(&world, "release"), files_on(&world, "main")], ["README.md work.txt", "README.md"]);
+    until("the worktree and its branch to go", || world.git(&["branch"]).lines().count() == 2);
+    assert!(!folder.exists() && world.git(&["worktree", "list"]).lines().count() == 1);
+    assert!(world.person().ok("kanban_diff", json!({"task_id": card}))["diff"].mentions("+done"));
+}
+
+#[test]
+fn cards_that_finish_together_all_land_and_spare_uncommitted_changes() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.write("README.md", "Half a thought\n");
+    world.agent("worker", script().sh("touch f$START; git add -A; git commit -qm work").hold());
+    let cards = [(); 5].map(|()| world.lead().card(json!({"assignee": "worker", "land": true})));
+    world.started("worker", 5);
+    world.release("worker");
+    for card in &cards {
+        world.reaches(card, "done");
+    }
+    assert_eq!(files_on(&world, "main"), "README.md f0 f1 f2 f3 f4");
+    assert_eq!(world.git(&["status", "--porcelain"]), " M README.md");
+}
+
+#[test]
+fn a_conflict_goes_back_to_the_worker_whose_gate_ignores_what_it_merged_in() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    let resolve = script().sh("git checkout -q --ours prices.txt && git commit -qam merge");
+    world.agent("worker", script().on_start(0, script().commit("prices.txt", "card\n").hold()).on_start(1, resolve));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true, "forbidden_files": ["*.lock"]}));
+    world.recorded("worker", |run| run.holding);
+    world.write("prices.txt", "user\n");
+    world.write("deps.lock", "user\n");
+    world.commit();
+    world.release("worker");
+    world.reaches(&card, "done");
+    assert!(world.records("worker")[1].brief.contains("prices.txt"));
+    assert_eq!(world.read("prices.txt"), "card\n");
+    assert!(!world.person().ok("kanban_diff", json!({"task_id": card}))["diff"].mentions("deps.lock"));
+}
+
+#[test]
+fn work_that_passes_alone_but_not_merged_never_reaches_the_branch() {
+    let world = World::new();
+    world.repository("shop", &[("check.sh", "if test -f a && test -f b; then echo a-and-b-clash; exit 1; fi")]);
+    world.config("kanban", json!({"max_review_rounds": 1}));
+    world.agent("worker", script().commit("a", "").hold());
+    let card = world.person().card(json!({"assignee": "worker", "land": true, "verify": "sh check.sh"}));
+    world.recorded("worker", |run| run.holding);
+    world.write("b", "");
+    let tip = world.commit();
+    world.release("worker");
+    world.reaches(&card, "blocked");
+    assert!(world.show(&card)["task"]["block_reason"].mentions("a-and-b-clash"));
+    assert_eq!(world.git(&["rev-parse", "main"]), tip);
+}
+
+#[test]
+fn a_branch_that_moves_during_the_check_is_merged_and_checked_again() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    let check = world.scripted("check", "check", &script().on_start(1, script().hold()));
+    world.agent("worker", script().commit("work.txt", "").hold());
+    let card = world.person().card(json!({"assignee": "worker", "land": true, "verify": check.join(" ")}));
+    for (name, file) in [("worker", "before.txt"), ("check", "during.txt")] {
+        world.recorded(name, |run| run.holding);
+        world.write(file, "");
+        world.commit();
+        world.release(name);
+    }
+    world.reaches(&card, "done");
+    assert_eq!(files_on(&world, "main"), "README.md before.txt during.txt work.txt");
+    assert_eq!(world.records("check").len(), 3);
+}
+
+#[test]
+fn uncommitted_work_in_the_way_stops_the_landing_until_a_person_has_moved_it() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.write("README.md", "Half a thought\n");
+    world.agent("worker", script().commit("README.md", "A better shop\n"));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true}));
+    world.reaches(&card, "review");
+    assert!(world.show(&card)["waiting"].mentions("README.md") && world.read("README.md") == "Half a thought\n");
+    world.git(&["stash"]);
+    world.person().ok("kanban_review", json!({"task_id": card, "verdict": "approve"}));
+    world.reaches(&card, "done");
+    assert_eq!((world.read("README.md").as_str(), world.records("worker").len()), ("A better shop\n", 1));
+}
+
+#[test]
+fn a_card_is_not_landed_while_part_of_its_work_is_uncommitted() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.agent("worker", script().commit("one.txt", "").sh("touch two.txt"));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true, "max_retries": 1}));
+    world.reaches(&card, "blocked");
+    assert!(world.show(&card)["task"]["block_reason"].mentions("two.txt") && files_on(&world, "main") == "README.md");
+}
+
+#[test]
+fn a_landed_card_that_is_reopened_lands_its_new_work_too() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.agent("worker", script().sh("touch f$START; git add -A; git commit -qm work"));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true}));
+    world.reaches(&card, "done");
+    world.lead().ok("kanban_update", json!({"task_id": card, "status": "todo"}));
+    world.reaches(&card, "done");
+    assert_eq!(files_on(&world, "main"), "README.md f0 f1");
+}
+
+#[test]
+fn a_plan_lands_where_it_was_made_though_the_user_switches_branches() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.agent("worker", script().commit("work.txt", ""));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true, "triage": true, "branch": "kept"}));
+    world.git(&["checkout", "-b", "experiment"]);
+    world.write("wild.txt", "");
+    world.commit();
+    world.lead().ok("kanban_update", json!({"task_id": card, "status": "todo"}));
+    world.reaches(&card, "done");
+    let files = ["main", "kept", "experiment"].map(|branch| files_on(&world, branch));
+    assert_eq!(files, ["README.md work.txt", "README.md work.txt", "README.md wild.txt"]);
+}
+
+#[test]
+fn landing_by_hand_tells_of_uncommitted_files_and_can_be_repeated_once_they_are_committed() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.agent("worker", script().commit("one.txt", "").sh("touch two.txt"));
+    let card = world.lead().card(json!({"assignee": "worker"}));
+    world.reaches(&card, "done");
+    assert!(world.person().ok("kanban_land", json!({"task_id": card}))["warnings"].mentions("two.txt"));
+    let folder = &world.records("worker")[0].cwd;
+    world.git_in(folder, &["add", "-A"]);
+    world.git_in(folder, &["commit", "-m", "The rest"]);
+    world.person().ok("kanban_land", json!({"task_id": card}));
+    assert!(files_on(&world, "main") == "README.md one.txt two.txt" && !folder.exists());
+}

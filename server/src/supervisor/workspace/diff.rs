@@ -1,0 +1,35 @@
+//! Shows a card's work.
+
+use ekiden_adapters::git::{Checkout, Commit};
+use ekiden_schemas::Code;
+
+use super::repository;
+use crate::{Result, model::Workspace};
+
+/// What was done in a workspace. A folder of the user's own goes on changing after the card is done, so then only the
+/// commit that was handed in counts.
+pub(crate) fn diff(workspace: &Workspace, is_done: bool, limit: usize) -> Result<String> {
+    let handed_in = workspace.head.as_ref().filter(|_| !workspace.bases.contains(&workspace.head));
+    let folder = Checkout::discover(&workspace.path)
+        .filter(|_| workspace.path.is_dir() && (workspace.made || !is_done || handed_in.is_none()));
+    let repository = repository(workspace)?;
+    let tip = match (&folder, &workspace.branch) {
+        (Some(folder), _) => folder.position()?.0,
+        (None, Some(branch)) => repository.tip(branch)?.or(workspace.head.clone()),
+        (None, None) => workspace.head.clone(),
+    };
+    // The latest base that has been merged leaves out the most of other cards' work.
+    let is_merged = |base: &&Commit| tip.as_ref().is_some_and(|tip| repository.contains(tip, base).unwrap_or_default());
+    let first = workspace.bases.first().map_or(tip.as_ref(), Option::as_ref);
+    let base = workspace.bases.iter().flatten().rfind(is_merged).or(first);
+    let patch = match (folder, &tip) {
+        (Some(folder), _) => folder.diff(base, limit)?,
+        (None, Some(tip)) => repository.diff_between(base, tip, limit)?,
+        (None, None) => return Err(Code::Conflict.because("The card's workspace is gone, and it left no commit.")),
+    };
+    Ok(if patch.truncated {
+        format!("{}\n[The diff is cut here, at {limit} bytes.]\n", patch.text)
+    } else {
+        patch.text
+    })
+}

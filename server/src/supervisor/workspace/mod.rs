@@ -1,0 +1,102 @@
+//! Makes the folder that a run works in.
+
+mod diff;
+mod removal;
+mod worktree;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+pub(crate) use diff::diff;
+use ekiden_adapters::git::Checkout;
+use ekiden_schemas::{Code, run::RunKind};
+pub(crate) use removal::collect;
+pub(super) use removal::remove_worktree;
+
+use self::worktree::Opened;
+use super::supervised::Supervised;
+use crate::{
+    Result, home,
+    model::{Site, Workspace},
+    runs::{brief::Findings, placement},
+};
+
+/// As much of a diff as a reviewer's brief holds.
+const BRIEF_DIFF_BYTES: usize = 40_000;
+
+pub(super) async fn prepare(run: &Arc<Supervised>) -> Result<(Workspace, Findings)> {
+    let order = run.read(|ctx| placement::order(ctx, &run.record))?;
+    let path = run.engine.home.workspaces().join(&order.name);
+    let mut findings = Findings::default();
+    let workspace = match order.site.clone() {
+        Site::Dir(folder) => run.chore(move || plain(folder, false, order.earlier)).await?,
+        Site::Scratch => plain(path, true, None)?,
+        Site::Worktree(from) => {
+            make_folder(&run.engine.home.workspaces(), true)?;
+            let Opened { source, checkout, workspace, unmerged } =
+                run.chore(move || worktree::open(&from, path, order)).await?;
+            if !checkout.is_prepared() {
+                // Recorded first, so that a set-up that fails leaves no worktree that nobody knows of.
+                run.write(|ctx| placement::record(ctx, &mut ctx.run(run.record.id)?, workspace.clone()))?;
+                furnish(run, &source, &checkout).await?;
+                checkout.mark_prepared()?;
+            }
+            findings.unmerged = unmerged;
+            workspace
+        }
+    };
+    if run.record.kind == RunKind::Review {
+        findings.diff = under_review(run).await?;
+    }
+    Ok((workspace, findings))
+}
+
+async fn under_review(run: &Supervised) -> Result<Option<String>> {
+    let card = run.read(|ctx| run.record.card.map(|id| ctx.card(id)).transpose())?;
+    let worked_in = card.and_then(|card| card.state.workspace).filter(|workspace| workspace.repository.is_some());
+    let Some(worked_in) = worked_in else { return Ok(None) };
+    let diff = run.chore(move || diff(&worked_in, false, BRIEF_DIFF_BYTES)).await;
+    Ok(Some(run.masked(&diff.unwrap_or_else(|refusal| refusal.error))))
+}
+
+/// A folder that is used as it is. In a repository, its first base commit is kept from one attempt to the next.
+fn plain(path: PathBuf, made: bool, earlier: Option<Workspace>) -> Result<Workspace> {
+    make_folder(&path, made)?;
+    let mut workspace = Workspace { path, made, ..Workspace::default() };
+    if let Some(checkout) = Checkout::discover(&workspace.path).filter(|_| !made) {
+        let (head, branch) = checkout.position()?;
+        workspace.repository = Some(checkout.repository().to_owned());
+        (workspace.bases, workspace.base_branch) = match earlier {
+            Some(earlier) if earlier.repository == workspace.repository && !earlier.bases.is_empty() => {
+                (earlier.bases, earlier.base_branch)
+            }
+            _ => (vec![head], branch),
+        };
+    }
+    Ok(workspace)
+}
+
+fn make_folder(path: &Path, is_ours: bool) -> Result<()> {
+    let made = if is_ours { home::make_private(path) } else { fs::create_dir_all(path) };
+    made.map_err(|error| Code::Unavailable.because(format!("The folder {} cannot be made: {error}.", path.display())))
+}
+
+/// Gives a new worktree the ignored files that it needs, and runs the board's `setup` in it.
+pub(super) async fn furnish(run: &Supervised, source: &Checkout, worktree: &Checkout) -> Result<()> {
+    let (from, to) = (source.clone(), worktree.clone());
+    run.chore(move || Ok(from.copy_included(&to)?)).await?;
+    let Some(board) = run.settings.config.boards.get(&run.record.board).filter(|board| !board.setup.is_empty()) else {
+        return Ok(());
+    };
+    let set_up = run.run_command(board.setup.clone(), worktree.root()).await;
+    set_up.map_err(|fault| Code::Unavailable.because(format!("The board's setup did not succeed. {fault}")))
+}
+
+pub(super) fn repository(workspace: &Workspace) -> Result<Checkout> {
+    let folder = workspace.repository.clone().unwrap_or_default();
+    Checkout::open(&folder)
+        .ok_or_else(|| Code::Unavailable.because(format!("The repository {} is gone. Restore it.", folder.display())))
+}

@@ -1,0 +1,52 @@
+//! Removes workspaces that hold nothing more. Uncommitted and unmerged work is never removed.
+
+use std::fs;
+
+use ekiden_adapters::git::Obstacle;
+use ekiden_schemas::admin::Collected;
+
+use super::{repository, worktree::OUR_BRANCHES};
+use crate::{Result, board::retention::Due, home::Home, model::Workspace, text};
+
+/// Deletes what is due. Only folders in the home are ever deleted, whatever the store says.
+pub(crate) fn collect(home: &Home, due: Due, dry_run: bool) -> Collected {
+    let mut collected = Collected::default();
+    let workspaces = due.workspaces.into_iter().filter(|workspace| workspace.path.starts_with(home.workspaces()));
+    let run_folders = due.runs.into_iter().map(|run| Workspace { path: home.run(run), ..Workspace::default() });
+    for workspace in workspaces.chain(run_folders).filter(|workspace| workspace.path.exists()) {
+        let kept = match &workspace.repository {
+            Some(_) => remove_worktree(&workspace, dry_run).unwrap_or_else(|refusal| Some(refusal.error)),
+            None if dry_run => None,
+            None => fs::remove_dir_all(&workspace.path).err().map(|error| error.to_string()),
+        };
+        match kept {
+            Some(why) => drop(collected.kept.insert(workspace.path, why)),
+            None => collected.removed.push(workspace.path),
+        }
+    }
+    collected
+}
+
+/// Removes a worktree, and its branch unless someone named that. Otherwise says why it stays.
+pub(in crate::supervisor) fn remove_worktree(workspace: &Workspace, dry_run: bool) -> Result<Option<String>> {
+    let repository = repository(workspace)?;
+    // A child's base branch was its parent's, which goes when that has landed.
+    let base = match &workspace.base_branch {
+        Some(base) if repository.tip(base)?.is_some() => Some(base.clone()),
+        _ => repository.position()?.1,
+    };
+    let Some((branch, base)) = workspace.branch.as_deref().zip(base) else {
+        return Ok(Some("It has no base branch that could hold its commits.".to_owned()));
+    };
+    let obstacle = repository.obstacle_to_removal(&workspace.path, branch, &base)?;
+    if obstacle.is_none() && !dry_run {
+        repository.remove_worktree(&workspace.path)?;
+        if branch.starts_with(OUR_BRANCHES) {
+            repository.remove_merged_branch(branch, &base)?;
+        }
+    }
+    Ok(obstacle.map(|obstacle| match obstacle {
+        Obstacle::Dirty(files) => format!("It has uncommitted files: {}.", text::list(files)),
+        Obstacle::Unmerged => format!("It has commits that {base} lacks."),
+    }))
+}

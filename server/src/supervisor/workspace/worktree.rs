@@ -1,0 +1,86 @@
+//! Makes or reopens a worktree, and merges in what it lacks.
+
+use std::path::{Path, PathBuf};
+
+use ekiden_adapters::git::{Checkout, Commit, Unmerged};
+use ekiden_schemas::Code;
+
+use crate::{Result, model::Workspace, runs::placement::Order, text};
+
+/// Starts the name of each branch that ekiden chose, and so may delete.
+pub(super) const OUR_BRANCHES: &str = "ekiden/";
+
+pub(super) struct Opened {
+    /// The checkout that it branches from.
+    pub(super) source: Checkout,
+    pub(super) checkout: Checkout,
+    pub(super) workspace: Workspace,
+    /// What its worker has to merge first.
+    pub(super) unmerged: Option<String>,
+}
+
+pub(super) fn open(from: &Path, path: PathBuf, order: Order) -> Result<Opened> {
+    let source = Checkout::discover(from).ok_or_else(|| {
+        let from = from.display();
+        Code::Unavailable.because(format!("{from} is no longer a git repository. Restore it, or change the workspace."))
+    })?;
+    let earlier = order.earlier.filter(|earlier| earlier.made);
+    let branch = earlier.as_ref().and_then(|earlier| earlier.branch.clone()).or(order.branch);
+    let branch = branch.unwrap_or(format!("{OUR_BRANCHES}{}", order.name));
+    // With its branch gone, as after landing, earlier work is no starting point.
+    let earlier = if earlier.is_some() && source.tip(&branch)?.is_some() { earlier } else { None };
+    let (start, base_branch) = match order.target.as_deref().map(|target| source.tip(target)).transpose()?.flatten() {
+        Some(tip) => (tip, order.target),
+        None => (source.head()?, source.position()?.1),
+    };
+    let checkout = source.make_worktree(&path, &branch, &start)?;
+    checkout.clear_stale_locks(&branch);
+
+    let repository = Some(source.repository().to_owned());
+    let fresh = Workspace { path, made: true, repository, branch: Some(branch), base_branch, ..Workspace::default() };
+    let mut workspace = earlier.unwrap_or(fresh);
+    let parents = order.parents.into_iter().filter(|(repository, _)| repository == source.repository());
+    let mut wanted: Vec<_> = parents.map(|(_, commit)| commit).collect();
+    if let Some(base_branch) = workspace.base_branch.as_ref().filter(|_| std::mem::take(&mut workspace.behind)) {
+        wanted.extend(source.tip(base_branch)?);
+    }
+    let left = catch_up(&checkout, wanted, &mut workspace.bases)?;
+    Ok(Opened { source, checkout, workspace, unmerged: instructions(&left) })
+}
+
+/// Merges in what is wanted, and adds it to the bases, so that it is not taken for the card's own work.
+fn catch_up(checkout: &Checkout, wanted: Vec<Commit>, bases: &mut Vec<Option<Commit>>) -> Result<Unmerged> {
+    let mut incoming = lacking(checkout, wanted)?;
+    let left = checkout.merge_in(&incoming)?;
+    if bases.is_empty() {
+        bases.push(Some(checkout.head()?));
+        incoming = lacking(checkout, incoming)?;
+    }
+    for commit in incoming.into_iter().map(Some) {
+        if !bases.contains(&commit) {
+            bases.push(commit);
+        }
+    }
+    Ok(left)
+}
+
+fn lacking(checkout: &Checkout, commits: Vec<Commit>) -> Result<Vec<Commit>> {
+    let (head, mut lacking) = (checkout.head()?, Vec::new());
+    for commit in commits {
+        if !lacking.contains(&commit) && !checkout.contains(&head, &commit)? {
+            lacking.push(commit);
+        }
+    }
+    Ok(lacking)
+}
+
+fn instructions(left: &Unmerged) -> Option<String> {
+    let (conflicts, commits) = (text::list(&left.conflicts), text::list(&left.commits));
+    let resolve = format!("A merge is under way here, with conflicts in {conflicts}. Resolve them and commit.");
+    match (left.conflicts.is_empty(), left.commits.is_empty()) {
+        (true, true) => None,
+        (false, true) => Some(resolve),
+        (false, false) => Some(format!("{resolve} Then run `git merge` for each of: {commits}.")),
+        (true, false) => Some(format!("Commit what is here, then run `git merge` for each of: {commits}.")),
+    }
+}
