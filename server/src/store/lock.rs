@@ -4,8 +4,8 @@ use std::{
     fs::{File, TryLockError},
     io,
     path::{Path, PathBuf},
-    sync::mpsc,
-    thread,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
+    thread::{self, JoinHandle},
     time::Duration,
 };
 
@@ -19,7 +19,12 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(super) struct WriterLock {
     path: PathBuf,
     file: File,
+    overdue: Overdue,
 }
+
+/// The waiter that a store last gave up on. While it waits on, so would any other, and they are refused at once.
+#[derive(Clone, Default)]
+pub(super) struct Overdue(Arc<Mutex<Option<JoinHandle<()>>>>);
 
 /// Holds the lock until it is dropped.
 pub(super) enum Turn<'a> {
@@ -28,8 +33,8 @@ pub(super) enum Turn<'a> {
 }
 
 impl WriterLock {
-    pub(super) fn open(path: PathBuf) -> io::Result<Self> {
-        Ok(Self { file: open(&path)?, path })
+    pub(super) fn open(path: PathBuf, overdue: Overdue) -> io::Result<Self> {
+        Ok(Self { file: open(&path)?, path, overdue })
     }
 
     pub(super) fn exclusive(&self) -> Result<Turn<'_>> {
@@ -58,18 +63,39 @@ impl WriterLock {
 
     /// `flock` has no time-out, so a thread waits on a descriptor of its own, and lets go if we have given up.
     fn queue(&self, wait: fn(&File) -> io::Result<()>) -> io::Result<Turn<'static>> {
+        let stuck = || {
+            io::Error::other(format!(
+                "another ekiden process has held it for over {} s. If that one is stopped, resume or end it, then \
+                 repeat the call",
+                PATIENCE.as_secs()
+            ))
+        };
+        if self.overdue.is_waiting() {
+            return Err(stuck());
+        }
         let file = open(&self.path)?;
         let (sender, receiver) = mpsc::sync_channel(1);
-        thread::Builder::new()
-            .stack_size(64 * 1024)
-            .spawn(move || sender.send(wait(&file).map(|()| Turn::Queued(file))))?;
+        let waiter = thread::Builder::new().stack_size(64 * 1024);
+        let waiter = waiter.spawn(move || drop(sender.send(wait(&file).map(|()| Turn::Queued(file)))))?;
         receiver.recv_timeout(PATIENCE).unwrap_or_else(|_| {
-            Err(io::Error::other(format!(
-                "another ekiden process has held it for {} s. If that one is stopped, resume or end it, then repeat \
-                 the call",
-                PATIENCE.as_secs()
-            )))
+            *self.overdue.thread() = Some(waiter);
+            Err(stuck())
         })
+    }
+}
+
+impl Overdue {
+    /// A moment's grace lets it finish if the lock has only just been freed.
+    fn is_waiting(&self) -> bool {
+        let is_unfinished = || self.thread().as_ref().is_some_and(|thread| !thread.is_finished());
+        is_unfinished() && {
+            thread::sleep(Duration::from_millis(200));
+            is_unfinished()
+        }
+    }
+
+    fn thread(&self) -> MutexGuard<'_, Option<JoinHandle<()>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -40,6 +40,13 @@ fn apply(migrations: &[&str], connection: &Connection, lock: &WriterLock, home: 
     }
     // Without the lock, racing first starts fail to switch to WAL.
     let _turn = lock.exclusive()?;
+    let tables = connection.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get::<_, i64>(0));
+    if version()? == 0 && tables.map_err(failure)? > 0 {
+        return Err(Code::Unavailable.because(format!(
+            "{} belongs to another program. Move it away, or name another home with --home.",
+            home.database().display()
+        )));
+    }
     connection.pragma_update_and_check(None, "journal_mode", "WAL", |_| Ok(())).map_err(failure)?;
     let found = version()?;
     if found >= migrations.len() {
@@ -68,7 +75,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::locate(Some(folder.path().to_owned())).unwrap();
         let connection = Connection::open(home.database()).unwrap();
-        let lock = WriterLock::open(home.writer_lock()).unwrap();
+        let lock = WriterLock::open(home.writer_lock(), crate::store::lock::Overdue::default()).unwrap();
         let tables = |connection: &Connection| ["one", "two"].map(|name| connection.table_exists(None, name).unwrap());
         let first = "CREATE TABLE one (x)";
 

@@ -30,7 +30,10 @@ use rusqlite::{Connection, functions::FunctionFlags};
 pub(crate) use sql::Tx;
 pub(crate) use wake::{Topic, Waiter};
 
-use self::{lock::WriterLock, sql::failure};
+use self::{
+    lock::{Overdue, WriterLock},
+    sql::failure,
+};
 use crate::{
     Result,
     home::{self, Home},
@@ -44,6 +47,7 @@ const IDLE_CONNECTIONS: usize = 4;
 pub(crate) struct Store {
     home: Home,
     idle: Mutex<Vec<Link>>,
+    overdue: Overdue,
 }
 
 /// A connection with a descriptor of its own on the writer lock, so that threads queue just as processes do.
@@ -54,7 +58,7 @@ struct Link {
 
 impl Store {
     pub(crate) fn new(home: Home) -> Self {
-        Self { home, idle: Mutex::default() }
+        Self { home, idle: Mutex::default(), overdue: Overdue::default() }
     }
 
     /// Runs `work` on one consistent snapshot.
@@ -108,7 +112,7 @@ impl Store {
 
     fn connect(&self) -> Result<Link> {
         let lock = home::make_private(self.home.root())
-            .and_then(|()| WriterLock::open(self.home.writer_lock()))
+            .and_then(|()| WriterLock::open(self.home.writer_lock(), self.overdue.clone()))
             .map_err(|error| self.unusable(&error))?;
         let connection = Connection::open(self.home.database()).map_err(failure)?;
         configure(&connection).map_err(failure)?;
