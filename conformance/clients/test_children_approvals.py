@@ -26,12 +26,17 @@ def test_under_ask_a_person_decides_each_unknown_command(machine, model, child):
 
 
 @HOOKED
-def test_under_allow_any_command_runs_until_the_budget_is_spent(machine, model, child):
+def test_under_allow_any_command_runs_until_the_budget_is_spent_and_a_message_goes_on(machine, model, child):
     child.hire(machine, settings='approvals = "allow"')
-    model.script(Rule("child-goal", [child.shell(f"git tag t{number}") for number in range(5)]))
-    result = outcome(machine, delegate(machine, "child-goal", max_iterations=2))
-    assert result["status"] == "out_of_budget"
+    tagging = [child.shell(f"git tag t{number}") for number in range(5)]
+    model.script(Rule("sum-up", [report("two tags")]), Rule("child-goal", tagging))
+    delegation = delegate(machine, "child-goal", max_iterations=2)
+    assert outcome(machine, delegation)["status"] == "out_of_budget"
     assert machine.run("git", "tag").stdout == "t0\nt1\n"
+
+    machine.call("delegate_control", delegation_id=delegation, action="message", text="sum-up")
+    assert outcome(machine, delegation)["summary"] == "two tags"
+    assert "git tag t1" in model.asked("sum-up")[0].text
 
 
 @HOOKED

@@ -9,7 +9,7 @@ use std::{
 
 use async_trait::async_trait;
 use ekiden_adapters::{
-    agents::{Action, Definition, Earlier, Ending, Host, Launch, Process, Setup, Verdict},
+    agents::{Action, Agent, Definition, Earlier, Ending, Host, Launch, Process, Setup, Verdict},
     git::Checkout,
 };
 use ekiden_schemas::{Code, run::RunKind};
@@ -56,11 +56,11 @@ pub(super) async fn drive(run: &Arc<Supervised>) -> Result<Cause> {
         env: agent_environment(run, &definition, &folder),
         folder: folder.clone(),
     });
-    let mut agent = definition.open(setup(run, staffing, folder, resumes), host);
+    let mut conversation = Conversation { agent: definition.open(setup(run, staffing, folder, resumes), host), run };
     let mut may_remind = definition.continues() && definition.has_our_tools();
     loop {
-        let turn = agent.turn(&prompt).await;
-        run.note_turn(&turn, agent.conversation());
+        let turn = conversation.agent.turn(&prompt).await;
+        run.note_turn(&turn);
         match turn.ending {
             Ending::Normal => {}
             Ending::Exited { reason, .. } | Ending::Failed(reason) => return Ok(Cause::Failed(reason)),
@@ -83,6 +83,18 @@ pub(super) async fn drive(run: &Arc<Supervised>) -> Result<Cause> {
             return Ok(Cause::Stopped);
         }
         run.transcribe(&format!("\n[ekiden] {prompt}\n"));
+    }
+}
+
+/// Notes its name when it is dropped, so that a child that a limit ended in mid-turn can still be sent a message.
+struct Conversation<'a> {
+    agent: Box<dyn Agent>,
+    run: &'a Supervised,
+}
+
+impl Drop for Conversation<'_> {
+    fn drop(&mut self) {
+        self.run.note_conversation(self.agent.conversation());
     }
 }
 

@@ -103,13 +103,16 @@ impl Supervised {
     }
 
     /// Keeps what a turn gave, in case the run is ended during the next.
-    pub(super) fn note_turn(&self, turn: &Turn, conversation: Option<&str>) {
+    pub(super) fn note_turn(&self, turn: &Turn) {
         let exit = &mut self.progress().exit;
         exit.usage += turn.usage;
-        exit.conversation = conversation.map(str::to_owned);
         if !turn.text.is_empty() {
             exit.text = self.masked(&turn.text);
         }
+    }
+
+    pub(super) fn note_conversation(&self, conversation: Option<&str>) {
+        self.progress().exit.conversation = conversation.map(str::to_owned);
     }
 
     /// Runs a check or a set-up command under a keeper. If it fails, gives why, with the end of its output.

@@ -146,7 +146,9 @@ impl Listener {
         let action = call.action(self.dialect);
         // Claude announces a call before the model has written its input.
         let described = self.dialect != Dialect::Claude || call.has_input() || asking || ended;
-        if described && !std::mem::replace(&mut call.noted, true) {
+        // Hermes asks under a new id about a call that it has announced.
+        let repeated = asking && matches!(self.dialect, Dialect::Hermes { .. });
+        if described && !repeated && !std::mem::replace(&mut call.noted, true) {
             heard.interrupted = true;
             self.end_line(heard);
             self.host.transcribe(&call_line(&action));
