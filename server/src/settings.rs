@@ -112,6 +112,18 @@ pub(crate) fn parse_config(text: &str) -> Result<Config, String> {
 }
 
 fn parse_dotenv(text: &str) -> Result<BTreeMap<String, String>, String> {
+    // `pa$word` would be read as `pa` and an unset variable, and the key be wrong with no sign of why.
+    let has_bare_dollar = |line: &str| {
+        let value =
+            format!(" {line}").split(" #").next().and_then(|line| Some(line.split_once('=')?.1.trim().to_owned()));
+        value.is_some_and(|value| !value.starts_with('\'') && value.replace("\\$", "").replace("${", "").contains('$'))
+    };
+    if let Some(line) = text.lines().position(has_bare_dollar) {
+        return Err(format!(
+            "line {} has a `$`: put the value in single quotes, or write ${{NAME}} for a variable",
+            line + 1
+        ));
+    }
     dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| {
         let line = match &error {
             dotenvy::Error::LineParse(part, _) => {

@@ -49,7 +49,9 @@ pub(crate) fn list<T: ToString>(things: impl IntoIterator<Item = T>) -> String {
 /// The choice that `given` is most like.
 pub(crate) fn nearest<'a>(given: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let given: String = given.to_lowercase().chars().take(64).collect();
-    let likeness = |choice: &&str| strsim::jaro_winkler(&given, choice);
+    // `id` is meant for `task_id`, however few of their letters line up.
+    let is_part = |choice: &str| choice.split('_').any(|word| word == given);
+    let likeness = |choice: &&str| strsim::jaro_winkler(&given, choice) + f64::from(is_part(choice));
     choices.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 

@@ -88,9 +88,16 @@ fn a_broken_env_file_is_named_without_showing_its_secret() {
     let world = World::new();
     world.agent("kid", script());
     world.config("agents.kid", json!({"pass_env": ["KEY"]}));
-    world.write(world.home().join(".env"), "KEY=\"sk-unclosed-secret\n");
-    let reply = world.lead().call("delegate_task", json!({"goal": "Look", "profile": "kid"}));
-    assert!(reply.mentions(".env") && !reply.mentions("unclosed-secret"), "{reply}");
+    let delegate = |value: &str| {
+        world.write(world.home().join(".env"), format!("# cost=$5\nKEY={value}\n"));
+        world.lead().call("delegate_task", json!({"goal": "Look", "profile": "kid"}))
+    };
+    for value in ["\"secret-unclosed", "secret with spaces", "secret$word"] {
+        let reply = delegate(value);
+        assert!(reply.mentions(".env: line 2") && !reply.mentions("secret"), "{reply}");
+    }
+    delegate("'secret$word'");
+    assert_eq!(world.started("kid", 1)[0].env["KEY"], "secret$word");
 }
 
 #[test]

@@ -76,6 +76,7 @@ fn a_wrong_argument_is_named_and_nothing_is_written() {
         ("kanban_create", json!({"cards": [{"title": "A"}, {"title": "B", "parent": "A"}]}), "parents"),
         ("kanban_show", json!({"task_id": "12"}), "task_id"),
         ("kanban_show", json!({}), "task_id"),
+        ("kanban_show", json!({"id": "t_00000000"}), "task_id"),
         ("kanban_list", json!({"status": "finished"}), "done"),
         ("kanban_list", json!({"limit": 0}), "limit"),
         ("kanban_list", json!({"limit": 201}), "limit"),

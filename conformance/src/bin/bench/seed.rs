@@ -44,7 +44,7 @@ fn by_calls(client: &mut Client, count: usize) -> Vec<String> {
 fn copy(database: &mut Connection, ids: &mut Vec<String>, copies: usize) -> rusqlite::Result<()> {
     database.execute_batch("PRAGMA cache_size = -262144; PRAGMA temp_store = MEMORY")?;
     let tx = database.transaction()?;
-    tx.execute_batch("CREATE TEMP TABLE twins (copy INTEGER, old TEXT, new TEXT, UNIQUE (copy, old))")?;
+    tx.execute_batch("CREATE TEMP TABLE twins (copy INTEGER, old TEXT, new TEXT, UNIQUE (old, copy))")?;
     let (originals, mut random) = (ids.clone(), fastrand::Rng::with_seed(1));
     let mut taken: HashSet<_> = originals.iter().cloned().collect();
     for (copy, old) in (1..=copies).flat_map(|copy| originals.iter().map(move |old| (copy, old))) {
@@ -70,7 +70,7 @@ fn copy(database: &mut Connection, ids: &mut Vec<String>, copies: usize) -> rusq
             })
         })?;
         let values = values.collect::<Result<Vec<_>, _>>()?.join(", ");
-        let rows = format!("{table} t JOIN twins twin ON twin.old = t.{card} ORDER BY twin.rowid");
+        let rows = format!("{table} t CROSS JOIN twins twin ON twin.old = t.{card} ORDER BY twin.rowid");
         tx.execute(&format!("INSERT INTO {table} SELECT {values} FROM {rows}"), [])?;
     }
     tx.commit()
