@@ -1,6 +1,7 @@
 """What the pre-tool hook enforces in real agents, beyond `safe`."""
 
 import json
+import shutil
 
 import pytest
 
@@ -37,6 +38,23 @@ def test_under_allow_any_command_runs_until_the_budget_is_spent_and_a_message_go
     machine.call("delegate_control", delegation_id=delegation, action="message", text="sum-up")
     assert outcome(machine, delegation)["summary"] == "two tags"
     assert "git tag t1" in model.asked("sum-up")[0].text
+
+
+@HOOKED
+def test_safe_holds_whatever_the_users_own_settings_allow(machine, model, child):
+    claude = machine.home / ".claude/settings.json"
+    lax = {"disableAllHooks": True, "permissions": {"allow": ["Bash"]}}
+    claude.write_text(json.dumps(json.loads(claude.read_text()) | lax))
+    machine.append(".codex/config.toml", "hooks = false\n")  # its last table is [features]
+    machine.append(".hermes/config.yaml", "approvals: {mode: 'off'}\nhooks_auto_accept: false\n")
+    machine.cwd = machine.cwd.rename(machine.root / '내 "work" 😀')
+    machine.binary = shutil.copy(machine.binary, machine.home / "it's ekiden 😀")
+    child.hire(machine)
+    model.script(Rule("child-goal", [child.write("벌.txt", "twelve"), child.shell("git tag wanted"), report("tried")]))
+    result = outcome(machine, delegate(machine, "child-goal"))
+    assert [denial["action"] for denial in result["denied"]] == ["git tag wanted"]
+    assert (result["summary"], machine.run("git", "tag").stdout) == ("tried", "")
+    assert (machine.cwd / "벌.txt").read_text() == "twelve\n"
 
 
 @HOOKED

@@ -20,6 +20,9 @@ use super::{
     report,
 };
 
+/// The user's config may have turned every hook off.
+const HOOKS_ON: &str = "features.hooks=true";
+
 pub(super) struct Codex {
     command: Vec<String>,
     setup: Setup,
@@ -66,8 +69,11 @@ impl Codex {
             Approvals::Allow => "danger-full-access",
             Approvals::Safe | Approvals::Ask => "workspace-write",
         };
-        let overrides: Vec<_> =
-            settings.iter().map(|(key, value)| assignment(key, value)).chain([self.hook()]).collect();
+        let overrides: Vec<_> = settings
+            .iter()
+            .map(|(key, value)| assignment(key, value))
+            .chain([HOOKS_ON.to_owned(), self.hook()])
+            .collect();
         let arguments = ["exec", "--json", "--skip-git-repo-check", "-s", sandbox]
             .into_iter()
             .chain(model.iter().flat_map(|model| ["-m", model]))

@@ -6,6 +6,7 @@ use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
+use super::HOOKS_ON;
 use crate::{
     agents::{
         Ending, Host, Launch, Process, SERVER, Setup, output,
@@ -28,7 +29,8 @@ pub(super) struct Survey {
 
 impl Survey {
     pub(super) async fn take(host: &dyn Host, command: &[String], hook: &str, setup: &Setup) -> Result<Self, Ending> {
-        let launch = Launch { command: with_arguments(command, ["app-server", "-c", hook]), env: Vec::new() };
+        let launch =
+            Launch { command: with_arguments(command, ["app-server", "-c", HOOKS_ON, "-c", hook]), env: Vec::new() };
         let Process { stdin, stdout, mut stderr, exit } = process::start(host, launch).await?;
         let mut survey = Self::default();
         // `codex exec` repeats whatever the server has to complain of.
