@@ -3,10 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use ekiden_schemas::config::{self, AgentKind};
+use futures_util::future::BoxFuture;
 use url::Url;
 
 use super::{
-    Agent, Host, Preset, Setup,
+    Agent, Audience, Ending, Host, Preset, Relay, Setup, Wishes,
     acp::{Acp, Dialect, Endpoint},
     claude::Claude,
     codex::Codex,
@@ -169,7 +170,36 @@ impl Definition {
     }
 
     /// A conversation with this agent. Nothing starts before its first turn.
-    pub fn open(&self, mut setup: Setup, host: Arc<dyn Host>) -> Box<dyn Agent> {
+    pub fn open(&self, setup: Setup, host: Arc<dyn Host>) -> Box<dyn Agent> {
+        let (setup, command) = (self.fit(setup), self.command.clone());
+        match (self.acp(self.oversight() == Oversight::Hook), self.preset()) {
+            (Some((endpoint, dialect)), _) => Box::new(Acp::new(endpoint, dialect, setup, host)),
+            (None, Some(Preset::Claude)) => Box::new(Claude::new(command, setup, host)),
+            (None, Some(Preset::Codex)) => Box::new(Codex::new(command, setup, host)),
+            (None, Some(Preset::Openclaw)) => Box::new(OpenClaw::new(command, &self.env, setup, host)),
+            (None, _) => Box::new(Command::new(command, host)),
+        }
+    }
+
+    pub fn speaks_acp(&self) -> bool {
+        self.acp(false).is_some()
+    }
+
+    /// Starts the agent for another ACP client, whose user decides what it may do, so it gets no hook of ours.
+    ///
+    /// The future holds the agent's process, and gives the reason once that is gone.
+    pub async fn relay(
+        &self,
+        setup: Setup,
+        host: &Arc<dyn Host>,
+        wishes: Wishes,
+        audience: Arc<dyn Audience>,
+    ) -> Result<(Relay, BoxFuture<'static, Ending>), Ending> {
+        let acp = self.acp(false).ok_or_else(|| Ending::NotStarted("The agent does not speak ACP.".to_owned()))?;
+        Relay::open(acp, &self.fit(setup), host, wishes, audience).await
+    }
+
+    fn fit(&self, mut setup: Setup) -> Setup {
         if let Some(vendor) = self.preset().and_then(Preset::vendor) {
             setup.server.extend(["--client".to_owned(), vendor.to_string()]);
             setup.hook.push(vendor.to_string());
@@ -177,21 +207,19 @@ impl Definition {
         if !self.has_our_tools() {
             setup.server.clear();
         }
-        let command = self.command.clone();
-        let (endpoint, dialect) = match &self.kind {
-            Kind::Command => return Box::new(Command::new(command, host)),
-            Kind::Preset(Preset::Claude) => return Box::new(Claude::new(command, setup, host)),
-            Kind::Preset(Preset::Codex) => return Box::new(Codex::new(command, setup, host)),
-            Kind::Preset(Preset::Openclaw) => return Box::new(OpenClaw::new(command, &self.env, setup, host)),
-            Kind::Remote(url) => (Endpoint::Remote(url.clone()), Dialect::Plain),
-            Kind::Acp => (Endpoint::Program(command), Dialect::Plain),
-            Kind::Preset(Preset::ClaudeAcp) => (Endpoint::Program(command), Dialect::Claude),
-            Kind::Preset(Preset::CodexAcp) => (Endpoint::Program(command), Dialect::Codex),
-            Kind::Preset(Preset::Hermes) => {
-                (Endpoint::Program(command), Dialect::Hermes { hooked: self.oversight() == Oversight::Hook })
-            }
+        setup
+    }
+
+    fn acp(&self, hooked: bool) -> Option<(Endpoint, Dialect)> {
+        let dialect = match &self.kind {
+            Kind::Command | Kind::Preset(Preset::Claude | Preset::Codex | Preset::Openclaw) => return None,
+            Kind::Remote(url) => return Some((Endpoint::Remote(url.clone()), Dialect::Plain)),
+            Kind::Acp => Dialect::Plain,
+            Kind::Preset(Preset::ClaudeAcp) => Dialect::Claude,
+            Kind::Preset(Preset::CodexAcp) => Dialect::Codex,
+            Kind::Preset(Preset::Hermes) => Dialect::Hermes { hooked },
         };
-        Box::new(Acp::new(endpoint, dialect, setup, host))
+        Some((Endpoint::Program(self.command.clone()), dialect))
     }
 }
 

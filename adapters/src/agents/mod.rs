@@ -21,6 +21,7 @@ mod report;
 
 use std::{io, path::PathBuf, process::ExitStatus};
 
+pub use acp::{Audience, Opened, Relay, Wishes};
 pub use action::{Action, Verdict};
 use async_trait::async_trait;
 pub use definition::{BadAgent, Definition, Oversight};

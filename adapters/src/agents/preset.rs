@@ -54,6 +54,17 @@ impl Preset {
         }
     }
 
+    /// The preset that reaches the same agent over ACP, which may be this one.
+    #[must_use]
+    pub fn over_acp(self) -> Option<Self> {
+        match self {
+            Self::Claude | Self::ClaudeAcp => Some(Self::ClaudeAcp),
+            Self::Codex | Self::CodexAcp => Some(Self::CodexAcp),
+            Self::Hermes => Some(self),
+            Self::Openclaw => None,
+        }
+    }
+
     /// Whose MCP client it has.
     pub fn vendor(self) -> Option<Vendor> {
         match self {

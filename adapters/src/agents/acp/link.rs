@@ -3,11 +3,8 @@
 use std::{io, pin::Pin, sync::Arc, time::Duration};
 
 use agent_client_protocol::{
-    Agent, Client, Error, ErrorCode, Lines, on_receive_notification, on_receive_request,
-    v1::{
-        ConnectionTo,
-        schema::{RequestPermissionRequest, SessionNotification},
-    },
+    Agent, Client, Error, ErrorCode, HandleDispatchFrom, Lines,
+    v1::{Builder, ConnectionTo},
 };
 use futures_util::{Sink, SinkExt, Stream, StreamExt, future, stream::BoxStream};
 use serde::{Deserialize, de::IgnoredAny};
@@ -19,7 +16,7 @@ use tokio_util::{
 };
 use url::Url;
 
-use super::{Dialect, listener::Listener};
+use super::Dialect;
 use crate::agents::{
     Ending, Host, Process, Setup,
     output::{self, MAX_MESSAGE, Tail, one_line},
@@ -39,80 +36,42 @@ pub(in crate::agents) enum Endpoint {
 /// Dropping it closes the connection and drops the process.
 pub(super) struct Link {
     pub(super) agent: ConnectionTo<Agent>,
-    pub(super) listener: Arc<Listener>,
     exit: Option<AbortOnDropHandle<Exit>>,
     _connection: AbortOnDropHandle<()>,
 }
 
-struct Transport {
+pub(super) struct Transport {
     outgoing: Pin<Box<dyn Sink<String, Error = io::Error> + Send>>,
-    incoming: BoxStream<'static, String>,
+    pub(super) incoming: BoxStream<'static, String>,
     exit: Option<AbortOnDropHandle<Exit>>,
 }
 
 impl Link {
-    pub(super) async fn open(
-        endpoint: &Endpoint,
-        dialect: Dialect,
-        setup: &Setup,
+    /// Speaks the protocol with these `handlers`.
+    pub(super) async fn connect(
+        Transport { outgoing, incoming, exit }: Transport,
+        handlers: Builder<Client, impl HandleDispatchFrom<Agent> + 'static>,
         host: &Arc<dyn Host>,
     ) -> Result<Self, Ending> {
-        let Transport { outgoing, incoming, exit } = match endpoint {
-            Endpoint::Program(command) => {
-                let launch = dialect.launch(command, setup);
-                let launch =
-                    launch.map_err(|error| Ending::NotStarted(format!("Its config was not written: {error}")))?;
-                Transport::stdio(process::start(&**host, launch).await?, dialect, host.clone())
-            }
-            Endpoint::Remote(url) => Transport::websocket(url).await.map_err(|error| {
-                // The rest of the address may hold a secret.
-                let origin = url.origin().ascii_serialization();
-                Ending::NotStarted(format!("{origin} could not be reached: {error}"))
-            })?,
-        };
         let lines = Lines::new(outgoing, messages(incoming, host.clone()));
-        let listener = Arc::new(Listener::new(host.clone(), dialect));
         let (hand_over, connected) = oneshot::channel();
-        let (updates, requests) = (listener.clone(), listener.clone());
-        let connection = Client
-            .v1()
-            .on_receive_notification(
-                async move |notification: SessionNotification, _agent| {
-                    updates.hear(notification.update);
-                    Ok(())
-                },
-                on_receive_notification!(),
-            )
-            .on_receive_request(
-                async move |request: RequestPermissionRequest, responder, agent: ConnectionTo<Agent>| {
-                    // Handlers hold up the connection, and a person may take minutes.
-                    let answer = requests.answer(request);
-                    agent.spawn(async move { responder.respond(answer.await) })
-                },
-                on_receive_request!(),
-            )
-            .connect_with(lines, async move |agent: ConnectionTo<Agent>| {
-                let _ = hand_over.send(agent);
-                future::pending::<Result<(), Error>>().await
-            });
+        let connection = handlers.connect_with(lines, async move |agent: ConnectionTo<Agent>| {
+            let _ = hand_over.send(agent);
+            future::pending::<Result<(), Error>>().await
+        });
         let connection = AbortOnDropHandle::new(tokio::spawn(async move {
             if let Err(error) = connection.await {
                 tracing::debug!(%error, "an ACP connection ended");
             }
         }));
         let agent = connected.await.map_err(|_| Ending::Failed("The connection to the agent broke.".to_owned()))?;
-        Ok(Self { agent, listener, exit, _connection: connection })
+        Ok(Self { agent, exit, _connection: connection })
     }
 
     /// What a failed request means for the turn.
     pub(super) async fn explain(&mut self, error: &Error, dialect: Dialect) -> Ending {
         if self.agent.is_incoming_closed() || self.agent.termination().is_some() {
-            if let Some(exit) = &mut self.exit
-                && let Ok(Ok(exit)) = tokio::time::timeout(2 * DRAIN, exit).await
-            {
-                return exit.into_failure();
-            }
-            return Ending::Failed("The agent closed the connection before it had finished.".to_owned());
+            return self.loss().await;
         }
         let detail = error.data.as_ref().map(|data| format!(" {data}")).unwrap_or_default();
         let message = format!("The agent failed. {}{detail}", error.message);
@@ -124,9 +83,40 @@ impl Link {
             _ => report::failure(&message),
         }
     }
+
+    /// Why the connection has closed.
+    pub(super) async fn loss(&mut self) -> Ending {
+        if let Some(exit) = self.exit.take()
+            && let Ok(Ok(exit)) = tokio::time::timeout(2 * DRAIN, exit).await
+        {
+            return exit.into_failure();
+        }
+        Ending::Failed("The agent closed the connection before it had finished.".to_owned())
+    }
 }
 
 impl Transport {
+    pub(super) async fn open(
+        endpoint: &Endpoint,
+        dialect: Dialect,
+        setup: &Setup,
+        host: &Arc<dyn Host>,
+    ) -> Result<Self, Ending> {
+        match endpoint {
+            Endpoint::Program(command) => {
+                let launch = dialect.launch(command, setup);
+                let launch =
+                    launch.map_err(|error| Ending::NotStarted(format!("Its config was not written: {error}")))?;
+                Ok(Self::stdio(process::start(&**host, launch).await?, dialect, host.clone()))
+            }
+            Endpoint::Remote(url) => Self::websocket(url).await.map_err(|error| {
+                // The rest of the address may hold a secret.
+                let origin = url.origin().ascii_serialization();
+                Ending::NotStarted(format!("{origin} could not be reached: {error}"))
+            }),
+        }
+    }
+
     fn stdio(Process { stdin, stdout, stderr, exit }: Process, dialect: Dialect, host: Arc<dyn Host>) -> Self {
         let (gone, went) = oneshot::channel::<()>();
         let exit = tokio::spawn(async move {

@@ -4,16 +4,26 @@ mod call;
 mod dialect;
 mod link;
 mod listener;
+mod relay;
 mod session;
 
 use std::sync::Arc;
 
-use agent_client_protocol::v1::schema::{PromptRequest, PromptResponse, SessionId, StopReason};
+use agent_client_protocol::{
+    Client, on_receive_notification, on_receive_request,
+    v1::{
+        ConnectionTo,
+        schema::{PromptRequest, PromptResponse, RequestPermissionRequest, SessionId, SessionNotification, StopReason},
+    },
+};
 use async_trait::async_trait;
 pub(super) use dialect::Dialect;
 use ekiden_schemas::run::Usage;
 pub(super) use link::Endpoint;
-use link::Link;
+use link::{Link, Transport};
+use listener::Listener;
+pub use relay::{Audience, Relay};
+pub use session::{Opened, Wishes};
 
 use super::{Agent, Ending, Host, Setup, Turn, report};
 
@@ -32,6 +42,7 @@ pub(super) struct Acp {
 /// An agent with our session open.
 struct Live {
     link: Link,
+    listener: Arc<Listener>,
     session: SessionId,
     /// The tokens that this process has reported, if it reports totals.
     spent: Usage,
@@ -44,14 +55,39 @@ impl Acp {
     }
 
     async fn start(&mut self) -> Result<Live, Ending> {
-        let mut link = Link::open(&self.endpoint, self.dialect, &self.setup, &self.host).await?;
-        match session::open(&link.agent, self.dialect, &self.setup, &*self.host, self.session.clone()).await {
-            Ok(session) => {
+        let listener = Arc::new(Listener::new(self.host.clone(), self.dialect));
+        let mut link = self.connect(&listener).await?;
+        let (earlier, wishes) = (self.session.clone(), Wishes::default());
+        match session::open(&link.agent, self.dialect, &self.setup, &*self.host, earlier, wishes).await {
+            Ok(Opened { session, .. }) => {
                 self.session = Some(session.to_string());
-                Ok(Live { link, session, spent: Usage::default() })
+                Ok(Live { link, listener, session, spent: Usage::default() })
             }
             Err(error) => Err(link.explain(&error, self.dialect).await),
         }
+    }
+
+    async fn connect(&self, listener: &Arc<Listener>) -> Result<Link, Ending> {
+        let transport = Transport::open(&self.endpoint, self.dialect, &self.setup, &self.host).await?;
+        let (updates, requests) = (listener.clone(), listener.clone());
+        let handlers = Client
+            .v1()
+            .on_receive_notification(
+                async move |notification: SessionNotification, _agent| {
+                    updates.hear(notification.update);
+                    Ok(())
+                },
+                on_receive_notification!(),
+            )
+            .on_receive_request(
+                async move |request: RequestPermissionRequest, responder, agent: ConnectionTo<_>| {
+                    // Handlers hold up the connection, and a person may take minutes.
+                    let answer = requests.answer(request);
+                    agent.spawn(async move { responder.respond(answer.await) })
+                },
+                on_receive_request!(),
+            );
+        Link::connect(transport, handlers, &self.host).await
     }
 
     async fn try_turn(&mut self, prompt: &str) -> Result<Turn, Ending> {
@@ -59,10 +95,10 @@ impl Acp {
             Some(live) if !live.link.agent.is_incoming_closed() => live,
             _ => self.start().await?,
         };
-        live.link.listener.begin_turn();
+        live.listener.begin_turn();
         let request = PromptRequest::new(live.session.clone(), vec![prompt.into()]);
         let response = live.link.agent.send_request(request).block_task().await;
-        let (text, cost_usd) = live.link.listener.end_turn();
+        let (text, cost_usd) = live.listener.end_turn();
         let mut usage = Usage { cost_usd: report::cost_growth(&mut self.cost_usd, cost_usd), ..Usage::default() };
         let response = match response {
             Ok(response) => response,

@@ -6,9 +6,10 @@ use agent_client_protocol::{
     v1::{
         ConnectionTo,
         schema::{
-            AgentCapabilities, Implementation, InitializeRequest, LoadSessionRequest, McpServer, McpServerStdio,
-            NewSessionRequest, ResumeSessionRequest, SessionConfigOption, SessionConfigOptionCategory, SessionId,
-            SetSessionConfigOptionRequest, SetSessionModeRequest,
+            AgentCapabilities, ClientCapabilities, Implementation, InitializeRequest, LoadSessionRequest, McpServer,
+            McpServerStdio, NewSessionRequest, PromptCapabilities, ResumeSessionRequest, SessionConfigOption,
+            SessionConfigOptionCategory, SessionId, SessionModeState, SetSessionConfigOptionRequest,
+            SetSessionModeRequest,
         },
     },
 };
@@ -17,6 +18,24 @@ use serde_json::json;
 use super::Dialect;
 use crate::agents::{Host, SERVER, Setup};
 
+/// What the client that we act for brings to a session.
+#[derive(Clone, Debug, Default)]
+pub struct Wishes {
+    pub capabilities: ClientCapabilities,
+    /// They come after ours.
+    pub servers: Vec<McpServer>,
+}
+
+/// A session as it stands once its model and mode are set.
+#[derive(Clone, Debug)]
+pub struct Opened {
+    pub session: SessionId,
+    pub modes: Option<SessionModeState>,
+    pub options: Option<Vec<SessionConfigOption>>,
+    /// What a prompt may hold.
+    pub takes: PromptCapabilities,
+}
+
 /// Opens a new session or the `earlier` one, with our server, the run's model and its mode.
 pub(super) async fn open(
     agent: &ConnectionTo<Agent>,
@@ -24,12 +43,14 @@ pub(super) async fn open(
     setup: &Setup,
     host: &dyn Host,
     earlier: Option<String>,
-) -> Result<SessionId, Error> {
+    wishes: Wishes,
+) -> Result<Opened, Error> {
     let us = Implementation::new(SERVER, env!("CARGO_PKG_VERSION"));
-    let hello = agent.send_request(InitializeRequest::new(ProtocolVersion::V1).client_info(us)).block_task().await?;
-    let opening = Opening { agent, dialect, setup, host, can: hello.agent_capabilities };
+    let hello = InitializeRequest::new(ProtocolVersion::V1).client_info(us).client_capabilities(wishes.capabilities);
+    let can = agent.send_request(hello).block_task().await?.agent_capabilities;
+    let opening = Opening { agent, dialect, setup, host, can, more_servers: wishes.servers };
     let earlier = earlier.map(SessionId::from);
-    let (session, options) = match opening.session(earlier.clone(), opening.servers()).await {
+    let mut opened = match opening.session(earlier.clone(), opening.servers()).await {
         // A bridge to an agent elsewhere cannot start a program here, and says so.
         Err(error) if dialect == Dialect::Plain && !setup.server.is_empty() && !agent.is_incoming_closed() => {
             let opened = opening.session(earlier, Vec::new()).await?;
@@ -38,20 +59,23 @@ pub(super) async fn open(
         }
         opened => opened?,
     };
-    let option = |category| options.iter().find(|option| option.category.as_ref() == Some(&category));
+    let session = opened.session.clone();
     if let Some(model) = dialect.model(setup) {
         let older = UntypedMessage::new("session/set_model", json!({"sessionId": session, "modelId": model}))?;
-        opening.choose(&session, "model", &model, option(SessionConfigOptionCategory::Model), older).await?;
+        opening.choose(&mut opened, "model", &model, SessionConfigOptionCategory::Model, older).await?;
         if matches!(dialect, Dialect::Hermes { .. }) {
             // Changing its model makes Hermes forget the session's tools.
             opening.session(Some(session.clone()), opening.servers()).await?;
         }
     }
     if let Some(mode) = dialect.mode(setup) {
-        let older = SetSessionModeRequest::new(session.clone(), mode.to_owned());
-        opening.choose(&session, "mode", mode, option(SessionConfigOptionCategory::Mode), older).await?;
+        let older = SetSessionModeRequest::new(session, mode.to_owned());
+        opening.choose(&mut opened, "mode", mode, SessionConfigOptionCategory::Mode, older).await?;
+        if let Some(modes) = &mut opened.modes {
+            modes.current_mode_id = mode.to_owned().into();
+        }
     }
-    Ok(session)
+    Ok(opened)
 }
 
 struct Opening<'a> {
@@ -60,6 +84,7 @@ struct Opening<'a> {
     setup: &'a Setup,
     host: &'a dyn Host,
     can: AgentCapabilities,
+    more_servers: Vec<McpServer>,
 }
 
 impl Opening<'_> {
@@ -67,49 +92,48 @@ impl Opening<'_> {
         let ours = self.setup.server.split_first().map(|(program, arguments)| {
             McpServer::Stdio(McpServerStdio::new(self.dialect.server_name(), program).args(arguments.to_vec()))
         });
-        ours.into_iter().collect()
+        ours.into_iter().chain(self.more_servers.clone()).collect()
     }
 
-    async fn session(
-        &self,
-        earlier: Option<SessionId>,
-        servers: Vec<McpServer>,
-    ) -> Result<(SessionId, Vec<SessionConfigOption>), Error> {
+    async fn session(&self, earlier: Option<SessionId>, servers: Vec<McpServer>) -> Result<Opened, Error> {
         let (cwd, meta) = (&self.setup.cwd, self.dialect.session_meta(self.setup));
         let writable = if self.dialect == Dialect::Codex { self.setup.writable.clone() } else { Vec::new() };
-        let (session, options) = match earlier {
+        let (session, modes, options) = match earlier {
             None => {
                 let request = NewSessionRequest::new(cwd).mcp_servers(servers).additional_directories(writable);
                 let made = self.agent.send_request(request.meta(meta)).block_task().await?;
-                (made.session_id, made.config_options)
+                (made.session_id, made.modes, made.config_options)
             }
             Some(id) if self.can.load_session => {
                 let request = LoadSessionRequest::new(id.clone(), cwd).mcp_servers(servers).meta(meta);
                 let request = request.additional_directories(writable);
-                (id, self.agent.send_request(request).block_task().await?.config_options)
+                let loaded = self.agent.send_request(request).block_task().await?;
+                (id, loaded.modes, loaded.config_options)
             }
             Some(id) if self.can.session_capabilities.resume.is_some() => {
                 let request = ResumeSessionRequest::new(id.clone(), cwd).mcp_servers(servers);
-                (id, self.agent.send_request(request).block_task().await?.config_options)
+                let resumed = self.agent.send_request(request).block_task().await?;
+                (id, resumed.modes, resumed.config_options)
             }
             Some(_) => return Err(Error::new(ErrorCode::INVALID_REQUEST, "It cannot load a conversation again.")),
         };
-        Ok((session, options.unwrap_or_default()))
+        Ok(Opened { session, modes, options, takes: self.can.prompt_capabilities.clone() })
     }
 
     /// Sets a config option if the agent has one for this, and otherwise sends the `older` request.
     async fn choose(
         &self,
-        session: &SessionId,
+        opened: &mut Opened,
         what: &str,
         value: &str,
-        option: Option<&SessionConfigOption>,
+        category: SessionConfigOptionCategory,
         older: impl JsonRpcRequest,
     ) -> Result<(), Error> {
+        let option = opened.options.iter().flatten().find(|option| option.category.as_ref() == Some(&category));
         let outcome = match option {
             Some(option) => {
-                let request = SetSessionConfigOptionRequest::new(session.clone(), option.id.clone(), value);
-                self.agent.send_request(request).block_task().await.map(drop)
+                let request = SetSessionConfigOptionRequest::new(opened.session.clone(), option.id.clone(), value);
+                self.agent.send_request(request).block_task().await.map(|set| opened.options = Some(set.config_options))
             }
             None => self.agent.send_request(older).block_task().await.map(drop),
         };

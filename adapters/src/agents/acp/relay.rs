@@ -1,0 +1,132 @@
+//! An ACP agent on behalf of another ACP client, which sees what the agent sends and answers what it asks.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
+
+use agent_client_protocol::{
+    Agent, Client, Error, RawJsonRpcMessage, UntypedMessage, on_receive_request,
+    v1::{ConnectionTo, schema::CancelNotification},
+};
+use async_trait::async_trait;
+use futures_util::{FutureExt, StreamExt, future::BoxFuture};
+use serde_json::{Value, json};
+
+use super::{
+    Dialect, Endpoint,
+    link::{Link, Transport},
+    session::{self, Opened, Wishes},
+};
+use crate::agents::{Ending, Host, Setup};
+
+/// One open session of an agent.
+pub struct Relay {
+    agent: ConnectionTo<Agent>,
+    pub opened: Opened,
+}
+
+/// Whoever a [`Relay`] works for. Messages come as they were sent, so that fields newer than ours survive.
+#[async_trait]
+pub trait Audience: Send + Sync {
+    /// Takes a notification. The agent is not read meanwhile, so a slow audience slows it down.
+    async fn hear(&self, method: &str, params: Value);
+
+    async fn answer(&self, method: &str, params: Value) -> Result<Value, Error>;
+
+    /// Learns that the agent has compacted its conversation.
+    fn compacted(&self);
+}
+
+impl Relay {
+    pub(in crate::agents) async fn open(
+        (endpoint, dialect): (Endpoint, Dialect),
+        setup: &Setup,
+        host: &Arc<dyn Host>,
+        wishes: Wishes,
+        audience: Arc<dyn Audience>,
+    ) -> Result<(Self, BoxFuture<'static, Ending>), Ending> {
+        let mut transport = Transport::open(&endpoint, dialect, setup, host).await?;
+        // Notifications are taken out ahead of the protocol's own queue, which has no bound.
+        let tap = Arc::new(Tap { audience: audience.clone(), tokens: AtomicU64::new(0) });
+        transport.incoming = transport.incoming.filter_map(move |line| tap.clone().pass(line)).boxed();
+        let handlers = Client.v1().on_receive_request(
+            async move |request: UntypedMessage, responder, agent: ConnectionTo<Agent>| {
+                let audience = audience.clone();
+                agent.spawn(async move {
+                    let cancellation = responder.cancellation();
+                    let answer = cancellation.run_until_cancelled(audience.answer(&request.method, request.params));
+                    responder.respond_with_result(answer.await)
+                })
+            },
+            on_receive_request!(),
+        );
+        let mut link = Link::connect(transport, handlers, host).await?;
+        let opened = match session::open(&link.agent, dialect, setup, &**host, setup.resumed().0, wishes).await {
+            Ok(opened) => opened,
+            Err(error) => return Err(link.explain(&error, dialect).await),
+        };
+        let relay = Self { agent: link.agent.clone(), opened };
+        let gone = async move {
+            tokio::select! {
+                () = link.agent.incoming_closed() => {}
+                _ = link.agent.terminated() => {}
+            }
+            link.loss().await
+        };
+        Ok((relay, gone.boxed()))
+    }
+
+    /// Sends a request about the session, under the agent's own name for it. `params` is an object.
+    pub async fn request(&self, method: &str, mut params: Value) -> Result<Value, Error> {
+        params["sessionId"] = json!(self.opened.session);
+        self.agent.send_request(UntypedMessage::new(method, params)?).block_task().await
+    }
+
+    /// Asks the agent to end its turn.
+    pub fn cancel(&self) {
+        // An agent that is gone has no turn left.
+        self.agent.send_notification(CancelNotification::new(self.opened.session.clone())).ok();
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.agent.is_incoming_closed() || self.agent.termination().is_some()
+    }
+}
+
+struct Tap {
+    audience: Arc<dyn Audience>,
+    /// How full the agent last said that its context was.
+    tokens: AtomicU64,
+}
+
+impl Tap {
+    /// Gives back the lines that are the protocol's business.
+    async fn pass(self: Arc<Self>, line: String) -> Option<String> {
+        match serde_json::from_str(&line) {
+            Ok(RawJsonRpcMessage::Notification(sent)) if !sent.method.starts_with("$/") => {
+                let params = sent.params?.into_value();
+                if self.shows_compaction(&params["update"]) {
+                    self.audience.compacted();
+                }
+                self.audience.hear(&sent.method, params).await;
+                None
+            }
+            _ => Some(line),
+        }
+    }
+
+    fn shows_compaction(&self, update: &Value) -> bool {
+        match update["sessionUpdate"].as_str() {
+            Some("compaction_update") => update["status"] == "completed",
+            // How Claude's and Codex's adapters tell a client that did not declare `compaction`.
+            Some("tool_call") => update["kind"] == "think" && update["title"] == "Compact conversation",
+            // Hermes does not tell, but its context shrinks.
+            Some("usage_update") => update["used"]
+                .as_u64()
+                .filter(|used| *used > 0)
+                .is_some_and(|used| used < self.tokens.swap(used, Ordering::Relaxed) / 4 * 3),
+            _ => false,
+        }
+    }
+}
