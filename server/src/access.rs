@@ -2,7 +2,7 @@
 
 use ekiden_schemas::{
     Code,
-    admin::{CreateToken, Token, Tokens},
+    admin::{CreateToken, Token, TokenRole, Tokens},
     event::Change,
 };
 
@@ -13,11 +13,18 @@ pub(crate) const PREFIX: &str = "ekiden_";
 /// The hex digits after the prefix.
 pub(crate) const DIGITS: usize = 48;
 
+/// The token that the sign-in link is traded for.
+const DASHBOARD: &str = "person@dashboard";
+
 pub(crate) fn new_secret() -> Result<String> {
+    Ok(format!("{PREFIX}{}", random_digits()?))
+}
+
+pub(crate) fn random_digits() -> Result<String> {
     let mut bytes = [0; DIGITS / 2];
     getrandom::fill(&mut bytes)
         .map_err(|error| Code::Unavailable.because(format!("There is no randomness: {error}.")))?;
-    Ok(format!("{PREFIX}{}", text::hex(&bytes)))
+    Ok(text::hex(&bytes))
 }
 
 pub(crate) fn create(ctx: &Ctx, asked: CreateToken, secret: &str) -> Result<()> {
@@ -34,6 +41,20 @@ pub(crate) fn create(ctx: &Ctx, asked: CreateToken, secret: &str) -> Result<()> 
         );
     }
     ctx.log_board(None, &Change::TokenCreated { name: token.name })
+}
+
+/// Gives the dashboard an admin token in place of its last one, so that forgotten ones do not pile up.
+pub(crate) fn sign_in(ctx: &Ctx, secret: &str) -> Result<()> {
+    ctx.tx.delete_token(DASHBOARD)?;
+    create(ctx, CreateToken { name: DASHBOARD.to_owned(), role: TokenRole::Admin, boards: None }, secret)
+}
+
+/// Refuses a token that has been revoked since it was recognised.
+pub(crate) fn check_standing(ctx: &Ctx, token: &Token) -> Result<()> {
+    if ctx.tx.token_by_name(&token.name)?.as_ref() == Some(token) {
+        return Ok(());
+    }
+    Err(Code::Forbidden.because("Your token has been revoked. Ask for another."))
 }
 
 /// The token that a secret stands for.

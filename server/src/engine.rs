@@ -7,7 +7,7 @@ use std::{
 
 use ekiden_schemas::{Code, RunId, run::RunKind};
 use tokio::sync::watch;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
     Result,
@@ -32,6 +32,8 @@ pub(crate) struct Engine {
     /// The run that this process is part of. Such a process starts no run: whatever it started would be ended with
     /// its own run. It wakes its supervisor instead.
     pub(crate) inside: Option<RunId>,
+    /// Cancelled when the process is about to end. A call that waits then replies as if its time were up.
+    pub(crate) closing: CancellationToken,
     settings: settings::Cache,
     changes: Mutex<Weak<Listener>>,
 }
@@ -76,7 +78,14 @@ impl Engine {
     /// For a supervisor, which is inside no run.
     pub(crate) fn new(home: Home) -> Self {
         let store = Store::new(home.clone());
-        Self { home, store, inside: None, settings: settings::Cache::default(), changes: Mutex::default() }
+        Self {
+            home,
+            store,
+            inside: None,
+            closing: CancellationToken::new(),
+            settings: settings::Cache::default(),
+            changes: Mutex::default(),
+        }
     }
 
     /// Whether the home has been used. Any transaction makes it.

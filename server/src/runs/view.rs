@@ -1,7 +1,7 @@
 //! Reading delegations and runs. Nothing here writes.
 
 use ekiden_schemas::{
-    Code, DelegationId,
+    Code, DelegationId, Timestamp,
     admin::{ListRuns, ReadTranscript, Runs},
     delegation::{AskStatus, ChildResult, Delegation, DelegationRow, Delegations, Progress},
     run::{RunKind, RunStatus},
@@ -37,6 +37,13 @@ pub(crate) fn delegation(ctx: &Ctx, id: DelegationId) -> Result<Delegation> {
     let results =
         children.into_iter().zip(0..).map(|(child, index)| result(ctx, child, index)).collect::<Result<_>>()?;
     Ok(Delegation { delegation_id: id, status: progress(&delegation), board: delegation.board, results })
+}
+
+/// When a delegation was made, and when one of its children last started or ended.
+pub(crate) fn dates(ctx: &Ctx, id: DelegationId) -> Result<(Timestamp, Timestamp)> {
+    let created = visible(ctx, id)?.created_at;
+    let moves = ctx.tx.runs_of_delegation(id)?.into_iter().filter_map(|child| child.ended_at.or(child.started_at));
+    Ok((created, moves.max().unwrap_or(created)))
 }
 
 fn progress(delegation: &DelegationRecord) -> Progress {

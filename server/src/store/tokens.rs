@@ -23,6 +23,10 @@ impl Tx<'_> {
         self.one(&format!("{SELECT} WHERE hash = ?"), &[&hash], token)
     }
 
+    pub(crate) fn token_by_name(&self, name: &str) -> Result<Option<Token>> {
+        self.one(&format!("{SELECT} WHERE name = ?"), &[&name], token)
+    }
+
     pub(crate) fn tokens(&self) -> Result<Vec<Token>> {
         self.all(&format!("{SELECT} ORDER BY name"), &[], token)
     }

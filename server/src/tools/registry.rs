@@ -6,7 +6,7 @@ use ekiden_schemas::{Code, Request};
 use serde_json::{Map, Value};
 
 use super::{
-    admin,
+    admin, arguments,
     call::{Call, Step},
     delegation, files, kanban, memory, schema,
 };
@@ -112,10 +112,7 @@ pub(super) fn tool<R: Request>(
     handle: fn(&Call, R) -> Result<Step<R::Reply>>,
 ) -> Tool {
     let handler = move |call: &Call, arguments| {
-        let request = serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
-            Code::Invalid.because(format!("`{}` of {} is wrong: {}.", error.path(), R::NAME, error.inner()))
-        })?;
-        handle(call, request)?.try_map(|reply| {
+        handle(call, typed(arguments)?)?.try_map(|reply| {
             serde_json::to_value(reply)
                 .map_err(|error| Code::Internal.because(format!("The reply is not JSON: {error}.")))
         })
@@ -132,7 +129,18 @@ pub(super) fn tool<R: Request>(
     }
 }
 
+fn typed<R: Request>(arguments: Map<String, Value>) -> Result<R> {
+    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
+        Code::Invalid.because(format!("`{}` of {} is wrong: {}.", error.path(), R::NAME, error.inner()))
+    })
+}
+
 impl Tool {
+    /// Reads arguments as a call of their tool would.
+    pub(crate) fn read<R: Request>(given: Value) -> Result<R> {
+        typed(arguments::read(&schema::of_arguments::<R>(), given)?)
+    }
+
     pub(crate) fn named(name: &str) -> Option<&'static Self> {
         TOOLS.iter().find(|tool| tool.name == name)
     }
@@ -144,6 +152,10 @@ impl Tool {
 
     pub(crate) fn description(&self) -> &str {
         self.arguments()["description"].as_str().unwrap_or_default()
+    }
+
+    pub(crate) fn may_wait(&self) -> bool {
+        !self.arguments()["properties"]["wait_seconds"].is_null()
     }
 
     fn reading(self) -> Self {

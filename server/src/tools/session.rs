@@ -17,7 +17,7 @@ use super::{
     call::{Call, Step},
 };
 use crate::{
-    Result,
+    Result, access,
     board::claims,
     engine::{self, Engine, Scope},
     machine,
@@ -49,6 +49,7 @@ pub(crate) struct Session {
     pub(crate) caller: Caller,
     pub(crate) client: Option<Vendor>,
     pub(super) wait_seconds: u32,
+    token: Option<Token>,
     folder: Option<PathBuf>,
     board: Option<BoardName>,
     /// Whether the caller's agent is seen only through the calls that it makes here.
@@ -92,10 +93,20 @@ impl Session {
         let wait_seconds = if client.is_some() { KNOWN_CLIENT_WAIT_SECONDS } else { WAIT_SECONDS };
         let folder = folder.filter(|_| !caller.remote);
         let kept_claims = watch::Sender::default();
-        Ok(Arc::new(Self { engine, caller, client, wait_seconds, folder, board, counts_calls, kept_claims }))
+        Ok(Arc::new(Self {
+            engine,
+            caller,
+            client,
+            wait_seconds,
+            token: None,
+            folder,
+            board,
+            counts_calls,
+            kept_claims,
+        }))
     }
 
-    /// For the bearer of a token. `board` is the default of a token that is not limited to some.
+    /// For the bearer of a token. `board` is that of a call that names none.
     pub(crate) fn remote(
         engine: Arc<Engine>,
         token: &Token,
@@ -107,8 +118,9 @@ impl Session {
             caller: Caller::bearer(token),
             client,
             wait_seconds: if client.is_some() { KNOWN_CLIENT_WAIT_SECONDS } else { WAIT_SECONDS },
+            token: Some(token.clone()),
             folder: None,
-            board: board.filter(|_| token.boards.is_empty()),
+            board,
             counts_calls: false,
             kept_claims: watch::Sender::default(),
         })
@@ -167,6 +179,16 @@ impl Session {
         self.call_blocking(R::NAME, serde_json::to_value(request).unwrap_or_default()).typed()
     }
 
+    /// A call that a door makes by itself. It never waits, and leaves the notices for a reply that the caller reads.
+    pub(crate) async fn look<R: Request>(self: &Arc<Self>, request: R) -> Result<R::Reply> {
+        let session = self.clone();
+        engine::blocking(move || {
+            let (call, _, step) = session.begin(R::NAME, serde_json::to_value(request).unwrap_or_default())?;
+            Reply { result: conclude(&call, step), warnings: Vec::new(), notices: Vec::new() }.typed().result
+        })
+        .await
+    }
+
     /// Renews the claims that were made here with no `ttl_seconds`, for as long as it is polled. It never returns.
     pub(crate) async fn keep_claims(self: Arc<Self>) {
         let mut kept = self.kept_claims.subscribe();
@@ -198,6 +220,8 @@ impl Session {
 
     fn begin(self: &Arc<Self>, name: &str, mut arguments: Value) -> Result<Begun> {
         let call = Call::new(self.clone(), self.scope()?);
+        // A revoked token's connections are ended too, but a call may come first.
+        self.token.as_ref().map_or(Ok(()), |token| call.read(|ctx| access::check_standing(ctx, token)))?;
         let board = arguments["board"].as_str().and_then(|board| board.parse().ok());
         let step = self.permitted(name).and_then(|tool| {
             self.show_life(&call, tool)?;
@@ -255,11 +279,12 @@ impl Session {
         let waited = async {
             let mut changes = self.engine.changes().await?;
             loop {
-                let (shared, is_last) = (shared.clone(), Instant::now() >= deadline);
+                let (shared, is_last) =
+                    (shared.clone(), Instant::now() >= deadline || self.engine.closing.is_cancelled());
                 if let Some(reply) = engine::blocking(move || shared.1(&shared.0, is_last)).await? {
                     return Ok(reply);
                 }
-                tokio::time::timeout_at(deadline, changes.next()).await.ok();
+                tokio::time::timeout_at(deadline, self.engine.closing.run_until_cancelled(changes.next())).await.ok();
             }
         };
         let result = waited.await;
@@ -276,11 +301,14 @@ fn meant_instead(tool: &Tool, arguments: &Value) -> Option<&'static str> {
 }
 
 fn finish((call, board, step): Begun) -> Reply {
-    let result = step.and_then(|step| match step {
+    reply(&call, board.as_ref(), conclude(&call, step))
+}
+
+fn conclude(call: &Call, step: Result<Step<Value>>) -> Result<Value> {
+    match step? {
         Step::Done(value) => Ok(value),
-        Step::Wait(_, probe) => probe(&call, true).map(Option::unwrap_or_default),
-    });
-    reply(&call, board.as_ref(), result)
+        Step::Wait(_, probe) => probe(call, true).map(Option::unwrap_or_default),
+    }
 }
 
 fn reply(call: &Call, board: Option<&BoardName>, result: Result<Value>) -> Reply {

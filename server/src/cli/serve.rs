@@ -1,0 +1,54 @@
+//! `ekiden serve`.
+
+use std::{
+    io::Write,
+    net::{SocketAddr, ToSocketAddrs},
+};
+
+use axum::http::uri::Authority;
+use clap::Args;
+use url::{Origin, Url};
+
+use super::Globals;
+use crate::{
+    Result,
+    doors::serve::{self, Addresses, Policy},
+};
+
+#[derive(Args)]
+pub(super) struct Serve {
+    /// The address to listen on. Port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7421", value_parser = address)]
+    listen: SocketAddr,
+    /// Ask for no token, and take every caller for a local agent. Only on loopback
+    #[arg(long)]
+    no_auth: bool,
+    /// Also answer to this Host, such as a proxy's name. May be repeated
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow_host: Vec<Authority>,
+    /// Also let pages of this origin call. May be repeated
+    #[arg(long, value_name = "URL", value_parser = origin)]
+    allow_origin: Vec<Origin>,
+}
+
+impl Serve {
+    pub(super) fn run(self, globals: &Globals) -> Result<()> {
+        let policy = Policy { no_auth: self.no_auth, hosts: self.allow_host, origins: self.allow_origin };
+        serve::serve(&globals.session(None, None, false)?, self.listen, policy, |Addresses { url, link }| {
+            let link = link.as_ref().map(|link| format!("Open the dashboard: {link}\n")).unwrap_or_default();
+            // A server whose stdout nobody reads still serves.
+            write!(std::io::stdout(), "{url}\n{link}").ok();
+        })
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let found =
+        text.to_socket_addrs().map_err(|error| format!("{error}; give a host and port, such as 127.0.0.1:7421"))?;
+    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "that name has no address".to_owned())
+}
+
+fn origin(text: &str) -> Result<Origin, &'static str> {
+    let origin = Url::parse(text).ok().map(|url| url.origin()).filter(Origin::is_tuple);
+    origin.ok_or("give a scheme and host, such as https://board.example")
+}

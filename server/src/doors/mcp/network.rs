@@ -1,0 +1,107 @@
+//! `/mcp`, on WebSocket and Streamable HTTP.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::{
+    Extension, Json,
+    body::Body,
+    extract::{Request, WebSocketUpgrade, ws::rejection::WebSocketUpgradeRejection},
+    http::{Method, StatusCode},
+    response::{IntoResponse, Response},
+};
+use ekiden_schemas::Code;
+use futures_util::StreamExt;
+use rmcp::transport::streamable_http_server::{
+    StreamableHttpServerConfig, StreamableHttpService, session::local::LocalSessionManager,
+};
+
+use super::{Door, paging::Pages, transport};
+use crate::doors::{
+    serve::{self, Visitor},
+    wire::{Fault, MAX_MESSAGE_BYTES, Screen, Screened},
+};
+
+/// The HTTP sessions of one token. Only revisions before 2026-07-28 have any.
+const MAX_SESSIONS: usize = 1000;
+/// A person may be away from a conversation for long, and not every client opens a new session when told to.
+const SESSION_IDLE_TIME: Duration = Duration::from_hours(8);
+
+/// What outlives a request. Each token has its own, so that a session's id or a cursor is of no use to another.
+pub(in crate::doors) struct Kept {
+    pages: Arc<Pages>,
+    sessions: Arc<LocalSessionManager>,
+}
+
+impl Default for Kept {
+    fn default() -> Self {
+        let mut sessions = LocalSessionManager::default();
+        sessions.session_config.keep_alive = Some(SESSION_IDLE_TIME);
+        Self { pages: Arc::default(), sessions: Arc::new(sessions) }
+    }
+}
+
+pub(in crate::doors) async fn handle(
+    Extension(visitor): Extension<Visitor>,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+    request: Request,
+) -> Response {
+    match upgrade {
+        Ok(upgrade) => {
+            let door = door(&visitor);
+            visitor.upgrade(upgrade.protocols(["mcp"]), |wire| transport::serve(door, wire, || {}))
+        }
+        Err(_) => http(visitor, request).await,
+    }
+}
+
+async fn http(visitor: Visitor, request: Request) -> Response {
+    if let Err(refusal) = visitor.guest.count(Instant::now()) {
+        return serve::refuse(refusal);
+    }
+    let ((head, mut body), sessions) = (request.into_parts(), visitor.guest.mcp.sessions.clone());
+    if head.method == Method::POST {
+        let message = match read(body).await {
+            Ok(message) => message,
+            Err((status, fault)) => return (status, Json(fault.response())).into_response(),
+        };
+        if message.head().method.as_deref() == Some("initialize")
+            && sessions.sessions.read().await.len() >= MAX_SESSIONS
+        {
+            let why = format!("You have {MAX_SESSIONS} open sessions. End those that you no longer use with DELETE.");
+            return serve::refuse(Code::Limit.because(why));
+        }
+        body = message.text.into();
+    }
+    // The guard has checked Host and Origin.
+    let config = StreamableHttpServerConfig::default()
+        .disable_allowed_hosts()
+        .with_max_request_body_bytes(MAX_MESSAGE_BYTES)
+        .with_cancellation_token(visitor.guest.revoked.child_token());
+    let (is_stream, closing) = (head.method == Method::GET, visitor.session.engine.closing.clone());
+    let service = StreamableHttpService::new(move || Ok(door(&visitor)), sessions, config);
+    let response = service.handle(Request::from_parts(head, body)).await.map(Body::new);
+    // A session's stream of notifications has no end of its own.
+    if is_stream {
+        return response.map(|body| Body::from_stream(body.into_data_stream().take_until(closing.cancelled_owned())));
+    }
+    response
+}
+
+async fn read(body: Body) -> Result<Screened, (StatusCode, Fault)> {
+    let (mut chunks, mut screen, mut size) = (body.into_data_stream(), Screen::default(), 0);
+    while let Some(Ok(chunk)) = chunks.next().await {
+        size += chunk.len();
+        if size > MAX_MESSAGE_BYTES {
+            return Err((StatusCode::PAYLOAD_TOO_LARGE, Fault::too_large()));
+        }
+        screen.feed(&chunk);
+    }
+    screen.finish().map_err(|fault| (StatusCode::BAD_REQUEST, fault))
+}
+
+fn door(visitor: &Visitor) -> Door {
+    Door::new(visitor.session.clone(), visitor.groups.clone(), visitor.guest.mcp.pages.clone())
+}

@@ -1,0 +1,106 @@
+//! JSON-RPC messages on a stream, framed and screened alike for every protocol.
+
+mod screen;
+
+use std::{io, pin::pin};
+
+use futures_util::{Sink, SinkExt, Stream, StreamExt, sink, stream};
+pub(super) use screen::{Fault, Head, MAX_MESSAGE_BYTES, Screen, Screened};
+use tokio::{
+    io::{AsyncBufRead, AsyncBufReadExt, AsyncWriteExt, BufReader},
+    sync::mpsc,
+};
+use tokio_util::sync::CancellationToken;
+
+/// Once a client leaves this many messages unread, no more of its own are read.
+const MAX_UNREAD: usize = 1024;
+
+/// A connection as a protocol sees it: one JSON text to an item.
+pub(super) struct Wire {
+    /// Ends when the client will send nothing more.
+    pub(super) incoming: mpsc::Receiver<String>,
+    /// Is closed when the client will read nothing more.
+    pub(super) outgoing: mpsc::Sender<String>,
+}
+
+/// What a transport has read.
+pub(super) enum Arrival {
+    Message(Result<Screened, Fault>),
+    /// The connection is gone both ways. A stream that merely ends is still answered.
+    HangUp,
+}
+
+/// Runs a protocol on stdin and stdout, one message to a line.
+pub(super) async fn stdio<F: Future>(protocol: impl FnOnce(Wire) -> F) -> F::Output {
+    let (input, output) = rmcp::transport::io::stdio_pipes();
+    let arrivals = stream::unfold(BufReader::with_capacity(64 << 10, input), |mut input| async {
+        let line = read_line(&mut input).await.inspect_err(|error| tracing::warn!(%error, "stdin cannot be read"));
+        Some((Arrival::Message(line.ok()??.finish()), input))
+    });
+    let lines = sink::unfold(output, |mut output, line: String| async {
+        output.write_all((line + "\n").as_bytes()).await?;
+        output.flush().await.map(|()| output)
+    });
+    carry(arrivals, lines, protocol).await
+}
+
+/// The next line that is not blank, or none at the end of the input.
+async fn read_line(input: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option<Screen>> {
+    let mut line = Screen::default();
+    loop {
+        let bytes = input.fill_buf().await?;
+        let Some(part) = bytes.split_inclusive(|byte| *byte == b'\n').next() else {
+            return Ok((!line.is_blank()).then_some(line));
+        };
+        line.feed(part);
+        let (length, is_whole) = (part.len(), part.ends_with(b"\n"));
+        input.consume(length);
+        if is_whole && !line.is_blank() {
+            return Ok(Some(line));
+        } else if is_whole {
+            line = Screen::default();
+        }
+    }
+}
+
+/// Runs a protocol to its end over a transport, and answers the messages that are not fit to reach it.
+pub(super) async fn carry<F: Future>(
+    arrivals: impl Stream<Item = Arrival>,
+    sink: impl Sink<String>,
+    protocol: impl FnOnce(Wire) -> F,
+) -> F::Output {
+    let ((arrived, incoming), (outgoing, mut unsent)) = (mpsc::channel(1), mpsc::channel(MAX_UNREAD));
+    let (over, answers) = (&CancellationToken::new(), outgoing.clone());
+    let reading = over.run_until_cancelled(async move {
+        let mut arrivals = pin!(arrivals);
+        while answers.reserve().await.is_ok() {
+            match arrivals.next().await {
+                Some(Arrival::Message(Ok(message))) => drop(arrived.send(message.text).await),
+                Some(Arrival::Message(Err(fault))) => drop(answers.send(fault.response().to_string()).await),
+                Some(Arrival::HangUp) => return over.cancel(),
+                None => return,
+            }
+        }
+    });
+    let writing = async move {
+        let mut sink = pin!(sink);
+        loop {
+            let message = tokio::select! {
+                biased;
+                Some(message) = unsent.recv() => message,
+                () = over.cancelled() => break,
+            };
+            if sink.send(message).await.is_err() {
+                // A sink that has failed must not be used again.
+                return over.cancel();
+            }
+        }
+        drop(unsent);
+        sink.close().await.ok();
+    };
+    let speaking = async {
+        let _over = over.drop_guard_ref();
+        protocol(Wire { incoming, outgoing }).await
+    };
+    tokio::join!(speaking, reading, writing).0
+}

@@ -1,0 +1,202 @@
+//! Looks a message over before anything parses it, since parsed JSON can take forty times the memory of its text.
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Value, json};
+
+/// Room for a 25 MiB attachment in base64, wrapped into lines or not.
+pub(crate) const MAX_MESSAGE_BYTES: usize = 40 << 20;
+const MAX_DEPTH: usize = 64;
+const MAX_VALUES: usize = 250_000;
+const MAX_OUTLINE_BYTES: usize = 1024;
+
+const PARSE_ERROR: i32 = -32700;
+const INVALID_REQUEST: i32 = -32600;
+
+/// One message, fed in as it arrives. Nothing of it is kept once it is past a limit.
+#[derive(Default)]
+pub(crate) struct Screen {
+    kept: Vec<u8>,
+    size: usize,
+    values: usize,
+    depth: usize,
+    deepest: usize,
+    place: Place,
+    /// The message with all that is nested left out, which still shows its id wherever that stands.
+    outline: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Place {
+    #[default]
+    Outside,
+    InString,
+    AfterBackslash,
+}
+
+/// A message that is JSON, and within the limits.
+#[derive(Debug)]
+pub(crate) struct Screened {
+    pub(crate) text: String,
+    outline: Vec<u8>,
+}
+
+/// What can be told of any message.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Head {
+    pub(crate) id: Value,
+    pub(crate) method: Option<String>,
+}
+
+/// Why a message was not taken.
+#[derive(Debug)]
+pub(crate) struct Fault {
+    id: Value,
+    code: i32,
+    pub(crate) message: String,
+}
+
+impl Screen {
+    /// Screens a message that has arrived whole.
+    pub(crate) fn whole(bytes: &[u8]) -> Result<Screened, Fault> {
+        let mut screen = Self::default();
+        screen.feed(bytes);
+        screen.finish()
+    }
+
+    pub(crate) fn feed(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            let before = self.depth;
+            match (self.place, byte) {
+                (Place::InString, b'\\') => self.place = Place::AfterBackslash,
+                (Place::InString, b'"') => self.place = Place::Outside,
+                (Place::AfterBackslash, _) | (Place::Outside, b'"') => self.place = Place::InString,
+                (Place::Outside, b'[' | b'{') => {
+                    (self.depth, self.values) = (before + 1, self.values + 1);
+                    self.deepest = self.deepest.max(self.depth);
+                }
+                (Place::Outside, b']' | b'}') => self.depth = before.saturating_sub(1),
+                (Place::Outside, b',') => self.values += 1,
+                _ => {}
+            }
+            if (before <= 1 || self.depth <= 1) && self.outline.len() < MAX_OUTLINE_BYTES {
+                self.outline.push(byte);
+            }
+        }
+        self.size += bytes.len();
+        if self.excess().is_some() {
+            self.kept = Vec::new();
+        } else {
+            self.kept.extend_from_slice(bytes);
+        }
+    }
+
+    pub(crate) fn is_blank(&self) -> bool {
+        self.size == self.kept.len() && self.kept.trim_ascii().is_empty()
+    }
+
+    pub(crate) fn finish(self) -> Result<Screened, Fault> {
+        if let Some(excess) = self.excess() {
+            return Err(Fault::invalid(Head::of(&self.outline).id, excess));
+        }
+        let Self { kept, outline, .. } = self;
+        let unreadable = |error: &dyn std::fmt::Display| Fault {
+            id: Head::of(&outline).id,
+            code: PARSE_ERROR,
+            message: format!("The message is not JSON: {error}. Send one JSON-RPC message to a line or frame."),
+        };
+        let mut text = String::from_utf8(kept).map_err(|error| unreadable(&error))?;
+        if text.starts_with('\u{feff}') {
+            text.remove(0);
+        }
+        serde_json::from_str::<IgnoredAny>(&text).map_err(|error| unreadable(&error))?;
+        Ok(Screened { text, outline })
+    }
+
+    fn excess(&self) -> Option<String> {
+        if self.size > MAX_MESSAGE_BYTES {
+            Some(Fault::too_large().message)
+        } else if self.deepest > MAX_DEPTH {
+            Some(format!("The message is nested more than {MAX_DEPTH} deep. Flatten it."))
+        } else {
+            (self.values > MAX_VALUES)
+                .then(|| format!("The message holds more than {MAX_VALUES} values. Send it in several calls."))
+        }
+    }
+}
+
+impl Screened {
+    pub(crate) fn head(&self) -> Head {
+        Head::of(&self.outline)
+    }
+}
+
+impl Head {
+    /// Empty if the text is no JSON object.
+    pub(crate) fn of(text: &[u8]) -> Self {
+        let is_object = text.trim_ascii_start().starts_with(b"{");
+        let head = serde_json::from_slice::<Self>(text).ok().filter(|_| is_object);
+        head.filter(|head| !head.id.is_object() && !head.id.is_array()).unwrap_or_default()
+    }
+}
+
+impl Fault {
+    pub(crate) fn invalid(id: Value, message: String) -> Self {
+        Self { id, code: INVALID_REQUEST, message }
+    }
+
+    pub(crate) fn too_large() -> Self {
+        let limit = MAX_MESSAGE_BYTES >> 20;
+        Self::invalid(Value::Null, format!("The message is larger than {limit} MiB. Send it in several calls."))
+    }
+
+    /// The JSON-RPC error that answers the message.
+    pub(crate) fn response(&self) -> Value {
+        json!({"jsonrpc": "2.0", "id": self.id, "error": {"code": self.code, "message": self.message}})
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn call(params: &str) -> String {
+        format!(r#"{{"method": "call", "params": {params}, "id": "last"}}"#)
+    }
+
+    #[test]
+    fn a_message_past_a_limit_is_dropped_as_it_arrives_and_answered_under_its_id() {
+        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+        assert!(Screen::whole(call(&nested(MAX_DEPTH - 1)).as_bytes()).is_ok());
+        for (params, reason) in [(nested(MAX_DEPTH), "nested"), (format!("[{}0]", "0,".repeat(MAX_VALUES)), "values")] {
+            let mut screen = Screen::default();
+            screen.feed(call(&params).as_bytes());
+            assert!(screen.kept.is_empty() && !screen.is_blank());
+            let fault = screen.finish().unwrap_err();
+            assert!(fault.id == "last" && fault.message.contains(reason), "{fault:?}");
+        }
+    }
+
+    #[test]
+    fn what_is_not_json_is_a_parse_error_but_a_byte_order_mark_is_not() {
+        for bytes in [&b"hello"[..], b"{\"id\": 1", b"\"\xff\"", b"]]{}"] {
+            assert_eq!(Screen::whole(bytes).unwrap_err().code, PARSE_ERROR);
+        }
+        assert_eq!(Screen::whole("\u{feff}{}\r".as_bytes()).unwrap().text, "{}\r");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn brackets_in_text_count_for_nothing_however_the_message_is_cut(text in r#"[\[\]{},"\\한]{0,200}"#, step in 1..9_usize) {
+            let (message, mut screen) = (call(&json!({"id": [text]}).to_string()), Screen::default());
+            message.as_bytes().chunks(step).for_each(|chunk| screen.feed(chunk));
+            prop_assert_eq!((screen.depth, screen.deepest), (0, 3));
+            let screened = screen.finish().unwrap();
+            prop_assert!(screened.head().id == "last" && screened.text == message);
+        }
+    }
+}
