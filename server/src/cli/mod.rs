@@ -1,135 +1,168 @@
-//! The command line, which is one more door.
+//! The command line, which is one more door: each command turns its flags into tool calls, and their replies into text.
+
+mod access;
+mod cells;
+mod command;
+mod console;
+mod delegate;
+mod flags;
+mod habits;
+mod kanban;
+mod memory;
+mod output;
+mod progress;
+#[cfg(test)]
+mod published;
+mod runs;
+mod slash;
+mod status;
+mod table;
 
 use std::{
     ffi::OsString,
-    io::{IsTerminal, Read},
+    io::{self, IsTerminal},
     path::PathBuf,
     process::ExitCode,
     sync::Arc,
 };
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser};
 use ekiden_adapters::agents::Vendor;
 use ekiden_schemas::{BoardName, Code, RunId};
-use serde_json::Value;
+use tracing::level_filters::LevelFilter;
 
+pub(crate) use self::slash::slash;
+use self::{command::Command, console::Console, output::Output};
 use crate::{
-    Result, doors,
+    Result,
     engine::Engine,
     home::Home,
-    notify, supervisor,
-    tools::{Group, Local, Reply, Session},
+    text,
+    tools::{Local, Session},
 };
 
-/// A durable Kanban board, isolated delegation and checkpoints for coding agents.
+const EXAMPLES: &str = "\
+Examples:
+  ekiden delegate 'Explain how sessions expire' --profile research
+  ekiden kanban create 'Fix the login form' --assignee coder
+  ekiden status";
+
+/// A durable Kanban board, isolated delegation and checkpoints for coding agents
 #[derive(Parser)]
-#[command(name = "ekiden", version)]
+#[command(name = "ekiden", version, max_term_width = 110, after_help = EXAMPLES)]
 struct Cli {
-    #[command(flatten)]
-    globals: Globals,
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    globals: Globals,
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Global options")]
 struct Globals {
-    /// The folder that holds everything [default: `EKIDEN_HOME`, else ~/.ekiden]
+    /// Print the reply as one line of JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// The board [default: this repository's]
+    #[arg(long = "board", global = true, value_name = "SLUG")]
+    boards: Vec<BoardName>,
+    /// The folder that holds everything [default: ~/.ekiden]
     #[arg(long, global = true, value_name = "DIR")]
     home: Option<PathBuf>,
-    /// The board [default: this repository's]
-    #[arg(long, global = true, env = "EKIDEN_BOARD", value_name = "SLUG")]
-    board: Option<BoardName>,
     /// The name to act under
-    #[arg(long = "as", global = true, value_name = "NAME")]
+    #[arg(long = "as", aliases = ["author", "created-by"], global = true, value_name = "NAME")]
     name: Option<String>,
     /// Act as a person, as on a terminal
     #[arg(long, global = true)]
     as_person: bool,
 }
 
-#[derive(Subcommand)]
-enum Command {
-    /// Serve MCP on stdin and stdout
-    Mcp {
-        /// Suit replies and waits to this client: claude, codex or hermes
-        #[arg(long)]
-        client: Option<Vendor>,
-        /// The groups of tools to offer
-        #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "kanban,delegate,memory")]
-        tools: Vec<Group>,
-        #[arg(long, hide = true)]
-        run: Option<RunId>,
-    },
-    /// Call one tool, and print its reply
-    Call {
-        tool: String,
-        /// The arguments, or - to read them from stdin
-        json: Option<String>,
-    },
-    #[command(hide = true)]
-    Supervise { run: RunId },
-    #[command(hide = true)]
-    Tend,
-    #[command(hide = true)]
-    Announce { key: String },
-    #[command(hide = true)]
-    PreTool { vendor: Vendor },
+pub(crate) fn run(arguments: &[OsString]) -> ExitCode {
+    let Cli { command, globals } = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(error) => return misused(error, arguments),
+    };
+    let mut out = Output::standard(globals.json);
+    start_logging(&mut out);
+    if let Err(refusal) = command.run(&globals, &mut out) {
+        out.refuse(refusal);
+    }
+    out.finish()
 }
 
-pub(crate) fn run(arguments: Vec<OsString>) -> ExitCode {
-    let Cli { globals, command } = Cli::parse_from(arguments);
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(tracing::Level::WARN).init();
-    let done = match command {
-        Command::Mcp { client, tools, run } => {
-            globals.session(client, run, false).and_then(|session| doors::mcp::serve_stdio(session, tools))
-        }
-        Command::Call { tool, json } => return call(&globals, &tool, json),
-        Command::Supervise { run } => Home::locate(globals.home).and_then(|home| supervisor::supervise(home, run)),
-        Command::Announce { key } => Home::locate(globals.home).and_then(|home| notify::sender::run(home, &key)),
-        Command::Tend => Home::locate(globals.home).and_then(supervisor::recover),
-        Command::PreTool { vendor } => {
-            println!("{}", supervisor::pre_tool(Home::locate(globals.home), vendor, std::io::stdin()));
-            Ok(())
-        }
-    };
-    done.map_or_else(
-        |refusal| {
-            eprintln!("ekiden: {refusal}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+/// Shows the help that was asked for, or says what is wrong with the command line.
+fn misused(mut error: clap::Error, arguments: &[OsString]) -> ExitCode {
+    habits::advise(&mut error, arguments);
+    if error.use_stderr() && arguments.iter().take_while(|word| *word != "--").any(|word| word == "--json") {
+        let mut out = Output::standard(true);
+        out.refuse(Code::Invalid.because(error.to_string().trim_start_matches("error: ").trim_end()));
+        out.finish();
+    } else {
+        error.print().ok();
+    }
+    ExitCode::from(if error.use_stderr() { 2 } else { 0 })
 }
 
-fn call(globals: &Globals, tool: &str, json: Option<String>) -> ExitCode {
-    let reply = || -> Result<Reply> {
-        let mut text = json.unwrap_or_default();
-        if text == "-" {
-            text.clear();
-            std::io::stdin().read_to_string(&mut text).map_err(|error| Code::Invalid.because(error.to_string()))?;
-        }
-        let arguments = if text.trim().is_empty() { Ok(Value::Null) } else { serde_json::from_str(&text) };
-        let arguments =
-            arguments.map_err(|error| Code::Invalid.because(format!("The arguments are not JSON: {error}.")))?;
-        let session = globals.session(None, None, std::io::stdin().is_terminal() && std::io::stdout().is_terminal())?;
-        session.engine.tend().ok();
-        Ok(session.call_blocking(tool, arguments))
-    };
-    let reply = reply().unwrap_or_else(Into::into);
-    let code = if reply.result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
-    println!("{}", Value::from(reply.into_json()));
-    code
+fn start_logging(out: &mut Output) {
+    let level = variable("EKIDEN_LOG").map_or(LevelFilter::WARN, |level| {
+        level.trim().parse().unwrap_or_else(|_| {
+            out.note("EKIDEN_LOG is ignored. Set it to off, error, warn, info, debug or trace.");
+            LevelFilter::WARN
+        })
+    });
+    tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false).with_max_level(level).init();
+}
+
+/// A variable of the environment. A blank one counts as unset.
+fn variable(name: &str) -> Option<String> {
+    text::filled(std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()))
 }
 
 impl Globals {
-    fn session(&self, client: Option<Vendor>, run: Option<RunId>, on_terminal: bool) -> Result<Arc<Session>> {
-        let local = Local {
-            name: self.name.clone(),
-            is_person: self.as_person || on_terminal,
-            client,
-            board: self.board.clone(),
-            folder: std::env::current_dir().ok(),
+    fn home(&self) -> Result<Home> {
+        Home::locate(self.home.clone())
+    }
+
+    /// Each `--board`, else `EKIDEN_BOARD`.
+    fn boards(&self) -> Result<Vec<BoardName>> {
+        let Some(named) = variable("EKIDEN_BOARD").filter(|_| self.boards.is_empty()) else {
+            return Ok(self.boards.clone());
         };
-        Session::local(Engine::open(Home::locate(self.home.clone())?, run)?, local)
+        let board = named.parse().map_err(|error| Code::Invalid.because(format!("EKIDEN_BOARD is wrong: {error}.")))?;
+        Ok(vec![board])
+    }
+
+    fn board(&self) -> Result<Option<BoardName>> {
+        let mut boards = self.boards()?;
+        boards.dedup();
+        if boards.len() > 1 {
+            return Err(Code::Invalid.because("This command works on one board. Give --board once."));
+        }
+        Ok(boards.pop())
+    }
+
+    /// The caller of a door that programs talk to. `run` is the run that its command line says it serves.
+    fn session(&self, client: Option<Vendor>, run: Option<RunId>) -> Result<Arc<Session>> {
+        Session::local(Engine::open(self.home()?, run)?, Local { client, ..self.local(self.board()?) })
+    }
+
+    /// The caller of a command, who on a terminal is a person.
+    fn console<'a>(&self, out: &'a mut Output) -> Result<Console<'a>> {
+        self.console_on(self.board()?, out)
+    }
+
+    fn console_on<'a>(&self, board: Option<BoardName>, out: &'a mut Output) -> Result<Console<'a>> {
+        // A person may redirect one stream, as in `ekiden export > file`. An agent's shell tool captures two or all.
+        let streams = [io::stdin().is_terminal(), io::stdout().is_terminal(), io::stderr().is_terminal()];
+        let is_person = self.as_person || streams.into_iter().filter(|is_terminal| *is_terminal).count() >= 2;
+        let session = Session::local(Engine::open(self.home()?, None)?, Local { is_person, ..self.local(board) })?;
+        let console = Console::new(session, out);
+        console.tend();
+        Ok(console)
+    }
+
+    fn local(&self, board: Option<BoardName>) -> Local {
+        let folder = std::env::current_dir().ok();
+        Local { name: self.name.clone(), is_person: self.as_person, client: None, board, folder }
     }
 }

@@ -1,0 +1,163 @@
+//! The commands, and where each is carried out.
+
+use std::path::Path;
+
+use clap::{CommandFactory, Subcommand};
+use ekiden_adapters::agents::Vendor;
+use ekiden_schemas::RunId;
+use serde_json::Value;
+
+use super::{Cli, Globals, Output, access, console, delegate, kanban, memory, runs, status};
+use crate::{Result, doors, notify, supervisor, tools::Group};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Show what needs you, and what is at work
+    Status,
+    #[command(flatten)]
+    Work(Box<Work>),
+    /// Start no more agents, anywhere or on one --board; those at work go on
+    Pause,
+    /// Let agents start again, everywhere or on one --board
+    Unpause,
+    /// List, allow or deny what agents ask permission for
+    Approvals {
+        #[command(subcommand)]
+        command: Option<access::Approvals>,
+    },
+    /// Serve MCP on stdin and stdout
+    Mcp {
+        /// Suit replies and waits to this client: claude, codex or hermes
+        #[arg(long)]
+        client: Option<Vendor>,
+        /// The groups of tools to offer
+        #[arg(long, value_name = "GROUPS", value_delimiter = ',', ignore_case = true)]
+        #[arg(default_value = "kanban,delegate,memory")]
+        tools: Vec<Group>,
+        #[arg(long, hide = true)]
+        run: Option<RunId>,
+    },
+    /// Make, list and revoke the tokens of network callers
+    #[command(subcommand)]
+    Token(access::Token),
+    /// Call one tool, and print its reply as JSON
+    #[command(after_help = "Examples:\n  ekiden call kanban_list '{\"status\": \"ready\"}'")]
+    Call {
+        /// The tool's name
+        tool: String,
+        /// Its arguments, or - to read them from stdin
+        #[arg(value_name = "JSON")]
+        arguments: Option<String>,
+    },
+    /// Print the script that lets a shell complete these commands
+    #[command(after_help = "Examples:\n  source <(ekiden completions bash)")]
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    // Completion scripts would offer a hidden subcommand, so ekiden's calls of itself are kept apart.
+    #[command(flatten)]
+    Internal(Internal),
+}
+
+/// The commands that are also slash commands.
+#[derive(Subcommand)]
+pub(super) enum Work {
+    /// Work with the board's cards
+    #[command(subcommand)]
+    Kanban(Box<kanban::Kanban>),
+    Delegate(delegate::Delegate),
+    Runs(runs::List),
+    Logs(runs::Logs),
+    Cancel(runs::Cancel),
+    Checkpoint(memory::Checkpoint),
+    /// Resume from the last checkpoint, and look through what was saved and decided
+    Handoff {
+        #[command(subcommand)]
+        command: Option<memory::Handoff>,
+    },
+}
+
+#[derive(Subcommand)]
+pub(super) enum Internal {
+    #[command(hide = true)]
+    Supervise { run: RunId },
+    #[command(hide = true)]
+    Tend,
+    #[command(hide = true)]
+    Announce { key: String },
+    #[command(hide = true)]
+    PreTool { vendor: Vendor },
+}
+
+impl Command {
+    pub(super) fn run(self, globals: &Globals, out: &mut Output) -> Result<()> {
+        match self {
+            Self::Status => status::status(&mut globals.console(out)?),
+            Self::Work(work) => work.run(&mut globals.console(out)?),
+            Self::Pause => status::pause(globals.board()?, &mut globals.console(out)?),
+            Self::Unpause => status::unpause(globals.board()?, &mut globals.console(out)?),
+            Self::Approvals { command } => command.unwrap_or_default().run(&mut globals.console(out)?),
+            Self::Mcp { client, tools, run } => doors::mcp::serve_stdio(globals.session(client, run)?, tools),
+            Self::Token(token) => token.run(globals.boards()?, &mut globals.console_on(None, out)?),
+            Self::Call { tool, arguments } => call(globals, out, &tool, arguments.as_deref()),
+            Self::Completions { shell } => {
+                completions(shell, out);
+                Ok(())
+            }
+            Self::Internal(internal) => internal.run(globals, out),
+        }
+    }
+}
+
+impl Work {
+    pub(super) fn run(self, console: &mut console::Console) -> Result<()> {
+        match self {
+            Self::Kanban(kanban) => kanban.run(console),
+            Self::Delegate(delegate) => delegate.run(console),
+            Self::Runs(list) => list.run(console),
+            Self::Logs(logs) => logs.run(console),
+            Self::Cancel(cancel) => cancel.run(console),
+            Self::Checkpoint(checkpoint) => checkpoint.run(console),
+            Self::Handoff { command } => command.unwrap_or_default().run(console),
+        }
+    }
+}
+
+impl Internal {
+    fn run(self, globals: &Globals, out: &mut Output) -> Result<()> {
+        match self {
+            Self::Supervise { run } => supervisor::supervise(globals.home()?, run),
+            Self::Tend => supervisor::recover(globals.home()?),
+            Self::Announce { key } => notify::sender::run(globals.home()?, &key),
+            Self::PreTool { vendor } => {
+                out.verbatim(format!("{}\n", supervisor::pre_tool(globals.home(), vendor, std::io::stdin())));
+                Ok(())
+            }
+        }
+    }
+}
+
+fn call(globals: &Globals, out: &mut Output, tool: &str, arguments: Option<&str>) -> Result<()> {
+    out.json = true;
+    let mut console = globals.console(out)?;
+    let arguments = match arguments {
+        Some("-") => console.read_json(Path::new("-"))?,
+        Some(text) => console::parse_json(text.as_bytes(), "The argument")?,
+        None => Value::Null,
+    };
+    let reply: Value = console.call(tool, arguments)?;
+    out.report(&reply, |_| ());
+    Ok(())
+}
+
+fn completions(shell: clap_complete::Shell, out: &mut Output) {
+    let all = Cli::command();
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command = clap::Command::new("ekiden").version(env!("CARGO_PKG_VERSION"));
+    command = command.args(all.get_arguments().cloned()).subcommands(shown);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "ekiden", &mut script);
+    out.verbatim(script);
+}

@@ -1,0 +1,130 @@
+//! What a command works with: a caller's tools, and somewhere to write.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+    sync::Arc,
+};
+
+use ekiden_schemas::{Code, Refusal, Request};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::Output;
+use crate::{Result, tools::Session};
+
+/// Room for the largest attachment in base64.
+const MAX_JSON_BYTES: u64 = 40 << 20;
+
+pub(super) struct Console<'a> {
+    pub(super) session: Arc<Session>,
+    pub(super) out: &'a mut Output,
+    chat: Option<Chat>,
+}
+
+/// A slash command waits on its server's runtime, until it is called off.
+pub(super) struct Chat {
+    pub(super) runtime: Handle,
+    pub(super) called_off: CancellationToken,
+}
+
+impl<'a> Console<'a> {
+    pub(super) fn new(session: Arc<Session>, out: &'a mut Output) -> Self {
+        Self { session, out, chat: None }
+    }
+
+    pub(super) fn in_chat(session: Arc<Session>, out: &'a mut Output, chat: Chat) -> Self {
+        Self { session, out, chat: Some(chat) }
+    }
+
+    /// Calls a tool and reports its reply, which `show` words for a person.
+    pub(super) fn answer<R: Request>(&mut self, request: &R, show: impl FnOnce(&mut Output, &R::Reply)) -> Result<()> {
+        let reply = self.ask(request)?;
+        self.out.report(&reply, |out| show(out, &reply));
+        Ok(())
+    }
+
+    /// Calls a tool. Its warnings and notices go with the next report.
+    pub(super) fn ask<R: Request>(&mut self, request: &R) -> Result<R::Reply> {
+        let arguments = serde_json::to_value(request);
+        self.call(R::NAME, arguments.map_err(|error| Code::Invalid.because(format!("An argument is wrong: {error}.")))?)
+    }
+
+    /// As [`Self::ask`], for arguments that a user wrote as JSON.
+    pub(super) fn call<T: DeserializeOwned>(&mut self, tool: &str, arguments: Value) -> Result<T> {
+        let reply = match &self.chat {
+            None => self.session.call_blocking(tool, arguments),
+            Some(Chat { runtime, called_off }) => runtime
+                .block_on(called_off.run_until_cancelled(self.session.call(tool, arguments)))
+                .ok_or_else(|| Code::Superseded.because("The command was called off."))?,
+        };
+        self.out.warnings.extend(reply.warnings);
+        self.out.notices.extend(reply.notices);
+        crate::tools::Reply { result: reply.result, warnings: Vec::new(), notices: Vec::new() }.typed().result
+    }
+
+    /// Does the same to each of several things. One that is refused does not stop the others.
+    pub(super) fn each<T>(
+        &mut self,
+        mut things: Vec<T>,
+        mut act: impl FnMut(&mut Self, T) -> Result<()>,
+    ) -> Result<()> {
+        let Some(last) = things.pop() else { return Ok(()) };
+        for thing in things {
+            act(self, thing).unwrap_or_else(|refusal| self.out.refuse(refusal));
+        }
+        act(self, last)
+    }
+
+    /// Does the timed work that is due, as there may be no other process to do it.
+    pub(super) fn tend(&self) {
+        // Whatever is wrong with the home, the command's own call will meet it and say so.
+        if let Err(refusal) = self.session.engine.tend() {
+            tracing::debug!(%refusal, "timed work has to wait");
+        }
+    }
+
+    /// Refuses a command that never ends where the output is shown only at the end.
+    pub(super) fn check_streams(&self) -> Result<()> {
+        match self.chat {
+            Some(_) => Err(Code::Invalid.because("A chat cannot follow along. Run this command in a terminal.")),
+            None => Ok(()),
+        }
+    }
+
+    /// Reads a JSON file, or for `-` stdin.
+    pub(super) fn read_json(&self, path: &Path) -> Result<Value> {
+        if self.chat.is_some() {
+            return Err(Code::Forbidden.because("A slash command reads no file. Give the fields as flags."));
+        }
+        let (name, source): (_, io::Result<Box<dyn Read>>) = if path == "-" {
+            ("The input".to_owned(), Ok(Box::new(io::stdin())))
+        } else {
+            (path.display().to_string(), File::open(path).map(|file| Box::new(file) as _))
+        };
+        let mut bytes = Vec::new();
+        let read = source.and_then(|source| source.take(MAX_JSON_BYTES + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| unreadable(&name, &error))? as u64 > MAX_JSON_BYTES {
+            return Err(Code::Limit.because(format!("{name} is over 40 MiB, the limit for one call. Split it up.")));
+        }
+        parse_json(&bytes, &name)
+    }
+}
+
+/// A blank text is no arguments.
+pub(super) fn parse_json(bytes: &[u8], name: &str) -> Result<Value> {
+    let text = str::from_utf8(bytes).map_err(|_| Code::Invalid.because(format!("{name} is not UTF-8. Save it so.")))?;
+    match text.trim_start_matches('\u{feff}') {
+        text if text.trim().is_empty() => Ok(Value::Null),
+        text => {
+            serde_json::from_str(text).map_err(|error| Code::Invalid.because(format!("{name} is not JSON: {error}.")))
+        }
+    }
+}
+
+pub(super) fn unreadable(name: &str, error: &io::Error) -> Refusal {
+    Code::Invalid.because(format!("{name} cannot be read: {error}."))
+}

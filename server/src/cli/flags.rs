@@ -1,0 +1,30 @@
+//! Parsers of the values that several flags take.
+
+use std::str::FromStr;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use strum::VariantNames;
+
+/// One of an enum's words, which help and completions then list. Pair it with `ignore_case`.
+pub(super) fn word<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|word| word.parse())
+}
+
+/// Seconds, or a span such as `5m`.
+pub(super) fn seconds(text: &str) -> Result<u32, &'static str> {
+    let span = || humantime::parse_duration(&text.to_lowercase()).ok()?.as_secs().try_into().ok();
+    text.parse().ok().or_else(span).ok_or("give seconds, or a span such as 30s, 5m, 2h or 1d")
+}
+
+/// A repeated flag that was not given leaves its field alone.
+pub(super) fn given<T>(values: Vec<T>) -> Option<Vec<T>> {
+    Some(values).filter(|values| !values.is_empty())
+}
+
+/// Words that were typed without quotes.
+pub(super) fn sentence(words: &[String]) -> Option<String> {
+    crate::text::filled(Some(words.join(" ")))
+}

@@ -1,0 +1,41 @@
+//! The commands as they are typed in a chat.
+
+use std::{ffi::OsString, sync::Arc};
+
+use clap::Parser;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::{Console, Output, command::Work, console::Chat, habits};
+use crate::{engine, tools::Session};
+
+#[derive(Parser)]
+#[command(multicall = true, term_width = 100)]
+struct Slash {
+    #[command(subcommand)]
+    work: Work,
+}
+
+/// Carries out words such as `kanban list` for a caller, and gives all that the command has to say as plain text.
+///
+/// The caller may be on another machine, so there are no global flags, and no file or stdin is read. Dropping the
+/// future stops any waiting.
+pub(crate) async fn slash(session: Arc<Session>, words: Vec<String>) -> String {
+    let chat = Chat { runtime: Handle::current(), called_off: CancellationToken::new() };
+    let _call_off = chat.called_off.clone().drop_guard();
+    let said = engine::blocking(move || {
+        let (words, mut out) = (words.into_iter().map(OsString::from).collect::<Vec<_>>(), Output::text());
+        match Slash::try_parse_from(&words) {
+            Ok(Slash { work }) => {
+                let done = work.run(&mut Console::in_chat(session, &mut out, chat));
+                done.unwrap_or_else(|refusal| out.refuse(refusal));
+            }
+            Err(mut error) => {
+                habits::advise(&mut error, &words);
+                out.line(error.to_string().trim_end());
+            }
+        }
+        Ok(out.into_text())
+    });
+    said.await.unwrap_or_else(|refusal| refusal.error)
+}

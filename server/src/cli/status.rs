@@ -1,0 +1,79 @@
+//! What needs a person, and holding all work.
+
+use ekiden_schemas::{
+    BoardName, Thread,
+    admin::{AskOverview, Need, NeedKind, Overview, Pause, Unpause},
+};
+
+use super::{Console, Output, access, output::Tone, runs};
+use crate::{Result, text};
+
+pub(super) fn status(console: &mut Console) -> Result<()> {
+    console.answer(&AskOverview::default(), show)
+}
+
+fn show(out: &mut Output, overview: &Overview) {
+    if overview.paused {
+        out.styled(&[(Tone::Warn, "Paused"), (Tone::Plain, ": no agent starts until `ekiden unpause`.")]);
+    }
+    for board in &overview.paused_boards {
+        let until = format!(": no agent starts on {board} until `ekiden unpause --board {board}`.");
+        out.styled(&[(Tone::Warn, "Paused"), (Tone::Plain, &until)]);
+    }
+    match overview.needs_you.len() + overview.approvals.len() {
+        0 => out.line("Nothing needs you."),
+        count => out.styled(&[(Tone::Strong, &format!("Needs you ({count})"))]),
+    }
+    for approval in &overview.approvals {
+        out.line("");
+        access::show_approval(out, approval);
+    }
+    for need in &overview.needs_you {
+        out.line("");
+        show_need(out, need);
+    }
+    if overview.runs.is_empty() {
+        out.line(
+            if overview.needs_you.is_empty() && overview.approvals.is_empty() { "" } else { "\n" }.to_owned()
+                + "No agent is at work.",
+        );
+    } else {
+        out.heading(&format!("At work ({})", overview.runs.len()));
+        out.table(runs::table(&overview.runs, true));
+    }
+}
+
+fn show_need(out: &mut Output, need: &Need) {
+    let Need { kind, board, task, detail } = need;
+    let id = Thread::from(task.as_ref().map(|card| card.id));
+    let (tone, next) = match kind {
+        NeedKind::Question => (Tone::Warn, format!("ekiden kanban unblock {id} --reason ANSWER")),
+        NeedKind::Review => (Tone::Warn, format!("ekiden kanban show {id}; ekiden kanban review {id} approve")),
+        NeedKind::Failure => (Tone::Bad, format!("ekiden kanban log {id}; ekiden kanban unblock {id}")),
+        NeedKind::Land => (Tone::Good, format!("ekiden kanban diff {id}; ekiden kanban land {id}")),
+        NeedKind::Brake => (Tone::Warn, format!("ekiden kanban comment {id} TEXT --board {board}")),
+    };
+    let title = task.as_ref().map(|card| text::headline(&card.title)).unwrap_or_default();
+    let (kind, card) = (format!("{:9} ", kind.to_string()), format!("{id}  {title}"));
+    out.styled(&[(tone, &kind), (Tone::Plain, &card), (Tone::Faint, &format!("  ({board})"))]);
+    out.indented(10, &text::head(detail, 400));
+    out.styled(&[(Tone::Faint, &format!("{:10}{next}", ""))]);
+}
+
+pub(super) fn pause(board: Option<BoardName>, console: &mut Console) -> Result<()> {
+    let flag = board.as_ref().map(|board| format!(" --board {board}")).unwrap_or_default();
+    let said = format!(
+        "Paused {}. Agents at work go on; no other starts until `ekiden unpause{flag}`.",
+        place(board.as_ref())
+    );
+    console.answer(&Pause { board }, |out, _| out.line(said))
+}
+
+pub(super) fn unpause(board: Option<BoardName>, console: &mut Console) -> Result<()> {
+    let said = format!("Unpaused {}.", place(board.as_ref()));
+    console.answer(&Unpause { board }, |out, _| out.line(said))
+}
+
+fn place(board: Option<&BoardName>) -> String {
+    board.map_or_else(|| "every board".to_owned(), ToString::to_string)
+}
