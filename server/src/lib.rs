@@ -18,6 +18,8 @@ mod notify;
 mod page;
 mod runs;
 mod settings;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod supervisor;
 mod text;
