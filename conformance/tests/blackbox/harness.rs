@@ -1,6 +1,9 @@
 //! The harness itself: the other tests prove nothing if it misreports or leaks.
 
-use std::{fs, process::Stdio};
+use std::{
+    fs,
+    process::{Command, Stdio},
+};
 
 use ekiden_conformance::{Json, Outcome, Peer, World, binary, json, script};
 
@@ -69,4 +72,13 @@ fn a_world_ends_its_own_processes_and_no_others() {
     drop(world);
     assert!(!agent.wait().unwrap().success() && !daemon.is_alive() && !root.exists());
     assert!(other_agent.try_wait().unwrap().is_none() && other_daemon.is_alive());
+}
+
+/// Its seeding copies rows by SQL, so a change of the format can break it.
+#[test]
+fn the_benchmark_runs_at_a_tiny_size() {
+    let mut bench = Command::new(env!("CARGO_BIN_EXE_bench"));
+    bench.env("EKIDEN", binary()).args(["--sizes", "10,30", "--samples", "4", "--runs", "2"]);
+    let outcome = Outcome::of(&mut bench, b"");
+    assert!(outcome.code == Some(0) && outcome.stdout.matches("\n### ").count() == 7, "{outcome:?}");
 }

@@ -57,9 +57,12 @@ enum Part {
 }
 
 impl Options {
+    /// Callers work in a repository, as they do in real use.
     fn world(&self) -> World {
         let beside = || std::env::current_exe().unwrap().with_file_name("");
-        World::within(&self.folder.clone().unwrap_or_else(beside))
+        let world = World::within(&self.folder.clone().unwrap_or_else(beside));
+        world.repository("shop", &[]);
+        world
     }
 
     /// Hermes with this many cards, if it is to be measured.

@@ -70,5 +70,6 @@ fn agent(world: &World, then: &str) -> Receiver<Instant> {
 }
 
 fn card(world: &World, folder: &str) -> Value {
-    json!({"title": "Start", "assignee": "worker", "workspace_kind": "dir", "workspace_path": world.folder(folder)})
+    let folder = world.folder(&format!("shop/{folder}"));
+    json!({"title": "Start", "assignee": "worker", "workspace_kind": "dir", "workspace_path": folder})
 }
