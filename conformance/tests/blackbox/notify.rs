@@ -30,6 +30,11 @@ fn all(world: &World, webhook: &Webhook, field: &str) -> Value {
     webhook.seen().iter().map(|post| post.body[field].clone()).collect()
 }
 
+/// Runs the command that an announcement advises.
+fn take_next_step(world: &World, announcement: &Value) {
+    world.person().run(&announcement["next_step"].text().split(' ').skip(1).collect::<Vec<_>>());
+}
+
 /// Checks a post as its service would.
 fn service(kind: &str, post: &Post) -> Answer {
     let fits = |field: &str, limit| {
@@ -74,14 +79,16 @@ fn what_needs_a_person_is_announced_once_and_in_order_with_no_server() {
     let lead = world.lead();
     let card = block(&lead, "Which pump?");
     lead.call("kanban_block", json!({"task_id": card, "reason": "Which pump?"}));
-    lead.ok("kanban_unblock", json!({"task_id": card}));
+    take_next_step(&world, &webhook.posts(1)[0].body);
     lead.ok("kanban_update", json!({"task_id": card, "reviewer": "person"}));
     lead.ok("kanban_complete", json!({"task_id": card, "summary": "Wired it\nand much more"}));
-    world.person().ok("kanban_review", json!({"task_id": card, "verdict": "approve"}));
+    take_next_step(&world, &webhook.posts(2)[1].body);
     for _ in 0..2 {
         lead.ok("kanban_comment", json!({"task_id": "main", "body": "[request] @expert go"}));
     }
     let posts = webhook.posts(4);
+    take_next_step(&world, &posts[3].body);
+    assert_eq!(world.show("main")["comments"][2]["author"], "person");
     assert_eq!(all(&world, &webhook, "event"), json!(["blocked", "review", "completed", "loop_braked"]));
     assert_eq!(
         json!([posts[0].body["task_id"], posts[0].body["detail"], posts[2].body["detail"]]),
@@ -101,7 +108,8 @@ fn an_approval_that_waits_is_announced() {
     world.lead().ok("delegate_task", json!({"goal": "Ship", "profile": "careful", "wait_seconds": 0}));
     let told = webhook.posts(1).remove(0).body;
     assert!(told["event"] == "approval" && told["detail"].mentions("git push"), "{told}");
-    assert_eq!(told["next_step"], "ekiden approvals allow 1");
+    take_next_step(&world, &told);
+    assert_eq!(world.recorded("kid", |record| !record.permissions.is_empty()).permissions[0], "allow");
 }
 
 #[test]
