@@ -14,6 +14,7 @@
 //!
 //! A broken expectation panics, as in any test. Nothing here links ekiden's own code.
 
+mod acp;
 mod binary;
 mod caller;
 mod cli;
@@ -27,6 +28,7 @@ mod wait;
 mod webhook;
 mod world;
 
+pub use acp::Acp;
 pub use binary::binary;
 pub use caller::{Caller, Json};
 pub use cli::{Cli, Outcome};

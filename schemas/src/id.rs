@@ -109,6 +109,10 @@ hex_id!(
     /// Names a decision, rejection or rule.
     ItemId, "s_", "a standing item's"
 );
+hex_id!(
+    /// Names an ACP session.
+    SessionId, "a_", "a session's"
+);
 
 macro_rules! integer {
     ($(#[$meta:meta])* $name:ident) => {

@@ -18,7 +18,9 @@ pub mod memory;
 mod reply;
 pub mod run;
 
-pub use id::{BadId, BoardName, CheckpointId, DelegationId, EventId, ItemId, RunId, TaskId, Thread, Timestamp};
+pub use id::{
+    BadId, BoardName, CheckpointId, DelegationId, EventId, ItemId, RunId, SessionId, TaskId, Thread, Timestamp,
+};
 pub use reply::{Code, Envelope, Refusal};
 
 /// The arguments of a tool, which also fix its name and its reply.

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ekiden_schemas::{BoardName, CheckpointId, Code, Refusal, RunId, TaskId};
+use ekiden_schemas::{BoardName, CheckpointId, Code, Refusal, RunId, SessionId, TaskId};
 
 /// A home. Naming one creates nothing.
 #[derive(Clone, Debug)]
@@ -79,6 +79,11 @@ impl Home {
     /// Holds every scratch folder and worktree that ekiden makes.
     pub(crate) fn workspaces(&self) -> PathBuf {
         self.root.join("workspaces")
+    }
+
+    /// Where the agent of an ACP session works if its caller may name no folder.
+    pub(crate) fn session_scratch(&self, session: SessionId) -> PathBuf {
+        self.workspaces().join(session.to_string())
     }
 
     pub(crate) fn attachments(&self, card: TaskId) -> PathBuf {

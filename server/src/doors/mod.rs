@@ -1,5 +1,6 @@
 //! The protocols. A door translates to and from a [`Session`](crate::tools::Session), and decides nothing.
 
+pub(crate) mod acp;
 mod dashboard;
 pub(crate) mod mcp;
 mod rpc;

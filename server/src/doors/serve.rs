@@ -94,6 +94,7 @@ pub(crate) fn serve(
 fn routes(engine: &Engine, guard: Arc<Guard>, sign_in: Arc<SignIn>) -> Router {
     let guarded = Router::new()
         .route("/mcp", any(mcp::network::handle))
+        .route("/acp", get(super::acp::upgrade))
         .route("/rpc", rpc::route(engine))
         .route("/session", get(sign_in::describe))
         .route_layer(middleware::from_fn_with_state(guard.clone(), guard::check_token));

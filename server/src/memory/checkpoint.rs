@@ -12,6 +12,7 @@ use crate::{
     board::{boards, view},
     ctx::Ctx,
     model::{CheckpointRecord, RepositoryState, Role},
+    runs::session,
     store::Whose,
     text,
 };
@@ -78,7 +79,11 @@ pub(crate) fn save(ctx: &Ctx, asked: Checkpoint, repository: Option<RepositorySt
         notes,
     };
     ctx.tx.insert_checkpoint(&record)?;
-    let change = Change::Checkpointed { checkpoint_id: record.id, complete: missing(&record.notes).is_empty() };
+    let complete = missing(&record.notes).is_empty();
+    if complete {
+        session::note_checkpoint(ctx)?;
+    }
+    let change = Change::Checkpointed { checkpoint_id: record.id, complete };
     ctx.log(Some(&record.board), record.card, ctx.caller.run(), &change)?;
     Ok(Outcome { record: Some(record), is_new: true, standing })
 }

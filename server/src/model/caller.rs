@@ -3,7 +3,7 @@
 use std::{fmt, path::PathBuf, str::FromStr};
 
 use ekiden_schemas::{
-    BoardName, RunId, TaskId,
+    BoardName, RunId, SessionId, TaskId,
     admin::{Token, TokenRole},
     config::Approvals,
 };
@@ -24,6 +24,9 @@ pub(crate) struct Caller {
     pub(crate) card: Option<TaskId>,
     /// The folder that its run works in.
     pub(crate) workspace: Option<PathBuf>,
+    /// The ACP session from which it calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) session: Option<SessionId>,
     pub(crate) lineage: Lineage,
 }
 
@@ -98,6 +101,7 @@ impl Caller {
             remote: false,
             card: None,
             workspace: None,
+            session: None,
             lineage: Lineage { on_behalf_of: name.to_owned(), vendor, ..Lineage::default() },
         }
     }

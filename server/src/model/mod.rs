@@ -7,6 +7,7 @@ mod caller;
 mod card;
 mod memory;
 mod run;
+mod session;
 
 pub(crate) use caller::{Caller, Lineage, Owner, Role};
 pub(crate) use card::{Board, Card, CardState, Stop, ThreadState, Workspace};
@@ -14,3 +15,4 @@ pub(crate) use memory::{CheckpointRecord, RepositoryState};
 pub(crate) use run::{
     ChildJob, Claimed, DelegationRecord, Footprint, Hold, Job, Notice, RunRecord, RunState, Site, Staffing,
 };
+pub(crate) use session::{SessionRecord, SessionState};

@@ -33,6 +33,7 @@ pub(crate) fn caller_of(tx: &Tx, run: &RunRecord) -> Result<Caller> {
         remote: false,
         card: run.card.filter(|_| run.kind != RunKind::Child),
         workspace: run.state.workspace.as_ref().map(|workspace| workspace.path.clone()),
+        session: None,
         lineage: Lineage {
             tree: run.lineage.tree.or(Some(run.id)),
             ceiling: Some(staffing.map(|staffing| staffing.profile.approvals).unwrap_or_default()),

@@ -11,5 +11,6 @@ pub(crate) mod oversight;
 pub(crate) mod placement;
 pub(crate) mod profiles;
 pub(crate) mod schedule;
+pub(crate) mod session;
 pub(crate) mod tree;
 pub(crate) mod view;

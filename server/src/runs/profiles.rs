@@ -88,6 +88,20 @@ pub(crate) fn exists(config: &Config, name: &str) -> bool {
     is_agent(config, name) || config.profiles.contains_key(name) || BUILT_IN.iter().any(|role| role.name == name)
 }
 
+pub(crate) fn check(config: &Config, name: &str) -> Result<()> {
+    if exists(config, name) {
+        return Ok(());
+    }
+    let known = text::list(names(config));
+    Err(Code::NotFound.because(format!("There is no profile `{}`. Name one of {known}.", text::headline(name))))
+}
+
+/// The agent that a profile names, or is.
+pub(super) fn own_agent(config: &Config, name: &str) -> Option<String> {
+    let named = config.profiles.get(name).and_then(|entry| entry.agent.clone());
+    named.or_else(|| is_agent(config, name).then(|| name.to_owned()))
+}
+
 fn is_agent(config: &Config, name: &str) -> bool {
     config.agents.contains_key(name) || name.parse::<Preset>().is_ok()
 }
@@ -106,9 +120,7 @@ pub(crate) fn describe(ctx: &Ctx, name: &str, lineage: &Lineage) -> Profile {
     let approvals = entry.approvals.unwrap_or_default();
     Profile {
         name: name.to_owned(),
-        agent: (entry.agent)
-            .or_else(|| is_agent(ctx.config, name).then(|| name.to_owned()))
-            .or_else(|| default_agent(ctx, vendor)),
+        agent: own_agent(ctx.config, name).or_else(|| default_agent(ctx, vendor)),
         model: entry.model,
         provider: entry.provider,
         instructions: entry.instructions.or(role.map(|role| role.instructions.to_owned())),
@@ -127,12 +139,7 @@ pub(crate) fn default_agent(ctx: &Ctx, vendor: Option<&str>) -> Option<String> {
 
 /// Resolves a profile for a run, or says why no agent can start for it.
 pub(crate) fn staff(ctx: &Ctx, name: &str, lineage: &Lineage) -> Result<Staffing> {
-    if !exists(ctx.config, name) {
-        let known = text::list(names(ctx.config));
-        return Err(
-            Code::NotFound.because(format!("There is no profile `{}`. Name one of {known}.", text::headline(name)))
-        );
-    }
+    check(ctx.config, name)?;
     let profile = describe(ctx, name, lineage);
     let agent = profile.agent.clone().ok_or_else(no_agent)?;
     let definition = installed(ctx, &agent)?;
@@ -153,7 +160,7 @@ pub(crate) fn definition(config: &Config, agent: &str) -> Result<Definition> {
     Definition::resolve(agent, config.agents.get(agent)).map_err(|fault| Code::Unavailable.because(fault.to_string()))
 }
 
-fn installed(ctx: &Ctx, agent: &str) -> Result<Definition> {
+pub(super) fn installed(ctx: &Ctx, agent: &str) -> Result<Definition> {
     let definition = definition(ctx.config, agent)?;
     // Such a program is looked for from the run's own folder or PATH, so only starting it can tell.
     let has_own_path = ctx.config.agents.get(agent).is_some_and(|entry| entry.env.contains_key("PATH"));

@@ -11,6 +11,7 @@ mod memory;
 mod migrate;
 mod outbox;
 mod runs;
+mod sessions;
 mod sql;
 mod threads;
 mod tokens;

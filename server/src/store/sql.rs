@@ -3,7 +3,7 @@
 use std::{cell::RefCell, path::PathBuf};
 
 use ekiden_schemas::{
-    BoardName, CheckpointId, Code, DelegationId, EventId, ItemId, Refusal, RunId, TaskId, Thread, Timestamp,
+    BoardName, CheckpointId, Code, DelegationId, EventId, ItemId, Refusal, RunId, SessionId, TaskId, Thread, Timestamp,
     admin::TokenRole,
     card::{Spec, Status, WorkspaceKind},
     event::{Announcement, Change},
@@ -18,7 +18,7 @@ use rusqlite::{
 use super::Topic;
 use crate::{
     Result,
-    model::{CardState, Job, Lineage, Owner, RepositoryState, RunState},
+    model::{CardState, Job, Lineage, Owner, RepositoryState, RunState, SessionState},
 };
 
 /// An open transaction.
@@ -229,11 +229,12 @@ columns!(RunId, EventId, Timestamp => |this| this.0, |value| value.as_i64().map(
 columns!(PathBuf => |this| this.to_string_lossy(), |value| value.as_str().map(Self::from));
 columns!(
     TaskId, DelegationId, CheckpointId, ItemId, BoardName, Thread, Owner, Status, WorkspaceKind, RunKind, RunStatus,
-    ItemKind, TokenRole
+    ItemKind, TokenRole, SessionId
     => |this| this.to_string(), |value| value.as_str()?.parse().map_err(FromSqlError::other)
 );
 columns!(
-    Spec, Lineage, CardState, RunState, Job, Change, Announcement, Notes, RepositoryState, Vec<BoardName>, Vec<String>
+    Spec, Lineage, CardState, RunState, Job, Change, Announcement, Notes, RepositoryState, Vec<BoardName>, Vec<String>,
+    SessionState, serde_json::Value
     => |this| to_json(this)?, |value| serde_json::from_str(value.as_str()?).map_err(FromSqlError::other)
 );
 

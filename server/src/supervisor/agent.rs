@@ -30,8 +30,7 @@ use crate::{
 
 pub(super) async fn drive(run: &Arc<Supervised>) -> Result<Cause> {
     let id = run.record.id;
-    let staffing =
-        run.record.state.staffing.as_ref().ok_or_else(|| Code::Internal.because("The run names no agent."))?;
+    let staffing = staffing(run)?;
     let prepared =
         async { Ok((profiles::definition(&run.settings.config, &staffing.agent)?, workspace::prepare(run).await?)) };
     let prepared: Result<_> = prepared.await;
@@ -51,11 +50,7 @@ pub(super) async fn drive(run: &Arc<Supervised>) -> Result<Cause> {
         Ok((if messages.is_empty() { prompt } else { format!("{prompt}\n\n## Added since\n{messages}") }, false))
     })?;
 
-    let host = Arc::new(RunHost {
-        run: run.clone(),
-        env: agent_environment(run, &definition, &folder),
-        folder: folder.clone(),
-    });
+    let host = Arc::new(RunHost::new(run, &definition, &folder));
     let mut conversation = Conversation { agent: definition.open(setup(run, staffing, folder, resumes), host), run };
     let mut may_remind = definition.continues() && definition.has_our_tools();
     loop {
@@ -129,7 +124,11 @@ async fn after_check(run: &Supervised) -> Result<RunRecord> {
     run.current()
 }
 
-fn setup(run: &Supervised, staffing: &Staffing, cwd: PathBuf, resumes: bool) -> Setup {
+pub(super) fn staffing(run: &Supervised) -> Result<&Staffing> {
+    run.record.state.staffing.as_ref().ok_or_else(|| Code::Internal.because("The run names no agent."))
+}
+
+pub(super) fn setup(run: &Supervised, staffing: &Staffing, cwd: PathBuf, resumes: bool) -> Setup {
     let (home, state, profile) = (&run.engine.home, &run.record.state, &staffing.profile);
     let [binary, root] = [process::binary(), home.root()].map(|path| path.to_string_lossy().into_owned());
     let earlier =
@@ -149,18 +148,21 @@ fn setup(run: &Supervised, staffing: &Staffing, cwd: PathBuf, resumes: bool) -> 
     }
 }
 
-fn agent_environment(run: &Supervised, definition: &Definition, folder: &Path) -> Vec<(OsString, OsString)> {
-    let own = definition.environment(|name| run.settings.dotenv.get(name).cloned(), |name| std::env::var(name).ok());
-    let mut env = environment::common(&run.engine.home, &run.record, folder);
-    env.extend(own.into_iter().map(|(name, value)| (name.into(), value.into())));
-    env
-}
-
 /// The supervisor, as an agent's adapter sees it.
-struct RunHost {
+pub(super) struct RunHost {
     run: Arc<Supervised>,
     folder: PathBuf,
-    env: Vec<(OsString, OsString)>,
+    pub(super) env: Vec<(OsString, OsString)>,
+}
+
+impl RunHost {
+    pub(super) fn new(run: &Arc<Supervised>, definition: &Definition, folder: &Path) -> Self {
+        let own =
+            definition.environment(|name| run.settings.dotenv.get(name).cloned(), |name| std::env::var(name).ok());
+        let mut env = environment::common(&run.engine.home, &run.record, folder);
+        env.extend(own.into_iter().map(|(name, value)| (name.into(), value.into())));
+        Self { run: run.clone(), folder: folder.to_owned(), env }
+    }
 }
 
 #[async_trait]

@@ -9,6 +9,7 @@ mod environment;
 mod land;
 mod permit;
 pub(crate) mod process;
+pub(crate) mod session;
 mod supervised;
 pub(crate) mod transcript;
 mod watch;

@@ -63,7 +63,7 @@ pub(super) async fn watch(run: &Supervised, waiter: &Waiter) -> Result<Cause> {
 }
 
 /// Starts what the run has caused, and gives its status. A store that is out of reach for a while ends no run.
-async fn look(run: &Supervised) -> RunStatus {
+pub(super) async fn look(run: &Supervised) -> RunStatus {
     loop {
         let engine = run.engine.clone();
         match run

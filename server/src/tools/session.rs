@@ -8,7 +8,7 @@ use std::{
 };
 
 use ekiden_adapters::agents::Vendor;
-use ekiden_schemas::{BoardName, Code, Refusal, Request, RunId, admin::Token, run::RunKind};
+use ekiden_schemas::{BoardName, Code, Refusal, Request, RunId, SessionId, admin::Token, run::RunKind};
 use serde_json::{Map, Value};
 use tokio::{sync::watch, time::Instant};
 
@@ -44,6 +44,7 @@ pub(crate) struct Local {
     pub(crate) folder: Option<PathBuf>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Session {
     pub(crate) engine: Arc<Engine>,
     pub(crate) caller: Caller,
@@ -124,6 +125,12 @@ impl Session {
             counts_calls: false,
             kept_claims: watch::Sender::default(),
         })
+    }
+
+    /// The same caller in one of its ACP sessions, which has a folder of its own.
+    pub(crate) fn within(&self, session: SessionId, folder: PathBuf) -> Arc<Self> {
+        let caller = Caller { session: Some(session), ..self.caller.clone() };
+        Arc::new(Self { folder: (!caller.remote).then_some(folder), caller, ..self.clone() })
     }
 
     /// The tools that the caller may use.

@@ -218,6 +218,25 @@ CREATE TABLE items (
 ) STRICT;
 CREATE INDEX items_by_board ON items (board, kind);
 
+-- ACP sessions. `seq` is the order of their last use.
+CREATE TABLE sessions (
+    seq        INTEGER PRIMARY KEY,
+    id         TEXT NOT NULL UNIQUE,
+    owner      TEXT NOT NULL,
+    cwd        TEXT NOT NULL,
+    updated_at INTEGER NOT NULL,
+    state      TEXT NOT NULL -- JSON: SessionState
+) STRICT;
+CREATE INDEX sessions_by_owner ON sessions (owner);
+
+-- What loading a session replays.
+CREATE TABLE history (
+    seq     INTEGER PRIMARY KEY,
+    session TEXT NOT NULL,
+    entry   TEXT NOT NULL -- JSON: an ACP session update
+) STRICT;
+CREATE INDEX history_by_session ON history (session);
+
 -- The last event is never deleted, so ids never come back.
 CREATE TABLE events (
     id           INTEGER PRIMARY KEY,

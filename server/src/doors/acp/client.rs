@@ -1,0 +1,80 @@
+//! Sending to the client. The protocol crate's own connection queues without bound, so only its messages are used.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicI64, Ordering},
+    },
+};
+
+use agent_client_protocol::{Error, ErrorCode, RawJsonRpcId, RawJsonRpcMessage, RawJsonRpcResponse};
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+
+type Answer = Result<Value, Error>;
+
+pub(super) struct Client {
+    /// Whether it is on stdio, and so shares this machine's files and programs.
+    pub(super) is_local: bool,
+    outgoing: mpsc::Sender<String>,
+    last_id: AtomicI64,
+    questions: Mutex<HashMap<RawJsonRpcId, oneshot::Sender<Answer>>>,
+}
+
+impl Client {
+    pub(super) fn new(outgoing: mpsc::Sender<String>, is_local: bool) -> Arc<Self> {
+        Arc::new(Self { is_local, outgoing, last_id: AtomicI64::new(0), questions: Mutex::default() })
+    }
+
+    pub(super) async fn respond(&self, id: RawJsonRpcId, answer: Answer) {
+        self.send(&RawJsonRpcMessage::response(id, answer)).await;
+    }
+
+    /// Responds with an error, unless the client is not reading what it has been sent.
+    pub(super) fn refuse(&self, id: RawJsonRpcId, error: Error) {
+        self.outgoing.try_send(json!(RawJsonRpcMessage::response(id, Err(error))).to_string()).ok();
+    }
+
+    pub(super) async fn notify(&self, method: &str, params: Value) {
+        if let Ok(message) = RawJsonRpcMessage::notification(method.to_owned(), params) {
+            self.send(&message).await;
+        }
+    }
+
+    pub(super) async fn ask(&self, method: &str, params: Value) -> Answer {
+        let id = RawJsonRpcId::from(self.last_id.fetch_add(1, Ordering::Relaxed) + 1);
+        let (question, (answer, answered)) =
+            (RawJsonRpcMessage::request(method.to_owned(), params, id.clone())?, oneshot::channel());
+        self.questions().retain(|_, asker| !asker.is_closed());
+        self.questions().insert(id, answer);
+        self.send(&question).await;
+        answered.await.unwrap_or_else(|_| Err(Error::new(ErrorCode::REQUEST_CANCELLED, "The client has gone away.")))
+    }
+
+    /// Hands a response to whoever asked.
+    pub(super) fn settle(&self, response: RawJsonRpcResponse) {
+        let Some(asker) = self.questions().remove(response.id()) else { return };
+        let answer = match response {
+            RawJsonRpcResponse::Result { result, .. } => Ok(result),
+            RawJsonRpcResponse::Error { error, .. } => Err(error.into_acp_error()),
+        };
+        asker.send(answer).ok();
+    }
+
+    /// Fails every open question, since whoever was asked is gone.
+    pub(super) fn forget_questions(&self) {
+        self.questions().clear();
+    }
+
+    /// Waits while the client is behind with its reading.
+    async fn send(&self, message: &RawJsonRpcMessage) {
+        if let Ok(line) = serde_json::to_string(message) {
+            self.outgoing.send(line).await.ok();
+        }
+    }
+
+    fn questions(&self) -> MutexGuard<'_, HashMap<RawJsonRpcId, oneshot::Sender<Answer>>> {
+        self.questions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,69 @@
+//! ACP sessions, and what was said in them.
+
+use std::path::PathBuf;
+
+use ekiden_schemas::SessionId;
+use serde_json::Value;
+
+use super::{Tx, sql::Row};
+use crate::{
+    Result,
+    model::{Owner, SessionRecord},
+};
+
+const SELECT: &str = "SELECT id, owner, cwd, updated_at, state FROM sessions";
+
+fn session(row: &mut Row) -> Result<SessionRecord> {
+    Ok(SessionRecord {
+        id: row.take()?,
+        owner: row.take()?,
+        cwd: row.take()?,
+        updated_at: row.take()?,
+        state: row.take()?,
+    })
+}
+
+impl Tx<'_> {
+    pub(crate) fn fresh_session_id(&self) -> Result<SessionId> {
+        self.fresh_id("sessions")
+    }
+
+    /// Also moves it to the top of its owner's list.
+    pub(crate) fn save_session(&self, s: &SessionRecord) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO sessions VALUES (NULL, ?, ?, ?, ?, ?)";
+        self.execute(sql, &[&s.id, &s.owner, &s.cwd, &s.updated_at, &s.state]).map(drop)
+    }
+
+    pub(crate) fn session(&self, id: SessionId) -> Result<Option<SessionRecord>> {
+        self.one(&format!("{SELECT} WHERE id = ?"), &[&id], session)
+    }
+
+    /// A page of sessions with their places, the last used first.
+    pub(crate) fn recent_sessions(
+        &self,
+        owner: &Owner,
+        cwd: Option<&PathBuf>,
+        before: i64,
+        limit: u32,
+    ) -> Result<Vec<(SessionRecord, i64)>> {
+        let sql = "SELECT id, owner, cwd, updated_at, state, seq FROM sessions \
+                   WHERE owner = ?1 AND (?2 IS NULL OR cwd = ?2) AND seq < ?3 ORDER BY seq DESC LIMIT ?4";
+        self.all(sql, &[owner, &cwd, &before, &limit], |row| Ok((session(row)?, row.take()?)))
+    }
+
+    pub(crate) fn delete_session(&self, id: SessionId) -> Result<()> {
+        self.execute("DELETE FROM history WHERE session = ?", &[&id])?;
+        self.execute("DELETE FROM sessions WHERE id = ?", &[&id]).map(drop)
+    }
+
+    /// Adds nothing to a session that has been deleted.
+    pub(crate) fn add_history(&self, id: SessionId, entry: &Value) -> Result<()> {
+        self.execute("INSERT INTO history SELECT NULL, id, ? FROM sessions WHERE id = ?", &[entry, &id]).map(drop)
+    }
+
+    /// The first `limit` entries after a place, with their places.
+    pub(crate) fn history(&self, id: SessionId, after: i64, limit: u32) -> Result<Vec<(Value, i64)>> {
+        let sql = "SELECT entry, seq FROM history WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?";
+        self.all(sql, &[&id, &after, &limit], |row| Ok((row.take()?, row.take()?)))
+    }
+}
