@@ -7,7 +7,7 @@ use ekiden_adapters::agents::Vendor;
 use ekiden_schemas::RunId;
 use serde_json::Value;
 
-use super::{Cli, Globals, Output, access, console, delegate, kanban, memory, runs, status};
+use super::{Cli, Globals, Output, access, console, delegate, kanban, memory, runs, serve, status};
 use crate::{Result, doors, notify, supervisor, tools::Group};
 
 #[derive(Subcommand)]
@@ -25,6 +25,8 @@ pub(super) enum Command {
         #[command(subcommand)]
         command: Option<access::Approvals>,
     },
+    /// Serve MCP, ACP, JSON-RPC and the dashboard on one port
+    Serve(serve::Serve),
     /// Serve MCP on stdin and stdout
     Mcp {
         /// Suit replies and waits to this client: claude, codex or hermes
@@ -99,6 +101,7 @@ impl Command {
             Self::Pause => status::pause(globals.board()?, &mut globals.console(out)?),
             Self::Unpause => status::unpause(globals.board()?, &mut globals.console(out)?),
             Self::Approvals { command } => command.unwrap_or_default().run(&mut globals.console(out)?),
+            Self::Serve(serve) => serve.run(globals, out),
             Self::Mcp { client, tools, run } => doors::mcp::serve_stdio(globals.session(client, run)?, tools),
             Self::Token(token) => token.run(globals.boards()?, &mut globals.console_on(None, out)?),
             Self::Call { tool, arguments } => call(globals, out, &tool, arguments.as_deref()),

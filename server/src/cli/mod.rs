@@ -14,6 +14,7 @@ mod progress;
 #[cfg(test)]
 mod published;
 mod runs;
+mod serve;
 mod slash;
 mod status;
 mod table;

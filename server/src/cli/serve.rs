@@ -1,18 +1,15 @@
 //! `ekiden serve`.
 
-use std::{
-    io::Write,
-    net::{SocketAddr, ToSocketAddrs},
-};
+use std::net::{SocketAddr, ToSocketAddrs};
 
 use axum::http::uri::Authority;
 use clap::Args;
 use url::{Origin, Url};
 
-use super::Globals;
+use super::{Globals, Output};
 use crate::{
     Result,
-    doors::serve::{self, Addresses, Policy},
+    doors::serve::{self, Policy},
 };
 
 #[derive(Args)]
@@ -32,12 +29,16 @@ pub(super) struct Serve {
 }
 
 impl Serve {
-    pub(super) fn run(self, globals: &Globals) -> Result<()> {
+    pub(super) fn run(self, globals: &Globals, out: &mut Output) -> Result<()> {
         let policy = Policy { no_auth: self.no_auth, hosts: self.allow_host, origins: self.allow_origin };
-        serve::serve(&globals.session(None, None, false)?, self.listen, policy, |Addresses { url, link }| {
-            let link = link.as_ref().map(|link| format!("Open the dashboard: {link}\n")).unwrap_or_default();
-            // A server whose stdout nobody reads still serves.
-            write!(std::io::stdout(), "{url}\n{link}").ok();
+        serve::serve(&globals.session(None, None)?, self.listen, policy, |addresses| {
+            out.report(addresses, |out| {
+                out.line(&addresses.url);
+                if let Some(link) = &addresses.link {
+                    out.line(format!("Open the dashboard: {link}"));
+                }
+            });
+            out.flush();
         })
     }
 }

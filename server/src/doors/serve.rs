@@ -37,6 +37,7 @@ use crate::{
 const PARTING: Duration = Duration::from_secs(5);
 
 /// Where a server can be reached.
+#[derive(serde::Serialize)]
 pub(crate) struct Addresses {
     pub(crate) url: String,
     /// Signs the dashboard in, once.

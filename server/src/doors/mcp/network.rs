@@ -7,7 +7,7 @@ use std::{
 
 use axum::{
     Extension, Json,
-    body::Body,
+    body::{Body, HttpBody},
     extract::{Request, WebSocketUpgrade, ws::rejection::WebSocketUpgradeRejection},
     http::{Method, StatusCode},
     response::{IntoResponse, Response},
@@ -91,15 +91,10 @@ async fn http(visitor: Visitor, request: Request) -> Response {
 }
 
 async fn read(body: Body) -> Result<Screened, (StatusCode, Fault)> {
-    let (mut chunks, mut screen, mut size) = (body.into_data_stream(), Screen::default(), 0);
-    while let Some(Ok(chunk)) = chunks.next().await {
-        size += chunk.len();
-        if size > MAX_MESSAGE_BYTES {
-            return Err((StatusCode::PAYLOAD_TOO_LARGE, Fault::too_large()));
-        }
-        screen.feed(&chunk);
-    }
-    screen.finish().map_err(|fault| (StatusCode::BAD_REQUEST, fault))
+    let is_too_large = body.size_hint().lower() > MAX_MESSAGE_BYTES as u64;
+    let bytes = if is_too_large { None } else { axum::body::to_bytes(body, MAX_MESSAGE_BYTES).await.ok() };
+    let bytes = bytes.ok_or_else(|| (StatusCode::PAYLOAD_TOO_LARGE, Fault::too_large()))?;
+    Screen::whole(&bytes).map_err(|fault| (StatusCode::BAD_REQUEST, fault))
 }
 
 fn door(visitor: &Visitor) -> Door {
