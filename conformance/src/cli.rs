@@ -16,7 +16,7 @@ use crate::{Caller, Mcp, PATIENCE, Peer, World, binary};
 /// A way to start `ekiden`: with these flags and variables, in this folder. Each tool call is one `ekiden call`.
 #[derive(Clone)]
 pub struct Cli<'w> {
-    world: &'w World,
+    pub(crate) world: &'w World,
     flags: Vec<String>,
     env: Vec<(String, OsString)>,
     folder: Option<PathBuf>,

@@ -7,6 +7,7 @@ mod client;
 mod hermes;
 mod runs;
 mod seed;
+mod sockets;
 mod starts;
 mod table;
 mod writers;
@@ -54,6 +55,8 @@ enum Part {
     Dispatch,
     /// The cost of many runs at once.
     Runs,
+    /// 500 open WebSocket clients.
+    Sockets,
 }
 
 impl Options {
@@ -91,6 +94,7 @@ fn main() {
             Part::Cli => starts::command(&options),
             Part::Dispatch => runs::dispatch(&options),
             Part::Runs => runs::many(&options),
+            Part::Sockets => sockets::measure(&options),
         }
     }
     eprintln!("\nThe benchmark took {:.0?}.", start.elapsed());
