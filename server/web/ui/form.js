@@ -45,7 +45,12 @@ function submitOnChord(event) {
 
 /** @param {string} text @param {Props} [props] */
 export function submitButton(text, props) {
-  return h("button.button", { type: "submit", "data-kind": "primary", ...props }, text);
+  return h("button.button", { type: "submit", "data-kind": "primary", onclick: ignoreRepeat, ...props }, text);
+}
+
+/** By the second half of a double click, the next request's button may be in this one's place. @param {MouseEvent} event */
+function ignoreRepeat(event) {
+  if (event.detail > 1) event.preventDefault();
 }
 
 /** @param {string} caption @param {Child} control */

@@ -47,7 +47,7 @@ function happening(event) {
 }
 
 /** The events that a person would want in a card's history, in words. @param {Event} event */
-function describe({ kind, payload }) {
+function describe({ kind, payload, actor }) {
   switch (kind) {
     case "created":
       return "created the card";
@@ -56,7 +56,7 @@ function describe({ kind, payload }) {
     case "assigned":
       return payload.assignee ? `assigned it to ${payload.assignee}` : "removed the assignee";
     case "claimed":
-      return `started work as ${payload.holder}`;
+      return payload.holder === actor ? "claimed it" : `gave it to ${payload.holder}`;
     case "heartbeat":
       return payload.note ? `noted: ${payload.note}` : undefined;
     case "gate_failed":

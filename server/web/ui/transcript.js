@@ -1,6 +1,6 @@
 // A run's transcript, followed as it grows. Output makes no events, so this reads on by offset.
 
-import { h } from "../core/dom.js";
+import { h, render } from "../core/dom.js";
 import { call, connection, messageOf } from "../core/rpc.js";
 
 const POLL_MS = 600;
@@ -31,7 +31,7 @@ async function follow(element, runId) {
       const isAtEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 40;
       if (offset < 0 && next_offset > TAIL) element.dataset.note = cut;
       const clean = text.replace(TERMINAL_CODES, "");
-      if (clean) element.append(clean);
+      if (clean) element.append(chunk(clean));
       for (shown += clean.length; shown > 2 * TAIL && element.firstChild !== element.lastChild;) {
         shown -= element.firstChild?.textContent?.length ?? 0;
         element.firstChild?.remove();
@@ -46,6 +46,16 @@ async function follow(element, runId) {
     }
     await rest();
   }
+}
+
+/** A piece of a transcript, with its tool calls picked out. @param {string} text */
+function chunk(text) {
+  const element = document.createElement("span");
+  render(
+    element,
+    text.split(/^(> .*)/m).map((part, index) => (index % 2 ? h("span.call", part) : part)),
+  );
+  return element;
 }
 
 const rest = () => new Promise((resolve) => setTimeout(resolve, POLL_MS));

@@ -1,6 +1,6 @@
 // The board: a column for each status, each paged by itself, so that its size does not matter.
 
-/** @import { Row, Status } from "#contract" */
+/** @import { Row, Status, Tools } from "#contract" */
 /** @import { Props } from "../core/dom.js" */
 import { h, valueOf } from "../core/dom.js";
 import { live, pages, wanted } from "../core/live.js";
@@ -20,8 +20,8 @@ import { STATUSES, chooseMove, destinations } from "./moves.js";
 /** The labels and assignees met so far on each board, which the filters offer. @type {Map<string, Set<string>>} */
 const met = new Map();
 
-/** @param {string} board */
-export function boardView(board) {
+/** @param {string} board @param {Tools["status"]["reply"]} [overview] */
+export function boardView(board, overview) {
   const { q: query, label, assignee, archived } = route();
   const filter = { board, query, label, assignee };
   const statuses = STATUSES.filter((status) => status !== "archived" || archived);
@@ -38,6 +38,7 @@ export function boardView(board) {
     ),
   );
   const rows = loaded.data?.flatMap((column) => column.rows) ?? [];
+  const notes = notesOf(overview);
   const isFiltered = Boolean(query || label || assignee);
   return [
     toolbar(board, rows),
@@ -45,10 +46,21 @@ export function boardView(board) {
       if (!rows.length) return isFiltered ? nothingMatches() : noCards(board);
       return h(
         "div.columns",
-        columns.map((each) => column(board, each)),
+        columns.map((each) => column(board, each, notes)),
       );
     }),
   ];
+}
+
+/** A line for each card that has one: why it is blocked, or what its agent did last. @param {Tools["status"]["reply"]} [overview] */
+function notesOf(overview) {
+  /** @type {Map<string | null | undefined, string | null | undefined>} */
+  const notes = new Map();
+  for (const { kind, task, detail } of overview?.needs_you ?? []) {
+    if (kind === "question" || kind === "failure") notes.set(task?.id, detail.slice(0, 200));
+  }
+  for (const run of overview?.runs ?? []) if (!run.parent_run_id) notes.set(run.task_id, run.last_action);
+  return notes;
 }
 
 /** @param {string} board @param {Row[]} rows */
@@ -84,18 +96,25 @@ function filterBy(board, name, onShow) {
   );
 }
 
-/** @param {string} board @param {Column} column */
-function column(board, { status, rows, total }) {
+/** @param {string} board @param {Column} column @param {ReturnType<typeof notesOf>} notes */
+function column(board, { status, rows, total }, notes) {
   return h(
     "section.column",
     { key: status, "aria-label": titled(status), "data-empty": !rows.length, ...dropTarget(status) },
     h("header", statusIcon(status), h("h2", titled(status)), h("span.faint", number(total))),
-    h("div.cards", h("ul", rows.map(card)), showMore(`${board} ${status}`, { rows, total })),
+    h(
+      "div.cards",
+      h(
+        "ul",
+        rows.map((row) => card(row, notes.get(row.id))),
+      ),
+      showMore(`${board} ${status}`, { rows, total }),
+    ),
   );
 }
 
-/** @param {Row} row */
-function card(row) {
+/** @param {Row} row @param {string | null} [note] */
+function card(row, note) {
   const { id, title, assignee, priority = 0, labels = [], parents = [] } = row;
   const canMove = destinations(row).length > 0;
   return h(
@@ -115,6 +134,7 @@ function card(row) {
       { id, href: href({ card: id }), draggable: "false", onkeydown: (event) => onCardKey(event, row) },
       title,
     ),
+    note && h("p.doing.clip", note),
     (labels.length > 0 || assignee) && h("div.row.tags", labels.map(label), assignee && person(assignee)),
   );
 }

@@ -16,20 +16,20 @@ import { acceptance, gate, outcome } from "./brief.js";
 
 /** @param {Approval} approval */
 export function approvalDetail({ approval_id, run_id, action, expires_at }) {
+  const deadline = h("p.faint", `With no answer, this is denied in ${duration(expires_at - now())}.`);
   const decide = form(
     async ({ answer }) => {
       await act("approvals_decide", { approval_id, allow: answer === "allow" });
       toast(answer === "allow" ? "Allowed" : "Denied");
     },
     null,
+    deadline,
     submitButton("Deny", { name: "answer", value: "deny", "data-kind": null }),
     submitButton("Allow", { name: "answer", value: "allow" }),
   );
   return h(
     "div.sections.narrow",
-    h("pre.code", action),
-    h("p.faint", `With no answer, this is denied in ${duration(expires_at - now())}.`),
-    may("approvals_decide") && decide,
+    h("div.stack", h("pre.code", action), may("approvals_decide") ? decide : deadline),
     may("runs_transcript") && section("What led to it", transcript(run_id)),
   );
 }
@@ -38,6 +38,7 @@ export function approvalDetail({ approval_id, run_id, action, expires_at }) {
 export function needDetail({ kind, board, task, detail }) {
   const id = task?.id ?? "main";
   return whenLoaded(read("kanban_show", { task_id: id, board }), (shown) => {
+    const brief = shown.task?.body && section("Brief", markdown(shown.task.body));
     if (kind === "review" || kind === "land") {
       return h(
         "div.beside",
@@ -47,6 +48,7 @@ export function needDetail({ kind, board, task, detail }) {
           acceptance(shown),
           gate(shown),
           kind === "land" ? landForm(id) : reviewForm(id),
+          brief,
         ),
         may("kanban_diff") && section("Changes", diffOf(id)),
       );
@@ -56,7 +58,7 @@ export function needDetail({ kind, board, task, detail }) {
       kind === "question" && [callout("ready", "question", markdown(detail)), unblockForm(id, "Answer and unblock")],
       kind === "failure" && [h("pre.code", detail), unblockForm(id, "Try again")],
       kind === "brake" && callout("running", "loop", markdown(detail)),
-      shown.task?.body && section("Brief", markdown(shown.task.body)),
+      brief,
       section("Thread", thread(board, shown)),
     );
   });

@@ -36,7 +36,7 @@ const VIEWS = [
     show: () => needsView(overview()),
     count: ({ needs_you, approvals }) => needs_you.length + approvals.length,
   },
-  { name: "board", title: "Board", icon: "board", show: boardView },
+  { name: "board", title: "Board", icon: "board", show: (board) => boardView(board, overview().data) },
   {
     name: "runs",
     title: "Runs",
