@@ -2,7 +2,7 @@ import { render } from "./core/dom.js";
 import { invalidate, settle } from "./core/live.js";
 import { drawWith, redraw } from "./core/redraw.js";
 import { stayConnected } from "./core/rpc.js";
-import { session } from "./core/session.js";
+import { redeemLink, session } from "./core/session.js";
 import { dialog } from "./ui/dialog.js";
 import { toasts } from "./ui/toast.js";
 import { shell, shortcut } from "./views/shell.js";
@@ -35,5 +35,5 @@ addEventListener("hashchange", () => (location.hash.startsWith("#code=") ? locat
 // Ages and durations move on by themselves.
 setInterval(() => document.hidden || redraw(), 1000);
 
-redraw();
+await redeemLink();
 stayConnected(invalidate);

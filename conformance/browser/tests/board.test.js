@@ -82,13 +82,15 @@ scenario("a card is created and edited, and a refusal keeps what was typed", asy
   await page.getByLabel("Title").fill("Add full search");
   await page.getByLabel("Labels").fill("");
   await page.getByLabel("Priority").fill("");
+  await page.getByText("Gate and review").click();
+  await page.getByLabel("Check that must pass").fill("");
   world.call("kanban_update", { task_id: id, body: "Changed meanwhile." });
   await press(page, "Save");
   await page.getByRole("heading", { name: "Add full search" }).waitFor();
   const { task } = world.show(id);
   assert.deepEqual(
-    [task.body, task.labels, task.priority, task.verify],
-    ["Changed meanwhile.", undefined, 0, "npm test"],
+    [task.body, task.acceptance, task.labels, task.priority, task.verify],
+    ["Changed meanwhile.", acceptance, undefined, 0, undefined],
   );
 });
 

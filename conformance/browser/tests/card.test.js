@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
+import { visit } from "../browser.js";
 import { step } from "../world.js";
 import { button, dialog, gone, press, region, scenario, sees } from "./fixture.js";
 
@@ -29,13 +30,14 @@ scenario("a card shows its brief, and a gate that fails and then passes", async 
 
 scenario("a mention in the thread wakes a profile, whose reply appears", async ({ world, page, open }) => {
   world.agent("helper", "command", [step.say("It is in src/cart.")]);
+  await open();
   for (const place of [`board?card=${world.card("Talk")}`, "channel"]) {
-    await open(place);
+    await visit(page, place);
+    await sees(page, place === "channel" ? "No messages yet" : "created the card");
     await page.getByLabel("Comment").fill("@helper where is the cart?");
     await press(page, "Send");
     await sees(page.locator(".comment"), "It is in src/cart.");
     assert.equal(await page.getByLabel("Comment").inputValue(), "");
-    await world.stop();
   }
 });
 

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
-import { launch, newPage } from "../browser.js";
+import { launch, newPage, visit } from "../browser.js";
 import { World } from "../world.js";
 
 let browser;
@@ -27,7 +27,7 @@ export function scenario(name, body, pageOptions) {
     const open = async (place) => {
       await page.goto(await world.serve());
       await page.getByRole("navigation").waitFor();
-      if (place) await page.goto(`http://${world.address}/#/${place}`);
+      if (place) await visit(page, place);
     };
     try {
       await body({ world, page, open });

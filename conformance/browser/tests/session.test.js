@@ -116,3 +116,12 @@ scenario("a viewer is offered no action, and the server refuses any", async ({ w
     [],
   );
 });
+
+scenario("a restarted server's new link works in a tab that is already open", async ({ world, page, open }) => {
+  await open();
+  await world.stop();
+  await page.evaluate(() => localStorage.clear());
+  const link = await world.serve();
+  await Promise.all([page.waitForEvent("load"), page.goto(link)]);
+  await sees(page, "Nothing needs you");
+});

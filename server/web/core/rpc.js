@@ -2,7 +2,7 @@
 
 /** @import { Event, Tools } from "#contract" */
 import { redraw } from "./redraw.js";
-import { identify, redeemLink, session, token } from "./session.js";
+import { identify, session, token } from "./session.js";
 
 const RETRY_MS = { first: 250, longest: 3000 };
 const PING_MS = 20_000;
@@ -39,7 +39,6 @@ export async function call(tool, params) {
 export async function stayConnected(onChange) {
   for (let wait = RETRY_MS.first; ; wait = Math.min(wait * 2, RETRY_MS.longest)) {
     try {
-      await redeemLink();
       await identify();
       if (!session.caller) return;
       await listen(onChange);

@@ -43,9 +43,11 @@ export async function redeemLink() {
   const code = new URLSearchParams(location.hash.slice(1)).get("code");
   if (code === null) return;
   const headers = { "Content-Type": "application/json" };
-  const response = await fetch("session", { method: "POST", headers, body: JSON.stringify({ code }) });
   history.replaceState(null, "", location.pathname);
-  if (response.ok) localStorage.setItem(TOKEN_KEY, (await response.json()).token);
+  const response = await fetch("session", { method: "POST", headers, body: JSON.stringify({ code }) }).catch(
+    () => null,
+  );
+  if (response?.ok) localStorage.setItem(TOKEN_KEY, (await response.json()).token);
   else session.problem = "This sign-in link no longer works. Restart ekiden serve for a new one, or paste a token.";
 }
 

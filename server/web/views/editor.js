@@ -78,8 +78,8 @@ export function editCard(task) {
 /** @param {Values} before @param {Values} after */
 function changes(before, after) {
   const changed = Object.entries(SHAPES).filter(([name]) => (after[name] ?? "") !== (before[name] ?? "").trim());
-  /** @param {[string, Shape]} entry */
-  const isEmptied = ([name, shape]) => !after[name] && shape !== NUMBER && shape !== TICK;
+  /** An empty string means "leave it", so emptied text goes in `clear`. @param {[string, Shape]} entry */
+  const isEmptied = ([name, shape]) => !after[name] && shape === TEXT;
   const kept = changed.filter((entry) => !isEmptied(entry));
   return {
     set: Object.fromEntries(kept.map(([name, { parse }]) => [name, parse(after[name] ?? "")])),
