@@ -120,8 +120,11 @@ impl Keeper {
         started: oneshot::Sender<()>,
         ending: CancellationToken,
     ) -> io::Result<ExitStatus> {
-        let last = self.converse(&order, started, &ending).await;
+        let mut started = Some(started);
+        let last = self.converse(&order, &mut started, &ending).await;
         if last.is_none() {
+            // The program may have run, and nothing says that it cannot, so this is no failure to start.
+            announce(&mut started);
             self.child.start_kill().ok();
         }
         let keeper_status = self.child.wait().await?;
@@ -142,7 +145,7 @@ impl Keeper {
     async fn converse(
         &mut self,
         order: &[u8],
-        started: oneshot::Sender<()>,
+        started: &mut Option<oneshot::Sender<()>>,
         ending: &CancellationToken,
     ) -> Option<Report> {
         self.socket.write_all(order).await.ok()?;
@@ -152,7 +155,7 @@ impl Keeper {
             let mut next = async || serde_json::from_str(&lines.next_line().await.ok()??).ok();
             match next().await? {
                 Report::Started => {
-                    started.send(()).ok();
+                    announce(started);
                     next().await
                 }
                 other => Some(other),
@@ -168,5 +171,11 @@ impl Keeper {
             report = listen => report,
             () = end => None,
         }
+    }
+}
+
+fn announce(started: &mut Option<oneshot::Sender<()>>) {
+    if let Some(started) = started.take() {
+        started.send(()).ok();
     }
 }
