@@ -6,7 +6,7 @@ use std::{
 };
 
 use ekiden_schemas::{Code, RunId, run::RunKind};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
@@ -25,6 +25,8 @@ use crate::{
     supervisor::process::{self, RunLock},
 };
 
+const BLOCKING_THREADS: usize = 16;
+
 /// One process's hold on one home.
 pub(crate) struct Engine {
     pub(crate) home: Home,
@@ -34,6 +36,8 @@ pub(crate) struct Engine {
     pub(crate) inside: Option<RunId>,
     /// Cancelled when the process is about to end. A call that waits then replies as if its time were up.
     pub(crate) closing: CancellationToken,
+    /// Calls that may write take a permit, so that writers in a queue never hold every thread and keep readers out.
+    pub(crate) writers: Semaphore,
     settings: settings::Cache,
     changes: Mutex<Weak<Listener>>,
 }
@@ -82,6 +86,7 @@ impl Engine {
             home,
             store,
             inside: None,
+            writers: Semaphore::new(BLOCKING_THREADS / 2),
             closing: CancellationToken::new(),
             settings: settings::Cache::default(),
             changes: Mutex::default(),
@@ -286,6 +291,7 @@ pub(crate) fn panicked() -> ekiden_schemas::Refusal {
 
 /// The runtime of every command but `serve`: one thread, and more only while they block.
 pub(crate) fn runtime() -> Result<tokio::runtime::Runtime> {
-    let built = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(16).build();
+    let built =
+        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(BLOCKING_THREADS).build();
     built.map_err(|error| Code::Unavailable.because(format!("ekiden cannot start: {error}.")))
 }

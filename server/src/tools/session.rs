@@ -146,6 +146,8 @@ impl Session {
 
     /// Calls a tool. Dropping the future stops any waiting, and never the work.
     pub(crate) async fn call(self: &Arc<Self>, tool: &str, arguments: Value) -> Reply {
+        let may_write = Tool::named(tool).is_some_and(|tool| !tool.reads_only);
+        let permit = if may_write { self.engine.writers.acquire().await.ok() } else { None };
         let (session, tool) = (self.clone(), tool.to_owned());
         // Most calls never wait, and those are done in one visit to the blocking pool.
         let begun = engine::blocking(move || {
@@ -154,7 +156,9 @@ impl Session {
                 done => Ok(finish(done)),
             })
         });
-        match begun.await {
+        let begun = begun.await;
+        drop(permit);
+        match begun {
             Ok(Ok(reply)) => reply,
             Ok(Err(waiting)) => self.wait(waiting).await,
             Err(refusal) => refusal.into(),
@@ -249,6 +253,10 @@ impl Session {
     }
 
     fn permitted(&self, name: &str) -> Result<&'static Tool> {
+        #[cfg(test)]
+        if name == tests::BUGGY.name {
+            return Ok(&tests::BUGGY);
+        }
         let Some(tool) = Tool::named(name) else {
             let near = text::nearest(name, self.tools().map(|tool| tool.name)).unwrap_or_default();
             return Err(
@@ -353,5 +361,41 @@ impl Reply {
                 .map_err(|error| Code::Internal.because(format!("The reply has the wrong shape: {error}.")))
         };
         Reply { result: self.result.and_then(parse), warnings: self.warnings, notices: self.notices }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::LazyLock;
+
+    use ekiden_schemas::admin::Pause;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        home::Home,
+        tools::{Group, registry},
+    };
+
+    /// Panics in the middle of a write.
+    pub(super) static BUGGY: LazyLock<Tool> = LazyLock::new(|| {
+        let mut tool = registry::tool(Group::Admin, &[], |call, _: Pause| {
+            call.write(|ctx| panic!("{:?}", ctx.tx.set_paused(true)))
+        });
+        tool.name = "buggy";
+        tool
+    });
+
+    #[test]
+    fn a_handlers_panic_is_an_internal_reply_and_the_session_goes_on() {
+        let folder = tempfile::tempdir().unwrap();
+        let engine = Arc::new(Engine::new(Home::locate(Some(folder.path().to_owned())).unwrap()));
+        let session = Session::local(engine, Local::default()).unwrap();
+        let replies = [
+            session.call_blocking("buggy", json!({})),
+            engine::runtime().unwrap().block_on(session.call("buggy", json!({}))),
+        ];
+        assert_eq!(replies.map(|reply| reply.result.unwrap_err().code), [Code::Internal; 2]);
+        assert_eq!(session.call_blocking("status", json!({})).result.unwrap()["paused"], false);
     }
 }
