@@ -113,6 +113,14 @@ async fn each_way_of_ending_is_told_apart() {
 }
 
 #[tokio::test]
+async fn an_agent_that_floods_us_with_requests_is_cut_off() {
+    let bench = Bench::new();
+    let flood = r#"exec yes '{"jsonrpc":"2.0","id":1,"method":"fs/read_text_file","params":{"sessionId":"s1"}}'"#;
+    let turn = open(&bench, flood, bench.setup()).turn("Go").await;
+    assert!(matches!(turn.ending, Ending::Failed(_)) && bench.transcript().contains("reads no answers"), "{turn:?}");
+}
+
+#[tokio::test]
 async fn after_an_abandoned_turn_the_next_resumes_in_a_new_process() {
     let bench = Bench::new();
     let mut agent = open(&bench, "case $line in *First*) say stuck; exec sleep 600;; esac; say free", bench.setup());

@@ -1,6 +1,14 @@
 //! A connection to an ACP agent, over a process's stdio or a WebSocket.
 
-use std::{io, pin::Pin, sync::Arc, time::Duration};
+use std::{
+    io,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use agent_client_protocol::{
     Agent, Client, Error, ErrorCode, HandleDispatchFrom, Lines,
@@ -26,6 +34,8 @@ use crate::agents::{
 
 /// How long a remote agent has to accept the connection.
 const CONNECT: Duration = Duration::from_secs(30);
+
+const MAX_UNANSWERED: usize = 10_000;
 
 /// Where an agent is.
 pub(in crate::agents) enum Endpoint {
@@ -53,7 +63,13 @@ impl Link {
         handlers: Builder<Client, impl HandleDispatchFrom<Agent> + 'static>,
         host: &Arc<dyn Host>,
     ) -> Result<Self, Ending> {
-        let lines = Lines::new(outgoing, messages(incoming, host.clone()));
+        let unanswered = Arc::new(AtomicUsize::new(0));
+        let incoming = messages(incoming, unanswered.clone(), host.clone());
+        let outgoing = outgoing.with(move |line| {
+            unanswered.store(0, Ordering::Relaxed);
+            future::ok(line)
+        });
+        let lines = Lines::new(outgoing, incoming);
         let (hand_over, connected) = oneshot::channel();
         let connection = handlers.connect_with(lines, async move |agent: ConnectionTo<Agent>| {
             let _ = hand_over.send(agent);
@@ -158,19 +174,34 @@ impl Transport {
     }
 }
 
-/// The lines that are JSON-RPC. The others go to the transcript: the protocol would queue an error for each, without
-/// bound, for an agent that floods its stdout and reads nothing.
-fn messages(lines: impl Stream<Item = String>, host: Arc<dyn Host>) -> impl Stream<Item = io::Result<String>> {
+/// The lines that are JSON-RPC. The others go to the transcript.
+///
+/// The protocol queues its answers without bound, so the lines end once too many have asked for one since the agent
+/// last took one, which `unanswered` counts.
+fn messages(
+    lines: impl Stream<Item = String>,
+    unanswered: Arc<AtomicUsize>,
+    host: Arc<dyn Host>,
+) -> impl Stream<Item = io::Result<String>> {
     #[derive(Deserialize)]
     struct Envelope {
-        #[serde(rename = "jsonrpc")]
-        _version: IgnoredAny,
+        jsonrpc: String,
+        method: Option<String>,
+        id: Option<IgnoredAny>,
     }
     lines.filter_map(move |line| {
-        let is_message = line.trim_start().starts_with('{') && serde_json::from_str::<Envelope>(&line).is_ok();
-        if !is_message {
-            host.transcribe(&format!("{line}\n"));
-        }
-        future::ready(is_message.then_some(Ok(line)))
+        let envelope = serde_json::from_str::<Envelope>(&line).ok().filter(|envelope| envelope.jsonrpc == "2.0");
+        future::ready(match envelope {
+            Some(Envelope { method: Some(_), id: None, .. }) => Some(Ok(line)),
+            Some(_) if unanswered.fetch_add(1, Ordering::Relaxed) < MAX_UNANSWERED => Some(Ok(line)),
+            Some(_) => {
+                host.transcribe("[The agent sends requests and reads no answers, so it is cut off.]\n");
+                Some(Err(io::Error::other("too many unanswered requests")))
+            }
+            None => {
+                host.transcribe(&format!("{line}\n"));
+                None
+            }
+        })
     })
 }
