@@ -14,6 +14,7 @@ mod machine;
 mod mask;
 mod memory;
 mod model;
+mod moving;
 mod notify;
 mod page;
 mod runs;

@@ -155,7 +155,7 @@ fn check_workspace(ctx: &Ctx, board: &Board, card: &Card) -> Result<()> {
     })
 }
 
-fn check_whole(card: &Card) -> Result<()> {
+pub(crate) fn check_whole(card: &Card) -> Result<()> {
     let spec = &card.spec;
     if card.title.is_empty() {
         return Err(invalid("A card needs a `title` that is not blank."));

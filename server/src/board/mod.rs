@@ -7,7 +7,7 @@ pub(crate) mod claims;
 pub(crate) mod complete;
 pub(crate) mod create;
 pub(crate) mod edit;
-mod fields;
+pub(crate) mod fields;
 pub(crate) mod flow;
 pub(crate) mod gate;
 pub(crate) mod landing;

@@ -7,7 +7,7 @@ use ekiden_adapters::agents::Vendor;
 use ekiden_schemas::RunId;
 use serde_json::Value;
 
-use super::{Cli, Globals, Output, access, console, delegate, kanban, memory, runs, serve, status};
+use super::{Cli, Globals, Output, access, console, delegate, kanban, memory, moving, runs, serve, status};
 use crate::{Result, doors, notify, supervisor, tools::Group};
 
 #[derive(Subcommand)]
@@ -42,6 +42,11 @@ pub(super) enum Command {
     /// Make, list and revoke the tokens of network callers
     #[command(subcommand)]
     Token(access::Token),
+    Import(moving::Import),
+    /// Print the board with its threads, runs, attachments and memory, as JSON Lines
+    #[command(after_help = "Examples:\n  ekiden export --board shop > shop.jsonl")]
+    Export,
+    Backup(moving::Backup),
     /// Call one tool, and print its reply as JSON
     #[command(after_help = "Examples:\n  ekiden call kanban_list '{\"status\": \"ready\"}'")]
     Call {
@@ -104,6 +109,9 @@ impl Command {
             Self::Serve(serve) => serve.run(globals, out),
             Self::Mcp { client, tools, run } => doors::mcp::serve_stdio(globals.session(client, run)?, tools),
             Self::Token(token) => token.run(globals.boards()?, &mut globals.console_on(None, out)?),
+            Self::Import(import) => import.run(globals, out),
+            Self::Export => moving::export(&mut globals.console(out)?),
+            Self::Backup(backup) => backup.run(&mut globals.console(out)?),
             Self::Call { tool, arguments } => call(globals, out, &tool, arguments.as_deref()),
             Self::Completions { shell } => {
                 completions(shell, out);

@@ -110,7 +110,7 @@ pub(super) fn status(console: &mut Console, id: DelegationId, seconds: u32) -> R
 fn wait(console: &mut Console, mut delegation: Delegation) -> Result<Delegation> {
     let id = delegation.delegation_id;
     if console.out.shows_progress() {
-        console.out.note(format!("Waiting for {id}. Ctrl-C leaves it at work, and `ekiden cancel {id}` ends it."));
+        console.out.note(format!("Ctrl-C stops only the waiting. `ekiden cancel {id}` ends the work."));
     }
     let progress = Progress::start(console.out, "");
     while delegation.status == delegation::Progress::Running {

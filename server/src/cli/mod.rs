@@ -9,6 +9,7 @@ mod flags;
 mod habits;
 mod kanban;
 mod memory;
+mod moving;
 mod output;
 mod progress;
 #[cfg(test)]

@@ -155,6 +155,10 @@ impl Output {
         if let (Sink::Standard { stdout, .. }, None) = (&mut self.sink, &self.broken) {
             self.broken = stdout.flush().err();
         }
+        self.is_open()
+    }
+
+    pub(super) fn is_open(&self) -> bool {
         self.broken.is_none()
     }
 

@@ -102,7 +102,7 @@ impl List {
         }
         console.out.report(&listed, |out| {
             if listed.runs.is_empty() {
-                return out.note(format!("No such run is on {}.", listed.board));
+                return out.note(format!("Found no run on {}.", listed.board));
             }
             out.table(table(&listed.runs, false));
             if listed.next_cursor.is_some() {

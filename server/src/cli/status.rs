@@ -33,10 +33,7 @@ fn show(out: &mut Output, overview: &Overview) {
         show_need(out, need);
     }
     if overview.runs.is_empty() {
-        out.line(
-            if overview.needs_you.is_empty() && overview.approvals.is_empty() { "" } else { "\n" }.to_owned()
-                + "No agent is at work.",
-        );
+        out.line("\nNo agent is at work.");
     } else {
         out.heading(&format!("At work ({})", overview.runs.len()));
         out.table(runs::table(&overview.runs, true));

@@ -9,6 +9,7 @@ mod listing;
 mod lock;
 mod memory;
 mod migrate;
+mod moving;
 mod outbox;
 mod runs;
 mod sessions;

@@ -8,7 +8,7 @@ use crate::{
     model::{Notice, Owner, ThreadState},
 };
 
-fn comment(row: &mut Row) -> Result<Comment> {
+pub(super) fn comment(row: &mut Row) -> Result<Comment> {
     Ok(Comment { id: row.take()?, author: row.take()?, created_at: row.take()?, body: row.take()? })
 }
 

@@ -28,7 +28,7 @@ use crate::{
     text,
 };
 
-const MAX_ATTACHMENT_BYTES: usize = 25 << 20;
+pub(crate) const MAX_ATTACHMENT_BYTES: usize = 25 << 20;
 const MAX_DIFF_BYTES: usize = 8 << 20;
 const BASE64: GeneralPurpose =
     GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_padding_mode(DecodePaddingMode::Indifferent));
@@ -45,7 +45,7 @@ pub(super) fn attach(call: &Call, asked: Attach) -> Result<Step<Attached>> {
             let bytes = BASE64
                 .decode(encoded)
                 .map_err(|error| Code::Invalid.because(format!("`content_base64` is not base64: {error}")))?;
-            keep(call, &card, name, &bytes)?
+            keep(&call.session.engine.home.attachments(card.id), name, &bytes)?
         }
         (None, Some(path), None) => keep_file(call, &card, path, name)?,
         (None, None, Some(url)) => link(url, name)?,
@@ -73,20 +73,20 @@ fn keep_file(call: &Call, card: &Card, path: &Path, name: Option<&str>) -> Resul
     opened.and_then(|file| file.take(MAX_ATTACHMENT_BYTES as u64 + 1).read_to_end(&mut bytes)).map_err(|error| {
         Code::Invalid.because(format!("{} cannot be attached: {error}. Name a file that exists.", path.display()))
     })?;
-    keep(call, card, name.unwrap_or(&path.to_string_lossy()), &bytes)
+    keep(&call.session.engine.home.attachments(card.id), name.unwrap_or(&path.to_string_lossy()), &bytes)
 }
 
 /// Stores bytes under their hash, so that a repeated call makes no second copy.
-fn keep(call: &Call, card: &Card, name: &str, bytes: &[u8]) -> Result<Upload> {
+pub(crate) fn keep(folder: &Path, name: &str, bytes: &[u8]) -> Result<Upload> {
     check_size(name, bytes.len())?;
     let filename = attachments::safe_name(name);
     let stored = PathBuf::from(&text::digest(bytes)[..16]).join(&filename);
-    write_whole(&call.session.engine.home.attachments(card.id).join(&stored), bytes)?;
+    write_whole(&folder.join(&stored), bytes)?;
     let content_type = mime_guess::from_path(&filename).first_raw().map(str::to_owned);
     Ok(Upload { filename, content_type, size: bytes.len() as u64, stored_path: Some(stored), url: None })
 }
 
-fn link(url: &str, name: Option<&str>) -> Result<Upload> {
+pub(crate) fn link(url: &str, name: Option<&str>) -> Result<Upload> {
     let parsed = url::Url::parse(url.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
     let parsed = parsed
         .ok_or_else(|| Code::Invalid.because("`url` must be an http or https address. For a file, give `path`."))?;

@@ -6,7 +6,7 @@ mod admin;
 mod arguments;
 mod call;
 mod delegation;
-mod files;
+pub(crate) mod files;
 mod kanban;
 mod memory;
 #[cfg(test)]

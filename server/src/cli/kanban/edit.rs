@@ -19,10 +19,11 @@ use crate::{
 const CREATE_EXAMPLES: &str = r#"A card assigned to a profile gets a worker as soon as it is ready. Any other waits to be claimed. Repeat a flag for each item of its list.
 
 Examples:
-  ekiden kanban create 'Fix the login form' --assignee coder --verify 'npm test' --land
+  ekiden kanban create 'Fix login' --assignee coder --verify 'npm test' --land
   ekiden kanban create 'Announce the fix' --parent t_1a2b3c4d
-  echo '[{"key": "api", "title": "Add the API"}, {"title": "Use it", "parents": ["api"]}]' |
-    ekiden kanban create --plan -"#;
+  echo '[{"key": "api", "title": "Add the API"},
+         {"title": "Use it", "parents": ["api"]}]' > plan.json
+  ekiden kanban create --plan plan.json"#;
 
 /// Add a card, or a whole plan of linked cards
 #[derive(Args)]

@@ -122,8 +122,8 @@ fn show(out: &mut Output, listed: &Listed) {
     let (board, counts) = (&listed.board, cells::counts(&listed.counts));
     if listed.tasks.is_empty() {
         return out.note(match counts.as_str() {
-            "" => format!("No such card is on {board}. `ekiden kanban create TITLE` adds one."),
-            counts => format!("No such card is on {board}, which has {counts}."),
+            "" => format!("Found no card on {board}. `ekiden kanban create TITLE` adds one."),
+            counts => format!("Found no such card on {board}, which has {counts}."),
         });
     }
     let mut table = Table::new(&["id", "status", "pri", "assignee", "title"]);

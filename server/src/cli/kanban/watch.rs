@@ -114,7 +114,7 @@ fn show_event(out: &mut Output, event: &Event, title: Option<&str>) {
     out.styled(&[
         (Tone::Faint, &cells::time(event.created_at)),
         (Tone::Plain, &format!("  {subject:10}  ")),
-        (tone, &format!("{:12}", event.change.kind())),
+        (tone, &format!("{:13}", event.change.kind())),
         (Tone::Plain, &cells::optional(title.map(|title| format!("  {}", harmless_line(&text::headline(title)))))),
         (Tone::Faint, &format!("  {}", harmless_line(&details))),
     ]);

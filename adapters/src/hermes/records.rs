@@ -1,0 +1,298 @@
+//! A Hermes board, told in ekiden's words.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    fs,
+    path::{Path, PathBuf},
+};
+
+use ekiden_schemas::{
+    BoardName, EventId, RunId, TaskId,
+    card::{Attachment, Comment, Spec, Status, Task, WorkspaceKind},
+    event::{Change, Event},
+    run::{Run, RunKind, RunStatus, Usage},
+};
+use serde_json::{Map, Value};
+
+use super::{
+    boards::{Snapshot, Unreadable},
+    rows::Row,
+};
+
+/// The author of what Hermes recorded with none.
+const HERMES: &str = "hermes";
+
+/// One thing on a board. Cards come first, and runs before events.
+pub enum Record {
+    Card(Box<Task>, Standing),
+    Link {
+        parent: TaskId,
+        child: TaskId,
+    },
+    /// An idempotency key, with the card that it gives.
+    Key {
+        key: String,
+        card: TaskId,
+    },
+    Comment(TaskId, Comment),
+    Attachment(TaskId, Attachment, Vec<u8>),
+    Run(Box<Run>),
+    Event(Event),
+    /// What could not be carried as it was, and to what that applies.
+    Note(&'static str, String),
+}
+
+/// What is known of a card beyond its fields.
+#[derive(Clone, Copy)]
+pub struct Standing {
+    pub failures: u32,
+    /// Whether it was blocked for failing, and not by anyone.
+    pub gave_up: bool,
+    pub finished_by: Option<RunId>,
+}
+
+/// What a card's runs say of it.
+#[derive(Default)]
+struct History {
+    finished_by: Option<RunId>,
+    /// The reason, if the last run ended in a block.
+    block_reason: Option<String>,
+}
+
+/// Shows `visit` everything on a board, which is to be called `board`.
+pub fn read<E: From<Unreadable>>(
+    file: &Snapshot,
+    board: &BoardName,
+    max_attachment_bytes: usize,
+    mut visit: impl FnMut(Record) -> Result<(), E>,
+) -> Result<(), E> {
+    let cards = read_cards(file, board, &mut visit)?;
+    let orphan = |table: &str, row: &Row, column| {
+        let id = row.text(column).unwrap_or_default();
+        (!cards.contains(&row.card(column)))
+            .then(|| Record::Note("Left out, as its card was deleted", format!("{table} of {id}")))
+    };
+    file.each("task_links", |row| {
+        let link = Record::Link { parent: row.card("parent_id"), child: row.card("child_id") };
+        visit(orphan("links", &row, "parent_id").or_else(|| orphan("links", &row, "child_id")).unwrap_or(link))
+    })?;
+    let mut each = |table: &str, convert: &dyn Fn(&Row, TaskId) -> Record| {
+        let name = table.trim_start_matches("task_");
+        file.each(table, |row| {
+            visit(orphan(name, &row, "task_id").unwrap_or_else(|| convert(&row, row.card("task_id"))))
+        })
+    };
+    each("task_comments", &comment)?;
+    each("task_attachments", &|row, card| attachment(row, card, &file.board.files, max_attachment_bytes))?;
+    each("task_runs", &|row, card| Record::Run(run(row, card, board).into()))?;
+    each("task_events", &|row, card| event(row, card, board))?;
+    each("kanban_notify_subs", &|_, card| {
+        Record::Note("Chat subscriptions are not carried (see [[notify]])", card.to_string())
+    })?;
+    for folder in ["logs", "workspaces"].map(|name| file.board.files.join(name)) {
+        if fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_some()) {
+            visit(Record::Note("Workers' logs and scratch folders stay where they are", folder.display().to_string()))?;
+        }
+    }
+    Ok(())
+}
+
+fn read_cards<E: From<Unreadable>>(
+    file: &Snapshot,
+    board: &BoardName,
+    visit: &mut impl FnMut(Record) -> Result<(), E>,
+) -> Result<HashSet<TaskId>, E> {
+    let mut histories = HashMap::<_, History>::new();
+    file.each::<E>("task_runs", |row| {
+        let (history, status) = (histories.entry(row.card("task_id")).or_default(), run_status(&row));
+        history.finished_by = row.parsed("id").filter(|_| status == RunStatus::Completed).or(history.finished_by);
+        history.block_reason = row.text("summary").filter(|_| status == RunStatus::Blocked);
+        Ok(())
+    })?;
+    let (mut cards, mut keys, workdir) = (HashSet::new(), BTreeMap::new(), file.board.settings().default_workdir);
+    file.each::<E>("tasks", |row| {
+        let (id, name) = (row.card("id"), row.text("id").unwrap_or_default());
+        let (task, standing) = task(&row, board, histories.remove(&id).unwrap_or_default(), workdir.as_deref());
+        // Races in Hermes leave several live cards with one key, of which the newest counts.
+        keys.extend(row.text("idempotency_key").filter(|_| task.status != Status::Archived).map(|key| (key, id)));
+        let notes = [
+            (
+                name != id.to_string(),
+                "The id has another form than ekiden's, so the card has a new one",
+                format!("{name} is {id}"),
+            ),
+            (
+                row.parsed::<Status>("status").is_none(),
+                "The status is not known, so the card is in triage",
+                id.to_string(),
+            ),
+            (
+                row.text("model_override").is_some(),
+                "The card's own model is not carried (give it a profile)",
+                id.to_string(),
+            ),
+            (row.text("project_id").is_some(), "The card's project is not carried", id.to_string()),
+            (row.text("workflow_template_id").is_some(), "The card's workflow is not carried", id.to_string()),
+        ];
+        cards.insert(id);
+        visit(Record::Card(task.into(), standing))?;
+        notes
+            .into_iter()
+            .filter(|(applies, ..)| *applies)
+            .try_for_each(|(_, note, subject)| visit(Record::Note(note, subject)))
+    })?;
+    keys.into_iter().try_for_each(|(key, card)| visit(Record::Key { key, card })).map(|()| cards)
+}
+
+fn task(row: &Row, board: &BoardName, history: History, workdir: Option<&Path>) -> (Task, Standing) {
+    let failures = row.parsed("consecutive_failures").or_else(|| row.parsed("spawn_failures")).unwrap_or_default();
+    let failure = row.text("last_failure_error").or_else(|| row.text("last_spawn_error"));
+    let gave_up = history.block_reason.is_none() && failure.is_some();
+    let (workspace_kind, workspace_path) = workspace(row, workdir);
+    let spec = Spec {
+        skills: row.json("skills").and_then(|skills| serde_json::from_value(skills).ok()).unwrap_or_default(),
+        goal_mode: row.parsed("goal_mode").is_some_and(|flag: i64| flag != 0),
+        goal_max_turns: row.parsed("goal_max_turns").filter(|turns| *turns > 0),
+        max_runtime_seconds: row.parsed("max_runtime_seconds").filter(|seconds| *seconds > 0),
+        max_retries: row.parsed("max_retries"),
+        branch: row.text("branch_name").filter(|_| workspace_kind == WorkspaceKind::Worktree),
+        ..Spec::default()
+    };
+    let priority = row.parsed::<i64>("priority").unwrap_or_default();
+    let task = Task {
+        id: row.card("id"),
+        title: row.text("title").unwrap_or_else(|| "(no title)".to_owned()),
+        body: row.text("body"),
+        assignee: row.text("assignee"),
+        status: row.parsed("status").unwrap_or(Status::Triage),
+        board: board.clone(),
+        tenant: row.text("tenant"),
+        priority: priority.try_into().unwrap_or(if priority < 0 { i32::MIN } else { i32::MAX }),
+        workspace_kind,
+        workspace_path,
+        created_by: author(row, "created_by"),
+        created_at: row.created_at(),
+        started_at: row.parsed("started_at"),
+        completed_at: row.parsed("completed_at"),
+        result: row.text("result"),
+        current_run_id: None,
+        start_at: None,
+        block_kind: row.parsed("block_kind").filter(|_| !gave_up),
+        block_reason: history.block_reason.or(failure),
+        landed: None,
+        spec,
+    };
+    (task, Standing { failures, gave_up, finished_by: history.finished_by })
+}
+
+fn workspace(row: &Row, workdir: Option<&Path>) -> (WorkspaceKind, Option<PathBuf>) {
+    let path = row.text("workspace_path").map(PathBuf::from).or_else(|| workdir.map(Path::to_owned));
+    match row.parsed("workspace_kind") {
+        // Work that has begun in a worktree of Hermes's goes on there, where its branch is checked out.
+        Some(WorkspaceKind::Worktree)
+            if row.text("started_at").is_some() && path.as_ref().is_some_and(|path| path.join(".git").is_file()) =>
+        {
+            (WorkspaceKind::Dir, path)
+        }
+        Some(kind @ (WorkspaceKind::Dir | WorkspaceKind::Worktree)) => (kind, path),
+        Some(WorkspaceKind::Scratch) | None => (WorkspaceKind::Scratch, None),
+    }
+}
+
+fn comment(row: &Row, card: TaskId) -> Record {
+    let (id, body) = (row.parsed("id").unwrap_or_default(), row.text("body").unwrap_or_default());
+    Record::Comment(card, Comment { id, author: author(row, "author"), body, created_at: row.created_at() })
+}
+
+/// The stored path is absolute, and wrong once a home has moved. Only the board's own folder is looked in.
+fn attachment(row: &Row, card: TaskId, files: &Path, max_bytes: usize) -> Record {
+    let filename = row.text("filename").unwrap_or_default();
+    let stored = PathBuf::from(row.text("stored_path").unwrap_or_else(|| filename.clone()));
+    let folder = files.join("attachments");
+    let path = folder.join(row.text("task_id").unwrap_or_default()).join(stored.file_name().unwrap_or_default());
+    let real = path
+        .canonicalize()
+        .ok()
+        .filter(|real| real.is_file() && folder.canonicalize().is_ok_and(|folder| real.starts_with(folder)));
+    let subject = format!("{filename} of {card}");
+    if real.as_ref().and_then(|real| real.metadata().ok()).is_some_and(|file| file.len() > max_bytes as u64) {
+        return Record::Note("Left out, as it is too large for an attachment", subject);
+    }
+    let Some(bytes) = real.and_then(|real| fs::read(real).ok()) else {
+        return Record::Note("Left out, as its file is not in the board's attachments folder", subject);
+    };
+    let attachment = Attachment {
+        id: row.parsed("id").unwrap_or_default(),
+        filename,
+        content_type: row.text("content_type"),
+        size: bytes.len() as u64,
+        uploaded_by: author(row, "uploaded_by"),
+        stored_path: None,
+        url: None,
+        created_at: row.created_at(),
+    };
+    Record::Attachment(card, attachment, bytes)
+}
+
+fn run(row: &Row, card: TaskId, board: &BoardName) -> Run {
+    let (status, profile) = (run_status(row), author(row, "profile"));
+    // Several outcomes are `failed` here, so the error keeps Hermes's word.
+    let outcome = row.text("outcome").filter(|_| status == RunStatus::Failed);
+    let error =
+        [outcome, row.text("error")].into_iter().flatten().reduce(|outcome, error| format!("{outcome}: {error}"));
+    let metadata = row.json("metadata").filter(|value| !value.is_null()).map(|value| match value {
+        Value::Object(fields) => fields,
+        other => Map::from_iter([("value".to_owned(), other)]),
+    });
+    Run {
+        id: row.parsed("id").unwrap_or_default(),
+        kind: RunKind::Claim,
+        on_behalf_of: profile.clone(),
+        profile,
+        status,
+        outcome: None,
+        summary: row.text("summary"),
+        error,
+        metadata,
+        started_at: row.parsed("started_at"),
+        ended_at: row.parsed("ended_at"),
+        board: board.clone(),
+        task_id: Some(card),
+        delegation_id: None,
+        parent_run_id: None,
+        goal: None,
+        evidence: Vec::new(),
+        last_action: None,
+        usage: Usage::default(),
+        denied: Vec::new(),
+    }
+}
+
+fn run_status(row: &Row) -> RunStatus {
+    match row.text("outcome").or_else(|| row.text("status")).as_deref() {
+        None | Some("running") => RunStatus::Running,
+        Some("completed" | "done") => RunStatus::Completed,
+        Some("blocked" | "scheduled") => RunStatus::Blocked,
+        Some("timed_out") => RunStatus::TimedOut,
+        Some("stale" | "reclaimed") => RunStatus::Reclaimed,
+        Some("rate_limited") => RunStatus::RateLimited,
+        Some(_) => RunStatus::Failed,
+    }
+}
+
+fn event(row: &Row, card: TaskId, board: &BoardName) -> Record {
+    Record::Event(Event {
+        id: EventId::default(),
+        change: Change::Imported { kind: row.text("kind").unwrap_or_default(), payload: row.json("payload") },
+        board: Some(board.clone()),
+        task_id: Some(card),
+        run_id: row.parsed("run_id"),
+        actor: HERMES.to_owned(),
+        on_behalf_of: None,
+        created_at: row.created_at(),
+    })
+}
+
+fn author(row: &Row, column: &str) -> String {
+    row.text(column).unwrap_or_else(|| HERMES.to_owned())
+}

@@ -1,0 +1,128 @@
+//! The lines of an export file. Their JSON is a file format: add kinds and fields only with a new [`VERSION`] or a
+//! default, and rename none.
+
+use std::path::PathBuf;
+
+use ekiden_schemas::{
+    BoardName, TaskId, Thread,
+    card::{Attachment, Comment},
+    event::Event,
+    kanban::Created,
+    memory::Item,
+};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::model::{Card, CheckpointRecord, DelegationRecord, RunRecord};
+
+pub(super) const VERSION: u32 = 1;
+
+/// One line. What an entry names comes before it.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Entry {
+    /// The first line.
+    EkidenExport(Header),
+    Card {
+        card: Box<Card>,
+        body: Option<String>,
+    },
+    Link {
+        parent: TaskId,
+        child: TaskId,
+    },
+    /// An idempotency key of `kanban_create`.
+    Key {
+        key: String,
+        gave: Created,
+    },
+    Comment {
+        thread: Thread,
+        comment: Comment,
+    },
+    /// A link has no content.
+    Attachment {
+        card: TaskId,
+        attachment: Attachment,
+        content_base64: Option<String>,
+    },
+    Delegation(DelegationRecord),
+    Run(Box<RunRecord>),
+    Checkpoint(Box<CheckpointRecord>),
+    Item(Item),
+    Event(Event),
+    /// The last line, without which a file has been cut short.
+    End {
+        entries: u64,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub(super) version: u32,
+    pub(super) board: BoardName,
+    pub(super) name: Option<String>,
+    pub(super) description: Option<String>,
+    pub(super) folder: Option<PathBuf>,
+}
+
+pub(super) type Fingerprint = [u8; 32];
+
+impl Entry {
+    /// Recognises an entry whose id is a number, which each home gives anew.
+    pub(super) fn fingerprint(&self) -> Option<Fingerprint> {
+        let marks = match self {
+            Self::Comment { thread, comment } => {
+                serde_json::to_vec(&("comment", thread, comment.created_at, &comment.author, &comment.body))
+            }
+            Self::Attachment { card, attachment, .. } => {
+                serde_json::to_vec(&("attachment", card, attachment.created_at, &attachment.filename))
+            }
+            Self::Run(run) => serde_json::to_vec(&(
+                "run",
+                run.card,
+                run.started_at,
+                run.kind,
+                &run.profile,
+                run.delegation,
+                &run.state.goal,
+            )),
+            Self::Event(event) => {
+                let kind = match &event.change {
+                    ekiden_schemas::event::Change::Imported { kind, .. } => kind,
+                    change => change.kind(),
+                };
+                serde_json::to_vec(&("event", event.task_id, event.created_at, &event.actor, kind))
+            }
+            _ => return None,
+        };
+        marks.ok().map(|marks| Sha256::digest(marks).into())
+    }
+
+    /// The number that this home gave it, if others refer to it by one.
+    pub(super) fn number(&self) -> i64 {
+        match self {
+            Self::Comment { comment, .. } => comment.id,
+            Self::Attachment { attachment, .. } => attachment.id,
+            Self::Run(run) => run.id.0,
+            _ => 0,
+        }
+    }
+
+    pub(super) fn noun(&self) -> &'static str {
+        match self {
+            Self::EkidenExport(_) => "header",
+            Self::Card { .. } => "card",
+            Self::Link { .. } => "link",
+            Self::Key { .. } => "idempotency key",
+            Self::Comment { .. } => "comment",
+            Self::Attachment { .. } => "attachment",
+            Self::Delegation(_) => "delegation",
+            Self::Run(_) => "run",
+            Self::Checkpoint(_) => "checkpoint",
+            Self::Item(_) => "standing item",
+            Self::Event(_) => "event",
+            Self::End { .. } => "end",
+        }
+    }
+}

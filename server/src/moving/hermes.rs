@@ -1,0 +1,140 @@
+//! Turns what the Hermes adapter reads into entries.
+
+use std::{collections::BTreeMap, path::Path};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use ekiden_adapters::hermes::{
+    boards,
+    records::{self, Record, Standing},
+};
+use ekiden_schemas::{
+    BoardName, Code, Refusal, Thread,
+    card::Task,
+    kanban::Created,
+    run::{Run, RunKind},
+};
+
+use super::{
+    OnProgress,
+    entry::Entry,
+    import::{self, Imported, Importer},
+};
+use crate::{
+    Result,
+    engine::Scope,
+    model::{Board, Caller, Card, CardState, RunRecord, Stop},
+    text,
+    tools::{Session, files::MAX_ATTACHMENT_BYTES},
+};
+
+/// Each board is imported whole or not at all, and one that is refused does not stop the others.
+pub(crate) fn import_hermes(
+    session: &Session,
+    dir: &Path,
+    progress: OnProgress,
+) -> Result<(Vec<Imported>, Vec<Refusal>)> {
+    let scope = super::importer_scope(session)?;
+    let root = boards::root_of(dir);
+    let mut found = [boards::list(&root), boards::removed(&root)].concat();
+    found.retain(|board| scope.here.board.as_ref().is_none_or(|only| *only == slug_of(board)));
+    if found.is_empty() {
+        let which = scope.here.board.map(|board| format!(" named {board}")).unwrap_or_default();
+        return Err(Code::NotFound.because(format!(
+            "{} holds no Hermes board{which}. Name Hermes's home, which has kanban.db and is usually ~/.hermes.",
+            dir.display()
+        )));
+    }
+    let (mut imported, mut refused) = (Vec::new(), Vec::new());
+    for board in &found {
+        match one_board(session, &scope, board, progress) {
+            Ok(report) => imported.push(report),
+            Err(refusal) => refused.push(refusal),
+        }
+    }
+    Ok((imported, refused))
+}
+
+fn slug_of(board: &boards::Board) -> BoardName {
+    board.slug.parse().unwrap_or_else(|_| BoardName::after_folder(&board.slug))
+}
+
+fn one_board(session: &Session, scope: &Scope, source: &boards::Board, progress: OnProgress) -> Result<Imported> {
+    let (snapshot, settings, slug) = (source.snapshot()?, source.settings(), slug_of(source));
+    let board = Board {
+        slug: slug.clone(),
+        name: settings.name.clone(),
+        description: text::filled(settings.description.clone()),
+        folder: settings.default_workdir.clone(),
+        hidden: settings.archived,
+        ..Board::default()
+    };
+    import::board(session, scope, board, progress, |importer| {
+        if let Some(folder) = settings.default_workdir.as_ref().filter(|folder| !folder.is_dir()) {
+            importer.note("The board's folder is not on this machine", folder.display());
+        }
+        records::read(&snapshot, &slug, MAX_ATTACHMENT_BYTES, |record| add(importer, &slug, record))
+    })
+}
+
+fn add(importer: &mut Importer, board: &BoardName, record: Record) -> Result<()> {
+    let entry = match record {
+        Record::Card(task, standing) => card(*task, standing),
+        Record::Link { parent, child } => Entry::Link { parent, child },
+        Record::Key { key, card } => {
+            let gave = Created {
+                task_id: Some(card),
+                status: None,
+                task_ids: BTreeMap::new(),
+                board: board.clone(),
+                created: true,
+            };
+            Entry::Key { key, gave }
+        }
+        Record::Comment(card, comment) => Entry::Comment { thread: Thread::Card(card), comment },
+        Record::Attachment(card, attachment, bytes) => {
+            Entry::Attachment { card, attachment, content_base64: Some(BASE64_STANDARD.encode(bytes)) }
+        }
+        Record::Run(run) => Entry::Run(run_record(*run).into()),
+        Record::Event(event) => Entry::Event(event),
+        Record::Note(note, subject) => {
+            importer.note(note, subject);
+            return Ok(());
+        }
+    };
+    importer.add(entry)
+}
+
+fn card(task: Task, standing: Standing) -> Entry {
+    let Standing { failures, gave_up, finished_by } = standing;
+    let stop = task.block_reason.map(|reason| Stop { reason, kind: task.block_kind, gave_up });
+    let card = Card {
+        id: task.id,
+        board: task.board,
+        status: task.status,
+        title: task.title,
+        assignee: task.assignee.as_deref().map(text::fold),
+        tenant: task.tenant,
+        priority: task.priority,
+        lineage: Caller::agent(&task.created_by, None).lineage,
+        created_by: task.created_by,
+        created_at: task.created_at,
+        started_at: task.started_at,
+        completed_at: task.completed_at,
+        due_at: None,
+        current_run: None,
+        workspace_kind: task.workspace_kind,
+        workspace_path: task.workspace_path,
+        spec: task.spec,
+        state: CardState { failures, stop, finished_by, result: task.result, ..CardState::default() },
+    };
+    Entry::Card { card: card.into(), body: task.body }
+}
+
+/// To this home, Hermes's workers are outside agents that claimed a card.
+fn run_record(run: Run) -> RunRecord {
+    let Run { id, status, started_at, ended_at, summary, error, .. } = run;
+    let mut record =
+        RunRecord::new(RunKind::Claim, run.board, run.task_id, &run.profile, &Caller::agent(&run.profile, None));
+    record.state.metadata = run.metadata;
+    RunRecord { id, status, started_at, ended_at, summary, error, ..record }
+}
