@@ -7,7 +7,7 @@ use ekiden_adapters::agents::Vendor;
 use ekiden_schemas::RunId;
 use serde_json::Value;
 
-use super::{Cli, Globals, Output, access, console, delegate, kanban, memory, moving, runs, serve, status};
+use super::{Cli, Globals, Output, access, acp, console, delegate, kanban, memory, moving, runs, serve, status};
 use crate::{Result, doors, notify, supervisor, tools::Group};
 
 #[derive(Subcommand)]
@@ -27,6 +27,7 @@ pub(super) enum Command {
     },
     /// Serve MCP, ACP, JSON-RPC and the dashboard on one port
     Serve(serve::Serve),
+    Acp(acp::Acp),
     /// Serve MCP on stdin and stdout
     Mcp {
         /// Suit replies and waits to this client: claude, codex or hermes
@@ -107,6 +108,7 @@ impl Command {
             Self::Unpause => status::unpause(globals.board()?, &mut globals.console(out)?),
             Self::Approvals { command } => command.unwrap_or_default().run(&mut globals.console(out)?),
             Self::Serve(serve) => serve.run(globals, out),
+            Self::Acp(acp) => acp.run(globals),
             Self::Mcp { client, tools, run } => doors::mcp::serve_stdio(globals.session(client, run)?, tools),
             Self::Token(token) => token.run(globals.boards()?, &mut globals.console_on(None, out)?),
             Self::Import(import) => import.run(globals, out),

@@ -1,6 +1,7 @@
 //! The command line, which is one more door: each command turns its flags into tool calls, and their replies into text.
 
 mod access;
+mod acp;
 mod cells;
 mod command;
 mod console;
