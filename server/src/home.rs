@@ -20,11 +20,16 @@ impl Home {
     pub(crate) fn locate(given: Option<PathBuf>) -> Result<Self, Refusal> {
         let root = given
             .or_else(|| std::env::var_os("EKIDEN_HOME").filter(|value| !value.is_empty()).map(PathBuf::from))
-            .or_else(|| std::env::home_dir().map(|user| user.join(".ekiden")))
+            .or_else(default_root)
             .ok_or_else(|| Code::Unavailable.because("There is no home folder. Give --home or set EKIDEN_HOME."))?;
         let root = std::path::absolute(&root)
             .map_err(|error| Code::Invalid.because(format!("{} cannot be the home: {error}.", root.display())))?;
         Ok(Self { root })
+    }
+
+    /// Whether this is the home of a process that is told of none.
+    pub(crate) fn is_default(&self) -> bool {
+        default_root().is_some_and(|root| root == self.root)
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -93,6 +98,10 @@ impl Home {
     pub(crate) fn handoff(&self, board: &BoardName, checkpoint: CheckpointId) -> PathBuf {
         self.root.join("handoffs").join(board.as_str()).join(format!("{checkpoint}.md"))
     }
+}
+
+fn default_root() -> Option<PathBuf> {
+    std::env::home_dir().map(|user| user.join(".ekiden"))
 }
 
 /// Makes a folder and those above it, for the user alone.

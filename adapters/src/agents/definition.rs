@@ -95,6 +95,11 @@ impl Definition {
         }
     }
 
+    /// The program and the arguments that go before a preset's own.
+    pub fn command(&self) -> &[String] {
+        &self.command
+    }
+
     /// The program that must exist, as a path or a name on `PATH`. A remote agent has none.
     pub fn program(&self) -> Option<&str> {
         self.command.first().map(String::as_str)

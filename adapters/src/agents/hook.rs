@@ -11,8 +11,10 @@ use serde_json::{Value, json};
 use super::{Action, Verdict};
 
 /// A maker of agents that run our pre-tool hook. It parses from, and displays as, the hook's last argument.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
-#[strum(serialize_all = "lowercase")]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantArray, strum::VariantNames,
+)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Vendor {
     Claude,
     Codex,

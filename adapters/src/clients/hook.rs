@@ -1,6 +1,6 @@
 //! The hook that brings back the brief: what each client sends to it, and what each takes as added context.
 
-use std::path::PathBuf;
+use std::{io, path::PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -21,6 +21,8 @@ pub struct Event {
     /// The folder that the client works in.
     pub cwd: Option<PathBuf>,
     hook_event_name: String,
+    /// Why a session starts, for Claude Code and Codex.
+    source: String,
     extra: HermesTurn,
 }
 
@@ -42,6 +44,16 @@ struct Message {
 }
 
 impl Event {
+    /// Input that is no event counts as the start of a conversation: a brief too many does less harm than none.
+    pub fn read(stdin: impl io::Read) -> Self {
+        io::read_to_string(stdin).ok().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+    }
+
+    /// Whether the conversation has been compacted just now. Hermes has no such event, so our plugin sends one.
+    pub fn follows_compaction(&self) -> bool {
+        self.source == "compact" || self.hook_event_name == "compaction"
+    }
+
     /// Whether the model is without the brief. Hermes calls its hook on every turn, the others only when it is.
     pub fn needs_brief(&self) -> bool {
         self.hook_event_name != "pre_llm_call" || self.extra.is_first_turn || self.extra.is_newly_compacted()

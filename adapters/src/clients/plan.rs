@@ -21,6 +21,7 @@ pub struct Plan {
     /// What was left alone, and why.
     pub notes: Vec<String>,
     /// Settings of the user's own that keep ekiden from working, each with its remedy.
+    #[serde(skip)]
     pub warnings: Vec<String>,
     /// The new text of each file, or none to delete it.
     #[serde(skip)]

@@ -7,7 +7,10 @@ use ekiden_adapters::agents::Vendor;
 use ekiden_schemas::RunId;
 use serde_json::Value;
 
-use super::{Cli, Globals, Output, access, acp, console, delegate, kanban, memory, moving, runs, serve, status};
+use super::{
+    Cli, Globals, Output, access, acp, console, delegate, doctor, hook, kanban, memory, moving, profiles, runs, serve,
+    setup, status,
+};
 use crate::{Result, doors, notify, supervisor, tools::Group};
 
 #[derive(Subcommand)]
@@ -28,6 +31,16 @@ pub(super) enum Command {
     /// Serve MCP, ACP, JSON-RPC and the dashboard on one port
     Serve(serve::Serve),
     Acp(acp::Acp),
+    Setup(setup::Setup),
+    /// Check the home, each installed client and each profile's agent, and say how to mend what is wrong
+    #[command(after_help = "No model is called. The exit code is 1 if there is a problem.")]
+    Doctor,
+    /// List, show and test the roles that agents play
+    Profiles {
+        #[command(subcommand)]
+        command: Option<profiles::Profiles>,
+    },
+    Hook(hook::Hook),
     /// Serve MCP on stdin and stdout
     Mcp {
         /// Suit replies and waits to this client: claude, codex or hermes
@@ -109,6 +122,13 @@ impl Command {
             Self::Approvals { command } => command.unwrap_or_default().run(&mut globals.console(out)?),
             Self::Serve(serve) => serve.run(globals, out),
             Self::Acp(acp) => acp.run(globals),
+            Self::Setup(setup) => setup.run(globals, out),
+            Self::Doctor => doctor::doctor(globals, out),
+            Self::Profiles { command } => command.unwrap_or_default().run(&mut globals.console(out)?),
+            Self::Hook(hook) => {
+                hook.run(globals, out);
+                Ok(())
+            }
             Self::Mcp { client, tools, run } => doors::mcp::serve_stdio(globals.session(client, run)?, tools),
             Self::Token(token) => token.run(globals.boards()?, &mut globals.console_on(None, out)?),
             Self::Import(import) => import.run(globals, out),

@@ -198,15 +198,19 @@ impl Draft {
     }
 
     pub(crate) fn finish(mut self) -> HandedOff {
-        if self.items.is_empty() {
-            self.opening += "\nNothing is recorded yet.";
-        }
         let (brief, left_out) = self.fit();
         HandedOff::Brief { board: self.board, brief, left_out }
     }
 
+    pub(crate) fn into_text(mut self) -> String {
+        self.fit().0
+    }
+
     /// The text, and how many items it leaves out.
     fn fit(&mut self) -> (String, u64) {
+        if self.items.is_empty() {
+            self.opening += "\nNothing is recorded yet.";
+        }
         let closing =
             |count: u64| format!("\n\n{count} item(s) left out: call handoff with a larger max_chars for them.");
         let length = |text: &str| text.chars().count();

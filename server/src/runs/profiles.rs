@@ -84,6 +84,14 @@ pub(crate) fn names(config: &Config) -> Vec<String> {
     names
 }
 
+/// Every profile but the presets that are neither installed nor in the config, since nobody needs them all.
+pub(crate) fn in_use(ctx: &Ctx) -> Vec<String> {
+    let config = ctx.config;
+    let is_in_config = |name: &str| config.profiles.contains_key(name) || config.agents.contains_key(name);
+    let is_used = |name: &String| name.parse::<Preset>().is_err() || is_in_config(name) || installed(ctx, name).is_ok();
+    names(config).into_iter().filter(is_used).collect()
+}
+
 pub(crate) fn exists(config: &Config, name: &str) -> bool {
     is_agent(config, name) || config.profiles.contains_key(name) || BUILT_IN.iter().any(|role| role.name == name)
 }

@@ -27,6 +27,13 @@ pub(super) fn check_writable(tx: &Tx) -> Result<()> {
     Ok(())
 }
 
+impl Tx<'_> {
+    /// The first thing that SQLite finds wrong with the file. This reads all of it.
+    pub(crate) fn first_fault(&self) -> Result<Option<String>> {
+        Ok(self.value::<String>("PRAGMA integrity_check(1)", &[])?.filter(|verdict| verdict != "ok"))
+    }
+}
+
 fn apply(migrations: &[&str], connection: &Connection, lock: &WriterLock, home: &Home) -> Result<()> {
     let pragma = |name: &str| connection.pragma_query_value(None, name, |row| row.get::<_, rusqlite::types::Value>(0));
     let version = || {

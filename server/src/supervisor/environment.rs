@@ -22,8 +22,7 @@ const INHERITED: &[&str] = &[
 
 /// What agents and checks alike are given.
 pub(crate) fn common(home: &Home, run: &RunRecord, folder: &Path) -> Vec<(OsString, OsString)> {
-    let is_allowed = |name: &str| INHERITED.contains(&name) || name.starts_with("LC_");
-    let mut env: Vec<_> = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_allowed)).collect();
+    let mut env: Vec<_> = inherited().collect();
     let mut set = |name: &str, value: OsString| env.push((name.into(), value));
     set("EKIDEN_HOME", home.root().into());
     set("EKIDEN_RUN", run.id.to_string().into());
@@ -33,4 +32,10 @@ pub(crate) fn common(home: &Home, run: &RunRecord, folder: &Path) -> Vec<(OsStri
         set("EKIDEN_WORKSPACE", folder.into());
     }
     env
+}
+
+/// The part of our own environment that is passed on.
+pub(crate) fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
+    let is_allowed = |name: &str| INHERITED.contains(&name) || name.starts_with("LC_");
+    std::env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_allowed))
 }

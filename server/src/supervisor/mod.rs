@@ -5,7 +5,7 @@
 
 mod agent;
 mod check;
-mod environment;
+pub(crate) mod environment;
 mod land;
 mod permit;
 pub(crate) mod process;

@@ -1,18 +1,25 @@
 //! Handlers of memory's tools. They ask git before or after the transaction, never during it.
 
-use ekiden_adapters::git::Checkout;
+use std::sync::Arc;
+
+use ekiden_adapters::{agents::Vendor, git::Checkout};
 use ekiden_schemas::{
     Code,
     memory::{Checkpoint, HandedOff, Handoff, HandoffAction, Saved, SavedCheckpoint},
 };
 
 use super::{
+    Session,
     call::{Call, Step},
     files,
 };
 use crate::{
     Result,
-    memory::{brief, checkpoint, markdown, pass},
+    engine::Scope,
+    memory::{
+        brief::{self, Draft},
+        checkpoint, markdown, pass,
+    },
     model::RepositoryState,
 };
 
@@ -39,7 +46,14 @@ pub(super) fn checkpoint(call: &Call, asked: Checkpoint) -> Result<Step<Saved>> 
             call.warn(format!("The checkpoint is saved, but not its file. {refusal}"));
         }
         let missing = checkpoint::missing(&record.notes);
-        SavedCheckpoint { checkpoint_id: record.id, path, compress: outcome.is_new && missing.is_empty(), missing }
+        let compress = outcome.is_new && missing.is_empty();
+        // These two cannot be made to compact, and inside a run there is no user to ask.
+        let session = &call.session;
+        if compress && session.engine.inside.is_none() && matches!(session.client, Some(Vendor::Claude | Vendor::Codex))
+        {
+            call.warn("Tell the user that this is a good moment for /compact: all of this is saved.".to_owned());
+        }
+        SavedCheckpoint { checkpoint_id: record.id, path, missing, compress }
     });
     Ok(Step::Done(Saved { checkpoint, standing: outcome.standing }))
 }
@@ -54,7 +68,7 @@ pub(super) fn handoff(call: &Call, asked: Handoff) -> Result<Step<HandedOff>> {
         HandoffAction::Resume if asked.to.is_some() => {
             Err(Code::Invalid.because("To hand work `to` a profile, give action pass."))
         }
-        HandoffAction::Resume => resume(call, &asked),
+        HandoffAction::Resume => resume(call, &asked).map(Draft::finish),
         HandoffAction::Search if asked.query.is_none() => Err(Code::Invalid.because("A search needs a `query`.")),
         HandoffAction::List | HandoffAction::Search => call.read(|ctx| checkpoint::list(ctx, &asked)),
         HandoffAction::Show => call.read(|ctx| checkpoint::show(ctx, &asked)),
@@ -63,14 +77,21 @@ pub(super) fn handoff(call: &Call, asked: Handoff) -> Result<Step<HandedOff>> {
     reply.map(Step::Done)
 }
 
-fn resume(call: &Call, asked: &Handoff) -> Result<HandedOff> {
+impl Session {
+    /// The brief of `handoff`, for a caller that did not ask for it.
+    pub(crate) fn unasked_brief(self: Arc<Self>, scope: Scope) -> Result<String> {
+        resume(&Call::new(self, scope), &Handoff::default()).map(Draft::into_text)
+    }
+}
+
+fn resume(call: &Call, asked: &Handoff) -> Result<Draft> {
     let mut draft = call.read(|ctx| brief::resume(ctx, asked))?;
     let moved = checkout(call).zip(draft.since.as_ref()).map(|(checkout, since)| checkout.moved_since(since, 5));
     // The brief matters more than this one line of it.
     if let Some(Ok(movement)) = moved {
         draft.add_movement(movement);
     }
-    Ok(draft.finish())
+    Ok(draft)
 }
 
 fn checkout(call: &Call) -> Option<Checkout> {

@@ -1,0 +1,92 @@
+//! Connecting a client to ekiden, and taking that back.
+
+use std::{fs, path::Path};
+
+use clap::Args;
+use ekiden_adapters::{
+    agents::Vendor,
+    clients::{Client, Launcher, Part, Plan},
+};
+use ekiden_schemas::Code;
+
+use super::{Globals, Output, flags, output::Tone};
+use crate::{Result, engine, home::Home, supervisor::process};
+
+const EXAMPLES: &str = "\
+Your comments and other settings are kept, and running it again is harmless.
+
+Examples:
+  ekiden setup claude
+  ekiden setup hermes --dry-run
+  ekiden setup codex --remove";
+
+/// Give Claude Code, Codex or Hermes ekiden's tools, and the hook that brings back the brief
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Setup {
+    /// The client
+    #[arg(ignore_case = true, value_parser = flags::word::<Vendor>())]
+    client: Vendor,
+    /// Say what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Take out what setup put in
+    #[arg(long)]
+    remove: bool,
+}
+
+impl Setup {
+    pub(super) fn run(self, globals: &Globals, out: &mut Output) -> Result<()> {
+        let (client, launcher) = (Client::locate(self.client)?, launcher(&globals.home()?)?);
+        let mut plan = if self.remove {
+            client.remove(&launcher, self.dry_run)?
+        } else {
+            engine::runtime()?.block_on(client.set_up(&launcher, self.dry_run))?
+        };
+        out.warnings.append(&mut plan.warnings);
+        out.report(&plan, |out| self.show(out, &plan));
+        Ok(())
+    }
+
+    fn show(&self, out: &mut Output, plan: &Plan) {
+        let verb = match (self.dry_run, self.remove) {
+            (false, false) => "Wrote",
+            (false, true) => "Removed",
+            (true, false) => "Would write",
+            (true, true) => "Would remove",
+        };
+        for changes in plan.changes.chunk_by(|a, b| a.file == b.file) {
+            out.styled(&[(Tone::Strong, &changes[0].file.to_string_lossy())]);
+            for change in changes {
+                // Consent is given in the user's name, so it must not be overlooked.
+                let tone = if change.part == Part::Consent { Tone::Warn } else { Tone::Plain };
+                out.styled(&[(Tone::Good, &format!("  {verb} ")), (tone, &change.part.to_string())]);
+            }
+        }
+        plan.notes.iter().for_each(|note| out.line(note));
+        let client = self.client;
+        out.line(match (plan.changes.is_empty(), self.dry_run, self.remove) {
+            (true, _, false) => format!("Nothing to change: {client} is set up."),
+            (true, _, true) => format!("Nothing to remove: {client} is not set up."),
+            (false, true, _) => "Nothing was changed.".to_owned(),
+            (false, false, false) => format!("Restart {client} to use it. `ekiden doctor` checks that it works."),
+            (false, false, true) => format!("Restart {client}. Your boards and checkpoints are kept."),
+        });
+    }
+}
+
+/// How a client is to start this binary for this home.
+pub(super) fn launcher(home: &Home) -> Result<Launcher> {
+    let text = |path: &Path| {
+        let not_text = || format!("{} is not UTF-8, so a client's settings cannot name it. Move it.", path.display());
+        path.to_str().map(str::to_owned).ok_or_else(|| Code::Invalid.because(not_text()))
+    };
+    // A package manager's link on PATH outlives an upgrade, and the versioned file behind it does not.
+    let is_this =
+        |found: &Path| found.is_absolute() && fs::canonicalize(found).ok() == fs::canonicalize(process::binary()).ok();
+    let on_path = which::which("ekiden").ok().filter(|found| is_this(found));
+    Ok(Launcher {
+        binary: text(on_path.as_deref().unwrap_or(process::binary()))?,
+        home: (!home.is_default()).then(|| text(home.root())).transpose()?,
+    })
+}
