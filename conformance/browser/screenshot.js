@@ -9,7 +9,7 @@ const world = new World();
 const browser = await launch();
 try {
   await seed(world);
-  const page = await newPage(browser, { viewport: { width: 1680, height: 760 } });
+  const page = await newPage(browser, { viewport: { width: 1500, height: 700 } });
   await page.goto(await world.serve());
   await page.getByRole("navigation").waitFor();
   await visit(page, "board");

@@ -88,3 +88,34 @@ scenario("a card that does not exist says so", async ({ page, open }) => {
   await open("board?card=t_00000000");
   await sees(page.getByRole("alert"), "t_00000000");
 });
+
+scenario("a card in review is sent back and approved from the Move menu", async ({ world, page, open }) => {
+  const task_id = world.card("Judge me", { reviewer: "person", workspace_kind: "scratch" });
+  const handIn = () => {
+    const { run_id } = world.call("kanban_claim", { task_id }, "coder");
+    world.call("kanban_complete", { task_id, run_id, summary: "Here." }, "coder");
+    return page.getByLabel("Review note").waitFor();
+  };
+  const choose = async (move) => {
+    await press(dialog(page, `Card ${task_id}`), "Move");
+    await dialog(page, "Move to").getByRole("button", { name: move }).click();
+  };
+  await open(`board?card=${task_id}`);
+  await handIn();
+  await choose("Request changes");
+  await page.getByLabel("What should change?").fill("Shorter.");
+  await press(page, "Send back");
+  await sees(region(page, "Thread"), "requested changes: Shorter.");
+  await handIn();
+  await choose("Approve it");
+  await press(dialog(page, "Approve"), "Approve");
+  await world.reaches(task_id, "done");
+});
+
+scenario("a triage card is handed to an agent to split up", async ({ world, page, open }) => {
+  world.agent("splitter", "command", [step.hold()]);
+  world.configure("profiles.orchestrator", { agent: "splitter" });
+  await open(`board?card=${world.card("Big idea", { triage: true })}`);
+  await press(page, "Have an agent split it up");
+  await sees(region(page, "Runs"), "Decompose · Running");
+});
