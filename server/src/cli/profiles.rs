@@ -26,7 +26,10 @@ pub(super) enum Profiles {
     #[default]
     List,
     /// Show a profile, and what its agent cannot be held to
-    Show { name: String },
+    Show {
+        /// The profile
+        name: String,
+    },
     /// Give each profile a tiny task in a scratch folder; this calls its real model
     #[command(after_help = "The exit code is 1 unless every profile passed.")]
     Test {
