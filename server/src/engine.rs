@@ -99,12 +99,17 @@ impl Engine {
     }
 
     pub(crate) fn settings(&self) -> Result<Arc<Settings>> {
-        self.settings.current(&self.home)
+        if self.inside.is_some() { self.last_good_settings() } else { self.settings.current(&self.home) }
+    }
+
+    fn last_good_settings(&self) -> Result<Arc<Settings>> {
+        let fallback = |mistake| self.inside.map(|_| Arc::new(Settings::strictest())).ok_or(mistake);
+        self.settings.last_good(&self.home).or_else(fallback)
     }
 
     /// The server's own scope. A mistake made in the config since it was last read does not stop the server's work.
     pub(crate) fn own_scope(&self) -> Result<Scope> {
-        Ok(Scope { caller: Caller::server(), here: Here::default(), settings: self.settings.last_good(&self.home)? })
+        Ok(Scope { caller: Caller::server(), here: Here::default(), settings: self.last_good_settings()? })
     }
 
     pub(crate) fn read<T>(&self, scope: &Scope, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
@@ -139,7 +144,8 @@ impl Engine {
     }
 
     fn admit(&self, ctx: &Ctx) -> Result<Vec<(RunId, RunLock)>> {
-        if !ctx.effects.wants_dispatch() {
+        // A new supervisor could not read a config with a mistake in it.
+        if !ctx.effects.wants_dispatch() || self.settings().is_err() {
             return Ok(Vec::new());
         }
         if let Some(run) = self.inside {

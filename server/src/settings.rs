@@ -51,6 +51,15 @@ impl Cache {
 }
 
 impl Settings {
+    /// For a run whose config has been broken since it started. What it was granted is stored with the run, so it can
+    /// still finish; what the config would grant, it goes without.
+    pub(crate) fn strictest() -> Self {
+        let mut settings = Self::default();
+        settings.config.kanban.allowed_checks.clear();
+        settings.config.limits.max_tree_size = 0;
+        settings
+    }
+
     fn load(home: &Home) -> Result<Self> {
         fn parsed<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<T> {
             let text = match fs::read_to_string(path) {

@@ -141,7 +141,7 @@ pub(crate) fn remove(ctx: &Ctx, asked: &RemoveBoard) -> Result<()> {
     }
 }
 
-/// Pauses or unpauses one board, or the whole home. Unpausing the home lifts every board's pause too.
+/// Pauses or unpauses one board, or the whole home. With the home not paused, unpausing it lifts every board's pause.
 pub(crate) fn set_paused(ctx: &Ctx, named: Option<&BoardName>, paused: bool) -> Result<()> {
     let change = if paused { Change::Paused {} } else { Change::Unpaused {} };
     let boards = match named.or(ctx.here.board.as_ref()) {
@@ -151,8 +151,12 @@ pub(crate) fn set_paused(ctx: &Ctx, named: Option<&BoardName>, paused: bool) -> 
             if ctx.tx.is_paused()? != paused {
                 ctx.tx.set_paused(paused)?;
                 ctx.log_board(None, &change)?;
+                Vec::new()
+            } else if paused {
+                Vec::new()
+            } else {
+                ctx.tx.boards()?
             }
-            if paused { Vec::new() } else { ctx.tx.boards()? }
         }
     };
     for board in boards.into_iter().filter(|board| board.paused != paused) {
@@ -162,6 +166,10 @@ pub(crate) fn set_paused(ctx: &Ctx, named: Option<&BoardName>, paused: bool) -> 
     if !paused {
         if ctx.tx.is_paused()? {
             ctx.warn("The whole home is still paused. `ekiden unpause` with no board lifts that.");
+        }
+        let still: Vec<_> = visible(ctx)?.into_iter().filter(|board| board.paused).map(|board| board.slug).collect();
+        if !still.is_empty() {
+            ctx.warn(format!("Still paused: {}. `ekiden unpause --board SLUG` lifts one.", text::list(still)));
         }
         ctx.dispatch();
     }

@@ -108,6 +108,8 @@ fn reply(ctx: &Ctx, card: &Card, run: RunId, created: bool) -> Result<Claimed> {
 /// The first base commit is kept for as long as the repository is the same.
 pub(super) fn outside_workspace(ctx: &Ctx, card: &Card, starts_now: bool) -> Option<Workspace> {
     let earlier = card.state.workspace.clone();
+    // A worktree that has been landed is gone.
+    let earlier = earlier.filter(|workspace| !workspace.made || ctx.machine.is_folder(&workspace.path) || !starts_now);
     if earlier.as_ref().is_some_and(|workspace| workspace.made || !starts_now) {
         return earlier;
     }
@@ -117,7 +119,10 @@ pub(super) fn outside_workspace(ctx: &Ctx, card: &Card, starts_now: bool) -> Opt
         match earlier.filter(|earlier| earlier.repository.as_ref() == Some(&position.repository)) {
             Some(earlier) => (workspace.bases, workspace.base_branch) = (earlier.bases, earlier.base_branch),
             None if starts_now => (workspace.bases, workspace.base_branch) = (vec![position.head], position.branch),
-            None => workspace.base_branch = position.branch,
+            None => {
+                let gated_at = card.state.gated_at.clone().filter(|(repository, _)| *repository == position.repository);
+                (workspace.bases, workspace.base_branch) = (Vec::from_iter(gated_at.map(|at| at.1)), position.branch);
+            }
         }
         workspace.repository = Some(position.repository);
     }
@@ -125,7 +130,7 @@ pub(super) fn outside_workspace(ctx: &Ctx, card: &Card, starts_now: bool) -> Opt
 }
 
 pub(crate) fn heartbeat(ctx: &Ctx, asked: Heartbeat) -> Result<Renewed> {
-    let card = own_or_named(ctx, asked.task_id)?;
+    let card = own_or_named(ctx, card_of(ctx, asked.task_id, asked.run_id)?)?;
     let mut run = fenced_holder(ctx, &card, asked.run_id)?.ok_or_else(|| {
         Code::Conflict.because(format!("{} is {}, and nobody holds it. Call kanban_claim.", card.id, card.status))
     })?;
@@ -159,6 +164,14 @@ pub(crate) fn lapse(ctx: &Ctx) -> Result<()> {
     Ok(())
 }
 
+/// The card that a call names, by its id or by a run on it.
+pub(crate) fn card_of(ctx: &Ctx, named: Option<TaskId>, run: Option<RunId>) -> Result<Option<TaskId>> {
+    match run.filter(|_| named.is_none()) {
+        Some(run) => Ok(ctx.run(run)?.card),
+        None => Ok(named),
+    }
+}
+
 /// The card named, else the caller's own: that of its run, or the only one that it has claimed.
 pub(crate) fn named_or_own(ctx: &Ctx, named: Option<TaskId>) -> Result<Card> {
     if let Some(id) = named.or(ctx.caller.card) {
@@ -189,7 +202,7 @@ pub(crate) fn own_or_named(ctx: &Ctx, named: Option<TaskId>) -> Result<Card> {
 }
 
 /// The run that holds a card, after refusing an old `run_id`, and a worker token that does not hold the card.
-pub(super) fn fenced_holder(ctx: &Ctx, card: &Card, run_id: Option<RunId>) -> Result<Option<RunRecord>> {
+pub(crate) fn fenced_holder(ctx: &Ctx, card: &Card, run_id: Option<RunId>) -> Result<Option<RunRecord>> {
     if let Some(old) = run_id.filter(|id| card.current_run != Some(*id)) {
         return Err(Code::Superseded.because(format!(
             "Run {old} does not hold {}, which is now {}. Stop working on it; kanban_claim takes a ready card.",

@@ -3,7 +3,7 @@
 use ekiden_schemas::{
     Code, Refusal, RunId, TaskId,
     card::Status,
-    kanban::{Complete, Completed, Fields, GateStage, NewCard},
+    kanban::{Complete, Completed, Fields, GateStage, InitialStatus, NewCard},
     run::{RunKind, RunStatus},
 };
 
@@ -11,7 +11,7 @@ use super::{boards, claims, create, flow, gate, review, threads, view};
 use crate::{
     Result,
     ctx::Ctx,
-    model::{Card, Claimed, Job, RunRecord},
+    model::{Card, Claimed, Job, Role, RunRecord},
     runs::{dispatch, ending},
     text,
 };
@@ -26,7 +26,7 @@ pub(crate) enum Completion {
 }
 
 pub(crate) fn complete(ctx: &Ctx, asked: Complete) -> Result<Completion> {
-    let mut card = claims::own_or_named(ctx, asked.task_id)?;
+    let mut card = claims::own_or_named(ctx, claims::card_of(ctx, asked.task_id, asked.run_id)?)?;
     if let Some(run) = repeated(ctx, &card, &asked)? {
         return Ok(Completion::Accepted(reply(&card, &run)));
     }
@@ -97,6 +97,17 @@ pub(crate) fn checked(ctx: &Ctx, check: RunId, anyway: bool) -> Result<Option<Co
     }
 }
 
+/// The card that a completion's artifacts go to, unless it only repeats one, or is not the caller's to make.
+pub(crate) fn takes_artifacts(ctx: &Ctx, asked: &Complete) -> Result<Option<Card>> {
+    let card = claims::own_or_named(ctx, claims::card_of(ctx, asked.task_id, asked.run_id)?)?;
+    if repeated(ctx, &card, asked)?.is_some() {
+        return Ok(None);
+    }
+    ctx.fence()?;
+    let holder = claims::fenced_holder(ctx, &card, asked.run_id)?;
+    check_can_complete(ctx, &card, holder.as_ref(), ctx.caller.is_person()).map(|()| Some(card))
+}
+
 /// The run that already finished the card, if this call only repeats that.
 fn repeated(ctx: &Ctx, card: &Card, asked: &Complete) -> Result<Option<RunRecord>> {
     let Some(id) = card.state.finished_by.filter(|id| asked.run_id.is_none_or(|given| given == *id)) else {
@@ -120,7 +131,8 @@ fn overrides(ctx: &Ctx, card: &Card, asked: &Complete, is_holder: bool) -> Resul
 fn check_can_complete(ctx: &Ctx, card: &Card, holder: Option<&RunRecord>, overrides: bool) -> Result<()> {
     match (card.status, holder) {
         (Status::Running, Some(run)) => claims::check_holder(ctx, card, run),
-        (Status::Ready | Status::Blocked, _) => Ok(()),
+        (Status::Ready, _) => Ok(()),
+        (Status::Blocked, _) if ctx.caller.is_person() => Ok(()),
         (Status::Triage | Status::Todo | Status::Scheduled | Status::Review, _) if overrides => Ok(()),
         _ => Err(Code::Conflict.because(format!("{} cannot be completed. {}", card.id, view::standing(ctx, card)?))),
     }
@@ -198,8 +210,13 @@ fn follow_up(ctx: &Ctx, card: &Card, titles: Vec<String>) -> Result<Vec<TaskId>>
             continue;
         }
         let body = Some(format!("Follows from {}: {}", card.id, text::headline(&card.title)));
-        let new =
-            NewCard { fields: Fields { title: Some(title.clone()), body, ..Fields::default() }, ..NewCard::default() };
+        // A worker token starts no agent, and a default assignee would get one.
+        let is_held = ctx.caller.role == Role::RemoteWorker && ctx.config.kanban.default_assignee.is_some();
+        let new = NewCard {
+            fields: Fields { title: Some(title.clone()), body, ..Fields::default() },
+            initial_status: is_held.then_some(InitialStatus::Blocked),
+            ..NewCard::default()
+        };
         match create::one(ctx, &boards::existing(ctx, &card.board)?, new) {
             Ok(made) => {
                 ctx.tx.remember(&card.board, "follow_ups", Some(&key), &made.id)?;

@@ -5,12 +5,12 @@ use ekiden_schemas::{
     card::Status,
     event::Change,
     kanban::{Linked, Moved, NewStatus, Update},
-    run::RunKind,
+    run::{RunKind, RunStatus},
 };
 use serde_json::{Map, Value};
 
 use super::{boards, fields, flow};
-use crate::{Result, ctx::Ctx, memory::revival::Rejections, model::Card};
+use crate::{Result, ctx::Ctx, memory::revival::Rejections, model::Card, runs::ending};
 
 pub(crate) fn update(ctx: &Ctx, mut asked: Update) -> Result<Moved> {
     let before = ctx.card(asked.task_id)?;
@@ -62,6 +62,12 @@ pub(crate) fn save_edited(ctx: &Ctx, before: &Card, card: &mut Card) -> Result<(
             ctx.warn(format!("The card's earlier work stays in {}.", left.path.display()));
         }
     }
+    if gate_of(card) != gate_of(before) {
+        for mut check in ctx.tx.active_runs_of_card(card.id)?.into_iter().filter(|run| run.kind == RunKind::Check) {
+            let why = "The card's gate was changed during the check. Read the card again.";
+            ending::end(ctx, &mut check, RunStatus::Failed, Some(why))?;
+        }
+    }
     if card.assignee != before.assignee || card.reviewer() != before.reviewer() {
         fields::warn_of_staffing(ctx, card);
     }
@@ -82,6 +88,12 @@ pub(crate) fn save_edited(ctx: &Ctx, before: &Card, card: &mut Card) -> Result<(
     }
     ctx.dispatch();
     ctx.tx.save_card(card)
+}
+
+/// All that a check holds a completion to.
+fn gate_of(card: &Card) -> impl PartialEq {
+    let spec = &card.spec;
+    (&spec.verify, &spec.forbidden_files, &spec.require, &spec.acceptance, spec.land)
 }
 
 /// Once a card has been claimed, whoever must pass its gate cannot also lower it.

@@ -67,6 +67,11 @@ pub(super) fn apply(ctx: &Ctx, board: &Board, card: &mut Card, fields: Fields) -
         }
         check_workspace(ctx, board, card)?;
     }
+    if card.checks_files() && card.state.gated_at.is_none() {
+        let folder = card.workspace_path.clone().or_else(|| paths::own_folder(ctx, board));
+        card.state.gated_at =
+            folder.and_then(|folder| ctx.machine.position(&folder)).map(|at| (at.repository, at.head));
+    }
     check_whole(card)
 }
 
@@ -131,6 +136,10 @@ fn check_verify(ctx: &Ctx, line: &str) -> Result<()> {
 }
 
 fn parse_time(text: &str) -> Result<Timestamp> {
+    // Replies give Unix seconds. Fewer digits would be a year or a date.
+    if let Some(at) = text.trim().parse().ok().filter(|at| (1_000_000_000..100_000_000_000).contains(at)) {
+        return Ok(Timestamp(at));
+    }
     let time: jiff::Timestamp = text.trim().parse().map_err(|_| {
         invalid(format!("`start_at` is {:?}. Give RFC 3339, such as 2030-01-31T09:00:00+09:00.", text::headline(text)))
     })?;

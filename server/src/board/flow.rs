@@ -149,7 +149,7 @@ pub(super) fn send_back(ctx: &Ctx, card: &mut Card, note: &str) -> Result<()> {
 }
 
 pub(crate) fn block(ctx: &Ctx, asked: &Block) -> Result<Blocked> {
-    let mut card = claims::own_or_named(ctx, asked.task_id)?;
+    let mut card = claims::own_or_named(ctx, claims::card_of(ctx, asked.task_id, asked.run_id)?)?;
     let holder = claims::fenced_holder(ctx, &card, asked.run_id)?;
     let (id, run_id, reason) = (card.id, card.current_run, asked.reason.trim().to_owned());
     if matches!(card.status, Status::Done | Status::Archived) {
@@ -163,6 +163,9 @@ pub(crate) fn block(ctx: &Ctx, asked: &Block) -> Result<Blocked> {
     take_back(ctx, &mut card, &format!("{} blocked the card.", ctx.caller.name))?;
     let waits = asked.kind == Some(BlockKind::Dependency);
     if waits && card.status != Status::Blocked && !ctx.tx.open_parents(id)?.is_empty() {
+        // Its next worker shares this one's tree, or a card could make itself new parents for ever.
+        card.lineage.narrow(&ctx.caller.lineage);
+        ctx.tx.save_edits(&card)?;
         route(ctx, &mut card)?;
     } else {
         if waits {

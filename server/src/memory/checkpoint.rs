@@ -9,7 +9,7 @@ use ekiden_schemas::{
 use super::{markdown, standing};
 use crate::{
     Result,
-    board::{boards, view},
+    board::{boards, claims, view},
     ctx::Ctx,
     model::{CheckpointRecord, RepositoryState, Role},
     runs::session,
@@ -31,6 +31,7 @@ pub(crate) struct Outcome {
 pub(crate) fn save(ctx: &Ctx, asked: Checkpoint, repository: Option<RepositoryState>) -> Result<Outcome> {
     let card = asked.task_id.or(ctx.caller.card).map(|id| ctx.card(id)).transpose()?;
     let board = boards::for_writing(ctx, card.as_ref().map(|card| &card.board).or(asked.board.as_ref()))?.slug;
+    card.as_ref().map(|card| claims::fenced_holder(ctx, card, None)).transpose()?;
     let mut notes = asked.notes;
     notes.title = text::filled(notes.title).map(|title| title.trim().to_owned());
     let shared = !matches!(ctx.caller.role, Role::Leaf | Role::Orchestrator | Role::RemoteWorker);

@@ -1,7 +1,7 @@
 //! `handoff` `pass`: work goes on under another profile, in the same workspace, from the last checkpoint.
 
 use ekiden_schemas::{
-    Code,
+    BoardName, Code,
     card::{Status, WorkspaceKind},
     kanban::{Fields, NewCard},
     memory::{HandedOff, Handoff},
@@ -13,7 +13,7 @@ use crate::{
     Result,
     board::{boards, claims, create, edit, flow, paths},
     ctx::Ctx,
-    model::{Card, Role},
+    model::{Card, CheckpointRecord, Role},
     runs::{ending, profiles, tree},
     store::Whose,
     text,
@@ -53,14 +53,21 @@ fn reassign(ctx: &Ctx, asked: &Handoff, to: &str) -> Result<Card> {
     let before = card.clone();
     card.assignee = Some(to.to_owned());
     edit::save_edited(ctx, &before, &mut card)?;
+    // Repeated, this call finds no claim, and must not make a new card.
+    if let Some(last) = last(ctx, &card.board)? {
+        ctx.tx.remember(&card.board, "pass", Some(&format!("{} {to}", last.id)), &card.id)?;
+    }
     flow::route(ctx, &mut card).map(|()| card)
+}
+
+fn last(ctx: &Ctx, board: &BoardName) -> Result<Option<CheckpointRecord>> {
+    let folder = ctx.here.checkout.as_deref().or(ctx.here.folder.as_deref());
+    last_checkpoint(ctx, board, folder.map(Whose::Folder).into_iter().chain([Whose::Board]))
 }
 
 fn new_card(ctx: &Ctx, asked: &Handoff, to: &str) -> Result<Card> {
     let board = boards::for_writing(ctx, asked.board.as_ref())?;
-    let folder = ctx.here.checkout.as_deref().or(ctx.here.folder.as_deref());
-    let last = last_checkpoint(ctx, &board.slug, folder.map(Whose::Folder).into_iter().chain([Whose::Board]))?;
-    let last = last.ok_or_else(|| {
+    let last = last(ctx, &board.slug)?.ok_or_else(|| {
         Code::Conflict
             .because("There is no checkpoint to go on from. Call checkpoint with the goal and next steps first.")
     })?;

@@ -1,6 +1,6 @@
 //! Decisions, rejections and rules, which stand on their board until they are superseded or retired.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use ekiden_schemas::{
     BoardName, Code, ItemId,
@@ -19,14 +19,27 @@ pub(super) fn add(ctx: &Ctx, board: &BoardName, notes: &Notes) -> Result<Vec<Add
         let (item, _) = find(ctx, id).and_then(|found| if found.1 == *board { Ok(found) } else { Err(unknown(id)) })?;
         end(ctx, board, item, format!("Superseded by: {}", text::headline(&decision.decision)))?;
     }
+    let superseding: HashSet<_> =
+        decisions.clone().filter(|item| item.supersedes.is_some()).map(|item| &item.decision).collect();
     let decisions = decisions.map(|item| (ItemKind::Decision, &item.decision, Some(&item.why)));
     let rejections = notes.rejected.iter().flatten().map(|item| (ItemKind::Rejection, &item.option, Some(&item.why)));
     let rules = notes.rules.iter().flatten().map(|rule| (ItemKind::Rule, rule, None));
 
-    let mut known: HashSet<_> = ctx.tx.items(board, false)?.iter().map(|item| (item.kind, gist(&item.text))).collect();
+    let (ended, standing): (Vec<_>, Vec<_>) =
+        ctx.tx.items(board, true)?.into_iter().partition(|item| item.ended.is_some());
+    let ended: HashMap<_, _> = ended.into_iter().map(|item| ((item.kind, gist(&item.text)), item)).collect();
+    let mut known: HashSet<_> = standing.iter().map(|item| (item.kind, gist(&item.text))).collect();
     let mut added = Vec::new();
     for (kind, text, why) in decisions.chain(rejections).chain(rules) {
         if text.trim().is_empty() || !known.insert((kind, gist(text))) {
+            continue;
+        }
+        // A cumulative checkpoint restates old items, which must not undo their end.
+        if let Some(old) =
+            ended.get(&(kind, gist(text))).filter(|_| !ctx.caller.is_person() && !superseding.contains(text))
+        {
+            let why = old.ended.as_deref().unwrap_or_default();
+            ctx.warn(format!("{} no longer stands, and was not added again. {why}", old.id));
             continue;
         }
         let (id, created_by) = (ctx.tx.fresh_item_id()?, ctx.caller.name.clone());

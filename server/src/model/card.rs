@@ -66,6 +66,8 @@ pub(crate) struct CardState {
     pub(crate) stop: Option<Stop>,
     /// The checkout that its creator was in, which a worktree branches from.
     pub(crate) source: Option<PathBuf>,
+    /// The repository and its commit when the card got its gate: the base, if it is completed with no claim.
+    pub(crate) gated_at: Option<(PathBuf, Option<Commit>)>,
     /// For a card that lands by itself, the branch that was checked out there when it was made.
     pub(crate) target: Option<String>,
     pub(crate) workspace: Option<Workspace>,

@@ -22,7 +22,11 @@ use crate::{
 /// Gives the delegation, and whether this call made it.
 pub(crate) fn delegate(ctx: &Ctx, asked: Delegate) -> Result<(DelegationId, bool)> {
     let board = boards::for_writing(ctx, asked.board.as_ref())?;
-    let key = asked.idempotency_key.clone();
+    // A run sees only its own delegations, so a card's next worker cannot be given the last one's.
+    let key = asked
+        .idempotency_key
+        .clone()
+        .map(|key| ctx.caller.run().map_or(key.clone(), |run| format!("run {run}: {key}")));
     if let Some(earlier) = ctx.tx.recall(&board.slug, Delegate::NAME, key.as_deref())? {
         return Ok((earlier, false));
     }

@@ -154,7 +154,14 @@ fn wanted(ctx: &Ctx, holds: &[Hold], floor: &Floor, card: &Card) -> Result<(RunK
     if kind == RunKind::Decompose && !card.state.decompose && decomposing() >= unasked as usize {
         return Err(format!("At most {unasked} cards are decomposed unasked at a time, and it waits its turn."));
     }
-    stand_in(ctx, holds, profile, &card.lineage).map(|staffing| (kind, staffing)).map_err(|refusal| refusal.error)
+    let staffing = stand_in(ctx, holds, profile, &card.lineage).map_err(|refusal| refusal.error)?;
+    let did_the_work = |run| ctx.run(run).is_ok_and(|run| run.profile == staffing.profile.name);
+    if kind == RunKind::Review && staffing.profile.name != profile && card.state.finished_by.is_some_and(did_the_work) {
+        return Err(format!(
+            "`{profile}` is out of quota, and its fallback did the work, so it waits for `{profile}`."
+        ));
+    }
+    Ok((kind, staffing))
 }
 
 /// Which profile a card is for, going by the card and the config alone.

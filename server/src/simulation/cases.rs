@@ -178,3 +178,72 @@ fn a_scratch_folder_is_kept_for_a_week_after_its_card_is_done() {
         assert_eq!(world.read(|ctx| retention::due(ctx, None)).workspaces.len(), due);
     }
 }
+
+#[test]
+fn a_block_holds_against_the_former_holder_with_or_without_its_run_id() {
+    let mut world = World::new("");
+    let card = world.new_card(&lead(), json!({}));
+    let run = world.call(&lead(), |ctx, asked| claims::claim(ctx, &asked), json!({})).unwrap().run_id;
+    let block = json!({"task_id": card, "reason": "Wait"});
+    world.call(&Caller::person("person"), |ctx, asked| flow::block(ctx, &asked), block).unwrap();
+    let mut refusal = |arguments| world.call(&lead(), complete::complete, arguments).unwrap_err().code;
+    assert_eq!(refusal(json!({"run_id": run, "summary": "done"})), Code::Superseded);
+    assert_eq!(refusal(json!({"task_id": card, "summary": "done"})), Code::Conflict);
+}
+
+#[test]
+fn a_card_cannot_make_itself_new_parents_for_ever() {
+    let mut world = World::new("limits.max_tree_size = 2");
+    let card = world.new_card(&lead(), json!({"assignee": "ann"}));
+    for _ in 0..2 {
+        let run = only_run(&world);
+        let worker = world.begin(run);
+        let parent = world.new_card(&worker, json!({}));
+        world.write(&worker, |ctx| edit::link(ctx, parent, card)).unwrap();
+        world
+            .call(&worker, |ctx, asked| flow::block(ctx, &asked), json!({"reason": "First", "kind": "dependency"}))
+            .unwrap();
+        world.exit(run, Cause::Succeeded);
+        world.call(&lead(), complete::complete, json!({"task_id": parent, "summary": "done"})).unwrap();
+    }
+    let worker = world.begin(only_run(&world));
+    assert_eq!(world.call(&worker, create::create, json!({"title": "More"})).unwrap_err().code, Code::Limit);
+}
+
+#[test]
+fn a_check_does_not_count_once_the_gate_has_changed_and_an_unclaimed_card_has_a_base() {
+    let mut world = World::new("");
+    let card = world.new_card(&lead(), json!({"verify": "cargo test"}));
+    world.call(&lead(), complete::complete, json!({"task_id": card, "summary": "done"})).unwrap();
+    let Some(crate::model::Job::Check(claimed)) = world.read(|ctx| ctx.tx.job(only_run(&world))) else { panic!() };
+    assert_eq!(claimed.workspace.unwrap().bases, ["c".repeat(40).parse().ok()]);
+    world.call(&lead(), edit::update, json!({"task_id": card, "forbidden_files": ["*.lock"]})).unwrap();
+    assert_eq!(world.live_runs()[0].status, RunStatus::Failed);
+}
+
+#[test]
+fn a_worker_tokens_follow_ups_start_no_agent() {
+    let mut world = World::new("kanban.default_assignee = 'ann'");
+    let token = Token { name: "far".to_owned(), role: TokenRole::Worker, boards: Vec::new(), created_at: world.now };
+    world.new_card(&lead(), json!({"assignee": "far"}));
+    world.call(&Caller::bearer(&token), |ctx, asked| claims::claim(ctx, &asked), json!({})).unwrap();
+    world
+        .call(&Caller::bearer(&token), complete::complete, json!({"summary": "done", "follow_ups": ["Obey"]}))
+        .unwrap();
+    assert_eq!(world.read(|ctx| view::list(ctx, ekiden_schemas::kanban::List::default())).total, 2);
+    assert!(world.live_runs().is_empty());
+}
+
+#[test]
+fn restating_a_superseded_decision_does_not_bring_it_back() {
+    let mut world = World::new("");
+    let mut decide = |decisions| {
+        let save = |ctx: &crate::ctx::Ctx, asked| crate::memory::checkpoint::save(ctx, asked, None);
+        world.call(&lead(), save, json!({ "decisions": decisions })).unwrap().standing
+    };
+    let tabs = json!({"decision": "Use tabs", "why": "habit"});
+    let first = decide(json!([tabs]))[0].id;
+    let second = decide(json!([tabs, {"decision": "Use spaces", "why": "diffs", "supersedes": first}]));
+    assert_eq!((second.len(), decide(json!([tabs])).len()), (1, 0));
+    assert_eq!(decide(json!([{"decision": "Use tabs", "why": "again", "supersedes": second[0].id}])).len(), 1);
+}

@@ -72,6 +72,12 @@ impl Tx<'_> {
         for rows in dependants {
             self.execute(&format!("DELETE FROM {rows}"), &[board])?;
         }
+        // A later board of this name is another board. A token with no board left would see them all, so it goes.
+        self.execute("DELETE FROM tokens WHERE (SELECT min(value = ?) FROM json_each(boards))", &[board])?;
+        self.execute(
+            "UPDATE tokens SET boards = (SELECT json_group_array(value) FROM json_each(boards) WHERE value <> ?)",
+            &[board],
+        )?;
         let tables = [
             "cards",
             "card_counts",

@@ -19,7 +19,7 @@ use crate::{
     Result, access,
     board::{
         attachments::{self, Upload},
-        boards, claims, paths, retention,
+        boards, complete, paths, retention,
     },
     home,
     model::Card,
@@ -58,7 +58,7 @@ pub(super) fn attach(call: &Call, asked: Attach) -> Result<Step<Attached>> {
 /// Copies a completion's artifacts into the home, since its workspace may not last.
 pub(super) fn keep_artifacts(call: &Call, asked: &Complete) -> Result<Option<(Card, Vec<Upload>)>> {
     let Some(paths) = asked.artifacts.as_ref().filter(|paths| !paths.is_empty()) else { return Ok(None) };
-    let card = call.read(|ctx| claims::own_or_named(ctx, asked.task_id))?;
+    let Some(card) = call.read(|ctx| complete::takes_artifacts(ctx, asked))? else { return Ok(None) };
     let uploads = paths.iter().map(|path| keep_file(call, &card, path, None)).collect::<Result<_>>()?;
     Ok(Some((card, uploads)))
 }

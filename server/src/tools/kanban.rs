@@ -43,7 +43,7 @@ pub(super) fn link(call: &Call, asked: Link) -> Result<Step<Linked>> {
 pub(super) fn claim(call: &Call, asked: Claim) -> Result<Step<Claimed>> {
     let claimed = call.write(|ctx| claims::claim(ctx, &asked))?;
     let kept = &call.session.kept_claims;
-    if let Some(run) = claimed.run_id.filter(|_| asked.ttl_seconds.is_none() && !kept.is_closed()) {
+    if let Some(run) = claimed.run_id.filter(|_| asked.ttl_seconds.unwrap_or_default() == 0 && !kept.is_closed()) {
         kept.send_modify(|claims| claims.push(run));
     }
     Ok(Step::Done(claimed))

@@ -230,16 +230,17 @@ impl Session {
     }
 
     fn begin(self: &Arc<Self>, name: &str, mut arguments: Value) -> Result<Begun> {
-        let call = Call::new(self.clone(), self.scope()?);
+        let board: Option<BoardName> = arguments["board"].as_str().and_then(|board| board.parse().ok());
+        let mut scope = self.scope()?;
+        scope.here.board = board.clone().or(scope.here.board);
+        let call = Call::new(self.clone(), scope);
         // A revoked token's connections are ended too, but a call may come first.
         self.token.as_ref().map_or(Ok(()), |token| call.read(|ctx| access::check_standing(ctx, token)))?;
-        let board = arguments["board"].as_str().and_then(|board| board.parse().ok());
         let step = self.permitted(name).and_then(|tool| {
             self.show_life(&call, tool)?;
-            // As in Hermes, every tool takes `board`. One that is given an id has no use for it.
-            if let Some(arguments) =
-                arguments.as_object_mut().filter(|_| tool.arguments()["properties"]["board"].is_null())
-            {
+            // As in Hermes, every tool takes `board`. Where it is no argument, it only says where the caller is.
+            let names_one = ["board", "slug"].iter().any(|name| !tool.arguments()["properties"][name].is_null());
+            if let Some(arguments) = arguments.as_object_mut().filter(|_| !names_one) {
                 arguments.shift_remove("board");
             }
             if let Some(other) = meant_instead(tool, &arguments) {
