@@ -72,7 +72,7 @@ pub struct Board {
     pub counts: BTreeMap<Status, u64>,
 }
 
-/// Make a board. Making one that exists changes nothing.
+/// Make a board, or give one that exists these details.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct CreateBoard {
     /// Default: the current repository's.
@@ -108,7 +108,7 @@ pub struct Pause {
 /// Lift a pause.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Unpause {
-    /// Default: the pause on the whole home, and every board's.
+    /// Default: the pause on the whole home, or if there is none, every board's.
     pub board: Option<BoardName>,
 }
 

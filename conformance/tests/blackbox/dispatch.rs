@@ -111,9 +111,11 @@ fn a_pause_holds_one_board_or_all_and_lets_running_work_finish() {
     for card in [&aside, &held] {
         assert!(world.show(card)["waiting"].mentions("unpause"));
     }
+    assert!(person.ok("unpause", json!({}))["warnings"].mentions("side"));
+    world.reaches(&held, "done");
+    assert_eq!(world.status(&aside), "ready");
     person.ok("unpause", json!({}));
     world.reaches(&aside, "done");
-    world.reaches(&held, "done");
 }
 
 #[test]
