@@ -19,18 +19,21 @@ struct Arguments {
     /// Also delegate to this profile, once for each door. That starts its agent, and may cost money
     #[arg(long)]
     profile: Option<String>,
+    /// Only the doors whose names hold these words, such as "on HTTP"
+    #[arg(long, value_name = "WORDS")]
+    door: Option<String>,
 }
 
 fn main() -> ExitCode {
-    let Arguments { url, token, profile } = Arguments::parse();
+    let Arguments { url, token, profile, door: words } = Arguments::parse();
     panic::set_hook(Box::new(|_| {}));
     let server = Endpoint::new(&url).bearer(&token);
-    if let Err(why) = attempt(|| drop(server.rpc_socket().ok("tokens_list", json!({})))) {
+    if let Err(why) = attempt(|| drop(server.rpc_http().ok("tokens_list", json!({})))) {
         eprintln!("conformance: this needs a server at {url}, and an admin token for every board: {why}");
         return ExitCode::from(2);
     }
     let (mut passed, mut failed) = (0, 0);
-    for door in DOORS {
+    for door in DOORS.iter().filter(|door| words.as_ref().is_none_or(|words| door.name.contains(words))) {
         let Open::Network(open) = door.open else { continue };
         println!("{}", door.name);
         for scenario in SCENARIOS {
@@ -46,7 +49,7 @@ fn main() -> ExitCode {
         }
     }
     println!("\n{passed} passed, {failed} failed");
-    ExitCode::from(u8::from(failed > 0))
+    ExitCode::from(u8::from(failed > 0 || passed == 0))
 }
 
 fn on_new_board(server: &Endpoint, open: fn(&Endpoint) -> Box<dyn Caller>, scenario: &Scenario, profile: Option<&str>) {

@@ -9,6 +9,7 @@ use std::{
 use ekiden_schemas::{
     BoardName, Code,
     admin::{CreateBoard, ListBoards, Token},
+    kanban::List,
 };
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -49,11 +50,11 @@ pub(super) async fn default_board(host: &Arc<Session>) -> Result<BoardName> {
     if let Some(own) = host.caller.boards.first() {
         return Ok(own.clone());
     }
-    let found = host.look(ListBoards {}).await?;
-    if !found.boards.iter().any(|board| board.board == found.current) {
+    let current = host.look(List { limit: Some(1), ..List::default() }).await?.board;
+    if !host.look(ListBoards {}).await?.boards.iter().any(|board| board.board == current) {
         host.look(CreateBoard::default()).await?;
     }
-    Ok(found.current)
+    Ok(current)
 }
 
 impl Guests {

@@ -49,11 +49,12 @@ async fn read_line(input: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option
     let mut line = Screen::default();
     loop {
         let bytes = input.fill_buf().await?;
-        let Some(part) = bytes.split_inclusive(|byte| *byte == b'\n').next() else {
+        let length = io::BufRead::skip_until(&mut &*bytes, b'\n')?;
+        if length == 0 {
             return Ok((!line.is_blank()).then_some(line));
-        };
-        line.feed(part);
-        let (length, is_whole) = (part.len(), part.ends_with(b"\n"));
+        }
+        line.feed(&bytes[..length]);
+        let is_whole = bytes[length - 1] == b'\n';
         input.consume(length);
         if is_whole && !line.is_blank() {
             return Ok(Some(line));

@@ -65,22 +65,13 @@ impl Screen {
     }
 
     pub(crate) fn feed(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
-            let before = self.depth;
-            match (self.place, byte) {
-                (Place::InString, b'\\') => self.place = Place::AfterBackslash,
-                (Place::InString, b'"') => self.place = Place::Outside,
-                (Place::AfterBackslash, _) | (Place::Outside, b'"') => self.place = Place::InString,
-                (Place::Outside, b'[' | b'{') => {
-                    (self.depth, self.values) = (before + 1, self.values + 1);
-                    self.deepest = self.deepest.max(self.depth);
+        for chunk in bytes.chunks(256) {
+            // Most of a large message is the inside of a string, which can be passed over at the speed of a search.
+            let is_in_text = matches!(self.place, Place::InString) && self.depth > 1;
+            if !is_in_text || chunk.contains(&b'"') || chunk.contains(&b'\\') {
+                for byte in chunk {
+                    self.step(*byte);
                 }
-                (Place::Outside, b']' | b'}') => self.depth = before.saturating_sub(1),
-                (Place::Outside, b',') => self.values += 1,
-                _ => {}
-            }
-            if (before <= 1 || self.depth <= 1) && self.outline.len() < MAX_OUTLINE_BYTES {
-                self.outline.push(byte);
             }
         }
         self.size += bytes.len();
@@ -111,6 +102,25 @@ impl Screen {
         }
         serde_json::from_str::<IgnoredAny>(&text).map_err(|error| unreadable(&error))?;
         Ok(Screened { text, outline })
+    }
+
+    fn step(&mut self, byte: u8) {
+        let before = self.depth;
+        match (self.place, byte) {
+            (Place::InString, b'\\') => self.place = Place::AfterBackslash,
+            (Place::InString, b'"') => self.place = Place::Outside,
+            (Place::AfterBackslash, _) | (Place::Outside, b'"') => self.place = Place::InString,
+            (Place::Outside, b'[' | b'{') => {
+                (self.depth, self.values) = (before + 1, self.values + 1);
+                self.deepest = self.deepest.max(self.depth);
+            }
+            (Place::Outside, b']' | b'}') => self.depth = before.saturating_sub(1),
+            (Place::Outside, b',') => self.values += 1,
+            _ => {}
+        }
+        if (before <= 1 || self.depth <= 1) && self.outline.len() < MAX_OUTLINE_BYTES {
+            self.outline.push(byte);
+        }
     }
 
     fn excess(&self) -> Option<String> {
