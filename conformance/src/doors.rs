@@ -1,6 +1,6 @@
 //! Every door, so that one set of scenarios can go through them all.
 
-use crate::{Caller, Cli, Endpoint, MODERN, Mcp};
+use crate::{Acp, Caller, Cli, Endpoint, MODERN, Mcp};
 
 const LEGACY: &str = "2025-11-25";
 
@@ -31,6 +31,8 @@ pub const DOORS: &[Door] = &[
     Door { name: "MCP 2026-07-28 on WebSocket", open: Open::Network(|server| Box::new(server.mcp_socket(MODERN))) },
     Door { name: "MCP 2025-11-25 on HTTP", open: Open::Network(|server| Box::new(server.mcp_http(LEGACY))) },
     Door { name: "MCP 2026-07-28 on HTTP", open: Open::Network(|server| Box::new(server.mcp_http(MODERN))) },
+    Door { name: "ACP on stdio", open: Open::Local(|cli| Box::new(cli.acp(&[]))) },
+    Door { name: "ACP on WebSocket", open: Open::Network(|server| Box::new(Acp::greet(server.socket("/acp", &[])))) },
     Door { name: "JSON-RPC on WebSocket", open: Open::Network(|server| Box::new(server.rpc_socket())) },
     Door { name: "JSON-RPC on HTTP", open: Open::Network(|server| Box::new(server.rpc_http())) },
 ];

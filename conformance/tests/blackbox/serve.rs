@@ -13,7 +13,8 @@ const LIST: &str = r#"{"jsonrpc": "2.0", "id": 1, "method": "kanban_list"}"#;
 fn statuses(endpoint: &Endpoint) -> Vec<u16> {
     let requests = [("POST", "/rpc", LIST), ("POST", "/mcp", LIST), ("GET", "/session", "")];
     let requests = requests.map(|(method, path, body)| endpoint.http(method, path, body).status().as_u16());
-    let upgrades = ["/rpc", "/mcp"].map(|path| endpoint.upgrade(path, &[]).map_or_else(|status| status, |_| 101));
+    let upgrades =
+        ["/rpc", "/mcp", "/acp"].map(|path| endpoint.upgrade(path, &[]).map_or_else(|status| status, |_| 101));
     let mut all = [&requests[..], &upgrades].concat();
     all.dedup();
     all
