@@ -3,6 +3,7 @@
 mod callers;
 mod cards;
 mod claims;
+mod clients;
 mod crash;
 mod delegation;
 mod dispatch;
