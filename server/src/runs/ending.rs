@@ -136,6 +136,10 @@ pub(crate) fn exit(ctx: &Ctx, id: RunId, exit: &Exit) -> Result<Option<Timestamp
             RunKind::Child => child_exit(ctx, &mut run, exit)?,
             RunKind::Reply => reply_exit(ctx, &mut run, exit)?,
             RunKind::Land => land_exit(ctx, &mut run, exit)?,
+            // Editors often leave by killing their agent's process, which is no failure of the run.
+            RunKind::Session if exit.cause == Cause::Lost => {
+                end(ctx, &mut run, RunStatus::Cancelled, Some("The process that served its client was ended."))?;
+            }
             RunKind::Check | RunKind::Session | RunKind::Claim => end_by_cause(ctx, &mut run, &exit.cause)?,
         }
     }

@@ -135,7 +135,7 @@ impl Conversation {
         // The brief rides on a prompt, since one of its own would set the agent to work. A command must come alone.
         let is_briefed = !self.feed.is_agents_command(&opening) && self.feed.take_brief_due();
         if is_briefed {
-            request.prompt.splice(..0, self.brief(&agent).await.map(ContentBlock::from));
+            request.prompt.insert(0, self.brief(&agent).await.into());
         }
         let response = turn(&agent, json!(request), cancellation).await;
         let may_be_lost = is_briefed && (response.is_err() || cancellation.is_cancelled());
@@ -168,15 +168,17 @@ impl Conversation {
         Ok(())
     }
 
-    /// The profile's instructions, and the brief if anything is recorded.
-    async fn brief(&self, agent: &SessionAgent) -> Option<String> {
+    /// The profile's instructions, and the brief.
+    async fn brief(&self, agent: &SessionAgent) -> String {
         let mut parts = Vec::from_iter(agent.instructions.clone());
         parts.extend((agent.vendor == Some(Vendor::Hermes)).then(|| WHEN_TO_CHECKPOINT.to_owned()));
         match self.caller.look(Handoff::default()).await {
             Ok(HandedOff::Brief { brief, .. }) => parts.push(brief),
             _ => self.feed.owe_brief(),
         }
-        (!parts.is_empty()).then(|| format!("<ekiden-brief>\n{}\n</ekiden-brief>\n\n", parts.join("\n\n")))
+        // Users' words must not be able to end the brief early.
+        let text = parts.join("\n\n").replace("</ekiden-brief>", "&lt;/ekiden-brief>");
+        format!("<ekiden-brief>\n{text}\n</ekiden-brief>\n\n")
     }
 
     /// The agent, started if it is not running.
