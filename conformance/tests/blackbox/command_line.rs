@@ -1,0 +1,149 @@
+//! The command line, as a person and a script use it.
+
+use std::{
+    io::{BufRead, BufReader},
+    process::Stdio,
+};
+
+use ekiden_conformance::{Caller, Cli, Json, Value, World, json, script};
+
+fn reply(cli: &Cli, words: &[&str]) -> Value {
+    serde_json::from_str(&cli.run(&[words, &["--json"]].concat())).unwrap()
+}
+
+#[test]
+fn a_card_goes_from_create_to_done_with_the_flags_of_hermes() {
+    let world = World::new();
+    let (person, ann) = (world.person(), world.cli("ann"));
+    let flags =
+        ["--assignee", "Ann", "--priority", "-2", "--max-runtime", "5m", "--skill", "sql", "--workspace", "scratch"];
+    let made = reply(&person, &[&["kanban", "create", "배포 준비", "--created-by", "kim"][..], &flags].concat());
+    let id = made["task_id"].text();
+    let child = world.lead().card(json!({"title": "Announce", "parents": [id]}));
+    let task = &world.show(id)["task"];
+    assert_eq!(
+        (&task["priority"], &task["max_runtime_seconds"], &task["created_by"]),
+        (&json!(-2), &json!(300), &json!("kim"))
+    );
+
+    assert_eq!(reply(&ann, &["kanban", "ls", "--mine"])["tasks"].column("id"), [id]);
+    assert!(ann.run(&["kanban", "claim", id, "--ttl", "900"]).contains("배포 준비"));
+    ann.run(&["kanban", "block", id, "which", "region?", "--kind", "needs_input"]);
+    assert!(person.run(&["status"]).contains("which region?"));
+    person.run(&["kanban", "unblock", id, "--reason", "Seoul"]);
+    let done = person.run(&["kanban", "complete", id, "--summary", "Shipped"]);
+    assert_eq!(done, format!("Completed {id} (done)\nNow ready: {child}\n"));
+    let shown = person.run(&["kanban", "show", id]);
+    assert!(shown.contains("Seoul") && shown.contains("Shipped"), "{shown}");
+}
+
+#[test]
+fn a_plan_is_read_as_windows_saves_it_and_a_list_has_every_card() {
+    let world = World::new();
+    let cards: Vec<_> = (0..450).map(|number| json!({"title": format!("Card {number:03}")})).collect();
+    world.write("plan.json", format!("\u{feff}{:#}\n", json!(cards)).replace('\n', "\r\n"));
+    world.person().run(&["kanban", "create", "--plan", "plan.json"]);
+    assert_eq!(world.person().run(&["kanban", "list"]).lines().count(), 451);
+    let lowest = reply(&world.person(), &["kanban", "list", "--sort", "created-desc", "--limit", "1"]);
+    assert_eq!(lowest["tasks"].column("title"), ["Card 449"]);
+}
+
+#[test]
+fn text_cannot_steer_the_terminal() {
+    let (world, text) = (World::new(), "a\u{1b}[2J\u{7}\u{9b}\rb");
+    let id = world.lead().card(json!({"title": text, "body": text, "labels": [text]}));
+    world.lead().ok("kanban_block", json!({"task_id": id, "reason": text}));
+    for words in
+        [&["kanban", "list"][..], &["kanban", "show", &id], &["status"], &["handoff"], &["kanban", "list", "--json"]]
+    {
+        let said = world.person().run(words);
+        assert!(said.contains("[2J") && !said.contains(|c: char| c.is_control() && c != '\n'), "{said:?}");
+    }
+}
+
+#[test]
+fn refusals_and_mistakes_are_reply_objects_with_json_and_go_to_stderr_without() {
+    let world = World::new();
+    for (words, exit, code) in
+        [(["kanban", "show", "t_00000000"], 1, "not_found"), (["kanban", "show", "7"], 2, "invalid")]
+    {
+        let plain = world.person().attempt(&words, "");
+        assert!(
+            plain.code == Some(exit) && plain.stdout.is_empty() && plain.stderr.starts_with("error: "),
+            "{plain:?}"
+        );
+        let json = world.person().flags(&["--json"]).attempt(&words, "");
+        assert_eq!(serde_json::from_str::<Value>(&json.stdout).unwrap()["code"], code);
+    }
+    let large = world.lead().attempt(&["call", "kanban_list", "-"], vec![b' '; 41 << 20]);
+    assert!(large.stdout.contains(r#""code":"limit""#), "{large:?}");
+}
+
+#[test]
+fn what_only_hermes_has_is_answered_with_what_to_do_instead() {
+    let world = World::new();
+    for (words, advice) in
+        [(&["kanban", "dispatch"][..], "no daemon"), (&["kanban", "edit", "t_00000000", "--result=x"], "comment")]
+    {
+        let outcome = world.person().attempt(words, "");
+        assert!(outcome.code == Some(2) && outcome.stderr.contains(advice), "{outcome:?}");
+    }
+}
+
+#[test]
+fn only_a_token_takes_several_boards_and_an_empty_variable_names_none() {
+    let world = World::new();
+    let person = world.person().env("EKIDEN_BOARD", "");
+    person.run(&["kanban", "boards", "create", "side"]);
+    let boards = ["--board", "side", "--board", "default"];
+    let token = person.run(&[&["token", "create", "ci", "--role", "Worker"][..], &boards].concat());
+    assert_eq!(token.split_whitespace().count(), 1);
+    assert_eq!(reply(&person, &["token", "list"])["tokens"][0]["boards"], json!(["side", "default"]));
+    assert_eq!(person.attempt(&[&["kanban", "list"][..], &boards].concat(), "").code, Some(1));
+}
+
+#[test]
+fn delegate_waits_for_its_children_and_fails_with_them() {
+    let world = World::new();
+    world.agent("helper", script().on_brief("Break", script().exit(3)).say("Found it"));
+    let person = world.person();
+    let result = &reply(&person, &["delegate", "Look", "around", "--profile", "helper"])["results"][0];
+    assert_eq!(result["summary"], "Found it");
+    assert!(person.run(&["logs", &result["run_id"].to_string()]).contains("Found it"));
+    let mixed = person.attempt(&["delegate", "--task", "Look", "--task", "Break", "--profile", "helper"], "");
+    assert!(mixed.code == Some(1) && mixed.stdout.contains("Found it") && mixed.stdout.contains("failed"), "{mixed:?}");
+    assert_eq!(person.run(&["runs"]).lines().count(), 4);
+}
+
+#[test]
+fn what_stands_is_listed_with_its_reason_until_a_person_retires_it() {
+    let world = World::new();
+    let saved = reply(&world.lead(), &["checkpoint", "--rejected", "Redis", "One more server"]);
+    let retire = ["handoff", "retire", saved["standing"][0]["id"].text(), "We", "have", "one"];
+    assert!(world.lead().run(&["handoff", "standing"]).contains("One more server"));
+    assert_eq!(world.lead().attempt(&retire, "").code, Some(1));
+    world.person().run(&retire);
+    assert_eq!(world.lead().run(&["handoff", "standing"]), "");
+    assert!(world.lead().run(&["handoff", "standing", "--all"]).contains("We have one"));
+}
+
+#[test]
+fn watch_prints_events_as_they_happen_and_ends_quietly_with_its_reader() {
+    let world = World::new();
+    let mut command = world.person().command(&["kanban", "watch", "--after", "0", "--kinds", "created"]);
+    let mut watch = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
+    for title in ["First", "Second"] {
+        world.lead().card(json!({"title": title}));
+        assert!(lines.next().unwrap().unwrap().contains(title));
+    }
+    drop(lines);
+    world.lead().card(json!({"title": "Third"}));
+    assert!(watch.wait().unwrap().success());
+}
+
+#[test]
+fn completions_offer_the_commands_but_not_those_that_ekiden_calls_itself() {
+    let script = World::new().ekiden().run(&["completions", "bash"]);
+    assert!(script.contains("--idempotency-key") && script.contains("--as-person") && !script.contains("supervise"));
+}

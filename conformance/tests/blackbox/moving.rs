@@ -1,0 +1,204 @@
+//! Moving in from Hermes, export and import, and backups.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use ekiden_conformance::{Caller, Json, Value, World, json, script};
+use rusqlite::Connection;
+
+/// The tables of Hermes 0.19.0, with columns missing, added and in another order, and the oddities that it leaves.
+const HERMES: &str = "
+    PRAGMA journal_mode = WAL;
+    CREATE TABLE tasks (title, id, status, assignee, created_at, completed_at, body, idempotency_key, spawn_failures,
+                        last_spawn_error, from_a_later_version);
+    CREATE TABLE task_links (parent_id, child_id);
+    CREATE TABLE task_comments (id, task_id, author, body, created_at);
+    CREATE TABLE task_runs (id, task_id, profile, status, outcome, summary, metadata, started_at, ended_at);
+    CREATE TABLE task_events (id, task_id, run_id, kind, payload, created_at);
+    CREATE TABLE task_attachments (id, task_id, filename, stored_path, created_at);
+    INSERT INTO tasks VALUES
+        ('조사', 't_00000001', 'done', 'Builder', 10, NULL, 'a' || char(0) || 'b', NULL, 0, NULL, 1),
+        ('Build', 't_00000002', 'running', 'builder', 20, NULL, NULL, 'key', 0, NULL, 1),
+        ('Ship', 't_00000003', 'todo', NULL, 30, NULL, NULL, 'key', 0, NULL, 1),
+        ('Crashes', 't_00000004', 'blocked', 'builder', 40, NULL, NULL, NULL, 2, 'exit 3', 1),
+        ('Short id', 't_beef', 'hibernating', NULL, 50, NULL, NULL, NULL, 0, NULL, 1);
+    INSERT INTO task_links VALUES ('t_00000001', 't_00000002'), ('t_00000002', 't_00000003'), ('t_dead0000', 't_00000003');
+    INSERT INTO task_comments VALUES (1, 't_00000002', 'ann', '[request] @builder 확인', 21);
+    INSERT INTO task_runs VALUES
+        (7, 't_00000001', 'builder', 'done', 'completed', 'Found 12', '{\"ratio\": NaN}', 11, 12),
+        (8, 't_00000002', 'builder', 'running', NULL, NULL, NULL, 22, NULL);
+    INSERT INTO task_events VALUES (1, 't_00000001', 7, 'from_a_later_version', '{\"n\": 1}', 12);
+    INSERT INTO task_attachments VALUES
+        (1, 't_00000001', '메모.txt', '/moved/kanban/attachments/t_00000001/메모.txt', 12),
+        (2, 't_00000001', 'gone.txt', '/moved/kanban/attachments/t_00000001/gone.txt', 12),
+        (3, 't_dead0000', 'orphan.txt', '/moved/kanban/attachments/t_dead0000/orphan.txt', 12);";
+
+/// While the connection is open, as a running Hermes's is, the rows are only in the WAL.
+fn hermes_board(world: &World, folder: &str) -> Connection {
+    let connection = Connection::open(world.folder(folder).join("kanban.db")).unwrap();
+    connection.execute_batch(HERMES).unwrap();
+    connection
+}
+
+fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    paths
+        .flat_map(|path| if path.is_dir() { files(&path) } else { [(path.clone(), fs::read(path).unwrap())].into() })
+        .collect()
+}
+
+#[test]
+fn a_live_hermes_home_arrives_paused_and_untouched_and_a_repeat_adds_only_what_is_new() {
+    let world = World::new();
+    world.agent("builder", script().say("Built"));
+    let (live, home) = (hermes_board(&world, "hermes"), world.root().join("hermes"));
+    drop(hermes_board(&world, "hermes/kanban/boards/twin"));
+    world.write(home.join("kanban/attachments/t_00000001/메모.txt"), "notes");
+    let (before, import) = (files(&home), ["import", "hermes", home.to_str().unwrap()]);
+    assert!(world.lead().attempt(&import, "").stderr.contains("Only a person"));
+
+    let said = world.person().run(&import);
+    assert_eq!(files(&home), before);
+    for lost in ["gone.txt", "attachments of t_dead0000", "t_beef is t_", "t_00000001 is t_", "unpause --board twin"] {
+        assert!(said.contains(lost), "{lost}: {said}");
+    }
+    let (lead, building) = (world.lead(), world.show("t_00000002"));
+    assert_eq!(
+        lead.ok("kanban_list", json!({}))["tasks"].column("status"),
+        ["done", "ready", "todo", "blocked", "triage"]
+    );
+    assert_eq!(lead.ok("kanban_list", json!({"board": "twin"}))["total"], 5);
+    assert!(building["worker_context"].mentions("Found 12") && building["waiting"].mentions("paused"), "{building}");
+    assert_eq!(world.show("t_00000001")["events"][0]["run_id"], world.show("t_00000001")["runs"][0]["id"]);
+    assert_eq!(world.show("t_00000004")["task"]["block_reason"], "exit 3");
+    let attached = lead.ok("kanban_attachments", json!({"task_id": "t_00000001"}));
+    assert_eq!(world.read(attached["attachments"][0]["stored_path"].text()), "notes");
+    assert_eq!(lead.ok("kanban_create", json!({"title": "Again", "idempotency_key": "key"}))["task_id"], "t_00000003");
+    assert!(world.records("builder").is_empty());
+
+    world.person().run(&["unpause", "--board", "default"]);
+    world.reaches("t_00000002", "done");
+    live.execute_batch("INSERT INTO task_comments VALUES (2, 't_00000002', 'ann', 'Later', 99)").unwrap();
+    let again: Value = serde_json::from_str(&world.person().flags(&["--json"]).run(&import)).unwrap();
+    let [default, twin] = again["boards"].items() else { panic!("{again}") };
+    assert_eq!(
+        (&default["added"], &default["paused"], &twin["added"]),
+        (&json!({"comment": 1}), &json!(false), &json!({}))
+    );
+    assert_eq!(world.status("t_00000002"), "done");
+}
+
+#[test]
+fn a_damaged_hermes_board_is_reported_and_does_not_stop_the_others() {
+    let world = World::new();
+    drop(hermes_board(&world, "hermes/kanban/boards/sound"));
+    let damaged = world.write(world.root().join("hermes/kanban.db"), "not a database".repeat(100));
+    let outcome = world.person().attempt(&["import", "hermes", damaged.parent().unwrap().to_str().unwrap()], "");
+    assert!(outcome.code == Some(1) && outcome.stderr.contains("kanban.db cannot be read"), "{outcome:?}");
+    assert_eq!(world.lead().titles(json!({"board": "sound"})).len(), 5);
+}
+
+/// The export of a board with one of everything, and the ids of a done card and of its child.
+fn exported(world: &World) -> (String, [String; 2]) {
+    let lead = world.lead();
+    world.agent("helper", script().say("Found it"));
+    let parent =
+        lead.card(json!({"title": "배포 🚀", "body": "Two\r\nlines", "labels": ["ops"], "idempotency_key": "k"}));
+    let child = lead.card(json!({"title": "Announce", "parents": [parent], "assignee": "ann"}));
+    lead.ok("kanban_comment", json!({"task_id": child, "body": "Mind the date"}));
+    lead.ok("kanban_comment", json!({"task_id": "main", "body": "Hello"}));
+    lead.ok("kanban_attach", json!({"task_id": parent, "filename": "a.bin", "content_base64": "AP8A"}));
+    lead.ok("kanban_attach", json!({"task_id": parent, "url": "https://example.com/spec"}));
+    lead.ok("kanban_complete", json!({"task_id": parent, "summary": "Shipped at noon"}));
+    lead.ok("delegate_task", json!({"goal": "Look", "profile": "helper"}));
+    lead.ok("checkpoint", json!({"title": "feat: ship", "rejected": [{"option": "Redis", "why": "One more server"}]}));
+    (world.person().run(&["export"]), [parent, child])
+}
+
+#[test]
+fn a_board_comes_back_whole_from_its_export_however_the_file_was_saved() {
+    let (old, new) = (World::new(), World::new());
+    let (text, cards) = exported(&old);
+    new.write("board.jsonl", format!("\u{feff}{}", text.replace('\n', "\r\n\r\n")));
+    new.person().run(&["import", "board.jsonl"]);
+    assert!(new.person().attempt(&["import", "-"], &text).stdout.contains("nothing new"));
+
+    for (card, field) in cards
+        .iter()
+        .flat_map(|card| ["task", "parents", "comments", "runs", "worker_context"].map(|field| (card, field)))
+    {
+        // The age of the last checkpoint goes on.
+        let [was, is] =
+            [&old, &new].map(|world| world.show(card)[field].to_string().split("feat: ship").next().map(str::to_owned));
+        assert_eq!(was, is, "{field}");
+    }
+    for (tool, arguments) in [
+        ("attachment_read", json!({"task_id": cards[0], "attachment_id": 1})),
+        ("kanban_create", json!({"title": "Again", "idempotency_key": "k"})),
+        ("kanban_list", json!({"label": "ops"})),
+        ("kanban_show", json!({"task_id": "main"})),
+        ("delegate_status", json!({})),
+        ("handoff", json!({"action": "list"})),
+        ("standing_list", json!({})),
+    ] {
+        assert_eq!(new.lead().ok(tool, arguments.clone()), old.lead().ok(tool, arguments), "{tool}");
+    }
+
+    old.person().attempt(&["import", "-", "--board", "copy"], &text);
+    let copy = old.lead().ok("kanban_list", json!({"board": "copy"}));
+    assert!(copy["tasks"][1]["parents"][0] == copy["tasks"][0]["id"] && copy["tasks"][0]["id"] != cards[0], "{copy}");
+}
+
+#[test]
+fn a_broken_file_imports_nothing_and_says_why() {
+    let (old, new) = (World::new(), World::new());
+    let (text, [parent, child]) = exported(&old);
+    let lines: Vec<_> = text.lines().collect();
+    let but_the_end =
+        |last: String| format!("{}\n{last}\n{}", lines[..lines.len() - 2].join("\n"), lines[lines.len() - 1]);
+    for (broken, cause) in [
+        (lines[..lines.len() - 1].join("\n"), "cut short"),
+        (but_the_end(String::new()), "should have"),
+        (but_the_end("[".repeat(100_000)), "no entry"),
+        (but_the_end(json!({"link": {"parent": child, "child": parent}}).to_string()), "cycle"),
+        (but_the_end(json!({"link": {"parent": "t_00000000", "child": parent}}).to_string()), "not both cards"),
+        (text.replacen("\"version\":1", "\"version\":2", 1), "newer"),
+        (text.replace("https://example.com/spec", "javascript:1"), "http"),
+        ("title,status\n".to_owned(), "not what `ekiden export` writes"),
+    ] {
+        let outcome = new.person().attempt(&["import", "-"], broken);
+        assert!(outcome.code == Some(1) && outcome.stderr.contains(cause), "{cause}: {outcome:?}");
+    }
+    assert!(new.lead().titles(json!({})).is_empty() && files(&new.home().join("attachments")).is_empty());
+    assert_eq!(new.lead().ok("standing_list", json!({}))["total"], 0);
+}
+
+#[test]
+fn work_that_was_under_way_arrives_ended_and_starts_nothing() {
+    let (old, new) = (World::new(), World::new());
+    for world in [&old, &new] {
+        world.agent("helper", script().hold());
+    }
+    let card = old.lead().card(json!({"title": "Busy", "assignee": "helper"}));
+    old.lead().ok("delegate_task", json!({"goal": "Look", "profile": "helper", "wait_seconds": 0}));
+    old.started("helper", 2);
+    new.person().attempt(&["import", "-"], old.person().run(&["export"]));
+    let task = &new.show(&card)["task"];
+    assert_eq!((&task["status"], &task["workspace_path"]), (&json!("ready"), &Value::Null));
+    assert_eq!(new.lead().ok("runs_list", json!({}))["runs"].column("status"), ["cancelled", "cancelled"]);
+}
+
+#[test]
+fn a_backup_beside_a_live_server_works_as_a_database_and_replaces_nothing() {
+    let (world, restored) = (World::new(), World::new());
+    let server = world.lead().mcp();
+    server.card(json!({"title": "Before"}));
+    let backup = world.lead().run(&["backup"]);
+    server.card(json!({"title": "After"}));
+    assert_eq!(world.lead().attempt(&["backup", backup.trim()], "").code, Some(1));
+    restored.write(restored.home().join("ekiden.db"), fs::read(backup.trim()).unwrap());
+    assert_eq!(restored.lead().titles(json!({})), ["Before"]);
+}
