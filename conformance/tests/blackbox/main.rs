@@ -1,5 +1,6 @@
 //! The promises of ekiden, tried through the real binary. They are one executable, since linking is slow.
 
+mod acp;
 mod callers;
 mod cards;
 mod claims;
