@@ -229,7 +229,7 @@ impl Simulation {
     }
 
     fn settle_job(&mut self, run: &RunRecord, passes: bool) -> Result<()> {
-        let landed = match (passes, self.rng.bool()) {
+        let found = match (passes, self.rng.bool()) {
             (true, _) => Landed::At("d".repeat(40).parse().unwrap()),
             (false, true) => Landed::Refused("conflict".to_owned()),
             (false, false) => Landed::Stuck("in the way".to_owned()),
@@ -238,7 +238,7 @@ impl Simulation {
             Some(Job::Check(claimed)) => {
                 gate::settle(ctx, &mut ctx.run(run.id)?, *claimed, (!passes).then_some("fault"))
             }
-            _ => landing::settle(ctx, &mut ctx.run(run.id)?, landed),
+            _ => landing::settle(ctx, &mut ctx.run(run.id)?, found),
         });
         settled.expect("a supervisor can always record what it found");
         self.world.exit(run.id, Cause::Succeeded);
