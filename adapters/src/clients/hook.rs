@@ -88,10 +88,14 @@ impl Message {
     }
 }
 
+/// A brief, marked off from the user's own message. Users' words in it cannot end it early.
+pub fn framed(text: &str) -> String {
+    format!("{OPENING}\n{}\n{CLOSING}", text.trim_end().replace(CLOSING, "&lt;/ekiden-brief>"))
+}
+
 /// What a hook prints to put `text` before the model.
 pub fn answer(vendor: Vendor, text: &str) -> String {
-    // Users' words must not be able to end the brief early.
-    let context = format!("{OPENING}\n{}\n{CLOSING}", text.trim_end().replace(CLOSING, "&lt;/ekiden-brief>"));
+    let context = framed(text);
     match vendor {
         Vendor::Hermes => json!({"context": context}),
         Vendor::Claude | Vendor::Codex => {

@@ -219,7 +219,10 @@ impl Simulation {
         }
         let may_delegate = run.kind == RunKind::Work || run.state.may_delegate;
         match (run.kind, self.rng.u8(..6), run.card) {
-            (RunKind::Check | RunKind::Land, luck, _) => self.settle_job(run, luck > 1),
+            (RunKind::Check | RunKind::Land, luck, _) => {
+                self.settle_job(run, luck > 1);
+                Ok(())
+            }
             (_, ..3, _) if may_delegate => self.delegate(&who),
             (RunKind::Work | RunKind::Reply | RunKind::Decompose, 3, _) => self.create(&who),
             (RunKind::Reply, ..3, Some(card)) => self.comment(&who, card),
@@ -228,7 +231,7 @@ impl Simulation {
         }
     }
 
-    fn settle_job(&mut self, run: &RunRecord, passes: bool) -> Result<()> {
+    fn settle_job(&mut self, run: &RunRecord, passes: bool) {
         let found = match (passes, self.rng.bool()) {
             (true, _) => Landed::At("d".repeat(40).parse().unwrap()),
             (false, true) => Landed::Refused("conflict".to_owned()),
@@ -242,7 +245,6 @@ impl Simulation {
         });
         settled.expect("a supervisor can always record what it found");
         self.world.exit(run.id, Cause::Succeeded);
-        Ok(())
     }
 
     /// What a well-behaved agent does last.
@@ -266,9 +268,12 @@ impl Simulation {
         for _ in 0..300 {
             for run in self.world.live_runs() {
                 let who = self.world.begin(run.id);
-                let is_job = matches!(run.kind, RunKind::Check | RunKind::Land);
+                if matches!(run.kind, RunKind::Check | RunKind::Land) {
+                    self.settle_job(&run, true);
+                    continue;
+                }
                 // The run may have been ended since the list was read.
-                let outcome = if is_job { self.settle_job(&run, true) } else { self.finish(&run, &who) };
+                let outcome = self.finish(&run, &who);
                 assert!(outcome.as_ref().err().is_none_or(|refusal| refusal.code == Code::Superseded), "{outcome:?}");
             }
             let open = self.ledger.check(&self.world);

@@ -8,7 +8,7 @@ use std::{
 };
 
 use ekiden_adapters::agents::Vendor;
-use ekiden_schemas::{BoardName, Code, Refusal, RunId, SessionId, admin::Token, run::RunKind};
+use ekiden_schemas::{BoardName, Code, Refusal, Request, RunId, SessionId, admin::Token, run::RunKind};
 use serde_json::{Map, Value};
 use tokio::{sync::watch, time::Instant};
 
@@ -178,6 +178,16 @@ impl Session {
             Ok(runtime.block_on(self.wait(begun)))
         });
         reply.unwrap_or_else(Into::into)
+    }
+
+    /// A call that a door makes by itself. It never waits, and leaves the notices for a reply that the caller reads.
+    pub(crate) async fn look<R: Request>(self: &Arc<Self>, request: R) -> Result<R::Reply> {
+        let session = self.clone();
+        engine::blocking(move || {
+            let (call, _, step) = session.begin(R::NAME, serde_json::to_value(request).unwrap_or_default())?;
+            Reply { result: conclude(&call, step), warnings: Vec::new(), notices: Vec::new() }.typed().result
+        })
+        .await
     }
 
     /// Renews the claims that were made here with no `ttl_seconds`, for as long as it is polled. It never returns.

@@ -176,9 +176,7 @@ impl Conversation {
             Ok(HandedOff::Brief { brief, .. }) => parts.push(brief),
             _ => self.feed.owe_brief(),
         }
-        // Users' words must not be able to end the brief early.
-        let text = parts.join("\n\n").replace("</ekiden-brief>", "&lt;/ekiden-brief>");
-        format!("<ekiden-brief>\n{text}\n</ekiden-brief>\n\n")
+        ekiden_adapters::clients::hook::framed(&parts.join("\n\n")) + "\n\n"
     }
 
     /// The agent, started if it is not running.
