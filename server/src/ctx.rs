@@ -39,6 +39,8 @@ pub(crate) struct Here {
     pub(crate) repository: Option<PathBuf>,
     /// From `--board` or `EKIDEN_BOARD`.
     pub(crate) board: Option<BoardName>,
+    /// The board of the server that was called. Unlike `board`, it does not narrow what concerns every board.
+    pub(crate) usual_board: Option<BoardName>,
 }
 
 /// The facts that rules need from outside the store. Each takes a few system calls and starts no process.

@@ -49,6 +49,7 @@ pub(crate) fn here(folder: Option<&Path>, board: Option<BoardName>) -> Here {
         checkout: checkout.as_ref().map(|checkout| checkout.root().to_owned()),
         repository: checkout.map(|checkout| checkout.repository().to_owned()),
         board,
+        usual_board: None,
     }
 }
 

@@ -134,9 +134,6 @@ fn a_stopped_lock_holder_fails_writes_but_not_reads_and_leaves_no_trace() {
 fn an_agent_that_floods_its_output_costs_bounded_memory_and_disk() {
     let world = World::new();
     let flood = "head -c 200000000 /dev/zero | tr '\\0' x; echo; echo the-end";
-    for program in ["head", "tr"] {
-        world.allow(program);
-    }
     world.config("agents.loud", json!({"kind": "command", "command": ["sh", "-c", flood]}));
     let arguments = r#"{"goal": "Go", "profile": "loud", "wait_seconds": 0}"#;
     let started = Outcome::of(&mut limited(&world, MEMORY_CAP, &["call", "delegate_task", arguments]), b"");

@@ -25,7 +25,9 @@ pub(crate) fn for_writing(ctx: &Ctx, named: Option<&BoardName>) -> Result<Board>
 }
 
 fn find(ctx: &Ctx, named: Option<&BoardName>) -> Result<(Board, bool)> {
-    if let Some(slug) = named.or(ctx.here.board.as_ref()).or(ctx.caller.boards.first()) {
+    if let Some(slug) =
+        named.or(ctx.here.board.as_ref()).or(ctx.caller.boards.first()).or(ctx.here.usual_board.as_ref())
+    {
         return Ok((existing(ctx, slug)?, true));
     }
     if let Some(slug) = ctx.tx.binding(ctx.here.repository.as_deref())? {

@@ -119,13 +119,13 @@ fn repeated(ctx: &Ctx, card: &Card, asked: &Complete) -> Result<Option<RunRecord
     Ok(Some(ctx.run(id)?).filter(|run| stands && run.holder() == ctx.caller.owner))
 }
 
-/// A person overrides the gate by asking to, or by completing what someone else was working on.
+/// A person overrides the gate by asking to, or by completing what someone else is working on.
 fn overrides(ctx: &Ctx, card: &Card, asked: &Complete, is_holder: bool) -> Result<bool> {
     let forced = asked.force == Some(true);
     if forced && !ctx.caller.is_person() {
         return Err(Code::Forbidden.because("Only a person overrides a gate. Leave `force` out, and meet the gate."));
     }
-    Ok(forced || (ctx.caller.is_person() && card.started_at.is_some() && !is_holder))
+    Ok(forced || (ctx.caller.is_person() && card.current_run.is_some() && !is_holder))
 }
 
 fn check_can_complete(ctx: &Ctx, card: &Card, holder: Option<&RunRecord>, overrides: bool) -> Result<()> {

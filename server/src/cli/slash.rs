@@ -23,7 +23,9 @@ struct Slash {
 pub(crate) async fn slash(session: Arc<Session>, words: Vec<String>) -> String {
     let chat = Chat { runtime: Handle::current(), called_off: CancellationToken::new() };
     let _call_off = chat.called_off.clone().drop_guard();
-    let said = engine::blocking(move || {
+    let (tell, said) = tokio::sync::oneshot::channel();
+    // Not on the blocking pool, which its own calls need.
+    let spawned = std::thread::Builder::new().spawn(move || {
         let (words, mut out) = (words.into_iter().map(OsString::from).collect::<Vec<_>>(), Output::text());
         match Slash::try_parse_from(&words) {
             Ok(Slash { work }) => {
@@ -35,7 +37,10 @@ pub(crate) async fn slash(session: Arc<Session>, words: Vec<String>) -> String {
                 out.line(error.to_string().trim_end());
             }
         }
-        Ok(out.into_text())
+        tell.send(out.into_text()).ok();
     });
-    said.await.unwrap_or_else(|refusal| refusal.error)
+    match spawned {
+        Ok(_) => said.await.unwrap_or_else(|_| engine::panicked().error),
+        Err(error) => format!("The command could not be started: {error}. Try it again."),
+    }
 }

@@ -67,7 +67,7 @@ pub(super) fn pause(board: Option<BoardName>, console: &mut Console) -> Result<(
 }
 
 pub(super) fn unpause(board: Option<BoardName>, console: &mut Console) -> Result<()> {
-    let said = format!("Unpaused {}.", place(board.as_ref()));
+    let said = board.as_ref().map_or("Unpaused.".to_owned(), |board| format!("Unpaused {board}."));
     console.answer(&Unpause { board }, |out, _| out.line(said))
 }
 

@@ -23,6 +23,8 @@ pub(crate) struct SessionRecord {
 pub(crate) struct SessionState {
     /// None for whichever agent is the default.
     pub(crate) profile: Option<String>,
+    /// The board that a network caller opened it on. A local caller's follows its folder.
+    pub(crate) board: Option<ekiden_schemas::BoardName>,
     pub(crate) title: Option<String>,
     /// Its agent's latest run, which knows the agent's own name for the conversation.
     pub(crate) run: Option<RunId>,

@@ -14,6 +14,11 @@ use crate::{Result, board::flow, ctx::Ctx, model::RunRecord, store::Topic, text}
 /// Gives the runs that were acted on.
 pub(crate) fn control(ctx: &Ctx, asked: Control) -> Result<Vec<RunId>> {
     let mut delegation = view::visible(ctx, asked.delegation_id)?;
+    // The child would go on in its parent's conversation and name.
+    let is_anothers = ctx.caller.lineage.confined && ctx.caller.run().is_none() && delegation.owner != ctx.caller.owner;
+    if asked.action == ControlAction::Message && is_anothers {
+        return Err(Code::Forbidden.because("That delegation is another caller's. Call delegate_task for your own."));
+    }
     let mut children = ctx.tx.runs_of_delegation(delegation.id)?;
     if let Some(index) = asked.task_index.map(|index| index as usize) {
         if index >= children.len() {
@@ -101,6 +106,7 @@ pub(crate) fn report(ctx: &Ctx, report: Report) -> Result<Reported> {
 /// Ends any run. A card that it held is blocked, or left to a person, so that the same run does not start again.
 pub(crate) fn cancel(ctx: &Ctx, id: RunId) -> Result<Run> {
     let mut run = ctx.run(id)?;
+    view::check_not_anothers_session(ctx, &run)?;
     let held = run.card.map(|card| ctx.card(card)).transpose()?.filter(|card| card.current_run == Some(id));
     cancel_child(ctx, &mut run)?;
     let reason = format!("{} cancelled run {id}.", ctx.caller.name);

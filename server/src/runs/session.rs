@@ -26,12 +26,13 @@ const PLANNED_CARDS: u32 = 50;
 
 pub(crate) fn open(ctx: &Ctx, profile: Option<String>, cwd: PathBuf) -> Result<SessionRecord> {
     profile.as_ref().map_or(Ok(()), |name| profiles::check(ctx.config, name))?;
+    let board = ctx.caller.remote.then(|| boards::current(ctx, None)).transpose()?.map(|board| board.slug);
     let session = SessionRecord {
         id: ctx.tx.fresh_session_id()?,
         owner: ctx.caller.owner.clone(),
         cwd,
         updated_at: ctx.now,
-        state: SessionState { profile, ..SessionState::default() },
+        state: SessionState { profile, board, ..SessionState::default() },
     };
     if may_start_agent(ctx.caller) {
         folder(ctx, &session)?;
@@ -41,7 +42,12 @@ pub(crate) fn open(ctx: &Ctx, profile: Option<String>, cwd: PathBuf) -> Result<S
 
 /// One of the caller's own sessions. Nobody else's is seen, not even by a person.
 pub(crate) fn find(ctx: &Ctx, id: SessionId) -> Result<SessionRecord> {
-    ctx.tx.session(id)?.filter(|session| session.owner == ctx.caller.owner).ok_or_else(|| unknown(&id.to_string()))
+    ctx.tx.session(id)?.filter(|session| is_own(ctx, session)).ok_or_else(|| unknown(&id.to_string()))
+}
+
+/// A token may be made again under its old name, with other boards.
+fn is_own(ctx: &Ctx, session: &SessionRecord) -> bool {
+    session.owner == ctx.caller.owner && session.state.board.as_ref().is_none_or(|board| ctx.caller.sees(board))
 }
 
 pub(crate) fn unknown(id: &str) -> Refusal {
@@ -56,7 +62,7 @@ pub(crate) fn list(
 ) -> Result<(Vec<SessionRecord>, Option<String>)> {
     let mut found = ctx.tx.recent_sessions(&ctx.caller.owner, cwd, view::before(cursor)?, PAGE + 1)?;
     let next_cursor = view::cut_page(&mut found, PAGE, |(_, place)| place.to_string());
-    Ok((found.into_iter().map(|(session, _)| session).collect(), next_cursor))
+    Ok((found.into_iter().map(|(session, _)| session).filter(|session| is_own(ctx, session)).collect(), next_cursor))
 }
 
 pub(crate) fn delete(ctx: &Ctx, id: SessionId) -> Result<()> {
@@ -83,8 +89,11 @@ pub(crate) fn start_agent(ctx: &Ctx, id: SessionId) -> Result<(RunRecord, PathBu
     let earlier = end_agent(ctx, &session, "Its session was opened elsewhere.")?;
     let is_same_agent = |run: &RunRecord| run.state.staffing.as_ref().is_some_and(|old| old.agent == staffing.agent);
 
-    let board = boards::for_writing(ctx, None)?.slug;
-    let mut run = RunRecord::new(RunKind::Session, board, None, &staffing.profile.name, ctx.caller);
+    let board = boards::for_writing(ctx, None)?;
+    if board.paused || ctx.tx.is_paused()? {
+        return Err(Code::Unavailable.because("ekiden is paused, so no agent starts. `ekiden unpause` lifts that."));
+    }
+    let mut run = RunRecord::new(RunKind::Session, board.slug, None, &staffing.profile.name, ctx.caller);
     (run.status, run.live, run.started_at, run.state.begun) = (RunStatus::Running, true, Some(ctx.now), true);
     run.state.conversation = earlier.filter(is_same_agent).and_then(|run| run.state.conversation);
     run.state.staffing = Some(staffing);
@@ -118,7 +127,7 @@ pub(crate) fn open_cards(ctx: &Ctx) -> Result<Vec<Row>> {
     Ok(rows.into_iter().map(|(row, _)| row).take(PLANNED_CARDS as usize).collect())
 }
 
-fn may_start_agent(caller: &Caller) -> bool {
+pub(crate) fn may_start_agent(caller: &Caller) -> bool {
     matches!(caller.role, Role::Person | Role::Agent)
 }
 

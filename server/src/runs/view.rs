@@ -120,9 +120,13 @@ pub(crate) fn transcribed(ctx: &Ctx, asked: &ReadTranscript) -> Result<RunRecord
         }
         (None, None) => return Err(Code::Invalid.because("Give a `run_id` or a `task_id`.")),
     };
-    // An editor's conversation belongs to whoever opened it.
+    check_not_anothers_session(ctx, &run).map(|()| run)
+}
+
+/// An editor's conversation belongs to whoever opened it.
+pub(super) fn check_not_anothers_session(ctx: &Ctx, run: &RunRecord) -> Result<()> {
     if run.kind == RunKind::Session && run.owner != ctx.caller.owner && !ctx.caller.is_person() {
         return Err(Code::Forbidden.because(format!("Run {} is another caller's ACP session.", run.id)));
     }
-    Ok(run)
+    Ok(())
 }

@@ -13,7 +13,7 @@ use super::world::World;
 use crate::{
     board::{claims, complete, create, edit, flow, retention, review, view},
     model::{Caller, Workspace},
-    runs::{delegate, ending::Cause},
+    runs::{control, delegate, ending::Cause},
 };
 
 fn lead() -> Caller {
@@ -246,4 +246,29 @@ fn restating_a_superseded_decision_does_not_bring_it_back() {
     let second = decide(json!([tabs, {"decision": "Use spaces", "why": "diffs", "supersedes": first}]));
     assert_eq!((second.len(), decide(json!([tabs])).len()), (1, 0));
     assert_eq!(decide(json!([{"decision": "Use tabs", "why": "again", "supersedes": second[0].id}])).len(), 1);
+}
+
+#[test]
+fn a_token_cannot_go_on_in_another_tokens_child() {
+    let mut world = World::new("");
+    let token = |name: &str| {
+        let (role, created_at) = (TokenRole::Orchestrator, ekiden_schemas::Timestamp(0));
+        Caller::bearer(&Token { name: name.to_owned(), role, boards: Vec::new(), created_at })
+    };
+    let (id, _) = world.call(&token("kim"), delegate::delegate, json!({"goal": "Go", "profile": "bob"})).unwrap();
+    let message = json!({"delegation_id": id, "action": "message", "text": "More"});
+    assert_eq!(world.call(&token("lee"), control::control, message.clone()).unwrap_err().code, Code::Forbidden);
+    world.call(&token("kim"), control::control, message).unwrap();
+}
+
+#[test]
+fn a_person_meets_the_gate_of_a_card_that_nobody_holds_unless_they_force_it() {
+    let mut world = World::new("");
+    let card = world.new_card(&lead(), json!({"acceptance": ["It adds"]}));
+    world.call(&lead(), |ctx, asked| claims::claim(ctx, &asked), json!({"ttl_seconds": 1})).unwrap();
+    world.wait(2);
+    for (force, status) in [(false, Status::Ready), (true, Status::Done)] {
+        world.call(&Caller::person("person"), complete::complete, json!({"task_id": card, "force": force})).unwrap();
+        assert_eq!(world.card(card).status, status);
+    }
 }

@@ -110,7 +110,7 @@ fn forbidden_changes(
     if globs.is_empty() {
         return Ok(Vec::new());
     }
-    // A card that was never claimed has no base, so only what is uncommitted can be laid at its door.
+    // A card that got its gate elsewhere and was never claimed has no base, so only what is uncommitted counts.
     let (first, later) = workspace.bases.split_first().unwrap_or((&state.head, &[]));
     let (forbidden, mut changed) = (gate::globs(globs)?, checkout.changed_since(first.as_ref())?);
     changed.retain(|file| forbidden.is_match(file));

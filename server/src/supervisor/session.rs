@@ -72,7 +72,8 @@ impl SessionAgent {
             return Err(Code::Forbidden.because(format!("This is part of run {run}, and no run starts an agent here.")));
         }
         let Commission { session, scope, wishes, audience } = commission;
-        let (board, admitting) = (scope.here.board.clone(), engine.clone());
+        let usual = scope.here.usual_board.clone().filter(|_| scope.caller.boards.is_empty());
+        let (board, admitting) = (scope.here.board.clone().or(usual), engine.clone());
         let (run, folder, lock) = engine::blocking(move || admit(&admitting, &scope, session)).await?;
         let (waiter, fate) = (engine.store.subscribe(Topic::Run(run.record.id))?, Arc::<Fate>::default());
         let end_on_drop = fate.over.clone().drop_guard();

@@ -53,6 +53,7 @@ pub(crate) struct Session {
     token: Option<Token>,
     folder: Option<PathBuf>,
     board: Option<BoardName>,
+    usual_board: Option<BoardName>,
     /// Whether the caller's agent is seen only through the calls that it makes here.
     counts_calls: bool,
     /// The claims that [`Self::keep_claims`] renews.
@@ -102,6 +103,7 @@ impl Session {
             token: None,
             folder,
             board,
+            usual_board: None,
             counts_calls,
             kept_claims,
         }))
@@ -122,15 +124,22 @@ impl Session {
             token: Some(token.clone()),
             folder: None,
             board,
+            usual_board: None,
             counts_calls: false,
             kept_claims: watch::Sender::default(),
         })
     }
 
-    /// The same caller in one of its ACP sessions, which has a folder of its own.
-    pub(crate) fn within(&self, session: SessionId, folder: PathBuf) -> Arc<Self> {
+    /// The same caller, at a server whose own board this is.
+    pub(crate) fn usually_on(&self, usual_board: Option<BoardName>) -> Arc<Self> {
+        Arc::new(Self { usual_board, ..self.clone() })
+    }
+
+    /// The same caller in one of its ACP sessions, which has a folder of its own, or over the network a board.
+    pub(crate) fn within(&self, session: SessionId, folder: PathBuf, board: Option<BoardName>) -> Arc<Self> {
         let caller = Caller { session: Some(session), ..self.caller.clone() };
-        Arc::new(Self { folder: (!caller.remote).then_some(folder), caller, ..self.clone() })
+        let board = board.filter(|_| caller.remote).or_else(|| self.board.clone());
+        Arc::new(Self { folder: (!caller.remote).then_some(folder), board, caller, ..self.clone() })
     }
 
     /// The tools that the caller may use.
@@ -140,7 +149,8 @@ impl Session {
 
     /// The caller as the rules see it, for the few commands that are no tool.
     pub(crate) fn scope(&self) -> Result<Scope> {
-        let here = machine::here(self.folder.as_deref(), self.board.clone());
+        let mut here = machine::here(self.folder.as_deref(), self.board.clone());
+        here.usual_board.clone_from(&self.usual_board);
         Ok(Scope { caller: self.caller.clone(), here, settings: self.engine.settings()? })
     }
 

@@ -175,7 +175,7 @@ impl Door {
         }
         self.check_room()?;
         let capabilities = self.capabilities.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let caller = self.caller.within(record.id, record.cwd.clone());
+        let caller = self.caller.within(record.id, record.cwd.clone(), record.state.board.clone());
         let wishes = Wishes { capabilities, servers };
         let conversation = Conversation::new(record.id, caller, self.client.clone(), wishes, self.supervisors.clone());
         self.conversations().insert(record.id, conversation.clone());

@@ -100,13 +100,11 @@ impl Guests {
 
     pub(super) fn visitor(&self, guest: Arc<Guest>, options: Options) -> Result<Visitor> {
         let Options { client, board, groups } = options;
-        let is_limited = guest.token.as_ref().is_some_and(|token| !token.boards.is_empty());
-        let board = board.or_else(|| self.local.board.clone().filter(|_| !is_limited));
         let session = match &guest.token {
             Some(token) => Session::remote(self.engine.clone(), token, client, board),
             None => Session::local(self.engine.clone(), Local { client, board, ..self.local.clone() })?,
         };
-        Ok(Visitor { session, guest, groups })
+        Ok(Visitor { session: session.usually_on(self.local.board.clone()), guest, groups })
     }
 
     fn dismiss_revoked(&self) -> Result<()> {
