@@ -28,6 +28,12 @@ impl Process {
         Self::of(self.pid) == Some(self)
     }
 
+    /// Read from `/proc`, since `getsid` panics on session 0, which init and some containers have.
+    pub fn leads_session(self) -> bool {
+        let stat = self.read("stat");
+        stat.rsplit(')').next().and_then(|fields| fields.split_whitespace().nth(3)) == Some(&self.pid.to_string())
+    }
+
     /// Its parent, and so on upwards.
     pub fn ancestors(self) -> Vec<Self> {
         iter::successors(stat(self.pid), |&(_, parent)| stat(parent)).skip(1).map(|(process, _)| process).collect()

@@ -197,8 +197,7 @@ impl Actor {
         }
         assert!(sh.status().unwrap().success());
         let pid: u32 = fs::read_to_string(pid_file).unwrap().trim().parse().unwrap();
-        let raw = rustix::process::Pid::from_raw(pid.cast_signed());
-        until("the daemon to leave our session", || rustix::process::getsid(raw).ok() == raw);
+        until("the daemon to leave our session", || Process::of(pid).is_some_and(Process::leads_session));
         self.note(|record| record.daemon = Process::of(pid));
     }
 }
