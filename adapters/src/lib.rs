@@ -1,9 +1,18 @@
 //! Everything in ekiden that knows an outside program. Nothing here touches the store.
+//!
+//! The items are shared between ekiden's own crates only, and may change in any release.
+#![doc(hidden)]
 
+pub mod agents;
 pub mod chat;
 pub mod clients;
 pub mod git;
 pub mod github;
 pub mod hermes;
 
-pub mod agents;
+/// Property tests are repeatable, and write no file.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

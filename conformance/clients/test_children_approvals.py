@@ -16,10 +16,10 @@ def test_under_ask_a_person_decides_each_unknown_command(machine, model, child):
     child.hire(machine, settings='approvals = "ask"')
     model.script(Rule("child-goal", [child.shell("git tag wanted"), child.shell("git tag unwanted"), report("asked")]))
     delegation = delegate(machine, "child-goal")
-    for action, allow in [("git tag wanted", True), ("git tag unwanted", False)]:
+    for action, answer in [("git tag wanted", "allow"), ("git tag unwanted", "deny")]:
         [request] = until(lambda: machine.call("approvals_list")["approvals"])
         assert request["action"] == action
-        decision = json.dumps({"approval_id": request["approval_id"], "allow": allow})
+        decision = json.dumps({"approval_id": request["approval_id"], "decision": answer})
         machine.ekiden("--as-person", "call", "approvals_decide", decision)
     result = outcome(machine, delegation)
     assert [denial["action"] for denial in result["denied"]] == ["git tag unwanted"]

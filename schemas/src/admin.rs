@@ -31,14 +31,14 @@ requests! {
     "kanban_land": Land => Landing;
     "kanban_stats": AskStats => Stats;
     "kanban_gc": Collect => Collected;
-    "attachment_read": ReadAttachment => AttachmentContent;
+    "attachments_read": ReadAttachment => AttachmentContent;
     "runs_list": ListRuns => Runs;
     "runs_transcript": ReadTranscript => Transcript;
-    "runs_cancel": CancelRun => Run;
+    "runs_cancel": CancelRun => Cancelled;
     "approvals_list": ListApprovals => PendingApprovals;
     "approvals_decide": DecideApproval => Empty;
     "standing_list": ListItems => Items;
-    "standing_retire": RetireItem => Item;
+    "standing_retire": RetireItem => Retired;
     "profiles_list": ListProfiles => Profiles;
     "tokens_create": CreateToken => NewToken;
     "tokens_list": ListTokens => Tokens;
@@ -76,7 +76,7 @@ pub struct Board {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct CreateBoard {
     /// Default: the current repository's.
-    pub slug: Option<BoardName>,
+    pub board: Option<BoardName>,
     /// A name to display.
     pub name: Option<String>,
     pub description: Option<String>,
@@ -87,13 +87,13 @@ pub struct CreateBoard {
 /// Point the current repository, or all that lies outside one, at a board.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SwitchBoard {
-    pub slug: BoardName,
+    pub board: BoardName,
 }
 
 /// Remove a board that has no live run. Without `delete` it is only hidden, and making it again brings it back.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RemoveBoard {
-    pub slug: BoardName,
+    pub board: BoardName,
     /// Delete its cards, runs and memory for good.
     pub delete: Option<bool>,
 }
@@ -199,7 +199,8 @@ pub struct Land {
 pub struct Landing {
     pub task_id: TaskId,
     pub branch: Option<String>,
-    /// Null while the landing goes on; repeating the call joins it.
+    /// False while the landing goes on; repeating the call joins it.
+    pub settled: bool,
     pub commit: Option<String>,
 }
 
@@ -213,16 +214,16 @@ pub struct AskStats {
 pub struct Stats {
     pub board: BoardName,
     pub counts: BTreeMap<Status, u64>,
-    pub total: Spending,
+    pub spent: Spending,
     pub by_profile: BTreeMap<String, Spending>,
     /// A card's figures include its reviews and its workers' children.
-    pub by_card: BTreeMap<TaskId, Spending>,
+    pub by_task: BTreeMap<TaskId, Spending>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Spending {
     pub runs: u64,
-    pub seconds: u64,
+    pub duration_seconds: u64,
     #[serde(flatten)]
     pub usage: Usage,
 }
@@ -302,6 +303,11 @@ pub struct CancelRun {
     pub run_id: RunId,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Cancelled {
+    pub run: Run,
+}
+
 /// List the requests for permission that wait for a person.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ListApprovals {}
@@ -329,7 +335,16 @@ pub struct Approval {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DecideApproval {
     pub approval_id: i64,
-    pub allow: bool,
+    pub decision: ApprovalDecision,
+}
+
+word_enum! {
+    ApprovalDecision { Allow, Deny }
+}
+
+word_enum! {
+    /// A request that has `expired` had no answer in time, and is denied.
+    ApprovalOutcome { Allowed, Denied, Expired }
 }
 
 /// List the decisions, rejections and rules that stand.
@@ -350,8 +365,13 @@ pub struct Items {
 /// Stop a decision, rejection or rule from standing. Only a person does.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RetireItem {
-    pub id: ItemId,
+    pub item_id: ItemId,
     pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Retired {
+    pub item: Item,
 }
 
 /// List the profiles, each as it would run now.

@@ -213,7 +213,7 @@ pub struct Profile {
     /// Hermes only.
     pub provider: Option<String>,
     /// The session mode of an ACP agent.
-    pub mode: Option<String>,
+    pub acp_mode: Option<String>,
     /// Put at the head of every brief.
     pub instructions: Option<String>,
     /// Default: all.
@@ -265,7 +265,7 @@ word_enum! {
 
 word_enum! {
     /// A block, a review or an approval that waits for a person, a completion, or a tripped loop brake.
-    NotifyEvent { Blocked, Review, Approval, Completed, LoopBraked }
+    NotifyEvent { Blocked, ReviewRequested, ApprovalRequested, Completed, LoopBraked }
 }
 
 /// A Telegram chat: its number, or `@name`.

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     BoardName, CheckpointId, DelegationId, EventId, ItemId, RunId, TaskId, Timestamp,
+    admin::ApprovalOutcome,
     card::{BlockKind, Status, Verdict},
     config::NotifyEvent,
     is_default,
@@ -85,7 +86,9 @@ pub enum Change {
     /// A run was admitted.
     RunStarted { kind: RunKind, profile: String },
     /// A run's agent called a tool.
-    RunActed { action: String, denied: bool },
+    RunActed { action: String },
+    /// A run's agent was kept from calling a tool.
+    RunDenied { action: String, reason: String },
     /// A child reported its result.
     RunReported { failed: bool },
     /// A follow-up was sent to a child.
@@ -99,15 +102,17 @@ pub enum Change {
     /// A run waits for a person's permission.
     ApprovalRequested { approval_id: i64, action: String },
     /// A request for permission was settled.
-    ApprovalDecided { approval_id: i64, allowed: bool },
+    ApprovalDecided { approval_id: i64, outcome: ApprovalOutcome },
     /// A checkpoint was saved.
     Checkpointed { checkpoint_id: CheckpointId, complete: bool },
     /// A decision, rejection or rule now stands.
-    ItemAdded { id: ItemId, kind: ItemKind },
+    StandingAdded { item_id: ItemId, kind: ItemKind },
     /// A standing item was superseded or retired.
-    ItemEnded { id: ItemId, reason: String },
-    /// A board was made.
+    StandingEnded { item_id: ItemId, reason: String },
+    /// A board was made, or brought back.
     BoardCreated {},
+    /// A board's name, description or folder was changed.
+    BoardEdited {},
     /// A repository, or all that lies outside one, now uses this board.
     BoardSwitched {},
     /// A board was removed.

@@ -267,6 +267,8 @@ json_string!(Thread, "^(main|t_[0-9a-f]{8})$");
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
 
     #[test]
@@ -283,12 +285,27 @@ mod tests {
 
     #[test]
     fn any_folder_gives_a_valid_board_name() {
-        let long = "x".repeat(300);
         for (folder, slug) in
             [("My Shop", "my-shop"), ("가게 앱", "가게-앱"), (".dotfiles", "dotfiles"), ("!!", "board")]
         {
             assert_eq!(BoardName::after_folder(folder), slug.parse().unwrap());
         }
-        assert!(BoardName::after_folder(&long).numbered(99).as_str().parse::<BoardName>().is_ok());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn text_is_an_id_only_in_the_ids_own_form(text in " ?[tT한]_[0-9aFg+한-]{7,9} ?") {
+            let form = text.trim().to_lowercase();
+            let fits = form.strip_prefix("t_").is_some_and(|hex| hex.len() == 8 && hex.chars().all(|c| c.is_ascii_hexdigit()));
+            prop_assert_eq!(text.parse::<TaskId>().ok().map(|id| id.to_string()), fits.then_some(form));
+        }
+
+        #[test]
+        fn a_board_named_after_any_folder_reads_back(folder in r"(\PC|[İß_ -]){0,80}") {
+            let name = BoardName::after_folder(&folder).numbered(99);
+            prop_assert_eq!(name.as_str().parse::<BoardName>().ok(), Some(name));
+        }
     }
 }

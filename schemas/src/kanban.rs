@@ -143,8 +143,9 @@ pub struct Shown {
     pub waiting: Option<String>,
     pub parents: Vec<TaskId>,
     pub children: Vec<TaskId>,
+    /// What the server found when it last checked the card.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub gate: Option<GateResult>,
+    pub last_gate: Option<GateResult>,
     /// Parents' results, the last checkpoint and what stands, in Markdown.
     pub worker_context: String,
     pub comments: Vec<Comment>,
@@ -163,12 +164,17 @@ pub struct List {
     /// Words that must all occur in title or body.
     pub query: Option<String>,
     pub include_archived: Option<bool>,
-    /// Last completed first.
-    pub recent: Option<bool>,
+    pub order: Option<Order>,
     /// 1 to 200; default 50.
     pub limit: Option<u32>,
     pub cursor: Option<String>,
     pub board: Option<BoardName>,
+}
+
+word_enum! {
+    /// Highest or latest first.
+    #[derive(Default)]
+    Order { #[default] Priority, Completed }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

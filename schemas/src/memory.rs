@@ -98,7 +98,7 @@ pub struct Item {
     pub created_at: Timestamp,
     /// Why the item no longer stands.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub ended: Option<String>,
+    pub end_reason: Option<String>,
 }
 
 /// Call with no arguments at the start of a conversation and after compaction: gives a brief of where work stopped,

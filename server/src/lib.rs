@@ -36,3 +36,10 @@ pub fn main() -> std::process::ExitCode {
 
 /// Whatever goes wrong is worded for the caller where it happens, and travels up unchanged.
 type Result<T, E = ekiden_schemas::Refusal> = std::result::Result<T, E>;
+
+/// Property tests are repeatable, and write no file.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

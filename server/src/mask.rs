@@ -60,6 +60,8 @@ impl Mask {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn mask() -> Mask {
@@ -78,6 +80,18 @@ mod tests {
         for (cut, _) in text.char_indices() {
             let safe = mask.safe_length(&text[..cut]);
             assert_eq!(mask.apply(&text[..safe]) + &mask.apply(&text[safe..]), "키 [masked], [masked].", "{cut}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_stream_is_masked_as_the_whole_is(text in "(sk-|one|-longer|sk-one|ekiden_|[0-9a-f]{24}|키| ){0,12}", cut in 0..99_usize) {
+            let mask = mask();
+            let safe = mask.safe_length(&text[..text.floor_char_boundary(cut)]);
+            prop_assert_eq!(mask.apply(&text[..safe]) + &mask.apply(&text[safe..]), mask.apply(&text));
+            prop_assert!(!mask.apply(&text).contains("sk-one"));
         }
     }
 }

@@ -121,6 +121,8 @@ pub(crate) fn parse_config(text: &str) -> Result<Config, String> {
 }
 
 fn parse_dotenv(text: &str) -> Result<BTreeMap<String, String>, String> {
+    // `dotenvy` reads a file whose lines end in a lone CR as one line.
+    let text = &text.replace("\r\n", "\n").replace('\r', "\n");
     // `pa$word` would be read as `pa` and an unset variable, and the key be wrong with no sign of why.
     let has_bare_dollar = |line: &str| {
         let value =
@@ -146,6 +148,8 @@ fn parse_dotenv(text: &str) -> Result<BTreeMap<String, String>, String> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -168,8 +172,35 @@ mod tests {
     }
 
     #[test]
+    fn dotenv_reads_the_same_with_any_line_end() {
+        for end in ["\n", "\r\n", "\r"] {
+            let read = parse_dotenv(&["# keys", "A=1", "", "B='two words'", ""].join(end)).unwrap();
+            assert_eq!(read, [("A".into(), "1".into()), ("B".into(), "two words".into())].into());
+        }
+    }
+
+    #[test]
     fn a_mistake_in_dotenv_does_not_quote_the_secret() {
         let mistake = parse_dotenv("A=1\r\nKEY=very secret\r\n").unwrap_err();
         assert!(mistake.starts_with("line 2 ") && !mistake.contains("very"), "{mistake}");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_config_is_read_or_its_mistake_has_a_line(text in r#"([\[\]."'= 한\r\n0]|limits|max_running|agents){0,12}"#) {
+            if let Err(mistake) = parse_config(&text) {
+                let line = mistake.split([' ', ',', ':']).nth(1).and_then(|number| number.parse::<usize>().ok());
+                prop_assert!(line.is_some_and(|line| line <= text.split('\n').count()), "{}", mistake);
+            }
+        }
+
+        #[test]
+        fn a_quoted_key_is_read_as_it_stands_and_no_mistake_shows_one(key in r#"[a한$#={} "]{0,8}"#) {
+            prop_assert_eq!(&parse_dotenv(&format!("KEY='{key}'")).unwrap()["KEY"], &key);
+            let bare = parse_dotenv(&format!("KEY=sesame{key}"));
+            prop_assert!(!bare.is_err_and(|mistake| mistake.contains("sesame")));
+        }
     }
 }

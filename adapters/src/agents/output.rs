@@ -110,6 +110,8 @@ pub(super) fn result_lines(result: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -129,5 +131,18 @@ mod tests {
     fn one_line_is_short_and_holds_no_control_character() {
         assert_eq!(one_line("  git\n\tpush \x1b[2J "), "git push [2J");
         assert_eq!(one_line(&"가".repeat(401)), "가".repeat(400) + "…");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_tail_is_the_same_however_its_bytes_arrive(bytes in prop::collection::vec(any::<u8>(), 0..400), step in 1..99_usize) {
+            let (mut whole, mut pieces) = (Tail::new(100), Tail::new(100));
+            whole.push(&bytes);
+            bytes.chunks(step).for_each(|piece| pieces.push(piece));
+            prop_assert!(whole.text().len() <= 100);
+            prop_assert_eq!(whole.text(), pieces.text());
+        }
     }
 }

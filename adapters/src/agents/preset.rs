@@ -20,16 +20,6 @@ impl Preset {
     /// Every preset, in order of preference.
     pub const ALL: &[Self] = Self::VARIANTS;
 
-    /// The first preset whose program is on `PATH`, with those of the caller's own vendor first.
-    pub fn first_installed(caller: Option<Vendor>) -> Option<Self> {
-        Self::preferred(caller).find(|preset| which::which(preset.program()).is_ok())
-    }
-
-    fn preferred(caller: Option<Vendor>) -> impl Iterator<Item = Self> {
-        let all = Self::ALL.iter().copied();
-        all.clone().filter(move |preset| caller.is_some() && preset.vendor() == caller).chain(all)
-    }
-
     /// The name of its program.
     pub fn program(self) -> &'static str {
         match self {
@@ -97,17 +87,5 @@ impl Preset {
             Self::Hermes => &["HERMES_HOME", "HERMES_MANAGED_DIR"],
             Self::Openclaw => &["OPENCLAW_HOME", "OPENCLAW_STATE_DIR", "OPENCLAW_CONFIG_PATH"],
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_callers_own_vendor_comes_first() {
-        let first = |caller| Preset::preferred(caller).take(3).collect::<Vec<_>>();
-        assert_eq!(first(None), [Preset::Claude, Preset::Codex, Preset::Hermes]);
-        assert_eq!(first(Some(Vendor::Codex)), [Preset::Codex, Preset::CodexAcp, Preset::Claude]);
     }
 }

@@ -15,8 +15,8 @@ pub(super) fn body(target: &Notify, announcement: &Announcement) -> Value {
     let Announcement { board, title, detail, next_step, .. } = announcement;
     let state = match announcement.event {
         NotifyEvent::Blocked => "Blocked",
-        NotifyEvent::Review => "Ready for your review",
-        NotifyEvent::Approval => "Waiting for your approval",
+        NotifyEvent::ReviewRequested => "Ready for your review",
+        NotifyEvent::ApprovalRequested => "Waiting for your approval",
         NotifyEvent::Completed => "Done",
         NotifyEvent::LoopBraked => "Agents stopped waking each other",
     };
@@ -62,6 +62,8 @@ fn entities(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     /// The text that a service gets for a block with these words as its title and reason.
@@ -97,6 +99,18 @@ mod tests {
             for worst in ["&", "`", "🚀"] {
                 let text = text(kind, &"𠀀".repeat(64), &worst.repeat(5000));
                 assert!(text.encode_utf16().count() <= limit && text.contains("unblock t_0000beef"), "{kind} {worst}");
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_words_add_a_line_a_fence_or_a_tag(words in r"([`<>&@*\n\r\u{2028} 한]|```|</pre>){1,12}") {
+            let count = |kind, words, mark| text(kind, "shop", words).matches(mark).count();
+            for (kind, mark) in [("discord", "```"), ("discord", "\n"), ("slack", "<"), ("telegram", "<")] {
+                prop_assert_eq!(count(kind, &words, mark), count(kind, "plain", mark));
             }
         }
     }

@@ -13,7 +13,7 @@ use super::rpc::{Peer, client_info};
 /// Lists the hooks of a `codex app-server` that has just been started, given its stdin and stdout.
 ///
 /// The caller sets the time limit. The server exits once its stdin is dropped.
-pub async fn list(stdin: impl AsyncWrite + Unpin, stdout: impl AsyncRead + Unpin) -> io::Result<Vec<Hook>> {
+pub(crate) async fn list(stdin: impl AsyncWrite + Unpin, stdout: impl AsyncRead + Unpin) -> io::Result<Vec<Hook>> {
     let mut codex = Peer::new(stdin, stdout);
     codex.ask("initialize", json!({"clientInfo": client_info()})).await?;
     codex.tell("initialized").await?;
@@ -24,20 +24,20 @@ pub async fn list(stdin: impl AsyncWrite + Unpin, stdout: impl AsyncRead + Unpin
 /// A hook as Codex sees it.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Hook {
+pub(crate) struct Hook {
     /// The hook's name under `hooks.state`.
-    pub key: String,
+    pub(crate) key: String,
     /// The `trusted_hash` that lets it run.
-    pub current_hash: String,
+    pub(crate) current_hash: String,
     /// Absent for a hook that is not a command.
-    pub command: Option<String>,
+    pub(crate) command: Option<String>,
     enabled: bool,
     trust_status: String,
 }
 
 impl Hook {
     /// Whether Codex will run it.
-    pub fn is_active(&self) -> bool {
+    pub(crate) fn is_active(&self) -> bool {
         self.enabled && self.trust_status == "trusted"
     }
 }

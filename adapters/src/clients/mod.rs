@@ -2,7 +2,7 @@
 
 mod claude;
 mod codex;
-pub mod codex_hooks;
+pub(crate) mod codex_hooks;
 mod examine;
 mod hermes;
 pub mod hook;

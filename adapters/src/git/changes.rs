@@ -33,7 +33,7 @@ impl Checkout {
     }
 
     /// Every path that differs between two commits.
-    pub fn changed_between(&self, base: Option<&Commit>, tip: &Commit) -> Result<Vec<String>> {
+    pub(super) fn changed_between(&self, base: Option<&Commit>, tip: &Commit) -> Result<Vec<String>> {
         let git = self.git("diff-tree -r -z --name-only --no-renames");
         Ok(names(&git.arg(self.tree(base)?).arg(tip.as_str()).arg("--").run()?))
     }

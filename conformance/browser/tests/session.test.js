@@ -100,7 +100,7 @@ scenario("a viewer is offered no action, and the server refuses any", async ({ w
     kanban_unblock: { task_id: coupons },
     kanban_review: { task_id: totals, verdict: "approve" },
     kanban_land: { task_id: refunds },
-    approvals_decide: { approval_id: 1, allow: true },
+    approvals_decide: { approval_id: 1, decision: "allow" },
     runs_cancel: { run_id: world.call("status").runs[0].id },
     pause: {},
   };

@@ -54,9 +54,9 @@ fn main() -> ExitCode {
 
 fn on_new_board(server: &Endpoint, open: fn(&Endpoint) -> Box<dyn Caller>, scenario: &Scenario, profile: Option<&str>) {
     let (admin, board) = (server.rpc_http(), format!("conformance-{:08x}", fastrand::u32(..)));
-    admin.ok("boards_create", json!({"slug": board}));
+    admin.ok("boards_create", json!({"board": board}));
     let outcome = attempt(|| (scenario.run)(&Visit { caller: &*open(server), board: &board, profile }));
-    let removal = admin.call("boards_remove", json!({"slug": board, "delete": true}));
+    let removal = admin.call("boards_remove", json!({"board": board, "delete": true}));
     if removal["ok"] != true {
         eprintln!("conformance: the board {board} is left: {}", removal["error"]);
     }

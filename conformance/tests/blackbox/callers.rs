@@ -38,9 +38,9 @@ fn only_a_person_retires_a_decision_and_a_name_makes_no_person() {
     let world = World::new();
     let rule = world.lead().ok("checkpoint", json!({"rules": ["No plugins"]}))["standing"][0]["id"].take();
     for agent in [world.ekiden(), world.cli("person")] {
-        agent.refused("forbidden", "standing_retire", json!({"id": rule, "reason": "Outdated"}));
+        agent.refused("forbidden", "standing_retire", json!({"item_id": rule, "reason": "Outdated"}));
     }
-    world.person().ok("standing_retire", json!({"id": rule, "reason": "Outdated"}));
+    world.person().ok("standing_retire", json!({"item_id": rule, "reason": "Outdated"}));
     assert!(!world.lead().ok("handoff", json!({})).mentions("No plugins"));
 }
 

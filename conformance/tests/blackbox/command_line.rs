@@ -5,7 +5,7 @@ use std::{
     process::Stdio,
 };
 
-use ekiden_conformance::{Caller, Cli, Json, Value, World, json, script};
+use ekiden_conformance::{Caller, Cli, Json, Value, World, json, script, until_some};
 
 fn reply(cli: &Cli, words: &[&str]) -> Value {
     serde_json::from_str(&cli.run(&[words, &["--json"]].concat())).unwrap()
@@ -146,4 +146,59 @@ fn watch_prints_events_as_they_happen_and_ends_quietly_with_its_reader() {
 fn completions_offer_the_commands_but_not_those_that_ekiden_calls_itself() {
     let script = World::new().ekiden().run(&["completions", "bash"]);
     assert!(script.contains("--idempotency-key") && script.contains("--as-person") && !script.contains("supervise"));
+}
+
+#[test]
+fn a_cards_work_is_followed_seen_landed_and_counted() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.agent("worker", script().say("Begun").hold().commit("work.txt", "done\n").say("Ended"));
+    let (person, card) = (world.person(), world.lead().card(json!({"assignee": "worker"})));
+    world.started("worker", 1);
+    let mut log = person.command(&["kanban", "log", &card, "--follow"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(log.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line == "Begun"));
+    world.release("worker");
+    assert!(lines.any(|line| line == "Ended") && log.wait().unwrap().success());
+
+    world.reaches(&card, "done");
+    world.write("../work.patch", person.run(&["kanban", "diff", &card]));
+    assert_eq!(world.git(&["apply", "--numstat", "../work.patch"]), "1\t0\twork.txt");
+    assert!(person.run(&["kanban", "land", &card]).starts_with(&format!("Landed {card} on main as ")));
+    assert_eq!(world.read("work.txt"), "done\n");
+    assert!(person.run(&["kanban", "stats"]).contains(&card));
+    assert!(person.run(&["kanban", "gc", "--log-retention-days", "0", "--dry-run"]).contains("Would remove"));
+    assert!(person.run(&["kanban", "log", &card]).contains("Ended"));
+}
+
+#[test]
+fn a_request_is_denied_and_a_run_cancelled() {
+    let world = World::new();
+    let push = json!({"title": "git push", "kind": "execute", "rawInput": {"command": "git push"}});
+    world.acp_agent("kid", script().ask_permission(push).hold());
+    world.config("profiles.careful", json!({"agent": "kid", "approvals": "ask"}));
+    let (person, card) = (world.person(), world.lead().card(json!({"assignee": "careful"})));
+    let request = until_some("a request", || reply(&person, &["approvals", "list"])["approvals"].get(0).cloned());
+    assert_eq!(person.run(&["approvals", "deny", &request["approval_id"].to_string()]), "Denied request 1.\n");
+    assert_eq!(world.recorded("kid", |record| record.holding).permissions, ["reject"]);
+
+    let run = &reply(&person, &["cancel", &request["run_id"].to_string()])["run"];
+    assert!(run["status"] == "cancelled" && run["denied"].mentions("git push"), "{run}");
+    let kinds = world.show(&card)["events"].column("kind");
+    assert!(world.status(&card) == "blocked" && kinds.contains(&"run_denied".to_owned()), "{kinds:?}");
+}
+
+#[test]
+fn a_draft_is_decomposed_and_a_claim_passed_on() {
+    let world = World::new();
+    world.agent("splitter", script().call("kanban_create", json!({"title": "Part"})));
+    world.agent("heir", script().hold());
+    world.config("kanban.orchestrator_profile", json!("splitter"));
+    let (lead, draft) = (world.lead(), world.lead().card(json!({"triage": true})));
+    lead.run(&["kanban", "decompose", &draft]);
+    let part = world.replies("splitter", 1)[0]["task_id"].text().to_owned();
+    world.reaches(&draft, "todo");
+    lead.run(&["kanban", "claim", &part]);
+    assert_eq!(lead.run(&["handoff", "pass", "heir", "--task-id", &part]), format!("heir goes on with {part}.\n"));
+    assert_eq!(world.started("heir", 1)[0].env["EKIDEN_TASK"], part);
 }

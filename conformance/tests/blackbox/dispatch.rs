@@ -100,7 +100,7 @@ fn a_pause_holds_one_board_or_all_and_lets_running_work_finish() {
     let world = World::new();
     world.agent("worker", script().hold());
     let (person, work) = (world.person(), |board| world.lead().card(json!({"assignee": "worker", "board": board})));
-    person.ok("boards_create", json!({"slug": "side"}));
+    person.ok("boards_create", json!({"board": "side"}));
     person.ok("pause", json!({"board": "side"}));
     let (aside, running) = (work("side"), work("default"));
     world.started("worker", 1);
@@ -252,5 +252,5 @@ fn log_and_stats_tell_what_a_card_did_and_cost() {
     until("the run to exit", || world.processes().is_empty());
     assert!(world.person().ok("runs_transcript", json!({"task_id": card}))["text"].mentions("Oiling the chain"));
     let stats = world.person().ok("kanban_stats", json!({}));
-    assert_eq!([&stats["by_card"][&card]["input_tokens"], &stats["by_profile"]["worker"]["output_tokens"]], [120, 30]);
+    assert_eq!([&stats["by_task"][&card]["input_tokens"], &stats["by_profile"]["worker"]["output_tokens"]], [120, 30]);
 }

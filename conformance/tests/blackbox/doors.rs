@@ -26,7 +26,7 @@ fn every_scenario_passes_through_every_door() {
         for (number, scenario) in SCENARIOS.iter().enumerate() {
             println!("  scenario: {}", scenario.name);
             let board = format!("board-{door}-{number}");
-            admin.rpc_http().ok("boards_create", json!({"slug": board}));
+            admin.rpc_http().ok("boards_create", json!({"board": board}));
             (scenario.run)(&Visit { caller, board: &board, profile: Some("helper") });
         }
     });

@@ -211,7 +211,7 @@ fn a_worker_that_is_refused_fixes_its_work_in_the_same_run() {
     let card = world.person().card(json!({"assignee": "worker", "verify": "sh check.sh", "require": ["commit"]}));
     let replies = world.replies("worker", 2);
     assert_eq!([&replies[0]["code"], &replies[1]["status"]], ["gate_failed", "done"]);
-    assert!(world.records("worker").len() == 1 && world.show(&card)["gate"]["passed"] == true);
+    assert!(world.records("worker").len() == 1 && world.show(&card)["last_gate"]["passed"] == true);
     assert!(world.show(&card)["events"].mentions("gate_failed"));
 }
 

@@ -131,14 +131,14 @@ fn a_repositorys_board_is_made_by_the_first_write_and_never_shared_by_a_namesake
 fn a_board_is_the_argument_else_the_flag_else_the_variable_else_the_switch() {
     let world = World::new();
     for slug in ["argument", "flag", "variable", "switched"] {
-        world.person().ok("boards_create", json!({"slug": slug}));
+        world.person().ok("boards_create", json!({"board": slug}));
     }
     let outside = world.cwd();
     world.repository("shop", &[]);
     let running = world.lead().mcp();
     let board = |caller: &dyn Caller| caller.ok("kanban_create", json!({"title": "A"}))["board"].take();
     assert_eq!(board(&running), "shop");
-    world.person().ok("boards_switch", json!({"slug": "switched"}));
+    world.person().ok("boards_switch", json!({"board": "switched"}));
     assert_eq!(board(&running), "switched");
     assert_eq!(board(&world.lead().in_folder(outside)), "default");
     let variable = world.lead().env("EKIDEN_BOARD", "variable");

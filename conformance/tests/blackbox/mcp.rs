@@ -149,7 +149,7 @@ fn a_delegation_is_a_task_that_outlives_its_server() {
     assert_eq!(get(&task)["result"]["structuredContent"]["results"][0]["summary"], "Found it");
     assert_eq!(with_tasks(&peer, "tasks/get", json!({"taskId": "d_00000000"}))["error"]["code"], -32602);
 
-    world.person().ok("boards_create", json!({"slug": "other"}));
+    world.person().ok("boards_create", json!({"board": "other"}));
     let (server, token) = (world.ekiden().serve(&[]), world.token("stranger", "orchestrator", &["other"]));
     let stranger = server.bearer(&token).mcp_http(MODERN);
     assert_eq!(with_tasks(&stranger.peer, "tasks/get", json!({"taskId": task["taskId"]}))["error"]["code"], -32602);

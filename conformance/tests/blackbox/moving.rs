@@ -136,7 +136,7 @@ fn a_board_comes_back_whole_from_its_export_however_the_file_was_saved() {
         assert_eq!(was, is, "{field}");
     }
     for (tool, arguments) in [
-        ("attachment_read", json!({"task_id": cards[0], "attachment_id": 1})),
+        ("attachments_read", json!({"task_id": cards[0], "attachment_id": 1})),
         ("kanban_create", json!({"title": "Again", "idempotency_key": "k"})),
         ("kanban_list", json!({"label": "ops"})),
         ("kanban_show", json!({"task_id": "main"})),
@@ -163,8 +163,8 @@ fn a_broken_file_imports_nothing_and_says_why() {
         (lines[..lines.len() - 1].join("\n"), "cut short"),
         (but_the_end(String::new()), "should have"),
         (but_the_end("[".repeat(100_000)), "no entry"),
-        (but_the_end(json!({"link": {"parent": child, "child": parent}}).to_string()), "cycle"),
-        (but_the_end(json!({"link": {"parent": "t_00000000", "child": parent}}).to_string()), "not both cards"),
+        (but_the_end(json!({"link": {"parent_id": child, "child_id": parent}}).to_string()), "cycle"),
+        (but_the_end(json!({"link": {"parent_id": "t_00000000", "child_id": parent}}).to_string()), "not both cards"),
         (text.replacen("\"version\":1", "\"version\":2", 1), "newer"),
         (text.replace("https://example.com/spec", "javascript:1"), "http"),
         ("title,status\n".to_owned(), "not what `ekiden export` writes"),

@@ -89,7 +89,7 @@ fn what_needs_a_person_is_announced_once_and_in_order_with_no_server() {
     let posts = webhook.posts(4);
     take_next_step(&world, &posts[3].body);
     assert_eq!(world.show("main")["comments"][2]["author"], "person");
-    assert_eq!(all(&world, &webhook, "event"), json!(["blocked", "review", "completed", "loop_braked"]));
+    assert_eq!(all(&world, &webhook, "event"), json!(["blocked", "review_requested", "completed", "loop_braked"]));
     assert_eq!(
         json!([posts[0].body["task_id"], posts[0].body["detail"], posts[2].body["detail"]]),
         json!([card, "Which pump?", "Wired it"])
@@ -107,7 +107,7 @@ fn an_approval_that_waits_is_announced() {
     world.config("profiles.careful", json!({"agent": "kid", "approvals": "ask"}));
     world.lead().ok("delegate_task", json!({"goal": "Ship", "profile": "careful", "wait_seconds": 0}));
     let told = webhook.posts(1).remove(0).body;
-    assert!(told["event"] == "approval" && told["detail"].mentions("git push"), "{told}");
+    assert!(told["event"] == "approval_requested" && told["detail"].mentions("git push"), "{told}");
     take_next_step(&world, &told);
     assert_eq!(world.recorded("kid", |record| !record.permissions.is_empty()).permissions[0], "allow");
 }

@@ -161,7 +161,7 @@ fn sloppy_arguments_with_one_meaning_are_accepted_at_any_depth() {
 #[test]
 fn an_idempotency_key_belongs_to_one_board_and_tool() {
     let world = World::new();
-    world.person().ok("boards_create", json!({"slug": "other"}));
+    world.person().ok("boards_create", json!({"board": "other"}));
     let client = world.lead().mcp();
     let twice = |tool: &str, mut arguments: Value, field: &str| {
         arguments["idempotency_key"] = json!("k");

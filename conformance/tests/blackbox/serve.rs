@@ -136,7 +136,7 @@ fn revoking_a_token_ends_its_connections_and_no_others() {
 fn events_resume_with_no_gap_or_repeat_and_keep_to_the_tokens_boards() {
     let world = World::new();
     let lead = world.lead().mcp();
-    world.person().ok("boards_create", json!({"slug": "secret"}));
+    world.person().ok("boards_create", json!({"board": "secret"}));
     let plan = |board: &str| {
         lead.ok("kanban_create", json!({"board": board, "cards": vec![json!({"title": "Card"}); 150]}));
     };
@@ -178,18 +178,36 @@ fn a_client_that_reads_nothing_holds_up_nobody_and_loses_nothing() {
     let world = World::new();
     let server = world.ekiden().serve(&["--no-auth"]);
     let card = world.lead().card(json!({"body": "x".repeat(1 << 20)}));
-    let mut slow = server.upgrade("/rpc", &[]).unwrap();
-    let mut send = |method: &str, params: Value| {
-        slow.send(json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string().into()).unwrap();
-    };
-    // Far more than the sockets' buffers hold.
-    (0..40).for_each(|_| send("kanban_show", json!({"task_id": card})));
-    send("kanban_create", json!({"title": "Behind the backlog"}));
-
     let other = server.rpc_socket();
-    assert!((0..100).all(|_| other.ok("kanban_list", json!({}))["total"] == 1), "the server ran ahead of its reader");
-    assert!((0..41).all(|_| slow.read().unwrap().to_text().unwrap().contains(r#""ok":true"#)));
-    assert_eq!(other.ok("kanban_list", json!({}))["total"], 2);
+    for (path, cards) in [("/rpc", 1), ("/acp", 2)] {
+        let mut slow = server.upgrade(path, &[]).unwrap();
+        let mut send = |tool: &str, arguments: Value| {
+            let over_acp = ("_ekiden/tools/call", json!({"name": tool, "arguments": arguments}));
+            let (method, params) = if path == "/acp" { over_acp } else { (tool, arguments) };
+            let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+            slow.send(request.to_string().into()).unwrap();
+        };
+        // Far more than the sockets' buffers hold.
+        (0..40).for_each(|_| send("kanban_show", json!({"task_id": card})));
+        send("kanban_create", json!({"title": "Behind the backlog"}));
+
+        let total = || other.ok("kanban_list", json!({}))["total"].clone();
+        assert!((0..100).all(|_| total() == cards), "{path} ran ahead of its reader");
+        assert!((0..41).all(|_| slow.read().unwrap().to_text().unwrap().contains(r#""ok":true"#)));
+        assert_eq!(total(), cards + 1);
+    }
+}
+
+#[test]
+fn a_batch_or_a_subscription_past_its_limit_is_refused() {
+    let world = World::new();
+    let server = world.ekiden().serve(&["--no-auth"]);
+    let batch = |calls| body(&server, "POST", "/rpc", &format!("[{}]", vec![LIST; calls].join(",")));
+    assert!(batch(100).items().len() == 100 && batch(101)["error"].mentions("100"));
+
+    let rpc = server.rpc_socket();
+    let subscribe = || rpc.0.start("events_subscribe", json!({})).response()["error"].is_null();
+    assert_eq!((0..70).filter(|_| subscribe()).count(), 64);
 }
 
 #[test]

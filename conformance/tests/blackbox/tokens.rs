@@ -49,7 +49,7 @@ fn each_role_is_listed_and_allowed_only_its_own_tools() {
 fn nothing_of_another_board_can_be_seen_or_named() {
     let world = World::new();
     world.agent("helper", script().say("Secret result"));
-    world.person().ok("boards_create", json!({"slug": "secret"}));
+    world.person().ok("boards_create", json!({"board": "secret"}));
     let insider = world.lead().flags(&["--board", "secret"]);
     let card = insider.card(json!({"title": "Secret card", "idempotency_key": "k"}));
     insider.ok("kanban_block", json!({"task_id": card, "reason": "Secret question"}));
@@ -87,9 +87,9 @@ fn nothing_of_another_board_can_be_seen_or_named() {
         ("runs_transcript", json!({"run_id": run})),
         ("runs_cancel", json!({"run_id": run})),
         ("handoff", json!({"checkpoint_id": saved["checkpoint_id"]})),
-        ("standing_retire", json!({"id": item, "reason": "Mine now"})),
+        ("standing_retire", json!({"item_id": item, "reason": "Mine now"})),
         ("checkpoint", json!({"decisions": [{"decision": "Other way", "why": "Because", "supersedes": item}]})),
-        ("boards_remove", json!({"slug": "secret"})),
+        ("boards_remove", json!({"board": "secret"})),
     ] {
         outsider.refused("not_found", tool, arguments);
     }
@@ -105,8 +105,8 @@ fn nothing_of_another_board_can_be_seen_or_named() {
     for (tool, arguments) in [
         ("pause", json!({})),
         ("kanban_gc", json!({})),
-        ("boards_create", json!({"slug": "more"})),
-        ("boards_switch", json!({"slug": "default"})),
+        ("boards_create", json!({"board": "more"})),
+        ("boards_switch", json!({"board": "default"})),
         ("tokens_create", json!({"name": "wider", "role": "admin"})),
     ] {
         outsider.refused("forbidden", tool, arguments);
@@ -182,7 +182,7 @@ fn a_path_from_the_network_lies_in_the_boards_folder_unless_an_admin_names_it() 
         );
         let workspace = format!("dir:{}", folder.display());
         ann.refused("forbidden", "delegate_task", json!({"goal": "Look", "profile": "helper", "workspace": workspace}));
-        ann.refused("forbidden", "boards_create", json!({"slug": "there", "folder": folder}));
+        ann.refused("forbidden", "boards_create", json!({"board": "there", "folder": folder}));
     }
     let folderless = ann.card(json!({"board": "default"}));
     ann.refused("forbidden", "kanban_attach", json!({"task_id": folderless, "path": shop.join("README")}));
@@ -191,7 +191,7 @@ fn a_path_from_the_network_lies_in_the_boards_folder_unless_an_admin_names_it() 
 #[test]
 fn a_token_follows_its_call_into_cards_events_and_children() {
     let world = World::new();
-    world.person().ok("boards_create", json!({"slug": "other"}));
+    world.person().ok("boards_create", json!({"board": "other"}));
     let (outside, foreign) = (world.write("notes", "private"), world.lead().card(json!({"board": "other"})));
     let worker = script()
         .call_bare("kanban_attach", json!({"path": outside}))

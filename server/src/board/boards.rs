@@ -77,7 +77,7 @@ pub(crate) fn list(ctx: &Ctx) -> Result<Boards> {
 }
 
 pub(crate) fn create(ctx: &Ctx, asked: CreateBoard) -> Result<admin::Board> {
-    let mut board = match asked.slug {
+    let mut board = match asked.board {
         None => for_writing(ctx, None)?,
         Some(slug) if !ctx.caller.sees(&slug) => return Err(beyond_own_boards()),
         Some(slug) => ctx.tx.board(&slug)?.unwrap_or(Board { slug, hidden: true, ..Board::default() }),
@@ -100,7 +100,8 @@ pub(crate) fn create(ctx: &Ctx, asked: CreateBoard) -> Result<admin::Board> {
     }
     if board != before {
         ctx.tx.save_board(&board)?;
-        ctx.log_board(Some(&board.slug), &Change::BoardCreated {})?;
+        let change = if before.hidden { Change::BoardCreated {} } else { Change::BoardEdited {} };
+        ctx.log_board(Some(&board.slug), &change)?;
     }
     describe(ctx, board)
 }
@@ -123,7 +124,7 @@ pub(crate) fn switch(ctx: &Ctx, slug: &BoardName) -> Result<admin::Board> {
 }
 
 pub(crate) fn remove(ctx: &Ctx, asked: &RemoveBoard) -> Result<()> {
-    let slug = &asked.slug;
+    let slug = &asked.board;
     if *slug == BoardName::default() {
         return Err(Code::Invalid.because("The board `default` always exists. Archive its cards instead."));
     }

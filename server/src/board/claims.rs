@@ -120,8 +120,9 @@ pub(super) fn outside_workspace(ctx: &Ctx, card: &Card, starts_now: bool) -> Opt
             Some(earlier) => (workspace.bases, workspace.base_branch) = (earlier.bases, earlier.base_branch),
             None if starts_now => (workspace.bases, workspace.base_branch) = (vec![position.head], position.branch),
             None => {
-                let gated_at = card.state.gated_at.clone().filter(|(repository, _)| *repository == position.repository);
-                (workspace.bases, workspace.base_branch) = (Vec::from_iter(gated_at.map(|at| at.1)), position.branch);
+                let base = card.state.gate_base.clone().filter(|base| base.repository == position.repository);
+                (workspace.bases, workspace.base_branch) =
+                    (Vec::from_iter(base.map(|base| base.commit)), position.branch);
             }
         }
         workspace.repository = Some(position.repository);

@@ -9,7 +9,6 @@ use ekiden_schemas::{
     kanban::{Create, Created, InitialStatus, NewCard, PlannedCard},
     run::RunKind,
 };
-use serde_json::{Value, json};
 
 use super::{boards, edit, fields, flow, landing};
 use crate::{
@@ -38,17 +37,11 @@ pub(crate) fn create(ctx: &Ctx, asked: Create) -> Result<Created> {
             let card = one(ctx, &board, asked.card)?;
             (created.task_id, created.status) = (Some(card.id), Some(card.status));
         }
-        Some(cards) if says_nothing(&asked.card) => created.task_ids = plan(ctx, &board, cards)?,
+        Some(cards) if asked.card == NewCard::default() => created.task_ids = plan(ctx, &board, cards)?,
         Some(_) => return Err(Code::Invalid.because("With `cards`, put each card's fields inside it, not beside it.")),
     }
     ctx.tx.remember(&board.slug, Create::NAME, key, &created)?;
     Ok(created)
-}
-
-/// Models fill in the arguments that they have no use for with `[]`, `false` and 0.
-fn says_nothing(card: &NewCard) -> bool {
-    let is_filler = |value: &Value| [Value::Null, json!([]), json!(false), json!(0), json!("running")].contains(value);
-    json!(card).as_object().is_some_and(|fields| fields.values().all(is_filler))
 }
 
 pub(crate) fn one(ctx: &Ctx, board: &Board, new: NewCard) -> Result<Card> {

@@ -6,7 +6,7 @@ use super::paths;
 use crate::{
     Result,
     ctx::Ctx,
-    model::{Board, Card},
+    model::{Board, Card, GateBase},
     runs::{approvals, profiles},
     text,
 };
@@ -67,10 +67,10 @@ pub(super) fn apply(ctx: &Ctx, board: &Board, card: &mut Card, fields: Fields) -
         }
         check_workspace(ctx, board, card)?;
     }
-    if card.checks_files() && card.state.gated_at.is_none() {
+    if card.checks_files() && card.state.gate_base.is_none() {
         let folder = card.workspace_path.clone().or_else(|| paths::own_folder(ctx, board));
-        card.state.gated_at =
-            folder.and_then(|folder| ctx.machine.position(&folder)).map(|at| (at.repository, at.head));
+        let position = folder.and_then(|folder| ctx.machine.position(&folder));
+        card.state.gate_base = position.map(|at| GateBase { repository: at.repository, commit: at.head });
     }
     check_whole(card)
 }

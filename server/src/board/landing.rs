@@ -92,8 +92,9 @@ pub(crate) fn result(ctx: &Ctx, id: TaskId, run: Option<RunId>, anyway: bool) ->
         Some(RunRecord { error: Some(why), status, .. }) if status != RunStatus::Completed => {
             Err(Code::Conflict.because(format!("{id} was not landed, and is now {}. {why}", card.status)))
         }
-        _ => Ok(Some(Landing {
+        run => Ok(Some(Landing {
             task_id: id,
+            settled: run.is_none_or(|run| run.is_over()),
             branch: card.state.workspace.and_then(|workspace| workspace.base_branch),
             commit: card.state.landed.map(|commit| commit.to_string()),
         })),

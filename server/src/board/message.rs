@@ -47,6 +47,8 @@ fn name_at<'a>(text: &'a str, known: &[String]) -> &'a str {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -62,6 +64,20 @@ mod tests {
         ] {
             let mentions = mentions.iter().map(|name| (*name).to_owned()).collect();
             assert_eq!(Message::parse(body, &known), Message { mentions, asks }, "{body}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn only_the_opening_prefix_wakes_whatever_follows(
+            opening in "(@coder[,:님]? +){0,2}",
+            rest in r"([@\[\] İ한é\n-]|coder|\[request\]){0,12}",
+        ) {
+            let parse = |prefix| Message::parse(&format!("{opening}{prefix} {rest} @coder"), &["coder".to_owned()]);
+            prop_assert!(parse("[Question]").asks && !parse("[done]").asks && !parse("so").asks);
+            prop_assert_eq!(parse("[request]").mentions.iter().filter(|name| *name == "coder").count(), 1);
         }
     }
 }

@@ -1,10 +1,10 @@
-//! What needs a person, and what the work has cost.
+//! Views across cards: what needs a person, what has happened, and what the work has cost.
 
 use std::collections::BTreeMap;
 
 use ekiden_schemas::{
-    BoardName,
-    admin::{Need, NeedKind, Overview, Spending, Stats},
+    BoardName, Code, EventId,
+    admin::{Events, ListEvents, Need, NeedKind, Overview, Spending, Stats},
     card::Status,
     run::RunKind,
 };
@@ -76,20 +76,37 @@ fn needs(ctx: &Ctx, board: &BoardName, needs: &mut Vec<Need>) -> Result<()> {
 pub(crate) fn stats(ctx: &Ctx, named: Option<&BoardName>) -> Result<Stats> {
     let board = boards::current(ctx, named)?.slug;
     let counts = ctx.tx.counts(&board, &Filter::default())?;
-    let (mut total, mut by_profile, mut by_card) = (Spending::default(), BTreeMap::new(), BTreeMap::new());
+    let (mut spent, mut by_profile, mut by_task) = (Spending::default(), BTreeMap::new(), BTreeMap::new());
     ctx.tx.each_run(&board, |run| {
         if run.state.begun && !matches!(run.kind, RunKind::Check | RunKind::Land) {
-            let of_card = run.card.map(|card| by_card.entry(card).or_default());
-            for spending in [Some(&mut total), Some(by_profile.entry(run.profile.clone()).or_default()), of_card]
+            let of_card = run.card.map(|card| by_task.entry(card).or_default());
+            for spending in [Some(&mut spent), Some(by_profile.entry(run.profile.clone()).or_default()), of_card]
                 .into_iter()
                 .flatten()
             {
                 spending.runs += 1;
-                spending.seconds += run.seconds(ctx.now);
+                spending.duration_seconds += run.seconds(ctx.now);
                 spending.usage += run.state.usage;
             }
         }
         Ok(())
     })?;
-    Ok(Stats { board, counts, total, by_profile, by_card })
+    Ok(Stats { board, counts, spent, by_profile, by_task })
+}
+
+pub(crate) fn events(ctx: &Ctx, asked: &ListEvents, after: EventId) -> Result<Events> {
+    let limit = asked.limit.unwrap_or(200);
+    if !(1..=1000).contains(&limit) {
+        return Err(Code::Invalid.because("`limit` is 1 to 1000. Go on from `last_id` for more."));
+    }
+    let card = asked.task_id.map(|id| ctx.card(id)).transpose()?.map(|card| card.id);
+    let named = asked.board.as_ref().map(|slug| boards::existing(ctx, slug)).transpose()?;
+    let boards = named.map_or_else(|| ctx.caller.boards.clone(), |board| vec![board.slug]);
+    let events = ctx.tx.events_after(after, card, &boards, limit)?;
+    // Short of a full page, all that was passed over is behind us too.
+    let last_id = match events.last() {
+        Some(last) if events.len() == limit as usize => last.id,
+        _ => ctx.tx.last_event_id()?.max(after),
+    };
+    Ok(Events { events, last_id })
 }

@@ -28,7 +28,7 @@ pub(crate) fn show(ctx: &Ctx, asked: &Show) -> Result<Shown> {
         waiting: waiting(ctx, &card)?,
         parents: ctx.tx.parents(card.id)?,
         children: ctx.tx.children(card.id)?,
-        gate: card.state.gate.clone(),
+        last_gate: card.state.gate.clone(),
         worker_context: brief::context(ctx, &card)?,
         comments: ctx.tx.comments(&card.board, Thread::Card(card.id), u32::MAX)?,
         runs: ctx.tx.runs_of_card(card.id)?.into_iter().filter(|run| is_attempt(run.kind)).map(Into::into).collect(),
@@ -79,7 +79,7 @@ pub(crate) fn list(ctx: &Ctx, asked: List) -> Result<Listed> {
         tenant: asked.tenant,
         label: folded(asked.label),
         words: folded(asked.query),
-        recent: asked.recent == Some(true),
+        order: asked.order.unwrap_or_default(),
     };
     let after = asked.cursor.map(|cursor| -> Result<Place> {
         let (rank, seq) = cursor.split_once('.').ok_or_else(bad_cursor)?;

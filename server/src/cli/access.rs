@@ -3,7 +3,9 @@
 use clap::Subcommand;
 use ekiden_schemas::{
     BoardName,
-    admin::{Approval, CreateToken, DecideApproval, ListApprovals, ListTokens, RevokeToken, TokenRole},
+    admin::{
+        Approval, ApprovalDecision, CreateToken, DecideApproval, ListApprovals, ListTokens, RevokeToken, TokenRole,
+    },
 };
 
 use super::{Console, Output, cells, flags, output::Tone, table::Table};
@@ -52,9 +54,9 @@ pub(super) enum Token {
 
 impl Approvals {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
-        let (ids, allow) = match self {
-            Self::Allow { ids } => (ids, true),
-            Self::Deny { ids } => (ids, false),
+        let (ids, decision, done) = match self {
+            Self::Allow { ids } => (ids, ApprovalDecision::Allow, "Allowed"),
+            Self::Deny { ids } => (ids, ApprovalDecision::Deny, "Denied"),
             Self::List => {
                 return console.answer(&ListApprovals {}, |out, waiting| {
                     waiting.approvals.iter().for_each(|approval| show_approval(out, approval));
@@ -65,8 +67,8 @@ impl Approvals {
             }
         };
         console.each(ids, |console, approval_id| {
-            let said = format!("{} request {approval_id}.", if allow { "Allowed" } else { "Denied" });
-            console.answer(&DecideApproval { approval_id, allow }, |out, _| out.line(said))
+            let said = format!("{done} request {approval_id}.");
+            console.answer(&DecideApproval { approval_id, decision }, |out, _| out.line(said))
         })
     }
 }

@@ -16,7 +16,7 @@ The exit code is 1 unless every child completed. Ctrl-C stops the waiting, and n
 Examples:
   ekiden delegate 'Find out why the cart test is flaky' --profile research
   ekiden delegate --task 'Review src/api' --task 'Review src/db' --profile reviewer
-  ekiden delegate --to d_1a2b3c4d 'Look at the migrations too'";
+  ekiden delegate --follow-up d_1a2b3c4d 'Look at the migrations too'";
 
 /// Hand a goal to a fresh agent, or several goals to several, and wait for the results
 #[derive(Args)]
@@ -56,7 +56,7 @@ pub(super) struct Delegate {
     #[arg(long, value_name = "ID")]
     #[arg(conflicts_with_all = ["tasks", "context", "profile", "model", "role", "workspace"])]
     #[arg(conflicts_with_all = ["max_iterations", "timeout", "idempotency_key"])]
-    to: Option<DelegationId>,
+    follow_up: Option<DelegationId>,
     /// Return at once
     #[arg(long)]
     no_wait: bool,
@@ -65,7 +65,7 @@ pub(super) struct Delegate {
 impl Delegate {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
         let (goal, waits) = (flags::sentence(&self.goal), !self.no_wait);
-        if let Some(delegation_id) = self.to {
+        if let Some(delegation_id) = self.follow_up {
             let message = Control { delegation_id, action: ControlAction::Message, task_index: None, text: goal };
             let delegation = console.ask(&message)?;
             return report(console, delegation, waits);

@@ -15,18 +15,10 @@ use crate::{
     engine::{self, Engine, Scope},
     home::Home,
     machine,
+    memory::brief::GUIDANCE,
     runs::brief::{Findings, prompt},
     tools::{Local, Session},
 };
-
-/// Hermes shows a model none of a server's instructions, and the others lose sight of them.
-const GUIDANCE: &str = "\
-Compaction loses reasons, so keep them in ekiden, which gives them back word for word.
-- When the user decides something or rules it out, call ekiden's `checkpoint` at once with only `decisions`, \
-`rejected` or `rules`, each with its why.
-- When a unit of work is finished and verified, call `checkpoint` with a title, the goal, changes, verification, \
-risks, open questions and next steps.
-- `handoff` gives this brief afresh.";
 
 /// The user's prompt waits for the hook, and a locked or unreachable home can hang.
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use ekiden_schemas::{
     CheckpointId, Code, ItemId, Request, TaskId,
-    admin::{Items, ListItems, RetireItem},
+    admin::{Items, ListItems, RetireItem, Retired},
     memory::{self, Decision, HandedOff, HandoffAction, ItemKind, Notes, Rejection, Saved},
 };
 
@@ -66,11 +66,11 @@ pub(super) struct Checkpoint {
     next_step: Vec<String>,
     /// The card that this work belongs to
     #[arg(long, value_name = "ID")]
-    task: Option<TaskId>,
+    task_id: Option<TaskId>,
     /// Read the tool's arguments from a JSON file instead, or with - from stdin
     #[arg(long, value_name = "FILE")]
     #[arg(conflicts_with_all = ["title", "goal", "change", "verification", "decision", "rejected", "rule", "risk"])]
-    #[arg(conflicts_with_all = ["no_risks", "open_question", "no_open_questions", "next_step", "task"])]
+    #[arg(conflicts_with_all = ["no_risks", "open_question", "no_open_questions", "next_step", "task_id"])]
     file: Option<PathBuf>,
 }
 
@@ -83,7 +83,7 @@ pub(super) enum Handoff {
         max_chars: Option<u32>,
         /// Resume this card's work
         #[arg(long, value_name = "ID")]
-        task: Option<TaskId>,
+        task_id: Option<TaskId>,
     },
     /// List the checkpoints, newest first
     #[command(alias = "ls")]
@@ -105,7 +105,7 @@ pub(super) enum Handoff {
         profile: String,
         /// The card to hand on [default: the one that you hold, else a new one]
         #[arg(long, value_name = "ID")]
-        task: Option<TaskId>,
+        task_id: Option<TaskId>,
     },
     /// List the decisions, rejections and rules that stand, with their reasons
     Standing {
@@ -154,7 +154,7 @@ impl Checkpoint {
             open_questions: stated(self.open_question, self.no_open_questions),
             next_steps: flags::given(self.next_step),
         };
-        Ok(memory::Checkpoint { notes, task_id: self.task, board: None })
+        Ok(memory::Checkpoint { notes, task_id: self.task_id, board: None })
     }
 }
 
@@ -172,7 +172,7 @@ fn show_saved(out: &mut Output, saved: &Saved) {
 
 impl Default for Handoff {
     fn default() -> Self {
-        Self::Resume { max_chars: None, task: None }
+        Self::Resume { max_chars: None, task_id: None }
     }
 }
 
@@ -180,25 +180,25 @@ impl Handoff {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
         let action = |action| memory::Handoff { action: Some(action), ..memory::Handoff::default() };
         let mut asked = match self {
-            Self::Resume { max_chars, task } => {
-                memory::Handoff { max_chars, task_id: task, ..action(HandoffAction::Resume) }
+            Self::Resume { max_chars, task_id } => {
+                memory::Handoff { max_chars, task_id, ..action(HandoffAction::Resume) }
             }
             Self::List => action(HandoffAction::List),
             Self::Show { id } => memory::Handoff { checkpoint_id: Some(id), ..action(HandoffAction::Show) },
             Self::Search { words } => {
                 memory::Handoff { query: flags::sentence(&words), ..action(HandoffAction::Search) }
             }
-            Self::Pass { profile, task } => {
-                memory::Handoff { to: Some(profile), task_id: task, ..action(HandoffAction::Pass) }
+            Self::Pass { profile, task_id } => {
+                memory::Handoff { to: Some(profile), task_id, ..action(HandoffAction::Pass) }
             }
             Self::Standing { all } => {
                 return console.answer(&ListItems { include_ended: Some(all), board: None }, show_items);
             }
             Self::Retire { id, reason } => {
-                let said = |out: &mut Output, item: &memory::Item| {
-                    out.line(format!("The {} {id} no longer stands.", item.kind));
+                let said = |out: &mut Output, retired: &Retired| {
+                    out.line(format!("The {} {id} no longer stands.", retired.item.kind));
                 };
-                return console.answer(&RetireItem { id, reason: reason.join(" ") }, said);
+                return console.answer(&RetireItem { item_id: id, reason: reason.join(" ") }, said);
             }
         };
         let mut reply = console.ask(&asked)?;
@@ -248,7 +248,7 @@ fn show_items(out: &mut Output, items: &Items) {
     }
     for item in &items.items {
         let tone = match item.kind {
-            _ if item.ended.is_some() => Tone::Faint,
+            _ if item.end_reason.is_some() => Tone::Faint,
             ItemKind::Rule => Tone::Warn,
             ItemKind::Rejection => Tone::Bad,
             ItemKind::Decision => Tone::Good,
@@ -257,6 +257,6 @@ fn show_items(out: &mut Output, items: &Items) {
         out.styled(&[(Tone::Strong, &format!("{}  ", item.id)), (tone, item.kind.into()), (Tone::Faint, &source)]);
         out.indented(2, &item.text);
         item.why.iter().for_each(|why| out.indented(2, &format!("Why: {why}")));
-        item.ended.iter().for_each(|why| out.indented(2, &format!("Ended: {why}")));
+        item.end_reason.iter().for_each(|why| out.indented(2, &format!("Ended: {why}")));
     }
 }

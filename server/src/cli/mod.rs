@@ -37,6 +37,7 @@ use clap::{Args, Parser};
 use ekiden_adapters::agents::Vendor;
 use ekiden_schemas::{BoardName, Code, RunId};
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, prelude::*};
 
 pub(crate) use self::slash::slash;
 use self::{command::Command, console::Console, output::Output};
@@ -117,7 +118,13 @@ fn start_logging(out: &mut Output) {
             LevelFilter::WARN
         })
     });
-    tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false).with_max_level(level).init();
+    // rmcp warns of each error that it answers a client with, which would let any client fill the log.
+    let rmcp = if level == LevelFilter::WARN { LevelFilter::ERROR } else { level };
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    tracing_subscriber::registry()
+        .with(Targets::new().with_default(level).with_target("rmcp", rmcp))
+        .with(lines)
+        .init();
 }
 
 /// A variable of the environment. A blank one counts as unset.

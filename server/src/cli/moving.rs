@@ -90,13 +90,14 @@ fn open(path: &Path) -> Result<BufReader<File>> {
 
 fn show(out: &mut Output, imported: &Imported) {
     let board = &imported.board;
-    let added = text::list(imported.added.iter().map(|(noun, count)| cells::counted(*count, noun)));
+    let noun = |kind| if kind == "standing" { "standing item" } else { kind };
+    let added = text::list(imported.added.iter().map(|(kind, count)| cells::counted(*count, noun(*kind))));
     let added = if added.is_empty() { ": nothing new".to_owned() } else { format!(": {added}") };
     out.styled(&[(Tone::Strong, board.as_str()), (Tone::Plain, &added)]);
-    for (note, subjects) in &imported.notes {
-        out.indented(2, &format!("{note}: {}", text::list(subjects)));
+    for note in &imported.notes {
+        out.indented(2, &format!("{}: {}", note.text, text::list(&note.subjects)));
     }
-    if imported.put_away {
+    if imported.hidden {
         out.indented(2, &format!("It is put away. `ekiden kanban boards create {board}` brings it back."));
     } else if imported.paused {
         out.indented(2, &format!("It is paused. Look it over, then run `ekiden unpause --board {board}`."));

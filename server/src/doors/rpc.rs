@@ -29,28 +29,26 @@ use super::{
 use crate::{
     Result,
     engine::Engine,
-    tools::{Reply, TOOLS, Tool},
+    tools::{Reply, TOOLS, Tool, Turns},
 };
 
 const MAX_BATCH: u32 = 100;
 const MAX_SUBSCRIPTIONS: u32 = 64;
 const MAX_REPLY_BYTES: u32 = 128 << 20;
-/// On one connection, as are the next two.
+/// On one connection, as is the next.
 const MAX_OPEN_CALLS: usize = 1024;
-/// A reply here is not cut, so only a few are made ahead of the client's reading them.
-const CALLS_AT_WORK: usize = 4;
 const UNREAD_MESSAGES: u32 = 4;
 
 /// Paces the calls of one connection. jsonrpsee starts a task for each as fast as they arrive.
 #[derive(Clone)]
-pub(super) struct Turns {
+pub(super) struct Pace {
     open: Arc<Semaphore>,
-    at_work: Arc<Semaphore>,
+    turns: Turns,
 }
 
-impl Default for Turns {
+impl Default for Pace {
     fn default() -> Self {
-        Self { open: Arc::new(Semaphore::new(MAX_OPEN_CALLS)), at_work: Arc::new(Semaphore::new(CALLS_AT_WORK)) }
+        Self { open: Arc::new(Semaphore::new(MAX_OPEN_CALLS)), turns: Turns::default() }
     }
 }
 
@@ -92,19 +90,17 @@ async fn call(
     params: Params<'static>,
     request: Extensions,
 ) -> ResponsePayload<'static, Map<String, Value>> {
-    let (Some(visitor), Some(turns)) = (request.get::<Visitor>(), request.get::<Turns>()) else {
+    let (Some(visitor), Some(pace)) = (request.get::<Visitor>(), request.get::<Pace>()) else {
         return ErrorCode::InternalError.into();
     };
     let refused = |refusal| ResponsePayload::success(Reply::<Value>::from(refusal).into_json());
-    let Ok(_open) = turns.open.try_acquire() else {
+    let Ok(_open) = pace.open.try_acquire() else {
         return refused(
             Code::Limit.because(format!("This connection has {MAX_OPEN_CALLS} open calls. Read some replies first.")),
         );
     };
-    // A call that waits must hold up no other.
-    let turn = if tool.may_wait() { None } else { turns.at_work.clone().acquire_owned().await.ok() };
-    let reply = match arguments(visitor, &params) {
-        Ok(arguments) => visitor.session.call(tool.name, arguments).await,
+    let (reply, turn) = match arguments(visitor, &params) {
+        Ok(arguments) => visitor.session.call_in_turn(tool.name, arguments, &pace.turns).await,
         Err(refusal) => return refused(refusal),
     };
     let (payload, sent) = ResponsePayload::success(reply.into_json()).notify_on_completion();

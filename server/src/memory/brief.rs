@@ -17,6 +17,16 @@ use crate::{
     text,
 };
 
+/// Goes before a brief that nobody asked for: Hermes shows a model none of a server's instructions, and the others
+/// lose sight of them.
+pub(crate) const GUIDANCE: &str = "\
+Compaction loses reasons, so keep them in ekiden, which gives them back word for word.
+- When the user decides something or rules it out, call ekiden's `checkpoint` at once with only `decisions`, \
+`rejected` or `rules`, each with its why.
+- When a unit of work is finished and verified, call `checkpoint` with a title, the goal, changes, verification, \
+risks, open questions and next steps.
+- `handoff` gives this brief afresh.";
+
 const DEFAULT_CHARS: u32 = 8000;
 const MIN_CHARS: u32 = 300;
 

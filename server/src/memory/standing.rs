@@ -26,7 +26,7 @@ pub(super) fn add(ctx: &Ctx, board: &BoardName, notes: &Notes) -> Result<Vec<Add
     let rules = notes.rules.iter().flatten().map(|rule| (ItemKind::Rule, rule, None));
 
     let (ended, standing): (Vec<_>, Vec<_>) =
-        ctx.tx.items(board, true)?.into_iter().partition(|item| item.ended.is_some());
+        ctx.tx.items(board, true)?.into_iter().partition(|item| item.end_reason.is_some());
     let ended: HashMap<_, _> = ended.into_iter().map(|item| ((item.kind, gist(&item.text)), item)).collect();
     let mut known: HashSet<_> = standing.iter().map(|item| (item.kind, gist(&item.text))).collect();
     let mut added = Vec::new();
@@ -38,15 +38,15 @@ pub(super) fn add(ctx: &Ctx, board: &BoardName, notes: &Notes) -> Result<Vec<Add
         if let Some(old) =
             ended.get(&(kind, gist(text))).filter(|_| !ctx.caller.is_person() && !superseding.contains(text))
         {
-            let why = old.ended.as_deref().unwrap_or_default();
+            let why = old.end_reason.as_deref().unwrap_or_default();
             ctx.warn(format!("{} no longer stands, and was not added again. {why}", old.id));
             continue;
         }
         let (id, created_by) = (ctx.tx.fresh_item_id()?, ctx.caller.name.clone());
         let item =
-            Item { id, kind, text: text.clone(), why: why.cloned(), created_by, created_at: ctx.now, ended: None };
+            Item { id, kind, text: text.clone(), why: why.cloned(), created_by, created_at: ctx.now, end_reason: None };
         ctx.tx.save_item(board, &item)?;
-        ctx.log_board(Some(board), &Change::ItemAdded { id, kind })?;
+        ctx.log_board(Some(board), &Change::StandingAdded { item_id: id, kind })?;
         added.push(Added { id, kind });
     }
     Ok(added)
@@ -64,14 +64,14 @@ pub(crate) fn list(ctx: &Ctx, asked: &ListItems) -> Result<Items> {
 }
 
 pub(crate) fn retire(ctx: &Ctx, asked: &RetireItem) -> Result<Item> {
-    let (item, board) = find(ctx, asked.id)?;
+    let (item, board) = find(ctx, asked.item_id)?;
     end(ctx, &board, item, format!("Retired by {}: {}", ctx.caller.name, asked.reason))
 }
 
 fn end(ctx: &Ctx, board: &BoardName, mut item: Item, reason: String) -> Result<Item> {
-    if item.ended.is_none() {
-        ctx.log_board(Some(board), &Change::ItemEnded { id: item.id, reason: reason.clone() })?;
-        item.ended = Some(reason);
+    if item.end_reason.is_none() {
+        ctx.log_board(Some(board), &Change::StandingEnded { item_id: item.id, reason: reason.clone() })?;
+        item.end_reason = Some(reason);
         ctx.tx.save_item(board, &item)?;
     }
     Ok(item)

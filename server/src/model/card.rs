@@ -66,8 +66,7 @@ pub(crate) struct CardState {
     pub(crate) stop: Option<Stop>,
     /// The checkout that its creator was in, which a worktree branches from.
     pub(crate) source: Option<PathBuf>,
-    /// The repository and its commit when the card got its gate: the base, if it is completed with no claim.
-    pub(crate) gated_at: Option<(PathBuf, Option<Commit>)>,
+    pub(crate) gate_base: Option<GateBase>,
     /// For a card that lands by itself, the branch that was checked out there when it was made.
     pub(crate) target: Option<String>,
     pub(crate) workspace: Option<Workspace>,
@@ -80,6 +79,13 @@ pub(crate) struct CardState {
     /// Whether someone asked for it to be decomposed.
     pub(crate) decompose: bool,
     pub(crate) landed: Option<Commit>,
+}
+
+/// Where a repository stood when a card got its gate. That is the base if the card is completed with no claim.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct GateBase {
+    pub(crate) repository: PathBuf,
+    pub(crate) commit: Option<Commit>,
 }
 
 /// Why a card is blocked.

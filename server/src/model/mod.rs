@@ -1,7 +1,8 @@
 //! The records that the rules work on and the store keeps.
 //!
-//! Those that derive `Serialize` are stored as JSON, so they are part of the file format: add fields with a default,
-//! and rename none.
+//! Those that derive `Serialize` are stored as JSON, so they are part of the file format, with the types of
+//! `ekiden-schemas` that they hold. Rename no field. A new field needs a default, and a migration that raises
+//! `home.oldest_writer`, since an older binary would drop it when it saved the record.
 
 mod caller;
 mod card;
@@ -10,7 +11,7 @@ mod run;
 mod session;
 
 pub(crate) use caller::{Caller, Lineage, Owner, Role};
-pub(crate) use card::{Board, Card, CardState, Stop, ThreadState, Workspace};
+pub(crate) use card::{Board, Card, CardState, GateBase, Stop, ThreadState, Workspace};
 pub(crate) use memory::{CheckpointRecord, RepositoryState};
 pub(crate) use run::{
     ChildJob, Claimed, DelegationRecord, Footprint, Hold, Job, Notice, RunRecord, RunState, Site, Staffing,

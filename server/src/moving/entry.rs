@@ -18,38 +18,42 @@ use crate::model::{Card, CheckpointRecord, DelegationRecord, RunRecord};
 pub(super) const VERSION: u32 = 1;
 
 /// One line. What an entry names comes before it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub(crate) enum Entry {
     /// The first line.
     EkidenExport(Header),
     Card {
+        #[serde(flatten)]
         card: Box<Card>,
         body: Option<String>,
     },
     Link {
-        parent: TaskId,
-        child: TaskId,
+        parent_id: TaskId,
+        child_id: TaskId,
     },
     /// An idempotency key of `kanban_create`.
     Key {
-        key: String,
-        gave: Created,
+        idempotency_key: String,
+        reply: Created,
     },
     Comment {
         thread: Thread,
+        #[serde(flatten)]
         comment: Comment,
     },
     /// A link has no content.
     Attachment {
         card: TaskId,
+        #[serde(flatten)]
         attachment: Attachment,
         content_base64: Option<String>,
     },
     Delegation(DelegationRecord),
     Run(Box<RunRecord>),
     Checkpoint(Box<CheckpointRecord>),
-    Item(Item),
+    Standing(Item),
     Event(Event),
     /// The last line, without which a file has been cut short.
     End {
@@ -109,20 +113,8 @@ impl Entry {
         }
     }
 
-    pub(super) fn noun(&self) -> &'static str {
-        match self {
-            Self::EkidenExport(_) => "header",
-            Self::Card { .. } => "card",
-            Self::Link { .. } => "link",
-            Self::Key { .. } => "idempotency key",
-            Self::Comment { .. } => "comment",
-            Self::Attachment { .. } => "attachment",
-            Self::Delegation(_) => "delegation",
-            Self::Run(_) => "run",
-            Self::Checkpoint(_) => "checkpoint",
-            Self::Item(_) => "standing item",
-            Self::Event(_) => "event",
-            Self::End { .. } => "end",
-        }
+    /// The one key of its line.
+    pub(super) fn kind(&self) -> &'static str {
+        self.into()
     }
 }

@@ -5,7 +5,10 @@ use std::fs;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use ekiden_schemas::{BoardName, Code, EventId, Request, kanban::Create};
 
-use super::entry::{Entry, Header, VERSION};
+use super::{
+    entry::{Entry, Header, VERSION},
+    vetting,
+};
 use crate::{Result, board::boards, store::Tx, tools::Session};
 
 /// Gives `write` one snapshot of the caller's board, for as long as it wants more. Gives warnings of what is missing.
@@ -49,21 +52,25 @@ pub(super) fn each_entry(tx: &Tx, board: &BoardName, visit: &mut dyn FnMut(Entry
         tx.card(id)?.map_or(Ok(()), |card| visit(Entry::Card { card: card.into(), body }))
     })?;
     for card in cards {
-        tx.parents(card)?.into_iter().try_for_each(|parent| visit(Entry::Link { parent, child: card }))?;
+        tx.parents(card)?.into_iter().try_for_each(|parent_id| visit(Entry::Link { parent_id, child_id: card }))?;
         for attachment in tx.attachments(card)? {
             visit(Entry::Attachment { card, attachment, content_base64: None })?;
         }
     }
     for key in tx.keys(board, Create::NAME)? {
-        tx.recall(board, Create::NAME, Some(&key))?.map_or(Ok(()), |gave| visit(Entry::Key { key, gave }))?;
+        tx.recall(board, Create::NAME, Some(&key))?
+            .map_or(Ok(()), |reply| visit(Entry::Key { idempotency_key: key, reply }))?;
     }
     tx.each_comment(board, |thread, comment| visit(Entry::Comment { thread, comment }))?;
     tx.each_delegation_id(board, |id| tx.delegation(id)?.map(Entry::Delegation).map_or(Ok(()), &mut *visit))?;
-    tx.each_run(board, |run| visit(Entry::Run(run.into())))?;
+    tx.each_run(board, |mut run| {
+        vetting::run_state(&mut run.state);
+        visit(Entry::Run(run.into()))
+    })?;
     tx.each_checkpoint_id(board, |id| {
         tx.checkpoint(id)?.map_or(Ok(()), |saved| visit(Entry::Checkpoint(saved.into())))
     })?;
-    tx.items(board, true)?.into_iter().try_for_each(|item| visit(Entry::Item(item)))?;
+    tx.items(board, true)?.into_iter().try_for_each(|item| visit(Entry::Standing(item)))?;
 
     let (boards, mut after) = (vec![board.clone()], EventId(0));
     loop {

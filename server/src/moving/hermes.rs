@@ -79,16 +79,16 @@ fn one_board(session: &Session, scope: &Scope, source: &boards::Board, progress:
 fn add(importer: &mut Importer, board: &BoardName, record: Record) -> Result<()> {
     let entry = match record {
         Record::Card(task, standing) => card(*task, standing),
-        Record::Link { parent, child } => Entry::Link { parent, child },
+        Record::Link { parent, child } => Entry::Link { parent_id: parent, child_id: child },
         Record::Key { key, card } => {
-            let gave = Created {
+            let reply = Created {
                 task_id: Some(card),
                 status: None,
                 task_ids: BTreeMap::new(),
                 board: board.clone(),
                 created: true,
             };
-            Entry::Key { key, gave }
+            Entry::Key { idempotency_key: key, reply }
         }
         Record::Comment(card, comment) => Entry::Comment { thread: Thread::Card(card), comment },
         Record::Attachment(card, attachment, bytes) => {

@@ -40,11 +40,18 @@ use crate::{
 pub(crate) struct Imported {
     pub(crate) board: BoardName,
     pub(crate) paused: bool,
-    pub(crate) put_away: bool,
+    pub(crate) hidden: bool,
     /// How many of each kind of entry were new.
     pub(crate) added: BTreeMap<&'static str, u64>,
-    /// What was not carried as it was, or needs a look, and to what that applies.
-    pub(crate) notes: BTreeMap<&'static str, BTreeSet<String>>,
+    pub(crate) notes: Vec<Note>,
+}
+
+/// What was not carried as it was, or needs a look.
+#[derive(Debug, Serialize)]
+pub(crate) struct Note {
+    pub(crate) text: &'static str,
+    /// What it applies to.
+    pub(crate) subjects: BTreeSet<String>,
 }
 
 pub(super) struct Importer<'a> {
@@ -52,6 +59,7 @@ pub(super) struct Importer<'a> {
     progress: OnProgress<'a>,
     read: u64,
     report: Imported,
+    notes: BTreeMap<&'static str, BTreeSet<String>>,
     /// What the board had before, with the number that each has here.
     known: HashMap<Fingerprint, i64>,
     /// By the source's ids. True for a card that is new here.
@@ -95,12 +103,12 @@ impl<'a> Importer<'a> {
             Ok(())
         })?;
         let report = Imported { board, ..Imported::default() };
-        let (cards, delegations, numbers, finishers) = Default::default();
-        Ok(Self { ctx, progress, read: 0, report, known, cards, delegations, numbers, finishers, files })
+        let (notes, cards, delegations, numbers, finishers) = Default::default();
+        Ok(Self { ctx, progress, read: 0, report, notes, known, cards, delegations, numbers, finishers, files })
     }
 
     pub(super) fn note(&mut self, note: &'static str, subject: impl Display) {
-        self.report.notes.entry(note).or_default().insert(text::headline(&subject.to_string()));
+        self.notes.entry(note).or_default().insert(text::headline(&subject.to_string()));
     }
 
     pub(super) fn has_card(&self, source_id: TaskId) -> bool {
@@ -113,13 +121,13 @@ impl<'a> Importer<'a> {
             (self.progress)(&self.report.board, self.read);
         }
         self.translate(&mut entry)?;
-        let (noun, number) = (entry.noun(), entry.number());
+        let (kind, number) = (entry.kind(), entry.number());
         let known = entry.fingerprint().and_then(|fingerprint| self.known.get(&fingerprint).copied());
         let added = if known.is_none() { self.store(entry)? } else { None };
         if added.is_some() {
-            *self.report.added.entry(noun).or_default() += 1;
+            *self.report.added.entry(kind).or_default() += 1;
         }
-        self.numbers.extend(known.or(added).filter(|here| *here != 0).map(|here| ((noun, number), here)));
+        self.numbers.extend(known.or(added).filter(|here| *here != 0).map(|here| ((kind, number), here)));
         Ok(())
     }
 
@@ -131,9 +139,9 @@ impl<'a> Importer<'a> {
             Result::<()>::Ok(())
         };
         let delegation = |id: &mut DelegationId| *id = self.delegations.get(id).copied().unwrap_or(*id);
-        let number = |noun, id: &mut i64| *id = self.numbers.get(&(noun, *id)).copied().unwrap_or_default();
+        let number = |kind, id: &mut i64| *id = self.numbers.get(&(kind, *id)).copied().unwrap_or_default();
         match entry {
-            Entry::Key { gave, .. } => gave.task_id.iter_mut().chain(gave.task_ids.values_mut()).try_for_each(card),
+            Entry::Key { reply, .. } => reply.task_id.iter_mut().chain(reply.task_ids.values_mut()).try_for_each(card),
             Entry::Comment { thread: Thread::Card(id), .. } | Entry::Attachment { card: id, .. } => card(id),
             Entry::Run(run) => {
                 run.delegation = run.delegation.and_then(|id| self.delegations.get(&id).copied());
@@ -166,12 +174,12 @@ impl<'a> Importer<'a> {
             }
             Entry::Run(run) => return self.add_run(*run).map(|id| Some(id.0)),
             Entry::Card { card, body } => self.add_card(*card, body.as_deref())?,
-            Entry::Link { parent, child } => self.link(parent, child)?,
+            Entry::Link { parent_id, child_id } => self.link(parent_id, child_id)?,
             Entry::Checkpoint(saved) => self.add_checkpoint(*saved)?,
-            Entry::Key { key, mut gave } => {
-                gave.board = board.clone();
+            Entry::Key { idempotency_key: key, mut reply } => {
+                reply.board = board.clone();
                 let is_new = tx.recall::<serde_json::Value>(board, Create::NAME, Some(&key))?.is_none();
-                tx.remember(board, Create::NAME, Some(key.as_str()).filter(|_| is_new), &gave).map(|()| is_new)?
+                tx.remember(board, Create::NAME, Some(key.as_str()).filter(|_| is_new), &reply).map(|()| is_new)?
             }
             Entry::Delegation(mut record) => {
                 let (id, is_new) =
@@ -181,7 +189,7 @@ impl<'a> Importer<'a> {
                 record.owner = self.owner(record.owner);
                 is_new && tx.save_delegation(&record).map(|()| true)?
             }
-            Entry::Item(mut item) => {
+            Entry::Standing(mut item) => {
                 let is_new;
                 (item.id, is_new) = self.place(item.id, |id| Ok(tx.item(id)?.map(|(_, other)| other == *board)))?;
                 is_new && tx.save_item(board, &item).map(|()| true)?
@@ -345,6 +353,7 @@ impl<'a> Importer<'a> {
             self.note(note, card);
         }
         let board = settle::board(ctx, wanted, !new.is_empty())?;
-        Ok(Imported { paused: board.paused, put_away: board.hidden, ..self.report })
+        let notes = self.notes.into_iter().map(|(text, subjects)| Note { text, subjects }).collect();
+        Ok(Imported { notes, paused: board.paused, hidden: board.hidden, ..self.report })
     }
 }

@@ -46,10 +46,13 @@ pub(super) fn run(run: &mut RunRecord, now: Timestamp) {
     run.ended_at = run.ended_at.or(run.started_at).or(Some(now));
     (run.live, run.expires_at) = (false, None);
     lineage(&mut run.lineage);
+    run_state(&mut run.state);
+}
 
-    let RunState { depth, goal, usage, denied, last_action, report, evidence, metadata, .. } =
-        std::mem::take(&mut run.state);
-    run.state = RunState { depth, goal, usage, denied, last_action, report, evidence, metadata, ..RunState::default() };
+/// What a run did, without how it was set up.
+pub(super) fn run_state(state: &mut RunState) {
+    let RunState { depth, goal, usage, denied, last_action, report, evidence, metadata, .. } = std::mem::take(state);
+    *state = RunState { depth, goal, usage, denied, last_action, report, evidence, metadata, ..RunState::default() };
 }
 
 /// The limits on its rights stay, since they can only take away.

@@ -27,10 +27,10 @@ pub(crate) fn queue(ctx: &Ctx, id: EventId, occasion: &Occasion, change: &Change
             (NotifyEvent::Blocked, Some(reason), Some(format!("kanban unblock {thread}")))
         }
         Change::ReviewRequested { needs_person: true, .. } => {
-            (NotifyEvent::Review, None, Some(format!("kanban review {thread} approve")))
+            (NotifyEvent::ReviewRequested, None, Some(format!("kanban review {thread} approve")))
         }
         Change::ApprovalRequested { approval_id, action } => {
-            (NotifyEvent::Approval, Some(action), Some(format!("approvals allow {approval_id}")))
+            (NotifyEvent::ApprovalRequested, Some(action), Some(format!("approvals allow {approval_id}")))
         }
         Change::Completed { summary } => (NotifyEvent::Completed, Some(summary), None),
         Change::LoopBraked { .. } => {

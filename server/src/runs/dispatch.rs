@@ -172,7 +172,7 @@ fn role_for<'a>(ctx: &Ctx<'a>, card: &'a Card) -> Result<(RunKind, &'a str), Str
             (RunKind::Decompose, kanban.orchestrator_profile.as_str())
         }
         Status::Triage => {
-            let failed = if card.state.failures > 0 { " Decomposing it made no parts." } else { "" };
+            let failed = if card.state.failures > 0 { " Decomposing it did not finish." } else { "" };
             return Err(format!("It is in triage.{failed} kanban_update with status todo releases it."));
         }
         Status::Review => match (review::reviewing_profile(ctx.config, card), &card.state.needs_person) {

@@ -273,6 +273,11 @@ fn card_run_exit(ctx: &Ctx, run: &mut RunRecord, exit: &Exit, never_began: bool)
             (card.state.decompose, card.state.failures) = (false, 0);
             flow::route(ctx, &mut card)?;
         }
+        // A second decomposer would make the first one's parts again.
+        cause if run.state.answered => {
+            end(ctx, run, cause.status(), Some(&reason))?;
+            failed(ctx, run, &mut card, cause, &reason)?;
+        }
         Cause::OutOfQuota(_) | Cause::Lost if never_began || exit.cause != Cause::Lost => {
             end(ctx, run, if never_began { RunStatus::Reclaimed } else { RunStatus::RateLimited }, Some(&reason))?;
             put_back(ctx, run.kind, &mut card)?;

@@ -2,7 +2,7 @@
 
 use ekiden_schemas::{
     Code, Request, RunId,
-    admin::{Approval, DecideApproval},
+    admin::{Approval, ApprovalDecision, ApprovalOutcome, DecideApproval},
     delegation::Report,
     event::Change,
     run::{Denial, RunStatus},
@@ -36,13 +36,12 @@ pub(crate) fn count(ctx: &Ctx, id: RunId, action: &str) -> Result<Option<String>
     run.state.usage.tool_calls += 1;
     run.state.last_action = Some(action.to_owned());
     ctx.tx.save_run(&run)?;
-    ctx.log(Some(&run.board), None, Some(id), &Change::RunActed { action: action.to_owned(), denied: false })
-        .map(|()| None)
+    ctx.log(Some(&run.board), None, Some(id), &Change::RunActed { action: action.to_owned() }).map(|()| None)
 }
 
 pub(crate) fn deny(ctx: &Ctx, id: RunId, denial: Denial) -> Result<()> {
     let mut run = ctx.run(id)?;
-    ctx.log_run(&run, &Change::RunActed { action: denial.action.clone(), denied: true })?;
+    ctx.log_run(&run, &Change::RunDenied { action: denial.action.clone(), reason: denial.reason.clone() })?;
     if run.state.denied.len() < MAX_DENIALS && !run.state.denied.contains(&denial) {
         run.state.denied.push(denial);
     }
@@ -56,12 +55,9 @@ pub(crate) fn ask(ctx: &Ctx, id: RunId, action: &str, seconds: u32) -> Result<i6
     Ok(approval_id)
 }
 
-/// Denies a request unless it has been answered, and gives the answer that stands.
-pub(crate) fn close(ctx: &Ctx, id: RunId, approval_id: i64) -> Result<bool> {
-    match ctx.tx.approval_answer(approval_id)? {
-        Some(allowed) => Ok(allowed),
-        None => answer(ctx, id, approval_id, false).map(|()| false),
-    }
+/// Lets a request expire unless it has been answered, and gives the outcome that stands.
+pub(crate) fn close(ctx: &Ctx, id: RunId, approval_id: i64) -> Result<ApprovalOutcome> {
+    ctx.tx.approval_outcome(approval_id)?.map_or_else(|| settle(ctx, id, approval_id, ApprovalOutcome::Expired), Ok)
 }
 
 pub(crate) fn waiting(ctx: &Ctx) -> Result<Vec<Approval>> {
@@ -76,11 +72,15 @@ pub(crate) fn decide(ctx: &Ctx, asked: &DecideApproval) -> Result<()> {
         Code::NotFound
             .because(format!("No request {id} is waiting; it may have expired. `ekiden approvals` lists them."))
     })?;
-    answer(ctx, approval.run_id, id, asked.allow)
+    let outcome = match asked.decision {
+        ApprovalDecision::Allow => ApprovalOutcome::Allowed,
+        ApprovalDecision::Deny => ApprovalOutcome::Denied,
+    };
+    settle(ctx, approval.run_id, id, outcome).map(drop)
 }
 
-fn answer(ctx: &Ctx, run: RunId, approval_id: i64, allowed: bool) -> Result<()> {
-    ctx.tx.answer_approval(approval_id, allowed)?;
+fn settle(ctx: &Ctx, run: RunId, approval_id: i64, outcome: ApprovalOutcome) -> Result<ApprovalOutcome> {
+    ctx.tx.settle_approval(approval_id, outcome)?;
     ctx.tx.ring(Topic::Run(run));
-    ctx.log_run(&ctx.run(run)?, &Change::ApprovalDecided { approval_id, allowed })
+    ctx.log_run(&ctx.run(run)?, &Change::ApprovalDecided { approval_id, outcome }).map(|()| outcome)
 }

@@ -151,7 +151,7 @@ pub(crate) fn staff(ctx: &Ctx, name: &str, lineage: &Lineage) -> Result<Staffing
     let profile = describe(ctx, name, lineage);
     let agent = profile.agent.clone().ok_or_else(no_agent)?;
     let definition = installed(ctx, &agent)?;
-    let mode = ctx.config.profiles.get(name).and_then(|entry| entry.mode.clone());
+    let mode = ctx.config.profiles.get(name).and_then(|entry| entry.acp_mode.clone());
     Ok(Staffing { agent, mode, opaque: definition.oversight() == Oversight::Unseen, profile })
 }
 

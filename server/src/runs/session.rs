@@ -174,7 +174,7 @@ fn staff(ctx: &Ctx, profile: Option<&str>) -> Result<Staffing> {
         })?
     };
     let profile = profiles::describe(ctx, profile.unwrap_or(&agent), &ctx.caller.lineage);
-    let mode = config.profiles.get(&profile.name).and_then(|entry| entry.mode.clone());
+    let mode = config.profiles.get(&profile.name).and_then(|entry| entry.acp_mode.clone());
     Ok(Staffing { agent, mode, opaque: false, profile })
 }
 

@@ -2,7 +2,7 @@
 
 use ekiden_schemas::{
     Code, RunId,
-    admin::{Token, TokenRole},
+    admin::{ApprovalOutcome, Token, TokenRole},
     card::Status,
     config::Approvals,
     run::RunStatus,
@@ -13,7 +13,7 @@ use super::world::World;
 use crate::{
     board::{claims, complete, create, edit, flow, retention, review, view},
     model::{Caller, Workspace},
-    runs::{control, delegate, ending::Cause},
+    runs::{control, delegate, ending::Cause, oversight},
 };
 
 fn lead() -> Caller {
@@ -68,6 +68,34 @@ fn a_run_that_was_lost_before_its_agent_started_is_no_failure() {
     world.begin(only_run(&world));
     world.exit(only_run(&world), Cause::Lost);
     assert_eq!((world.card(card).status, world.card(card).state.failures), (Status::Blocked, 1));
+}
+
+#[test]
+fn a_decomposer_that_is_cut_short_after_making_a_part_is_not_run_again() {
+    for cause in [Cause::OutOfQuota("429".to_owned()), Cause::Lost] {
+        let mut world = World::new("kanban = { auto_decompose = true, orchestrator_profile = 'bob' }");
+        let card = world.new_card(&lead(), json!({"triage": true}));
+        let run = only_run(&world);
+        let decomposer = world.begin(run);
+        world.new_card(&decomposer, json!({}));
+        world.exit(run, cause);
+        world.wait(100_000);
+        assert!(world.live_runs().is_empty() && waiting(&world, card).contains("did not finish"));
+    }
+}
+
+#[test]
+fn a_request_that_nobody_answers_expires_and_a_late_answer_is_refused() {
+    let mut world = World::new("");
+    world.new_card(&lead(), json!({"assignee": "bob"}));
+    let run = only_run(&world);
+    let request = world.write(&Caller::server(), |ctx| oversight::ask(ctx, run, "git push", 600)).unwrap();
+    world.wait(601);
+    let late = json!({"approval_id": request, "decision": "allow"});
+    let refusal = world.call(&Caller::person("person"), |ctx, asked| oversight::decide(ctx, &asked), late);
+    assert_eq!(refusal.unwrap_err().code, Code::NotFound);
+    let outcome = world.write(&Caller::server(), |ctx| oversight::close(ctx, run, request));
+    assert_eq!(outcome.unwrap(), ApprovalOutcome::Expired);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{Result, model::Board};
 
-const SELECT: &str = "SELECT slug, name, description, folder, repository, paused, hidden FROM boards";
+const COLUMNS: &str = "slug, name, description, folder, is_repository, paused, hidden";
 
 fn board(row: &mut Row) -> Result<Board> {
     Ok(Board {
@@ -32,17 +32,16 @@ fn binding_key(repository: Option<&Path>) -> std::path::PathBuf {
 impl Tx<'_> {
     /// Finds a hidden board too.
     pub(crate) fn board(&self, slug: &BoardName) -> Result<Option<Board>> {
-        self.one(&format!("{SELECT} WHERE slug = ?"), &[slug], board)
+        self.one(&format!("SELECT {COLUMNS} FROM boards WHERE slug = ?"), &[slug], board)
     }
 
     pub(crate) fn boards(&self) -> Result<Vec<Board>> {
-        self.all(&format!("{SELECT} WHERE NOT hidden ORDER BY slug"), &[], board)
+        self.all(&format!("SELECT {COLUMNS} FROM boards WHERE NOT hidden ORDER BY slug"), &[], board)
     }
 
     pub(crate) fn save_board(&self, board: &Board) -> Result<()> {
         let Board { slug, name, description, folder, repository, paused, hidden } = board;
-        let sql = "INSERT OR REPLACE INTO boards VALUES (?, ?, ?, ?, ?, ?, ?)";
-        self.execute(sql, &[slug, name, description, folder, repository, paused, hidden]).map(drop)
+        self.put("boards", COLUMNS, &[slug, name, description, folder, repository, paused, hidden])
     }
 
     /// The board of a repository, or with `None`, of all that lies outside one.
@@ -51,7 +50,7 @@ impl Tx<'_> {
     }
 
     pub(crate) fn bind(&self, repository: Option<&Path>, board: &BoardName) -> Result<()> {
-        self.execute("INSERT OR REPLACE INTO bindings VALUES (?, ?)", &[&binding_key(repository), board]).map(drop)
+        self.put("bindings", "repository, board", &[&binding_key(repository), board])
     }
 
     pub(crate) fn unbind_all(&self, board: &BoardName) -> Result<()> {
@@ -61,7 +60,7 @@ impl Tx<'_> {
     /// Deletes a board with all that is on it. Log the removal first, so that the latest event id stays taken.
     pub(crate) fn delete_board(&self, board: &BoardName) -> Result<()> {
         let dependants = [
-            "labels WHERE card IN (SELECT seq FROM cards WHERE board = ?)",
+            "labels WHERE card_seq IN (SELECT seq FROM cards WHERE board = ?)",
             "links WHERE child IN (SELECT id FROM cards WHERE board = ?)",
             "attachments WHERE card IN (SELECT id FROM cards WHERE board = ?)",
             "jobs WHERE run IN (SELECT id FROM runs WHERE board = ?)",
@@ -131,6 +130,6 @@ impl Tx<'_> {
     ) -> Result<()> {
         let Some(key) = key else { return Ok(()) };
         let answer = to_json(answer).map_err(failure)?;
-        self.execute("INSERT OR REPLACE INTO repeats VALUES (?, ?, ?, ?)", &[board, &tool, &key, &answer]).map(drop)
+        self.put("repeats", "board, tool, key, answer", &[board, &tool, &key, &answer])
     }
 }

@@ -42,7 +42,8 @@ impl Tx<'_> {
     pub(crate) fn insert_card(&self, c: &Card, body: Option<&str>) -> Result<()> {
         #[rustfmt::skip]
         let seq = self.insert(
-            &format!("INSERT INTO cards ({COLUMNS}, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
+            "cards",
+            &format!("{COLUMNS}, body"),
             &[
                 &c.id, &c.board, &c.status, &c.title, &c.assignee, &c.tenant, &c.priority, &c.created_by, &c.created_at,
                 &c.started_at, &c.completed_at, &c.due_at, &c.current_run, &c.workspace_kind, &c.workspace_path,
@@ -71,13 +72,13 @@ impl Tx<'_> {
             &[&c.title, &c.assignee, &c.tenant, &c.priority, &c.workspace_kind, &c.workspace_path, &c.spec, &c.lineage, &c.id],
         )?;
         let Some(seq) = seq else { return Ok(()) };
-        self.execute("DELETE FROM labels WHERE card = ?", &[&seq])?;
+        self.execute("DELETE FROM labels WHERE card_seq = ?", &[&seq])?;
         self.index_labels(seq, c)
     }
 
     fn index_labels(&self, seq: i64, card: &Card) -> Result<()> {
         for label in &card.spec.labels {
-            self.execute("INSERT OR IGNORE INTO labels VALUES (?, ?)", &[&text::fold(label), &seq])?;
+            self.put("labels", "label, card_seq", &[&text::fold(label), &seq])?;
         }
         Ok(())
     }
@@ -157,7 +158,7 @@ impl Tx<'_> {
 
     /// Whether the link is new.
     pub(crate) fn link(&self, parent: TaskId, child: TaskId) -> Result<bool> {
-        Ok(self.execute("INSERT OR IGNORE INTO links VALUES (?, ?)", &[&child, &parent])? > 0)
+        Ok(self.execute("INSERT OR IGNORE INTO links (child, parent) VALUES (?, ?)", &[&child, &parent])? > 0)
     }
 
     /// Whether there was such a link.
@@ -189,7 +190,8 @@ impl Tx<'_> {
     /// Gives the attachment's id; the one that it has is ignored.
     pub(crate) fn insert_attachment(&self, card: TaskId, a: &Attachment) -> Result<i64> {
         self.insert(
-            "INSERT INTO attachments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "attachments",
+            "card, filename, content_type, size, uploaded_by, stored_path, url, created_at",
             &[&card, &a.filename, &a.content_type, &a.size, &a.uploaded_by, &a.stored_path, &a.url, &a.created_at],
         )
     }

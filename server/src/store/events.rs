@@ -37,8 +37,8 @@ impl Tx<'_> {
     pub(crate) fn add_event(&self, occasion: &Occasion, change: &Change) -> Result<EventId> {
         let Occasion { board, card, run, actor, on_behalf_of, at } = occasion;
         self.ring(Topic::Changes);
-        let sql = "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)";
-        self.insert(sql, &[board, card, run, actor, on_behalf_of, at, change]).map(EventId)
+        let columns = "board, card, run, actor, on_behalf_of, created_at, change";
+        self.insert("events", columns, &[board, card, run, actor, on_behalf_of, at, change]).map(EventId)
     }
 
     pub(crate) fn last_event_id(&self) -> Result<EventId> {

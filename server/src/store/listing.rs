@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ekiden_schemas::{
     BoardName, TaskId,
     card::{Row, Spec, Status},
+    kanban::Order,
 };
 
 use super::{
@@ -20,8 +21,7 @@ pub(crate) struct Filter {
     pub(crate) tenant: Option<String>,
     pub(crate) label: Option<String>,
     pub(crate) words: Option<String>,
-    /// Rank by the time of completion, not by priority.
-    pub(crate) recent: bool,
+    pub(crate) order: Order,
 }
 
 /// A card's place in list order.
@@ -37,7 +37,7 @@ impl Filter {
         let tests = [
             ("assignee = ?#", &self.assignee),
             ("tenant = ?#", &self.tenant),
-            ("seq IN (SELECT card FROM labels WHERE label = ?#)", &self.label),
+            ("seq IN (SELECT card_seq FROM labels WHERE label = ?#)", &self.label),
             ("holds_words(title || ' ' || coalesce(body, ''), ?#)", &self.words),
         ];
         let (mut sql, mut params) = (String::new(), Vec::<&dyn Param>::new());
@@ -91,7 +91,10 @@ impl Tx<'_> {
         }
         let (mut conditions, filters) = filter.conditions(3);
         let mut params: Vec<&dyn Param> = [board as &dyn Param, &limit].into_iter().chain(filters).collect();
-        let ranking = if filter.recent { "coalesce(completed_at, 0)" } else { "priority" };
+        let ranking = match filter.order {
+            Order::Priority => "priority",
+            Order::Completed => "coalesce(completed_at, 0)",
+        };
         // Two ranges, since SQLite cannot seek to a row value whose columns are sorted in opposite directions.
         let ranges = match &after {
             None => vec![String::new()],

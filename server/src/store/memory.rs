@@ -20,7 +20,8 @@ use crate::{
 const LISTED: &str = "board = ?1 AND (shared OR owner = ?2) AND (?3 IS NULL OR \
                       holds_words((SELECT group_concat(atom, ' ') FROM json_tree(notes)), ?3))";
 
-const ITEM: &str = "SELECT id, kind, text, why, created_by, created_at, ended";
+const CHECKPOINT: &str = "id, board, card, owner, shared, folder, created_by, created_at, checkout, notes";
+const ITEM: &str = "id, kind, text, why, created_by, created_at, end_reason";
 
 /// Whose latest checkpoint is wanted.
 pub(crate) enum Whose<'a> {
@@ -38,7 +39,7 @@ fn item(row: &mut Row) -> Result<Item> {
         why: row.take()?,
         created_by: row.take()?,
         created_at: row.take()?,
-        ended: row.take()?,
+        end_reason: row.take()?,
     })
 }
 
@@ -52,12 +53,11 @@ impl Tx<'_> {
         let params: Params = &[
             &c.id, &c.board, &c.card, &c.owner, &c.shared, &c.folder, &c.created_by, &c.created_at, &c.repository, &c.notes,
         ];
-        self.execute("INSERT INTO checkpoints VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", params).map(drop)
+        self.insert("checkpoints", CHECKPOINT, params).map(drop)
     }
 
     fn checkpoints_where(&self, condition: &str, params: Params) -> Result<Vec<(CheckpointRecord, i64)>> {
-        let columns = "id, board, card, owner, shared, folder, created_by, created_at, repository, notes, seq";
-        self.all(&format!("SELECT {columns} FROM checkpoints WHERE {condition}"), params, |row| {
+        self.all(&format!("SELECT {CHECKPOINT}, seq FROM checkpoints WHERE {condition}"), params, |row| {
             let record = CheckpointRecord {
                 id: row.take()?,
                 board: row.take()?,
@@ -110,23 +110,22 @@ impl Tx<'_> {
     }
 
     pub(crate) fn save_item(&self, board: &BoardName, i: &Item) -> Result<()> {
-        let sql = "INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) \
-                   ON CONFLICT (id) DO UPDATE SET ended = excluded.ended";
-        self.execute(sql, &[&i.id, board, &i.kind, &i.text, &i.why, &i.created_by, &i.created_at, &i.ended]).map(drop)
+        let params: Params = &[&i.id, &i.kind, &i.text, &i.why, &i.created_by, &i.created_at, &i.end_reason, board];
+        self.put("items", &format!("{ITEM}, board"), params)
     }
 
     pub(crate) fn item(&self, id: ItemId) -> Result<Option<(Item, BoardName)>> {
-        self.one(&format!("{ITEM}, board FROM items WHERE id = ?"), &[&id], |row| Ok((item(row)?, row.take()?)))
+        self.one(&format!("SELECT {ITEM}, board FROM items WHERE id = ?"), &[&id], |row| Ok((item(row)?, row.take()?)))
     }
 
     /// Oldest first.
     pub(crate) fn items(&self, board: &BoardName, include_ended: bool) -> Result<Vec<Item>> {
-        let sql = format!("{ITEM} FROM items WHERE board = ? AND (? OR ended IS NULL) ORDER BY seq");
+        let sql = format!("SELECT {ITEM} FROM items WHERE board = ? AND (? OR end_reason IS NULL) ORDER BY seq");
         self.all(&sql, &[board, &include_ended], item)
     }
 
     pub(crate) fn rejections(&self, board: &BoardName) -> Result<Vec<Item>> {
-        let sql = format!("{ITEM} FROM items WHERE board = ? AND kind = ? AND ended IS NULL");
+        let sql = format!("SELECT {ITEM} FROM items WHERE board = ? AND kind = ? AND end_reason IS NULL");
         self.all(&sql, &[board, &ItemKind::Rejection], item)
     }
 }

@@ -28,7 +28,7 @@ pub(crate) use events::Occasion;
 pub(crate) use listing::{Filter, Place};
 pub(crate) use memory::Whose;
 pub(crate) use outbox::Outgoing;
-use rusqlite::{Connection, functions::FunctionFlags};
+use rusqlite::{Connection, config::DbConfig, functions::FunctionFlags};
 pub(crate) use sql::Tx;
 pub(crate) use wake::{Topic, Waiter};
 
@@ -133,6 +133,8 @@ impl Store {
 fn configure(connection: &Connection) -> rusqlite::Result<()> {
     // Our own writers never meet here; this covers recovery after a crash, and other programs.
     connection.busy_timeout(Duration::from_secs(5))?;
+    // Otherwise SQLite compiles a statement afresh whenever a value is bound that a partial index or a LIMIT could use.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.set_prepared_statement_cache_capacity(96);
     // On macOS a plain fsync leaves the data in the drive's cache.
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")?;

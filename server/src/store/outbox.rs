@@ -15,8 +15,8 @@ pub(crate) struct Outgoing {
 impl Tx<'_> {
     pub(crate) fn save_outgoing(&self, target: &str, outgoing: &Outgoing) -> Result<()> {
         let Outgoing { announcement, failures, due_at } = outgoing;
-        let sql = "INSERT OR REPLACE INTO outbox VALUES (?, ?, ?, ?, ?)";
-        self.execute(sql, &[&target, &announcement.id, failures, due_at, announcement]).map(drop)
+        let columns = "target, event, failures, due_at, announcement";
+        self.put("outbox", columns, &[&target, &announcement.id, failures, due_at, announcement])
     }
 
     /// A target's oldest. The others wait behind it, which keeps their order and spares a service that is down.

@@ -1,6 +1,9 @@
 //! Runs, delegations, quota holds and approvals.
 
-use ekiden_schemas::{BoardName, DelegationId, RunId, TaskId, Timestamp, admin::Approval};
+use ekiden_schemas::{
+    BoardName, DelegationId, RunId, TaskId, Timestamp,
+    admin::{Approval, ApprovalOutcome},
+};
 
 use super::{
     Tx,
@@ -16,6 +19,8 @@ const COLUMNS: &str = "kind, board, card, profile, owner, delegation, status, li
 
 /// Runs of board ?1, and of card ?2 unless null, that are open or live if ?3.
 const LISTED: &str = "board = ?1 AND (?2 IS NULL OR card = ?2) AND (NOT ?3 OR active OR expires_at IS NOT NULL)";
+
+const DELEGATION: &str = "id, board, owner, created_by, created_at, digest, finished";
 
 /// Delegations of board ?1, made by owner ?2 unless null.
 const DELEGATED: &str = "board = ?1 AND (?2 IS NULL OR owner = ?2)";
@@ -46,7 +51,8 @@ impl Tx<'_> {
     pub(crate) fn insert_run(&self, r: &mut RunRecord) -> Result<()> {
         #[rustfmt::skip]
         let id = self.insert(
-            &format!("INSERT INTO runs ({COLUMNS}, active) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
+            "runs",
+            &format!("{COLUMNS}, active"),
             &[
                 &r.kind, &r.board, &r.card, &r.profile, &r.owner, &r.delegation, &r.status, &r.live, &r.started_at,
                 &r.ended_at, &r.expires_at, &r.summary, &r.error, &r.lineage, &r.state, &r.is_active(),
@@ -142,7 +148,7 @@ impl Tx<'_> {
     }
 
     pub(crate) fn save_job(&self, run: RunId, job: &Job) -> Result<()> {
-        self.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?)", &[&run, job]).map(drop)
+        self.put("jobs", "run, job", &[&run, job])
     }
 
     pub(crate) fn tree_size(&self, root: RunId) -> Result<u64> {
@@ -150,7 +156,7 @@ impl Tx<'_> {
     }
 
     pub(crate) fn save_tree_size(&self, root: RunId, size: u64) -> Result<()> {
-        self.execute("INSERT OR REPLACE INTO trees VALUES (?, ?)", &[&root, &size]).map(drop)
+        self.put("trees", "root, size", &[&root, &size])
     }
 
     /// The earliest end of a lease, a schedule, a back-off or a quota hold. A hold's end needs no write, so one that
@@ -167,14 +173,12 @@ impl Tx<'_> {
     }
 
     pub(crate) fn save_delegation(&self, d: &DelegationRecord) -> Result<()> {
-        let sql = "INSERT INTO delegations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) \
-                   ON CONFLICT (id) DO UPDATE SET finished = excluded.finished";
-        self.execute(sql, &[&d.id, &d.board, &d.owner, &d.created_by, &d.created_at, &d.digest, &d.finished]).map(drop)
+        let params: Params = &[&d.id, &d.board, &d.owner, &d.created_by, &d.created_at, &d.digest, &d.finished];
+        self.put("delegations", DELEGATION, params)
     }
 
     fn delegations_where(&self, condition: &str, params: Params) -> Result<Vec<(DelegationRecord, i64)>> {
-        let columns = "id, board, owner, created_by, created_at, digest, finished, seq";
-        self.all(&format!("SELECT {columns} FROM delegations WHERE {condition}"), params, |row| {
+        self.all(&format!("SELECT {DELEGATION}, seq FROM delegations WHERE {condition}"), params, |row| {
             let record = DelegationRecord {
                 id: row.take()?,
                 board: row.take()?,
@@ -219,7 +223,7 @@ impl Tx<'_> {
 
     pub(crate) fn save_hold(&self, hold: &Hold) -> Result<()> {
         let Hold { profile, until, strikes, reason } = hold;
-        self.execute("INSERT OR REPLACE INTO holds VALUES (?, ?, ?, ?)", &[profile, until, strikes, reason]).map(drop)
+        self.put("holds", "profile, until, strikes, reason", &[profile, until, strikes, reason])
     }
 
     pub(crate) fn forget_ended_hold(&self, profile: &str, now: Timestamp) -> Result<()> {
@@ -227,14 +231,14 @@ impl Tx<'_> {
     }
 
     pub(crate) fn insert_approval(&self, run: RunId, action: &str, expires_at: Timestamp) -> Result<i64> {
-        self.insert("INSERT INTO approvals VALUES (NULL, ?, ?, ?, NULL)", &[&run, &action, &expires_at])
+        self.insert("approvals", "run, action, expires_at", &[&run, &action, &expires_at])
     }
 
     /// The requests of open runs that have no answer and have not expired.
     pub(crate) fn waiting_approvals(&self, now: Timestamp) -> Result<Vec<Approval>> {
         let sql = "SELECT approvals.id, run, board, card, profile, action, approvals.expires_at \
                    FROM approvals INDEXED BY approvals_waiting JOIN runs ON runs.id = run \
-                   WHERE allowed IS NULL AND approvals.expires_at > ? AND status = 'running' ORDER BY 1";
+                   WHERE outcome IS NULL AND approvals.expires_at > ? AND status = 'running' ORDER BY 1";
         self.all(sql, &[&now], |row| {
             Ok(Approval {
                 approval_id: row.take()?,
@@ -248,12 +252,12 @@ impl Tx<'_> {
         })
     }
 
-    /// Whether a request was allowed, once it has been settled.
-    pub(crate) fn approval_answer(&self, id: i64) -> Result<Option<bool>> {
-        self.value("SELECT allowed FROM approvals WHERE id = ?", &[&id])
+    /// None while the request waits.
+    pub(crate) fn approval_outcome(&self, id: i64) -> Result<Option<ApprovalOutcome>> {
+        self.value("SELECT outcome FROM approvals WHERE id = ?", &[&id])
     }
 
-    pub(crate) fn answer_approval(&self, id: i64, allowed: bool) -> Result<()> {
-        self.execute("UPDATE approvals SET allowed = ? WHERE id = ?", &[&allowed, &id]).map(drop)
+    pub(crate) fn settle_approval(&self, id: i64, outcome: ApprovalOutcome) -> Result<()> {
+        self.execute("UPDATE approvals SET outcome = ? WHERE id = ?", &[&outcome, &id]).map(drop)
     }
 }

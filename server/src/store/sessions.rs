@@ -11,7 +11,7 @@ use crate::{
     model::{Owner, SessionRecord},
 };
 
-const SELECT: &str = "SELECT id, owner, cwd, updated_at, state FROM sessions";
+const COLUMNS: &str = "id, owner, cwd, updated_at, state";
 
 fn session(row: &mut Row) -> Result<SessionRecord> {
     Ok(SessionRecord {
@@ -30,12 +30,12 @@ impl Tx<'_> {
 
     /// Also moves it to the top of its owner's list.
     pub(crate) fn save_session(&self, s: &SessionRecord) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO sessions VALUES (NULL, ?, ?, ?, ?, ?)";
-        self.execute(sql, &[&s.id, &s.owner, &s.cwd, &s.updated_at, &s.state]).map(drop)
+        let seq = self.count("SELECT max(seq) FROM sessions", &[])? + 1;
+        self.put("sessions", &format!("{COLUMNS}, seq"), &[&s.id, &s.owner, &s.cwd, &s.updated_at, &s.state, &seq])
     }
 
     pub(crate) fn session(&self, id: SessionId) -> Result<Option<SessionRecord>> {
-        self.one(&format!("{SELECT} WHERE id = ?"), &[&id], session)
+        self.one(&format!("SELECT {COLUMNS} FROM sessions WHERE id = ?"), &[&id], session)
     }
 
     /// A page of sessions with their places, the last used first.
@@ -46,9 +46,11 @@ impl Tx<'_> {
         before: i64,
         limit: u32,
     ) -> Result<Vec<(SessionRecord, i64)>> {
-        let sql = "SELECT id, owner, cwd, updated_at, state, seq FROM sessions \
-                   WHERE owner = ?1 AND (?2 IS NULL OR cwd = ?2) AND seq < ?3 ORDER BY seq DESC LIMIT ?4";
-        self.all(sql, &[owner, &cwd, &before, &limit], |row| Ok((session(row)?, row.take()?)))
+        let sql = format!(
+            "SELECT {COLUMNS}, seq FROM sessions \
+             WHERE owner = ?1 AND (?2 IS NULL OR cwd = ?2) AND seq < ?3 ORDER BY seq DESC LIMIT ?4"
+        );
+        self.all(&sql, &[owner, &cwd, &before, &limit], |row| Ok((session(row)?, row.take()?)))
     }
 
     pub(crate) fn delete_session(&self, id: SessionId) -> Result<()> {
@@ -58,7 +60,8 @@ impl Tx<'_> {
 
     /// Adds nothing to a session that has been deleted.
     pub(crate) fn add_history(&self, id: SessionId, entry: &Value) -> Result<()> {
-        self.execute("INSERT INTO history SELECT NULL, id, ? FROM sessions WHERE id = ?", &[entry, &id]).map(drop)
+        let sql = "INSERT INTO history (session, entry) SELECT id, ? FROM sessions WHERE id = ?";
+        self.execute(sql, &[entry, &id]).map(drop)
     }
 
     /// The first `limit` entries after a place, with their places.

@@ -4,7 +4,7 @@ use std::{cell::RefCell, path::PathBuf};
 
 use ekiden_schemas::{
     BoardName, CheckpointId, Code, DelegationId, EventId, ItemId, Refusal, RunId, SessionId, TaskId, Thread, Timestamp,
-    admin::TokenRole,
+    admin::{ApprovalOutcome, TokenRole},
     card::{Spec, Status, WorkspaceKind},
     event::{Announcement, Change},
     memory::{ItemKind, Notes},
@@ -58,9 +58,19 @@ impl<'c> Tx<'c> {
         self.connection.prepare_cached(sql).and_then(|mut statement| statement.execute(bind(params))).map_err(failure)
     }
 
-    /// Gives the new row's id.
-    pub(super) fn insert(&self, sql: &str, params: Params) -> Result<i64> {
-        self.execute(sql, params).map(|_| self.connection.last_insert_rowid())
+    /// Gives the new row's id. Columns are always named, so that a later format can add others.
+    pub(super) fn insert(&self, table: &str, columns: &str, params: Params) -> Result<i64> {
+        let sql = format!("INSERT INTO {table} ({columns}) VALUES ({})", marks(params));
+        self.execute(&sql, params).map(|_| self.connection.last_insert_rowid())
+    }
+
+    /// Inserts a row, or sets these columns of the one that has its key.
+    pub(super) fn put(&self, table: &str, columns: &str, params: Params) -> Result<()> {
+        let marks = marks(params);
+        let sql = format!(
+            "INSERT INTO {table} ({columns}) VALUES ({marks}) ON CONFLICT DO UPDATE SET ({columns}) = ({marks})"
+        );
+        self.execute(&sql, params).map(drop)
     }
 
     /// Reads rows one by one, until `visit` gives a value.
@@ -115,6 +125,10 @@ impl<'c> Tx<'c> {
             }
         }
     }
+}
+
+fn marks(params: Params) -> String {
+    (1..=params.len()).map(|number| format!("?{number}")).collect::<Vec<_>>().join(", ")
 }
 
 /// A row, read from left to right.
@@ -229,7 +243,7 @@ columns!(RunId, EventId, Timestamp => |this| this.0, |value| value.as_i64().map(
 columns!(PathBuf => |this| this.to_string_lossy(), |value| value.as_str().map(Self::from));
 columns!(
     TaskId, DelegationId, CheckpointId, ItemId, BoardName, Thread, Owner, Status, WorkspaceKind, RunKind, RunStatus,
-    ItemKind, TokenRole, SessionId
+    ItemKind, TokenRole, SessionId, ApprovalOutcome
     => |this| this.to_string(), |value| value.as_str()?.parse().map_err(FromSqlError::other)
 );
 columns!(

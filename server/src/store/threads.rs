@@ -15,8 +15,8 @@ pub(super) fn comment(row: &mut Row) -> Result<Comment> {
 impl Tx<'_> {
     /// Gives the comment's id; the one that it has is ignored.
     pub(crate) fn insert_comment(&self, board: &BoardName, thread: Thread, comment: &Comment) -> Result<i64> {
-        let sql = "INSERT INTO comments VALUES (NULL, ?, ?, ?, ?, ?)";
-        self.insert(sql, &[board, &thread, &comment.author, &comment.created_at, &comment.body])
+        let columns = "board, thread, author, created_at, body";
+        self.insert("comments", columns, &[board, &thread, &comment.author, &comment.created_at, &comment.body])
     }
 
     /// The last `limit` comments, oldest first.
@@ -38,8 +38,8 @@ impl Tx<'_> {
 
     pub(crate) fn save_thread_state(&self, board: &BoardName, thread: Thread, state: &ThreadState) -> Result<()> {
         let ThreadState { wakes, messages, last_at, braked } = state;
-        let sql = "INSERT OR REPLACE INTO threads VALUES (?, ?, ?, ?, ?, ?)";
-        self.execute(sql, &[board, &thread, wakes, messages, last_at, braked]).map(drop)
+        let columns = "board, thread, wakes, messages, last_at, braked";
+        self.put("threads", columns, &[board, &thread, wakes, messages, last_at, braked])
     }
 
     pub(crate) fn braked_threads(&self, board: &BoardName) -> Result<Vec<Thread>> {
@@ -48,7 +48,7 @@ impl Tx<'_> {
 
     pub(crate) fn add_notice(&self, notice: &Notice) -> Result<()> {
         let Notice { to, board, subject, text } = notice;
-        self.execute("INSERT INTO notices VALUES (NULL, ?, ?, ?, ?)", &[to, board, subject, text]).map(drop)
+        self.insert("notices", "owner, board, subject, text", &[to, board, subject, text]).map(drop)
     }
 
     /// The boards on which there is news for an owner.
@@ -56,14 +56,13 @@ impl Tx<'_> {
         self.values("SELECT DISTINCT board FROM notices WHERE owner = ?", &[to])
     }
 
-    /// Removes and gives the oldest `limit` notices, or as many as fit on the first page of a reply.
-    pub(crate) fn take_notices(&self, to: &Owner, board: &BoardName, limit: u32) -> Result<Vec<String>> {
-        const MAX_CHARS: usize = 3000;
-        let sql = "SELECT id, text FROM notices WHERE owner = ? AND board = ? ORDER BY id LIMIT ?";
+    /// Removes and gives the oldest notices that fit in `max_chars`, and at least one.
+    pub(crate) fn take_notices(&self, to: &Owner, board: &BoardName, max_chars: usize) -> Result<Vec<String>> {
+        let sql = "SELECT id, text FROM notices WHERE owner = ? AND board = ? ORDER BY id LIMIT 10";
         let (mut texts, mut chars) = (Vec::new(), 0);
-        for (id, text) in self.all(sql, &[to, board, &limit], |row| Ok((row.take::<i64>()?, row.take::<String>()?)))? {
+        for (id, text) in self.all(sql, &[to, board], |row| Ok((row.take::<i64>()?, row.take::<String>()?)))? {
             chars += text.chars().count();
-            if chars > MAX_CHARS && !texts.is_empty() {
+            if chars > max_chars && !texts.is_empty() {
                 break;
             }
             self.execute("DELETE FROM notices WHERE id = ?", &[&id])?;

@@ -15,7 +15,7 @@ impl Tx<'_> {
     /// False if the name is taken.
     pub(crate) fn insert_token(&self, token: &Token, hash: &str) -> Result<bool> {
         let Token { name, role, boards, created_at } = token;
-        let sql = "INSERT OR IGNORE INTO tokens VALUES (?, ?, ?, ?, ?)";
+        let sql = "INSERT OR IGNORE INTO tokens (name, role, boards, created_at, hash) VALUES (?, ?, ?, ?, ?)";
         Ok(self.execute(sql, &[name, role, boards, created_at, &hash])? > 0)
     }
 

@@ -3,7 +3,7 @@
 use std::{io::Read, sync::Arc, time::Duration};
 
 use ekiden_adapters::agents::{Action, Vendor, Verdict};
-use ekiden_schemas::{Code, RunId, config::Approvals, run::Denial};
+use ekiden_schemas::{Code, RunId, admin::ApprovalOutcome, config::Approvals, run::Denial};
 
 use crate::{
     Result,
@@ -78,10 +78,11 @@ async fn decide(engine: &Engine, id: RunId, action: &Action, patience: u32) -> R
         Decision::Allow => return Ok(Verdict::Allow),
         Decision::Unknown(_) if staffing.profile.approvals == Approvals::Ask => {
             let whole = if let Action::Shell { line, .. } = action { masked(line) } else { line.clone() };
-            if ask_a_person(engine, id, &whole, patience).await? {
-                return Ok(Verdict::Allow);
+            match ask_a_person(engine, id, &whole, patience).await? {
+                ApprovalOutcome::Allowed => return Ok(Verdict::Allow),
+                ApprovalOutcome::Denied => "A person was asked, and did not allow it.".to_owned(),
+                ApprovalOutcome::Expired => "A person was asked, and did not answer in time.".to_owned(),
             }
-            "A person was asked, and did not allow it.".to_owned()
         }
         Decision::Deny(reason) | Decision::Unknown(reason) => masked(&reason),
     };
@@ -89,11 +90,11 @@ async fn decide(engine: &Engine, id: RunId, action: &Action, patience: u32) -> R
     Ok(Verdict::Deny(reason))
 }
 
-async fn ask_a_person(engine: &Engine, run: RunId, action: &str, patience: u32) -> Result<bool> {
+async fn ask_a_person(engine: &Engine, run: RunId, action: &str, patience: u32) -> Result<ApprovalOutcome> {
     let (scope, waiter) = (engine.own_scope()?, engine.store.subscribe(Topic::Run(run))?);
     let (request, _) = engine.write(&scope, |ctx| oversight::ask(ctx, run, action, patience))?;
     let answered = async {
-        while engine.store.read(|tx| tx.approval_answer(request))?.is_none() {
+        while engine.store.read(|tx| tx.approval_outcome(request))?.is_none() {
             waiter.rung().await;
             engine.store.settle()?;
         }

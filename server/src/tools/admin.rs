@@ -2,23 +2,19 @@
 #![expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
 
 use ekiden_schemas::{
-    Code, EventId,
     admin::{
-        AskOverview, AskStats, Board, Boards, CancelRun, CreateBoard, CreateToken, DecideApproval, Decompose, Empty,
-        Events, Items, Land, Landing, ListApprovals, ListBoards, ListEvents, ListItems, ListProfiles, ListRuns,
-        ListTokens, NewToken, Overview, Pause, PendingApprovals, Profiles, RemoveBoard, RetireItem, RevokeToken, Runs,
-        Stats, SwitchBoard, Tokens, Unpause,
+        AskOverview, AskStats, Board, Boards, CancelRun, Cancelled, CreateBoard, CreateToken, DecideApproval,
+        Decompose, Empty, Events, Items, Land, Landing, ListApprovals, ListBoards, ListEvents, ListItems, ListProfiles,
+        ListRuns, ListTokens, NewToken, Overview, Pause, PendingApprovals, Profiles, RemoveBoard, RetireItem, Retired,
+        RevokeToken, Runs, Stats, SwitchBoard, Tokens, Unpause,
     },
     kanban::Moved,
-    memory::Item,
-    run::Run,
 };
 
 use super::call::{Call, Step};
 use crate::{
     Result, access,
     board::{boards, edit, landing, overview},
-    ctx::Ctx,
     memory::standing,
     runs::{control, oversight, profiles, view},
 };
@@ -30,25 +26,9 @@ pub(super) fn status(call: &Call, asked: AskOverview) -> Result<Step<Overview>> 
 pub(super) fn list_events(call: &Call, asked: ListEvents) -> Result<Step<Events>> {
     let after = asked.after.map_or_else(|| call.read(|ctx| ctx.tx.last_event_id()), Ok)?;
     call.wait(asked.wait_seconds.or(Some(0)), move |call, last| {
-        Ok(Some(call.read(|ctx| events(ctx, &asked, after))?).filter(|found| last || !found.events.is_empty()))
+        Ok(Some(call.read(|ctx| overview::events(ctx, &asked, after))?)
+            .filter(|found| last || !found.events.is_empty()))
     })
-}
-
-fn events(ctx: &Ctx, asked: &ListEvents, after: EventId) -> Result<Events> {
-    let limit = asked.limit.unwrap_or(200);
-    if !(1..=1000).contains(&limit) {
-        return Err(Code::Invalid.because("`limit` is 1 to 1000. Go on from `last_id` for more."));
-    }
-    let card = asked.task_id.map(|id| ctx.card(id)).transpose()?.map(|card| card.id);
-    let named = asked.board.as_ref().map(|slug| boards::existing(ctx, slug)).transpose()?;
-    let boards = named.map_or_else(|| ctx.caller.boards.clone(), |board| vec![board.slug]);
-    let events = ctx.tx.events_after(after, card, &boards, limit)?;
-    // Short of a full page, all that was passed over is behind us too.
-    let last_id = match events.last() {
-        Some(last) if events.len() == limit as usize => last.id,
-        _ => ctx.tx.last_event_id()?.max(after),
-    };
-    Ok(Events { events, last_id })
 }
 
 pub(super) fn list_boards(call: &Call, _: ListBoards) -> Result<Step<Boards>> {
@@ -60,7 +40,7 @@ pub(super) fn create_board(call: &Call, asked: CreateBoard) -> Result<Step<Board
 }
 
 pub(super) fn switch_board(call: &Call, asked: SwitchBoard) -> Result<Step<Board>> {
-    call.write(|ctx| boards::switch(ctx, &asked.slug)).map(Step::Done)
+    call.write(|ctx| boards::switch(ctx, &asked.board)).map(Step::Done)
 }
 
 pub(super) fn remove_board(call: &Call, asked: RemoveBoard) -> Result<Step<Empty>> {
@@ -101,8 +81,8 @@ pub(super) fn list_runs(call: &Call, asked: ListRuns) -> Result<Step<Runs>> {
     call.read(|ctx| view::runs(ctx, &asked)).map(Step::Done)
 }
 
-pub(super) fn cancel_run(call: &Call, asked: CancelRun) -> Result<Step<Run>> {
-    call.write(|ctx| control::cancel(ctx, asked.run_id)).map(Step::Done)
+pub(super) fn cancel_run(call: &Call, asked: CancelRun) -> Result<Step<Cancelled>> {
+    call.write(|ctx| control::cancel(ctx, asked.run_id)).map(|run| Step::Done(Cancelled { run }))
 }
 
 pub(super) fn list_approvals(call: &Call, _: ListApprovals) -> Result<Step<PendingApprovals>> {
@@ -118,8 +98,8 @@ pub(super) fn list_items(call: &Call, asked: ListItems) -> Result<Step<Items>> {
     call.read(|ctx| standing::list(ctx, &asked)).map(Step::Done)
 }
 
-pub(super) fn retire_item(call: &Call, asked: RetireItem) -> Result<Step<Item>> {
-    call.write(|ctx| standing::retire(ctx, &asked)).map(Step::Done)
+pub(super) fn retire_item(call: &Call, asked: RetireItem) -> Result<Step<Retired>> {
+    call.write(|ctx| standing::retire(ctx, &asked)).map(|item| Step::Done(Retired { item }))
 }
 
 pub(super) fn list_profiles(call: &Call, _: ListProfiles) -> Result<Step<Profiles>> {

@@ -174,10 +174,20 @@ fn wrong(path: &str, wanted: &str, given: &Value) -> Refusal {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
-    use crate::tools::Tool;
+    use crate::tools::{TOOLS, Tool};
+
+    fn sloppy() -> impl Strategy<Value = Value> {
+        let text = r#"([\[\]{}",: 한-]|true|1|\.0|todo|t_0000beef){0,5}"#.prop_map(Value::from);
+        let scalar = prop_oneof![text, any::<i64>().prop_map(Value::from), any::<f64>().prop_map(Value::from)];
+        scalar.prop_recursive(3, 8, 3, |inner| {
+            let fields = prop::collection::btree_map("title|goal|why|option|key", inner.clone(), 0..3);
+            prop_oneof![prop::collection::vec(inner, 0..3).prop_map(Value::from), fields.prop_map(|map| json!(map))]
+        })
+    }
 
     fn read_for(tool: &str, arguments: Value) -> Result<Value> {
         read(Tool::named(tool).unwrap().arguments(), arguments).map(Value::from)
@@ -222,6 +232,28 @@ mod tests {
         ] {
             let refusal = read_for(tool, arguments).unwrap_err();
             assert!(refusal.code == code && refusal.error.contains(words), "{refusal}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_value_of_any_argument_is_made_exact_or_refused_by_name(value in sloppy()) {
+            for tool in TOOLS.iter() {
+                for (name, schema) in tool.arguments()["properties"].as_object().into_iter().flatten() {
+                    match coerce(schema, value.clone(), name) {
+                        Ok(exact) => prop_assert_eq!(coerce(schema, exact.clone(), name), Ok(exact)),
+                        Err(refusal) => prop_assert!(refusal.code == Code::Invalid && refusal.error.contains(name)),
+                    }
+                }
+            }
+        }
+
+        #[test]
+        fn a_list_reads_the_same_as_its_json_text(labels in prop::collection::vec(".{1,8}", 0..4)) {
+            let given = json!({ "labels": labels });
+            prop_assert_eq!(read_for("kanban_create", json!({"labels": given["labels"].to_string()})), Ok(given));
         }
     }
 }

@@ -10,8 +10,8 @@ use ekiden_schemas::BoardName;
 use super::Session;
 use crate::{Result, board::boards, ctx::Ctx, engine::Scope};
 
-/// Notices in one reply. Further ones wait for the next.
-const MAX_NOTICES: u32 = 10;
+/// Notices must fit on the first page of a reply. Further ones wait for the next reply.
+const MAX_NOTICE_CHARS: usize = 3000;
 
 /// One call of one tool.
 pub(super) struct Call {
@@ -115,7 +115,7 @@ impl Call {
         }
         store.write(|tx| {
             told.map_or(Ok(()), |subject| tx.drop_notices(&caller.owner, &subject))?;
-            let taken = boards.iter().map(|board| tx.take_notices(&caller.owner, board, MAX_NOTICES));
+            let taken = boards.iter().map(|board| tx.take_notices(&caller.owner, board, MAX_NOTICE_CHARS));
             Ok(taken.collect::<Result<Vec<_>>>()?.concat())
         })
     }

@@ -3,9 +3,10 @@
 
 use ekiden_schemas::kanban::{
     AddComment, Attachments, Block, Blocked, Claim, Claimed, Commented, Complete, Completed, Create, Created,
-    Heartbeat, Link, Linked, List, ListAttachments, Listed, Moved, Renewed, Review, Show, Shown, Unblock, Update, Wait,
-    Waited,
+    Heartbeat, Link, Linked, List, ListAttachments, Listed, Moved, NewCard, Renewed, Review, Show, Shown, Unblock,
+    Update, Wait, Waited,
 };
+use serde_json::{Value, json};
 
 use super::{
     call::{Call, Step},
@@ -20,8 +21,17 @@ use crate::{
     },
 };
 
-pub(super) fn create(call: &Call, asked: Create) -> Result<Step<Created>> {
+pub(super) fn create(call: &Call, mut asked: Create) -> Result<Step<Created>> {
+    if says_nothing(&asked.card) {
+        asked.card = NewCard::default();
+    }
     call.write(|ctx| create::create(ctx, asked)).map(Step::Done)
+}
+
+/// Models fill in the arguments that they have no use for with `[]`, `false` and 0.
+fn says_nothing(card: &NewCard) -> bool {
+    let is_filler = |value: &Value| [Value::Null, json!([]), json!(false), json!(0), json!("running")].contains(value);
+    json!(card).as_object().is_some_and(|fields| fields.values().all(is_filler))
 }
 
 pub(super) fn show(call: &Call, asked: Show) -> Result<Step<Shown>> {

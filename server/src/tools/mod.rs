@@ -12,8 +12,13 @@ mod memory;
 #[cfg(test)]
 pub(crate) mod published;
 mod registry;
+mod renewal;
+mod reply;
 mod schema;
 mod session;
+mod turns;
 
 pub(crate) use registry::{Group, TOOLS, Tool};
-pub(crate) use session::{Local, Reply, Session};
+pub(crate) use reply::Reply;
+pub(crate) use session::{Local, Session};
+pub(crate) use turns::{Turn, Turns};

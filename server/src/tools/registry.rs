@@ -154,8 +154,8 @@ impl Tool {
         self.arguments()["description"].as_str().unwrap_or_default()
     }
 
-    pub(crate) fn may_wait(&self) -> bool {
-        !self.arguments()["properties"]["wait_seconds"].is_null()
+    pub(super) fn takes(&self, argument: &str) -> bool {
+        !self.arguments()["properties"][argument].is_null()
     }
 
     fn reading(self) -> Self {

@@ -4,21 +4,19 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
     sync::Arc,
-    time::Duration,
 };
 
 use ekiden_adapters::agents::Vendor;
-use ekiden_schemas::{BoardName, Code, Refusal, Request, RunId, SessionId, admin::Token, run::RunKind};
-use serde_json::{Map, Value};
+use ekiden_schemas::{BoardName, Code, Request, RunId, SessionId, admin::Token, run::RunKind};
+use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
 
 use super::{
-    TOOLS, Tool, arguments,
+    Reply, TOOLS, Tool, Turn, Turns, arguments,
     call::{Call, Step},
 };
 use crate::{
     Result, access,
-    board::claims,
     engine::{self, Engine, Scope},
     machine,
     model::Caller,
@@ -58,14 +56,6 @@ pub(crate) struct Session {
     counts_calls: bool,
     /// The claims that [`Self::keep_claims`] renews.
     pub(super) kept_claims: watch::Sender<Vec<RunId>>,
-}
-
-/// What came of a call.
-#[derive(Debug)]
-pub(crate) struct Reply<T = Value> {
-    pub(crate) result: Result<T>,
-    pub(crate) warnings: Vec<String>,
-    pub(crate) notices: Vec<String>,
 }
 
 /// A call whose handler has run.
@@ -156,6 +146,12 @@ impl Session {
 
     /// Calls a tool. Dropping the future stops any waiting, and never the work.
     pub(crate) async fn call(self: &Arc<Self>, tool: &str, arguments: Value) -> Reply {
+        self.call_in_turn(tool, arguments, &Turns::UNLIMITED).await.0
+    }
+
+    /// As [`Self::call`], but the reply is made in a turn. A call has none while it waits, so it holds up no other.
+    pub(crate) async fn call_in_turn(self: &Arc<Self>, tool: &str, arguments: Value, turns: &Turns) -> (Reply, Turn) {
+        let turn = turns.take().await;
         let may_write = Tool::named(tool).is_some_and(|tool| !tool.reads_only);
         let permit = if may_write { self.engine.writers.acquire().await.ok() } else { None };
         let (session, tool) = (self.clone(), tool.to_owned());
@@ -169,9 +165,9 @@ impl Session {
         let begun = begun.await;
         drop(permit);
         match begun {
-            Ok(Ok(reply)) => reply,
-            Ok(Err(waiting)) => self.wait(waiting).await,
-            Err(refusal) => refusal.into(),
+            Ok(Ok(reply)) => (reply, turn),
+            Ok(Err(waiting)) => self.wait(waiting, turns, turn).await,
+            Err(refusal) => (refusal.into(), turn),
         }
     }
 
@@ -185,7 +181,7 @@ impl Session {
             }
             let runtime = engine::runtime()?;
             runtime.spawn(self.engine.clone().keep_time());
-            Ok(runtime.block_on(self.wait(begun)))
+            Ok(runtime.block_on(self.wait(begun, &Turns::UNLIMITED, Turn::default())).0)
         });
         reply.unwrap_or_else(Into::into)
     }
@@ -200,35 +196,6 @@ impl Session {
         .await
     }
 
-    /// Renews the claims that were made here with no `ttl_seconds`, for as long as it is polled. It never returns.
-    pub(crate) async fn keep_claims(self: Arc<Self>) {
-        let mut kept = self.kept_claims.subscribe();
-        while kept.wait_for(|claims| !claims.is_empty()).await.is_ok() {
-            let lease = self.engine.own_scope().map_or(3, |scope| scope.settings.config.kanban.claim_ttl_seconds.get());
-            tokio::time::sleep(Duration::from_secs(lease.min(180).into()) / 3).await;
-            let session = self.clone();
-            if let Err(refusal) = engine::blocking(move || session.renew_claims()).await {
-                tracing::warn!(%refusal, "claims were not renewed");
-            }
-        }
-    }
-
-    fn renew_claims(&self) -> Result<()> {
-        let kept = self.kept_claims.borrow().clone();
-        let (ended, _) = self.engine.write(&self.engine.own_scope()?, |ctx| {
-            let mut ended = std::collections::HashSet::new();
-            for id in kept {
-                match ctx.tx.run_record(id)? {
-                    Some(mut claim) if claim.status.is_open() => claims::renew(ctx, &mut claim)?,
-                    _ => drop(ended.insert(id)),
-                }
-            }
-            Ok(ended)
-        })?;
-        self.kept_claims.send_modify(|claims| claims.retain(|id| !ended.contains(id)));
-        Ok(())
-    }
-
     fn begin(self: &Arc<Self>, name: &str, mut arguments: Value) -> Result<Begun> {
         let board: Option<BoardName> = arguments["board"].as_str().and_then(|board| board.parse().ok());
         let mut scope = self.scope()?;
@@ -239,8 +206,7 @@ impl Session {
         let step = self.permitted(name).and_then(|tool| {
             self.show_life(&call, tool)?;
             // As in Hermes, every tool takes `board`. Where it is no argument, it only says where the caller is.
-            let names_one = ["board", "slug"].iter().any(|name| !tool.arguments()["properties"][name].is_null());
-            if let Some(arguments) = arguments.as_object_mut().filter(|_| !names_one) {
+            if let Some(arguments) = arguments.as_object_mut().filter(|_| !tool.takes("board")) {
                 arguments.shift_remove("board");
             }
             if let Some(other) = meant_instead(tool, &arguments) {
@@ -289,8 +255,8 @@ impl Session {
         call.write_unfenced(count)?.map_or(Ok(()), |why| Err(Code::Limit.because(format!("This run is over. {why}"))))
     }
 
-    async fn wait(&self, (call, board, step): Begun) -> Reply {
-        let Ok(Step::Wait(time, probe)) = step else { return finish((call, board, step)) };
+    async fn wait(&self, (call, board, step): Begun, turns: &Turns, mut turn: Turn) -> (Reply, Turn) {
+        let Ok(Step::Wait(time, probe)) = step else { return (finish((call, board, step)), turn) };
         let (deadline, shared) = (Instant::now() + time, Arc::new((call, probe)));
         let waited = async {
             let mut changes = self.engine.changes().await?;
@@ -300,20 +266,22 @@ impl Session {
                 if let Some(reply) = engine::blocking(move || shared.1(&shared.0, is_last)).await? {
                     return Ok(reply);
                 }
+                drop(std::mem::take(&mut turn));
                 tokio::time::timeout_at(deadline, self.engine.closing.run_until_cancelled(changes.next())).await.ok();
+                turn = turns.take().await;
             }
         };
         let result = waited.await;
-        engine::blocking(move || Ok(reply(&shared.0, board.as_ref(), result))).await.unwrap_or_else(Into::into)
+        let reply = engine::blocking(move || Ok(reply(&shared.0, board.as_ref(), result))).await;
+        (reply.unwrap_or_else(Into::into), turn)
     }
 }
 
 /// Models mix up the two memory tools.
 fn meant_instead(tool: &Tool, arguments: &Value) -> Option<&'static str> {
-    let takes = |tool: &Tool, name: &String| !tool.arguments()["properties"][name].is_null();
     let given = arguments.as_object().filter(|_| tool.group == super::Group::Memory)?;
-    let unknown = given.iter().find(|(name, value)| !value.is_null() && **value != "" && !takes(tool, name))?.0;
-    TOOLS.iter().find(|other| other.group == tool.group && takes(other, unknown)).map(|other| other.name)
+    let unknown = given.iter().find(|(name, value)| !value.is_null() && **value != "" && !tool.takes(name))?.0;
+    TOOLS.iter().find(|other| other.group == tool.group && other.takes(unknown)).map(|other| other.name)
 }
 
 fn finish((call, board, step): Begun) -> Reply {
@@ -332,37 +300,6 @@ fn reply(call: &Call, board: Option<&BoardName>, result: Result<Value>) -> Reply
     let is_reachable = !result.as_ref().is_err_and(|refusal| refusal.code == Code::Unavailable);
     let notices = is_reachable.then(|| call.take_notices(board).ok()).flatten().unwrap_or_default();
     Reply { result, warnings: call.take_warnings(), notices }
-}
-
-impl<T> From<Refusal> for Reply<T> {
-    fn from(refusal: Refusal) -> Self {
-        Self { result: Err(refusal), warnings: Vec::new(), notices: Vec::new() }
-    }
-}
-
-impl Reply {
-    /// The reply object that every door gives.
-    pub(crate) fn into_json(self) -> Map<String, Value> {
-        let mut object = Map::from_iter([("ok".to_owned(), self.result.is_ok().into())]);
-        if let Value::Object(fields) =
-            self.result.unwrap_or_else(|refusal| serde_json::to_value(refusal).unwrap_or_default())
-        {
-            object.extend(fields);
-        }
-        let lists = [("warnings", self.warnings), ("notices", self.notices)];
-        object.extend(
-            lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| (name.to_owned(), list.into())),
-        );
-        object
-    }
-
-    pub(crate) fn typed<T: serde::de::DeserializeOwned>(self) -> Reply<T> {
-        let parse = |value| {
-            serde_json::from_value(value)
-                .map_err(|error| Code::Internal.because(format!("The reply has the wrong shape: {error}.")))
-        };
-        Reply { result: self.result.and_then(parse), warnings: self.warnings, notices: self.notices }
-    }
 }
 
 #[cfg(test)]

@@ -39,7 +39,7 @@ export function attachments(id) {
 /** @param {string} task @param {Attachment} attachment */
 function row(task, { id, filename, url, size: bytes, uploaded_by }) {
   const onclick = () => attempt(() => download(task, id));
-  const file = may("attachment_read") ? h("button.link", { onclick }, filename) : filename;
+  const file = may("attachments_read") ? h("button.link", { onclick }, filename) : filename;
   return h(
     "li.row",
     { key: id },
@@ -51,7 +51,7 @@ function row(task, { id, filename, url, size: bytes, uploaded_by }) {
 
 /** @param {string} task_id @param {number} attachment_id */
 async function download(task_id, attachment_id) {
-  const { filename, content_base64 } = await call("attachment_read", { task_id, attachment_id });
+  const { filename, content_base64 } = await call("attachments_read", { task_id, attachment_id });
   const binary = atob(content_base64);
   const bytes = new Uint8Array(binary.length).map((_, index) => binary.charCodeAt(index));
   // A blob has this page's origin. With its own type, an HTML or SVG file could run there and read the token.

@@ -30,7 +30,8 @@ export function boardView(board, overview) {
     Promise.all(
       statuses.map(async (status, index) => {
         const listed = await pages(lengths[index], async (page) => {
-          const reply = await call("kanban_list", { ...filter, status, recent: status === "done", ...page });
+          const order = status === "done" ? "completed" : "priority";
+          const reply = await call("kanban_list", { ...filter, status, order, ...page });
           return { ...reply, rows: reply.tasks };
         });
         return { status, ...listed };

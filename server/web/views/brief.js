@@ -37,7 +37,7 @@ export function acceptance(shown) {
 }
 
 /** @param {Shown} shown */
-export function gate({ task, gate: result }) {
+export function gate({ task, last_gate: result }) {
   const demands = [
     task?.verify && h("li", h("code", task.verify), " exits 0"),
     task?.forbidden_files?.map((glob) => h("li", h("code", glob), " does not change")),

@@ -22,7 +22,7 @@ const KINDS = {
 };
 
 /** @type {Concern} */
-const concernsMemory = ({ kind }) => ["checkpointed", "item_added", "item_ended"].includes(kind);
+const concernsMemory = ({ kind }) => ["checkpointed", "standing_added", "standing_ended"].includes(kind);
 
 /** @param {string} board */
 export function memoryView(board) {
@@ -72,7 +72,7 @@ function standing(board, query, include_ended) {
 
 /** @param {Item} standing */
 function item(standing) {
-  const { id, kind, text, why, created_by, created_at, ended } = standing;
+  const { id, kind, text, why, created_by, created_at, end_reason: ended } = standing;
   return h(
     "li.item",
     { key: id, "data-ended": Boolean(ended) },
@@ -96,7 +96,7 @@ function retire({ id, text }) {
     verb: "Retire",
     isDangerous: true,
     fields: () => textArea("Why does it no longer hold?", "reason", { required: true }),
-    send: ({ reason }) => act("standing_retire", { id, reason }),
+    send: ({ reason }) => act("standing_retire", { item_id: id, reason }),
   });
 }
 

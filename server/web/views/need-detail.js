@@ -19,7 +19,7 @@ export function approvalDetail({ approval_id, run_id, action, expires_at }) {
   const deadline = h("p.faint", `With no answer, this is denied in ${duration(expires_at - now())}.`);
   const decide = form(
     async ({ answer }) => {
-      await act("approvals_decide", { approval_id, allow: answer === "allow" });
+      await act("approvals_decide", { approval_id, decision: answer === "allow" ? "allow" : "deny" });
       toast(answer === "allow" ? "Allowed" : "Denied");
     },
     null,

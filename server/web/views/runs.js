@@ -54,10 +54,10 @@ export function runsView(board, active) {
 
 /** @param {string} board */
 function spending(board) {
-  const total =
+  const spent =
     may("kanban_stats") &&
-    read("kanban_stats", { board }, ({ kind }) => /^run_(started|exited)/.test(kind)).data?.total;
-  return total && total.runs > 0 && h("span.faint", dotted(counted(total.runs, "run"), tokens(total), cost(total)));
+    read("kanban_stats", { board }, ({ kind }) => /^run_(started|exited)/.test(kind)).data?.spent;
+  return spent && spent.runs > 0 && h("span.faint", dotted(counted(spent.runs, "run"), tokens(spent), cost(spent)));
 }
 
 /** @param {Run} run */

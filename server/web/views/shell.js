@@ -122,10 +122,10 @@ function createBoard() {
     title: "New board",
     verb: "Create board",
     fields: () => [
-      input("Short name", "slug", { required: true, placeholder: "website" }),
+      input("Short name", "board", { required: true, placeholder: "website" }),
       input("Folder in which its cards work (optional)", "folder", { placeholder: "/path/to/repository" }),
     ],
-    send: async ({ slug, folder }) => openBoard((await act("boards_create", { slug, folder })).board),
+    send: async ({ board, folder }) => openBoard((await act("boards_create", { board, folder })).board),
   });
 }
 

@@ -1,3 +1,5 @@
+use proptest::prelude::*;
+
 use super::*;
 
 fn edited(name: &str, text: &str, change: impl FnOnce(&mut Settings) -> Result<(), Error>) -> Result<String, Error> {
@@ -120,4 +122,18 @@ fn a_file_that_is_broken_or_of_another_shape_is_refused_by_name() {
 fn an_edit_that_would_change_another_setting_is_refused() {
     let shared = "agent: &both\n  off: [web]\nother: *both\n";
     assert!(matches!(edited("a.yaml", shared, add), Err(Error::Unedited { .. })));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded() })]
+
+    #[test]
+    fn any_path_is_written_so_that_it_reads_back(path in r#"/[a 한#:'"\\{}\[\],&*!|>%@`$-]{0,10}"#) {
+        for (name, text) in [("a.yaml", YAML), ("a.toml", TOML), ("a.json", JSON)] {
+            let added = edited(name, text, |settings| settings.set("servers.ours.command", json!(path))).unwrap();
+            let read = Settings::parse(name.into(), added.clone()).unwrap();
+            prop_assert_eq!(read.get("servers.ours.command"), &path);
+            prop_assert_eq!(edited(name, &added, take_back).unwrap(), text);
+        }
+    }
 }

@@ -31,7 +31,7 @@ fn viewers_and_workers_start_no_agent_and_nobody_brings_a_command() {
 fn the_agent_keeps_to_its_tokens_boards_and_folder() {
     let world = World::new();
     let (shop, outside) = (world.folder("shop"), world.write("secret.txt", "Secret"));
-    world.person().ok("boards_create", json!({"slug": "shop", "folder": shop}));
+    world.person().ok("boards_create", json!({"board": "shop", "folder": shop}));
     let (own, foreign) = (world.lead().card(json!({"board": "shop"})), world.lead().card(json!({})));
     let steps = script()
         .call_bare("kanban_create", json!({"title": "Mine"}))
@@ -71,4 +71,16 @@ fn on_a_board_with_no_folder_the_agent_gets_one_and_ends_with_its_token_or_its_s
     assert!(agents[1].process.is_alive());
     assert!(server.stop().success());
     agents[1].process.gone();
+}
+
+#[test]
+fn a_token_cannot_cancel_another_tokens_session() {
+    let world = World::new();
+    world.acp_agent("inner", script());
+    let server = world.ekiden().serve(&[]);
+    let [ana, bo] = ["ana", "bo"].map(|name| bearer(&server, &world.token(name, "orchestrator", &[])));
+    ana.session(&world.cwd());
+    let run = json!({"run_id": world.person().ok("runs_list", json!({}))["runs"][0]["id"]});
+    assert_eq!(bo.call("runs_cancel", run.clone())["ok"], false);
+    assert_eq!(ana.ok("runs_cancel", run)["run"]["status"], "cancelled");
 }

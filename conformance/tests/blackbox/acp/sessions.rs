@@ -124,3 +124,25 @@ fn a_session_works_on_the_board_of_its_own_folder() {
     until("the plan", || !client.updates(&session, "plan").is_empty());
     assert!(client.titles(json!({})).is_empty());
 }
+
+#[test]
+fn a_pause_starts_no_agent_for_a_session() {
+    let world = World::new();
+    world.person().ok("pause", json!({}));
+    let (client, session) = in_front_of(&world, script().say("Here"));
+    assert!(client.start(&session, "Hello").response()["error"].mentions("unpause"));
+    assert!(world.records("inner").is_empty());
+    world.person().ok("unpause", json!({}));
+    assert_eq!(client.prompt(&session, "Hello"), "Here");
+}
+
+#[test]
+fn sessions_and_prompts_past_their_limits_are_refused() {
+    let world = World::new();
+    let client = world.lead().acp(&[]);
+    let sessions: Vec<_> = (0..64).map(|_| client.session(&world.cwd())).collect();
+    refusal("limit", client.peer.start("session/new", json!({"cwd": world.cwd(), "mcpServers": []})));
+    refusal("limit", client.start(&sessions[0], &"x".repeat((1 << 20) + 1)));
+    client.peer.request("session/close", json!({"sessionId": sessions[0]}));
+    client.session(&world.cwd());
+}

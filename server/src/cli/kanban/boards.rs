@@ -72,15 +72,15 @@ impl Boards {
         match self {
             Self::List => console.answer(&ListBoards {}, show),
             Self::Create { slug, name, description, default_workdir: folder, switch } => {
-                let mut board = console.ask(&CreateBoard { slug: Some(slug.clone()), name, description, folder })?;
+                let mut board = console.ask(&CreateBoard { board: Some(slug.clone()), name, description, folder })?;
                 if switch {
-                    board = console.ask(&SwitchBoard { slug })?;
+                    board = console.ask(&SwitchBoard { board: slug })?;
                 }
                 let state = if switch { "is now the board here" } else { "is ready" };
                 console.out.report(&board, |out| out.line(format!("The board {} {state}.", board.board)));
                 Ok(())
             }
-            Self::Switch { slug } => console.answer(&SwitchBoard { slug }, |out, board| {
+            Self::Switch { slug } => console.answer(&SwitchBoard { board: slug }, |out, board| {
                 out.line(format!("The board here is now {}.", board.board));
             }),
             Self::Rm { slug, delete } => {
@@ -89,7 +89,7 @@ impl Boards {
                 } else {
                     format!("Put {slug} away. `ekiden kanban boards create {slug}` brings it back.")
                 };
-                console.answer(&RemoveBoard { slug, delete: Some(delete) }, |out, _| out.line(said))
+                console.answer(&RemoveBoard { board: slug, delete: Some(delete) }, |out, _| out.line(said))
             }
         }
     }

@@ -56,7 +56,7 @@ fn show(out: &mut Output, card: &Task, shown: &Shown, attachments: &[Attachment]
     let links = [("Parents", text::list(&shown.parents)), ("Children", text::list(&shown.children))];
     facts(out, links.into_iter().chain([("Waiting", cells::optional(shown.waiting.as_ref()))]));
     brief(out, card);
-    if let Some(gate) = shown.gate.as_ref().filter(|gate| !gate.passed) {
+    if let Some(gate) = shown.last_gate.as_ref().filter(|gate| !gate.passed) {
         section(out, &format!("The gate failed {}", cells::age(gate.checked_at)), Some(&gate.detail));
     }
     let last = shown.runs.iter().filter(|run| run.summary.is_some() && run.error.is_none()).max_by_key(|run| run.id);

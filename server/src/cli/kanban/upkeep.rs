@@ -103,17 +103,18 @@ pub(super) fn stats(console: &mut Console) -> Result<()> {
 fn show_stats(out: &mut Output, stats: &Stats) {
     let counts = Some(cells::counts(&stats.counts)).filter(|counts| !counts.is_empty());
     out.line(format!("{}: {}", stats.board, counts.as_deref().unwrap_or("no cards")));
-    if stats.total.runs == 0 {
+    if stats.spent.runs == 0 {
         return;
     }
     out.heading("By profile");
     out.table(spending(
-        stats.by_profile.iter().map(|(name, spent)| (name.clone(), spent)).chain([("(all)".to_owned(), &stats.total)]),
+        stats.by_profile.iter().map(|(name, spent)| (name.clone(), spent)).chain([("(all)".to_owned(), &stats.spent)]),
     ));
 
-    let mut cards: Vec<_> = stats.by_card.iter().collect();
+    let mut cards: Vec<_> = stats.by_task.iter().collect();
     let cost = |spent: &Spending| spent.usage.cost_usd.unwrap_or_default();
-    let effort = |spent: &Spending| (spent.usage.input_tokens.saturating_add(spent.usage.output_tokens), spent.seconds);
+    let effort =
+        |spent: &Spending| (spent.usage.input_tokens.saturating_add(spent.usage.output_tokens), spent.duration_seconds);
     cards.sort_by(|(_, a), (_, b)| cost(b).total_cmp(&cost(a)).then(effort(b).cmp(&effort(a))));
     if !cards.is_empty() {
         out.heading(&if cards.len() > CARDS_SHOWN {
@@ -131,7 +132,7 @@ fn spending<'a>(rows: impl Iterator<Item = (String, &'a Spending)>) -> Table {
         table.row([
             name.into(),
             spent.runs.into(),
-            cells::duration(spent.seconds).into(),
+            cells::duration(spent.duration_seconds).into(),
             cells::tokens(spent.usage.input_tokens).into(),
             cells::tokens(spent.usage.output_tokens).into(),
             cells::dollars(spent.usage).into(),

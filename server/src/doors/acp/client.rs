@@ -10,20 +10,22 @@ use std::{
 
 use agent_client_protocol::{Error, ErrorCode, RawJsonRpcId, RawJsonRpcMessage, RawJsonRpcResponse};
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
+
+use crate::doors::wire::Outgoing;
 
 type Answer = Result<Value, Error>;
 
 pub(super) struct Client {
     /// Whether it is on stdio, and so shares this machine's files and programs.
     pub(super) is_local: bool,
-    outgoing: mpsc::Sender<String>,
+    outgoing: Outgoing,
     last_id: AtomicI64,
     questions: Mutex<HashMap<RawJsonRpcId, oneshot::Sender<Answer>>>,
 }
 
 impl Client {
-    pub(super) fn new(outgoing: mpsc::Sender<String>, is_local: bool) -> Arc<Self> {
+    pub(super) fn new(outgoing: Outgoing, is_local: bool) -> Arc<Self> {
         Arc::new(Self { is_local, outgoing, last_id: AtomicI64::new(0), questions: Mutex::default() })
     }
 
@@ -33,7 +35,7 @@ impl Client {
 
     /// Responds with an error, unless the client is not reading what it has been sent.
     pub(super) fn refuse(&self, id: RawJsonRpcId, error: Error) {
-        self.outgoing.try_send(json!(RawJsonRpcMessage::response(id, Err(error))).to_string()).ok();
+        self.outgoing.offer(json!(RawJsonRpcMessage::response(id, Err(error))).to_string());
     }
 
     pub(super) async fn notify(&self, method: &str, params: Value) {
@@ -70,7 +72,7 @@ impl Client {
     /// Waits while the client is behind with its reading.
     async fn send(&self, message: &RawJsonRpcMessage) {
         if let Ok(line) = serde_json::to_string(message) {
-            self.outgoing.send(line).await.ok();
+            self.outgoing.send(line).await;
         }
     }
 

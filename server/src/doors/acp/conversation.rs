@@ -23,6 +23,7 @@ use tokio_util::{
 
 use super::{client::Client, commands, feed::Feed, read, refused, write};
 use crate::{
+    memory::brief::GUIDANCE,
     runs::session,
     supervisor::session::{Commission, SessionAgent},
     text,
@@ -31,10 +32,6 @@ use crate::{
 
 /// How long an agent has to end a cancelled turn before its process is ended.
 const CANCEL_GRACE: Duration = Duration::from_secs(10);
-
-/// Hermes never shows its model an MCP server's instructions.
-const WHEN_TO_CHECKPOINT: &str = "ekiden keeps this project's memory. Call its checkpoint tool with each decision or \
-    rejected option and the reason, as soon as it is made, and with all of its fields when a unit of work is done.";
 
 pub(super) struct Conversation {
     id: SessionId,
@@ -178,7 +175,7 @@ impl Conversation {
     /// The profile's instructions, and the brief.
     async fn brief(&self, agent: &SessionAgent) -> String {
         let mut parts = Vec::from_iter(agent.instructions.clone());
-        parts.extend((agent.vendor == Some(Vendor::Hermes)).then(|| WHEN_TO_CHECKPOINT.to_owned()));
+        parts.extend((agent.vendor == Some(Vendor::Hermes)).then(|| GUIDANCE.to_owned()));
         match self.caller.look(Handoff::default()).await {
             Ok(HandedOff::Brief { brief, .. }) => parts.push(brief),
             _ => self.feed.owe_brief(),

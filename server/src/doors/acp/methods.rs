@@ -21,7 +21,7 @@ use crate::{
     model::SessionRecord,
     runs::session,
     text,
-    tools::{Group, Session},
+    tools::{Group, Session, Turn, Turns},
 };
 
 /// Sessions that one client may have open, each with a process.
@@ -35,6 +35,7 @@ pub(super) struct Door {
     capabilities: Mutex<ClientCapabilities>,
     open: Mutex<HashMap<SessionId, Arc<Conversation>>>,
     supervisors: TaskTracker,
+    turns: Turns,
 }
 
 /// What `session/new`, `session/load` and `session/resume` have in common.
@@ -55,22 +56,26 @@ struct ToolCall {
 
 impl Door {
     pub(super) fn new(caller: Arc<Session>, client: Arc<Client>, profile: Option<String>) -> Self {
-        let (capabilities, open) = Default::default();
-        Self { client, caller, profile, capabilities, open, supervisors: TaskTracker::new() }
+        let (capabilities, open, turns) = Default::default();
+        Self { client, caller, profile, capabilities, open, supervisors: TaskTracker::new(), turns }
     }
 
     pub(super) async fn answer(&self, id: RawJsonRpcId, method: Arc<str>, params: Value) {
-        if !matches!(&*method, "session/new" | "session/load" | "session/resume") {
-            // Boxed, so that each of many idle connections does not hold room for a whole turn.
-            return self.client.respond(id, Box::pin(self.call(&method, params)).await).await;
-        }
-        match Box::pin(self.open(&method, &params)).await {
-            Ok((conversation, response)) => {
-                // Clients drop the updates of a session that they have not heard of.
-                self.client.respond(id, Ok(response)).await;
-                conversation.feed.attach().await;
-            }
-            Err(error) => self.client.respond(id, Err(error)).await,
+        // Boxed, so that each of many idle connections does not hold room for a whole turn.
+        match &*method {
+            "session/new" | "session/load" | "session/resume" => match Box::pin(self.open(&method, &params)).await {
+                Ok((conversation, response)) => {
+                    // Clients drop the updates of a session that they have not heard of.
+                    self.client.respond(id, Ok(response)).await;
+                    conversation.feed.attach().await;
+                }
+                Err(error) => self.client.respond(id, Err(error)).await,
+            },
+            "_ekiden/tools/call" => match Box::pin(self.call_tool(params)).await {
+                Ok((reply, _turn)) => self.client.respond(id, Ok(reply)).await,
+                Err(error) => self.client.respond(id, Err(error)).await,
+            },
+            _ => self.client.respond(id, Box::pin(self.call(&method, params)).await).await,
         }
     }
 
@@ -105,17 +110,19 @@ impl Door {
                 );
                 Ok(json!({"tools": tools.collect::<Vec<_>>()}))
             }
-            "_ekiden/tools/call" => {
-                let ToolCall { name, arguments } = parse(&params)?;
-                let within = (!params["sessionId"].is_null()).then(|| self.conversation(&params)).transpose()?;
-                let caller = within.as_ref().map_or(&self.caller, |conversation| &conversation.caller);
-                Ok(caller.call(&name, arguments).await.into_json().into())
-            }
             _ => Err(Error::new(
                 ErrorCode::METHOD_NOT_FOUND,
                 format!("There is no method `{}`.", text::headline(method)),
             )),
         }
+    }
+
+    async fn call_tool(&self, params: Value) -> Result<(Value, Turn), Error> {
+        let ToolCall { name, arguments } = parse(&params)?;
+        let within = (!params["sessionId"].is_null()).then(|| self.conversation(&params)).transpose()?;
+        let caller = within.as_ref().map_or(&self.caller, |conversation| &conversation.caller);
+        let (reply, turn) = caller.call_in_turn(&name, arguments, &self.turns).await;
+        Ok((reply.into_json().into(), turn))
     }
 
     /// Behind a bridge, each new client of this process begins with this. Its sessions stay open for it to load.

@@ -38,7 +38,7 @@ pub(super) fn list() -> Vec<Resource> {
 
 pub(super) fn templates() -> Vec<ResourceTemplate> {
     let listed = [
-        ("ekiden://board/{slug}", "board", JSON, "The cards of a board."),
+        ("ekiden://board/{board}", "board", JSON, "The cards of a board."),
         ("ekiden://card/{task_id}", "card", JSON, "A card with its thread and runs."),
         ("ekiden://handoff/{checkpoint_id}", "handoff", MARKDOWN, "The handoff of one checkpoint."),
     ];

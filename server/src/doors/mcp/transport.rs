@@ -1,10 +1,10 @@
 //! rmcp on a [`Wire`]. Its own transports ignore what they cannot read, and drop replies soon after the input ends.
 
-use std::{collections::HashSet, io};
+use std::{collections::HashMap, io};
 
 use rmcp::{
     RoleServer, ServiceExt,
-    model::{ClientJsonRpcMessage, ClientNotification, JsonRpcMessage, RequestId, ServerJsonRpcMessage},
+    model::{ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcMessage, RequestId, ServerJsonRpcMessage},
     service::ServerInitializeError,
     transport::Transport,
 };
@@ -15,6 +15,8 @@ use crate::doors::wire::{Fault, Head, Wire};
 
 /// Further requests stay unread until one of these is answered.
 const MAX_OPEN_REQUESTS: usize = 1024;
+/// What a request counts for if its answer is not cut to a page.
+const UNCUT_WEIGHT: usize = 128;
 
 /// Serves one client until it has gone, or has been answered all that it asked. `on_end` is called when its input ends.
 pub(super) async fn serve(door: Door, wire: Wire, on_end: impl FnOnce() + Send + 'static) {
@@ -35,8 +37,8 @@ pub(super) async fn serve(door: Door, wire: Wire, on_end: impl FnOnce() + Send +
 
 struct Messages {
     wire: Wire,
-    /// The requests that are owed an answer.
-    open: watch::Sender<HashSet<RequestId>>,
+    /// The requests that are owed an answer, and their weights.
+    open: watch::Sender<HashMap<RequestId, usize>>,
     /// An answer of our own. It waits here because rmcp drops `receive` whenever anything else happens.
     unsent: Option<Fault>,
     on_end: Option<Box<dyn FnOnce() + Send>>,
@@ -49,22 +51,21 @@ impl Transport<RoleServer> for Messages {
         let (outgoing, open) = (self.wire.outgoing.clone(), self.open.clone());
         async move {
             // If the client has gone, `serve` ends for that reason.
-            let room = outgoing.reserve().await;
-            let text = serde_json::to_string(&message)?;
+            outgoing.send(serde_json::to_string(&message)?).await;
             if let Some((_, Some(id))) = message.into_result() {
-                open.send_if_modified(|open| open.remove(&id));
+                open.send_if_modified(|open| open.remove(&id).is_some());
             }
-            room.map(|room| room.send(text)).or(Ok(()))
+            Ok(())
         }
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
             if let Some(fault) = &self.unsent {
-                self.wire.outgoing.send(fault.response().to_string()).await.ok()?;
+                self.wire.outgoing.send(fault.response().to_string()).await?;
                 self.unsent = None;
             }
-            self.open.subscribe().wait_for(|open| open.len() < MAX_OPEN_REQUESTS).await.ok()?;
+            self.open.subscribe().wait_for(|open| open.values().sum::<usize>() < MAX_OPEN_REQUESTS).await.ok()?;
             let Some(text) = self.wire.incoming.recv().await else { break };
             if let Some(message) = self.read(&text) {
                 return Some(message);
@@ -73,7 +74,7 @@ impl Transport<RoleServer> for Messages {
         if let Some(on_end) = self.on_end.take() {
             on_end();
         }
-        self.open.subscribe().wait_for(HashSet::is_empty).await.ok();
+        self.open.subscribe().wait_for(HashMap::is_empty).await.ok();
         None
     }
 
@@ -93,12 +94,16 @@ impl Messages {
             return None;
         };
         match &message {
-            JsonRpcMessage::Request(request) => self.open.send_modify(|open| _ = open.insert(request.id.clone())),
+            JsonRpcMessage::Request(request) => {
+                let is_uncut = matches!(request.request, ClientRequest::ReadResourceRequest(_));
+                let weight = if is_uncut { UNCUT_WEIGHT } else { 1 };
+                self.open.send_modify(|open| _ = open.insert(request.id.clone(), weight));
+            }
             JsonRpcMessage::Notification(notification) => {
                 if let ClientNotification::CancelledNotification(cancelled) = &notification.notification
                     && let Some(id) = &cancelled.params.request_id
                 {
-                    self.open.send_if_modified(|open| open.remove(id));
+                    self.open.send_if_modified(|open| open.remove(id).is_some());
                 }
             }
             // We ask nothing, and rmcp would hang up on an answer that came before the handshake.

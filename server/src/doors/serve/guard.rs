@@ -72,7 +72,7 @@ pub(super) async fn check_token(
         Ok(visitor) => {
             line.cut_after(visitor.guest.revoked.clone().cancelled_owned());
             request.extensions_mut().insert(visitor);
-            request.extensions_mut().insert(line.turns);
+            request.extensions_mut().insert(line.pace);
         }
         Err(refusal) => return refuse(refusal),
     }

@@ -30,7 +30,7 @@ use tokio_util::{
     task::AbortOnDropHandle,
 };
 
-use crate::doors::rpc::Turns;
+use crate::doors::rpc::Pace;
 
 const MAX_CONNECTIONS: u32 = 2000;
 /// How long a connection may stay without showing a token, or without reading what it is sent.
@@ -42,7 +42,7 @@ pub(in crate::doors) struct Line {
     cut: CancellationToken,
     /// The task that will cut it.
     fuse: Arc<Mutex<Option<AbortOnDropHandle<()>>>>,
-    pub(in crate::doors) turns: Turns,
+    pub(in crate::doors) pace: Pace,
 }
 
 impl Line {

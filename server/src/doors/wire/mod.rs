@@ -1,10 +1,12 @@
 //! JSON-RPC messages on a stream, framed and screened alike for every protocol.
 
+mod outgoing;
 mod screen;
 
 use std::{io, pin::pin};
 
 use futures_util::{Sink, SinkExt, Stream, StreamExt, sink, stream};
+pub(super) use outgoing::Outgoing;
 pub(super) use screen::{Fault, Head, MAX_MESSAGE_BYTES, Screen, Screened};
 use tokio::{
     io::{AsyncBufRead, AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -12,15 +14,12 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-/// Once a client leaves this many messages unread, no more of its own are read.
-const MAX_UNREAD: usize = 1024;
-
 /// A connection as a protocol sees it: one JSON text to an item.
 pub(super) struct Wire {
     /// Ends when the client will send nothing more.
     pub(super) incoming: mpsc::Receiver<String>,
-    /// Is closed when the client will read nothing more.
-    pub(super) outgoing: mpsc::Sender<String>,
+    /// While it is full, none of the client's own messages are read.
+    pub(super) outgoing: Outgoing,
 }
 
 /// What a transport has read.
@@ -70,14 +69,14 @@ pub(super) async fn carry<F: Future>(
     sink: impl Sink<String>,
     protocol: impl FnOnce(Wire) -> F,
 ) -> F::Output {
-    let ((arrived, incoming), (outgoing, mut unsent)) = (mpsc::channel(1), mpsc::channel(MAX_UNREAD));
+    let ((arrived, incoming), (outgoing, mut unsent)) = (mpsc::channel(1), outgoing::channel());
     let (over, answers) = (&CancellationToken::new(), outgoing.clone());
     let reading = over.run_until_cancelled(async move {
         let mut arrivals = pin!(arrivals);
-        while answers.reserve().await.is_ok() {
+        while answers.has_room().await {
             match arrivals.next().await {
                 Some(Arrival::Message(Ok(message))) => drop(arrived.send(message.text).await),
-                Some(Arrival::Message(Err(fault))) => drop(answers.send(fault.response().to_string()).await),
+                Some(Arrival::Message(Err(fault))) => _ = answers.send(fault.response().to_string()).await,
                 Some(Arrival::HangUp) => return over.cancel(),
                 None => return,
             }
@@ -86,9 +85,9 @@ pub(super) async fn carry<F: Future>(
     let writing = async move {
         let mut sink = pin!(sink);
         loop {
-            let message = tokio::select! {
+            let (message, _room) = tokio::select! {
                 biased;
-                Some(message) = unsent.recv() => message,
+                Some(queued) = unsent.next() => queued,
                 () = over.cancelled() => break,
             };
             if sink.send(message).await.is_err() {

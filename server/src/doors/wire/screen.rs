@@ -168,7 +168,7 @@ impl Fault {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -198,7 +198,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn brackets_in_text_count_for_nothing_however_the_message_is_cut(text in r#"[\[\]{},"\\한]{0,200}"#, step in 1..9_usize) {

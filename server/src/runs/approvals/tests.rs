@@ -1,10 +1,7 @@
 use std::{fs, os::unix::fs::symlink, process::Command};
 
 use ekiden_schemas::config::Kanban;
-use proptest::{
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
+use proptest::prelude::*;
 use strum::VariantArray;
 
 use super::*;
@@ -269,7 +266,7 @@ fn links_are_followed_even_when_they_dangle_or_loop() {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn no_line_panics_and_none_hides_a_command_on_the_line_before(line in r#"(ls|cd|git|sed|rm|[ a가.~/*\[{},$'"`\\#;&|<>()=\n-]){0,24}"#) {

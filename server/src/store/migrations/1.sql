@@ -9,13 +9,13 @@ CREATE TABLE home (
 INSERT INTO home VALUES (1, 0);
 
 CREATE TABLE boards (
-    slug        TEXT PRIMARY KEY,
-    name        TEXT,
-    description TEXT,
-    folder      TEXT,
-    repository  INTEGER NOT NULL,
-    paused      INTEGER NOT NULL,
-    hidden      INTEGER NOT NULL
+    slug          TEXT PRIMARY KEY,
+    name          TEXT,
+    description   TEXT,
+    folder        TEXT,
+    is_repository INTEGER NOT NULL,
+    paused        INTEGER NOT NULL,
+    hidden        INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 INSERT INTO boards VALUES ('default', NULL, NULL, NULL, 0, 0, 0);
 
@@ -61,16 +61,19 @@ CREATE TABLE card_counts (
     PRIMARY KEY (board, status)
 ) STRICT, WITHOUT ROWID;
 CREATE TRIGGER count_new_card AFTER INSERT ON cards BEGIN
-    INSERT INTO card_counts VALUES (new.board, new.status, 1) ON CONFLICT DO UPDATE SET count = count + 1;
+    INSERT INTO card_counts (board, status, count) VALUES (new.board, new.status, 1)
+        ON CONFLICT DO UPDATE SET count = count + 1;
 END;
 CREATE TRIGGER count_moved_card AFTER UPDATE OF status ON cards WHEN old.status <> new.status BEGIN
     UPDATE card_counts SET count = count - 1 WHERE board = old.board AND status = old.status;
-    INSERT INTO card_counts VALUES (new.board, new.status, 1) ON CONFLICT DO UPDATE SET count = count + 1;
+    INSERT INTO card_counts (board, status, count) VALUES (new.board, new.status, 1)
+        ON CONFLICT DO UPDATE SET count = count + 1;
 END;
 
 -- An index of `spec`'s labels.
-CREATE TABLE labels (label TEXT NOT NULL, card INTEGER NOT NULL, PRIMARY KEY (label, card)) STRICT, WITHOUT ROWID;
-CREATE INDEX labels_by_card ON labels (card);
+CREATE TABLE labels (label TEXT NOT NULL, card_seq INTEGER NOT NULL, PRIMARY KEY (label, card_seq))
+    STRICT, WITHOUT ROWID;
+CREATE INDEX labels_by_card ON labels (card_seq);
 
 CREATE TABLE links (child TEXT NOT NULL, parent TEXT NOT NULL, PRIMARY KEY (child, parent)) STRICT, WITHOUT ROWID;
 CREATE INDEX links_by_parent ON links (parent);
@@ -164,9 +167,9 @@ CREATE TABLE approvals (
     run        INTEGER NOT NULL,
     action     TEXT NOT NULL,
     expires_at INTEGER NOT NULL,
-    allowed    INTEGER -- NULL while it waits.
+    outcome    TEXT -- NULL while it waits.
 ) STRICT;
-CREATE INDEX approvals_waiting ON approvals (run) WHERE allowed IS NULL;
+CREATE INDEX approvals_waiting ON approvals (run) WHERE outcome IS NULL;
 
 CREATE TABLE notices (
     id      INTEGER PRIMARY KEY,
@@ -196,7 +199,7 @@ CREATE TABLE checkpoints (
     folder     TEXT,
     created_by TEXT NOT NULL,
     created_at INTEGER NOT NULL,
-    repository TEXT,         -- JSON: RepositoryState
+    checkout   TEXT,         -- JSON: RepositoryState
     notes      TEXT NOT NULL -- JSON: Notes
 ) STRICT;
 CREATE INDEX checkpoints_by_board ON checkpoints (board, shared);
@@ -214,7 +217,7 @@ CREATE TABLE items (
     why        TEXT,
     created_by TEXT NOT NULL,
     created_at INTEGER NOT NULL,
-    ended      TEXT -- Why it no longer stands.
+    end_reason TEXT -- NULL while it stands.
 ) STRICT;
 CREATE INDEX items_by_board ON items (board, kind);
 

@@ -124,19 +124,25 @@ pub(super) fn boot() -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use proptest::prelude::*;
 
-    #[test]
-    fn a_name_full_of_brackets_and_spaces_shifts_no_field() {
-        let stat = "77 (a) R 1 (b) Z 42 77 77 0 -1 4194560 1 0 0 0 0 0 0 0 20 0 1 0 123456 0 0";
-        let entry = Entry { id: Identity { pid: 77, started: 123_456 }, parent: 42, zombie: true };
-        assert_eq!(Entry::from_stat(stat), Some(entry));
-        assert_eq!(Entry::from_stat("77 (cut short) S 42"), None);
-    }
+    use super::*;
 
     #[test]
     fn a_line_of_ps_is_read() {
         let entry = Entry { id: Identity { pid: 501, started: 86_461 }, parent: 1, zombie: false };
         assert_eq!(Entry::from_ps("  501     1 Ss   Fri Jan  2 00:01:01 1970    "), Some(entry));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_name_shifts_a_field(name in r"[() \nZ1한]{0,15}") {
+            let stat = format!("77 ({name}) Z 42 77 77 0 -1 4194560 1 0 0 0 0 0 0 0 20 0 1 0 123456 0 0");
+            let entry = Entry { id: Identity { pid: 77, started: 123_456 }, parent: 42, zombie: true };
+            prop_assert_eq!(Entry::from_stat(&stat), Some(entry));
+            prop_assert_eq!(Entry::from_stat(&stat[..stat.len() - 20]), None);
+        }
     }
 }
