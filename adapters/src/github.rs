@@ -5,13 +5,14 @@ use std::{io, process::Command};
 use ekiden_schemas::{Code, Refusal};
 use serde::Deserialize;
 
-use crate::git::{self, Checkout};
+use crate::git::{self, Checkout, Commit};
 
-/// The address of an open or merged pull request from `branch`. This blocks on the network.
-pub fn pull_request(checkout: &Checkout, branch: &str) -> Result<Option<String>, Error> {
+/// Whether an open or merged pull request from `branch` ends at `head`. By the name alone, `gh` also finds those from
+/// other people's forks, and from earlier uses of the branch. This blocks on the network.
+pub fn has_pull_request(checkout: &Checkout, branch: &str, head: Option<&Commit>) -> Result<bool, Error> {
     let mut gh = Command::new("gh");
     git::isolate(&mut gh, checkout.root());
-    gh.args(["pr", "list", "--state", "all", "--json", "state,url", "--head", branch]);
+    gh.args(["pr", "list", "--state", "all", "--json", "state,headRefOid", "--head", branch]);
     // The last two would put colour into the JSON.
     gh.env("GH_PROMPT_DISABLED", "1").env_remove("GH_FORCE_TTY").env_remove("CLICOLOR_FORCE");
     let output = gh.output().map_err(|cause| match cause.kind() {
@@ -23,13 +24,15 @@ pub fn pull_request(checkout: &Checkout, branch: &str) -> Result<Option<String>,
     }
     let requests: Vec<PullRequest> = serde_json::from_slice(&output.stdout)
         .map_err(|cause| Error::Failed(format!("its answer is not the JSON that was asked for ({cause})")))?;
-    Ok(requests.into_iter().find(|request| request.state != "CLOSED").map(|request| request.url))
+    let has_head = |request: &PullRequest| request.head_ref_oid.as_ref().is_none_or(|tip| Some(tip) == head);
+    Ok(requests.iter().any(|request| request.state != "CLOSED" && has_head(request)))
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct PullRequest {
     state: String,
-    url: String,
+    head_ref_oid: Option<Commit>,
 }
 
 /// Why GitHub could not be asked.

@@ -218,6 +218,20 @@ impl World {
         process.gone();
     }
 
+    /// SIGKILLs every process of this world, and waits until none is left.
+    pub fn kill_all(&self) {
+        // A dying process may start another, and one in mid-exec shows no environment, so stop at two empty looks.
+        let (start, mut empty_looks) = (Instant::now(), 0);
+        while empty_looks < 2 && start.elapsed() < PATIENCE {
+            let left = self.processes();
+            empty_looks = if left.is_empty() { empty_looks + 1 } else { 0 };
+            for process in left {
+                process.signal(Signal::KILL);
+            }
+            thread::sleep(Duration::from_millis(5));
+        }
+    }
+
     /// Prints what may explain a failure.
     fn show_evidence(&self) {
         let runs = fs::read_dir(self.home().join("runs")).into_iter().flatten().flatten().take(8);
@@ -236,15 +250,6 @@ impl Drop for World {
             self.show_evidence();
         }
         self.stage().close();
-        // A dying process may start another, and one in mid-exec shows no environment, so stop at two empty looks.
-        let (start, mut empty_looks) = (Instant::now(), 0);
-        while empty_looks < 2 && start.elapsed() < PATIENCE {
-            let left = self.processes();
-            empty_looks = if left.is_empty() { empty_looks + 1 } else { 0 };
-            for process in left {
-                process.signal(Signal::KILL);
-            }
-            thread::sleep(Duration::from_millis(5));
-        }
+        self.kill_all();
     }
 }

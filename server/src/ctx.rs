@@ -54,6 +54,7 @@ pub(crate) trait Machine {
 }
 
 /// Where a checkout stands.
+#[derive(Clone)]
 pub(crate) struct Position {
     pub(crate) repository: PathBuf,
     pub(crate) head: Option<Commit>,

@@ -19,6 +19,7 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct ThisMachine {
     programs: RefCell<HashMap<String, bool>>,
+    positions: RefCell<HashMap<PathBuf, Option<Position>>>,
 }
 
 impl Machine for ThisMachine {
@@ -35,9 +36,12 @@ impl Machine for ThisMachine {
     }
 
     fn position(&self, folder: &Path) -> Option<Position> {
-        let checkout = Checkout::discover(folder)?;
-        let (head, branch) = checkout.position().ok()?;
-        Some(Position { repository: checkout.repository().to_owned(), head, branch })
+        let look = || {
+            let checkout = Checkout::discover(folder)?;
+            let (head, branch) = checkout.position().ok()?;
+            Some(Position { repository: checkout.repository().to_owned(), head, branch })
+        };
+        self.positions.borrow_mut().entry(folder.to_owned()).or_insert_with(look).clone()
     }
 }
 

@@ -143,8 +143,8 @@ impl<'a> Heard<'a> {
             cost_usd: result["total_cost_usd"].as_f64(),
         };
         let said = result["result"].as_str().or(result["errors"][0].as_str());
-        let quota =
-            result["api_error_status"] == 429 || matches!(self.error.as_deref(), Some("rate_limit" | "billing_error"));
+        let quota = matches!(result["api_error_status"].as_u64(), Some(429 | 529))
+            || matches!(self.error.as_deref(), Some("rate_limit" | "billing_error"));
         // A model's failure has the subtype `success`, so only `is_error` tells.
         self.ending = Some(if result["subtype"] == "error_max_turns" {
             Ending::OutOfTurns

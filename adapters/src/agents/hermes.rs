@@ -12,6 +12,15 @@ use super::{
 /// Names a folder whose `config.yaml` Hermes lays over the user's, key by key.
 const MANAGED_DIR: &str = "HERMES_MANAGED_DIR";
 
+/// How its reports of a model failure start, unless with an HTTP status.
+const FAILURES: [&str; 5] = [
+    "API call failed after ",
+    "Invalid API response after ",
+    "Billing or credits exhausted: ",
+    "Context length exceeded",
+    "⏳ Nous Portal rate limit active",
+];
+
 /// Whether an administrator uses the overlay, whose policy ours would hide.
 pub(super) fn is_administered() -> bool {
     Path::new("/etc/hermes").exists() || std::env::var_os(MANAGED_DIR).is_some_and(|folder| !folder.is_empty())
@@ -24,6 +33,8 @@ pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Resu
         // The user's entry of this name would win over the session's.
         "mcp_servers": {SERVER: {"enabled": false}},
         "hooks": {"pre_tool_call": [hook]},
+        // With many MCP tools, ours would otherwise be hidden behind a search.
+        "tools": {"tool_search": {"enabled": "off"}},
         // No review of the conversation in the background, at the user's cost.
         "skills": {"creation_nudge_interval": 0},
         "memory": {"nudge_interval": 0},
@@ -45,9 +56,7 @@ pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Resu
 
 /// Whether a turn's last text is Hermes's report of a model failure, which it sends as if the model had said it.
 pub(super) fn is_failure(text: &str) -> bool {
-    let status = text.strip_prefix("HTTP ").and_then(|rest| rest.split_once(':'));
-    ["API call failed after ", "Invalid API response after ", "Billing or credits exhausted: "]
-        .iter()
-        .any(|start| text.starts_with(start))
-        || status.is_some_and(|(code, _)| matches!(code.parse(), Ok(400..600)))
+    let status = text.strip_prefix("HTTP ").and_then(|rest| rest.split_once([':', '—']));
+    FAILURES.iter().any(|start| text.starts_with(start))
+        || status.is_some_and(|(code, _)| matches!(code.trim_end().parse(), Ok(400..600)))
 }

@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Action, Verdict};
+use super::{Action, Verdict, process::quoted};
 
 /// A maker of agents that run our pre-tool hook. It parses from, and displays as, the hook's last argument.
 #[derive(
@@ -78,10 +78,12 @@ impl Vendor {
         let name = tool.to_owned();
         match (self, tool) {
             (Self::Claude | Self::Codex, "Bash") | (Self::Hermes, "terminal") => match text("command") {
-                Some(line) => Action::Shell {
-                    line: line.to_owned(),
-                    folder: text("workdir").map(place).or_else(|| cwd.map(Path::to_owned)),
-                },
+                // Hermes stays in a `workdir` for its later calls, but goes on giving the hook its first folder.
+                Some(line) => {
+                    let moved = text("workdir").filter(|folder| Some(&*place(folder)) != cwd);
+                    let cd = moved.map(|folder| format!("cd {} && ", quoted(&[folder.to_owned()]))).unwrap_or_default();
+                    Action::Shell { line: cd + line, folder: cwd.map(Path::to_owned) }
+                }
                 None => Action::Other(name),
             },
             (Self::Claude, "Read" | "Glob" | "Grep")
@@ -110,7 +112,9 @@ impl Vendor {
                 | "list_mcp_resources"
                 | "list_mcp_resource_templates",
             )
-            | (Self::Hermes, "todo" | "skills_list" | "skill_view") => Action::Bookkeeping(name),
+            | (Self::Hermes, "todo" | "skills_list" | "skill_view" | "tool_search" | "tool_describe") => {
+                Action::Bookkeeping(name)
+            }
             // Typing into a background process could run anything, while watching or ending one cannot.
             (Self::Hermes, "process") if matches!(text("action"), Some("list" | "poll" | "log" | "wait" | "kill")) => {
                 Action::Bookkeeping(name)

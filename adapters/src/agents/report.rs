@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Ending, output::one_line};
 
-/// How the presets word a rate limit, a used-up plan or an empty account, in lower case.
+/// How the presets word a rate limit, an overload, a used-up plan or an empty account, in lower case.
 const QUOTA: &[&str] = &[
     "http 429",
     "http 402",
@@ -13,6 +13,7 @@ const QUOTA: &[&str] = &[
     "status: 429",
     "error: 429",
     "(429)",
+    "overloaded",
     "rate_limit",
     "rate limit",
     "usage limit",

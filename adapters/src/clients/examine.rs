@@ -92,7 +92,12 @@ pub async fn examine_preset(preset: Preset, command: &[String], environment: &BT
     if let Err(cause) = run(&["--version"]).await {
         return Level::Problem.finding(format!("It does not start: {cause}. Install it: {}", preset.install()));
     }
-    let mut keys = preset.keys().iter().filter(|name| !name.ends_with("_URL"));
+    let logs_in = |name: &str| match preset {
+        Preset::Codex => name == "CODEX_API_KEY",
+        Preset::CodexAcp => false,
+        _ => !name.ends_with("_URL"),
+    };
+    let mut keys = preset.keys().iter().filter(|name| logs_in(name));
     if let Some(key) = keys.find(|name| environment.get(**name).is_some_and(|value| !value.is_empty())) {
         return Level::Ok.finding(format!("It starts, and is given {key}."));
     }

@@ -34,7 +34,7 @@ impl Checkout {
 
     /// Every path that differs between two commits.
     pub(super) fn changed_between(&self, base: Option<&Commit>, tip: &Commit) -> Result<Vec<String>> {
-        let git = self.git("diff-tree -r -z --name-only --no-renames");
+        let git = self.git("diff-tree -r -z --name-only --no-renames --ignore-submodules=none");
         Ok(names(&git.arg(self.tree(base)?).arg(tip.as_str()).arg("--").run()?))
     }
 
@@ -55,6 +55,7 @@ impl Checkout {
 
     fn unified(&self) -> Git<'_> {
         self.git("diff --no-color --no-ext-diff --no-textconv --find-renames --src-prefix=a/ --dst-prefix=b/")
+            .arg("--ignore-submodules=dirty")
     }
 
     fn tree(&self, base: Option<&Commit>) -> Result<String> {

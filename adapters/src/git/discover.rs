@@ -68,8 +68,12 @@ impl Checkout {
     }
 }
 
+/// `root` is canonical, and so is the result.
 fn git_dir_of(root: &Path) -> Option<PathBuf> {
     let dot_git = root.join(".git");
+    if dot_git.symlink_metadata().ok()?.is_dir() {
+        return Some(dot_git);
+    }
     let git_dir = if dot_git.is_dir() { dot_git } else { pointer(&dot_git, "gitdir: ")? };
     git_dir.canonicalize().ok()
 }

@@ -92,8 +92,7 @@ impl Checkout {
         if !dirty.is_empty() {
             return Ok(in_the_way(&dirty[..dirty.len().min(20)].join(", ")));
         }
-        let merge =
-            self.git("merge --quiet --ff-only --no-squash --no-autostash --no-overwrite-ignore --no-verify-signatures");
+        let merge = self.git_merge("--ff-only --no-overwrite-ignore")?;
         match merge.arg(merged.as_str()).during(turn)?.run() {
             Ok(_) => Ok(Forward::Done),
             Err(Error::Failed { said, .. }) if said.contains("would be") || said.contains("would lose") => {

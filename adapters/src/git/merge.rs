@@ -38,9 +38,7 @@ impl Checkout {
     /// Merges one commit, by fast-forward if it can, and gives the files with conflicts.
     pub(super) fn merge(&self, commit: &Commit, message: &str, turn: &Turn) -> Result<Vec<String>> {
         // Each flag overrides a setting that would prompt, stop short of the commit, or refuse.
-        let mut merge = self.git(
-            "merge --quiet --ff --commit --no-squash --no-edit --no-gpg-sign --no-verify-signatures --no-autostash",
-        );
+        let mut merge = self.git_merge("--ff --commit --no-edit --no-gpg-sign")?;
         if self.git("var GIT_COMMITTER_IDENT").run().is_err() || self.git("var GIT_AUTHOR_IDENT").run().is_err() {
             for role in ["AUTHOR", "COMMITTER"] {
                 merge = merge.env(&format!("GIT_{role}_NAME"), "ekiden");

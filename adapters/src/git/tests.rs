@@ -314,3 +314,32 @@ fn a_branch_that_is_not_checked_out_moves_alone_unless_it_is_being_rebased() {
     assert_eq!(shop.main.fast_forward("main", &onto, &merged).unwrap(), Forward::Done);
     assert_eq!((shop.main.tip("main").unwrap(), read(&shop.main, "new")), (Some(merged), None));
 }
+
+#[test]
+fn the_users_merge_strategy_cannot_drop_the_work() {
+    for setting in [["pull.twohead", "ours"], ["branch.main.mergeoptions", "-sours"]] {
+        let shop = Shop::new();
+        git(shop.main.root(), &["config", setting[0], setting[1]]);
+        let (onto, merged) = shop.ready_to_land("new.txt");
+        assert_eq!(shop.main.fast_forward("main", &onto, &merged).unwrap(), Forward::Done);
+        assert!(shop.main.head().unwrap() == merged && read(&shop.main, "new.txt").is_some(), "{setting:?}");
+    }
+}
+
+#[test]
+fn a_branch_that_only_a_remote_has_is_taken_from_there() {
+    let (shop, remote) = (Shop::new(), Shop::new());
+    let theirs = commit(&remote.worktree("feature"), "new.txt", "theirs\n");
+    git(shop.main.root(), &["remote", "add", "--fetch", "origin", remote.main.root().to_str().unwrap()]);
+    assert_eq!(shop.worktree("feature").position().unwrap(), (Some(theirs), Some("feature".to_owned())));
+}
+
+#[test]
+fn a_submodule_that_the_user_ignores_still_counts_as_changed() {
+    let (shop, library) = (Shop::new(), Shop::new());
+    let base = shop.main.head().unwrap();
+    git(shop.main.root(), &["submodule", "add", library.main.root().to_str().unwrap(), "lib"]);
+    git(shop.main.root(), &["commit", "-m", "Add lib"]);
+    git(shop.main.root(), &["config", "submodule.lib.ignore", "all"]);
+    assert_eq!(shop.main.changed_since(Some(&base)).unwrap(), [".gitmodules", "lib"]);
+}

@@ -7,7 +7,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Checkout, Commit, Error, Result, command::Turn, discover::pointer, state::reference};
+use super::{
+    Checkout, Commit, Error, Result,
+    command::{Turn, text},
+    discover::pointer,
+    state::reference,
+};
 
 /// Kept in a worktree's git folder, so that it goes when the worktree does.
 const PREPARED: &str = "ekiden-prepared";
@@ -23,14 +28,16 @@ pub enum Obstacle {
 
 impl Checkout {
     /// A worktree of this repository at the absolute `path`. One that is there is left as it is. Otherwise it is made
-    /// on `branch`, which starts at `base` unless it exists.
+    /// on `branch`, which starts at `base` unless it exists here or on one remote.
     pub fn make_worktree(&self, path: &Path, branch: &str, base: &Commit) -> Result<Self> {
         let turn = self.take_turn()?;
         self.clear_remains(path)?;
         if let Some(worktree) = self.worktree_at(path)? {
             return Ok(worktree);
         }
-        if self.tip(branch)?.is_none() {
+        // Git itself starts and tracks a branch that one remote has.
+        let on_remotes = || self.git("for-each-ref --format=%(refname)").arg(format!("refs/remotes/*/{branch}")).run();
+        if self.tip(branch)?.is_none() && text(&on_remotes()?).lines().count() != 1 {
             self.git("branch --no-track --").arg(branch).arg(base.as_str()).during(&turn)?.run()?;
         }
         self.git("worktree add --quiet --").arg(path).arg(branch).during(&turn)?.run()?;

@@ -135,10 +135,15 @@ fn a_commit_a_push_and_a_pull_request_are_each_required_in_turn() {
     is_refused(&world, &completion, "`gh`");
     world.program("gh", "echo 'not logged in' >&2; exit 4");
     is_refused(&world, &completion, "not logged in");
-    let answer = |state| format!(r#"case "$*" in *"--head feature") echo '[{{"state":"{state}","url":"u"}}]';; esac"#);
-    world.program("gh", &answer("CLOSED"));
-    is_refused(&world, &completion, "pull request");
-    world.program("gh", &answer("OPEN"));
+    let answer = |state, tip| {
+        let found = json!([{"state": state, "headRefOid": world.git(&["rev-parse", tip])}]);
+        world.program("gh", &format!(r#"case "$*" in *"--head feature") echo '{found}';; esac"#));
+    };
+    for (state, tip) in [("CLOSED", "HEAD"), ("MERGED", "HEAD~")] {
+        answer(state, tip);
+        is_refused(&world, &completion, "pull request");
+    }
+    answer("OPEN", "HEAD");
     passes(&world, &completion);
 }
 

@@ -161,3 +161,13 @@ fn landing_by_hand_tells_of_uncommitted_files_and_can_be_repeated_once_they_are_
     world.person().ok("kanban_land", json!({"task_id": card}));
     assert!(files_on(&world, "main") == "README.md one.txt two.txt" && !folder.exists());
 }
+
+#[test]
+fn a_card_lands_on_a_branch_named_ekiden() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.git(&["checkout", "-b", "ekiden"]);
+    world.agent("worker", script().commit("work.txt", "done\n"));
+    world.reaches(&world.lead().card(json!({"assignee": "worker", "land": true})), "done");
+    assert_eq!([files_on(&world, "ekiden"), world.git(&["branch"])], ["README.md work.txt", "* ekiden\n  main"]);
+}

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use ekiden_conformance::{Answer, Caller, Json, Post, Value, Webhook, World, json, script, until};
+use ekiden_conformance::{Answer, Caller, Json, Post, Process, Value, Webhook, World, json, script, until};
 
 const SECRET: &str = "/hooks/very-secret-token";
 
@@ -197,9 +197,9 @@ fn a_hung_service_holds_up_nothing_and_a_killed_sender_loses_nothing() {
     announce_to(&world, &other, "json");
     block(&world.lead(), "Which pump?");
     let (first, _) = (hung.posts(1).remove(0), other.posts(1));
-    for sender in world.processes() {
-        world.kill(sender);
-    }
+    let senders = world.processes();
+    world.kill_all();
+    senders.into_iter().for_each(Process::gone);
     let _next_to_start = world.lead().mcp();
     assert_eq!(hung.posts(2)[1].body, first.body);
 }

@@ -177,24 +177,22 @@ fn waiting_calls_hold_up_no_other_on_their_connection() {
 fn a_client_that_reads_nothing_holds_up_nobody_and_loses_nothing() {
     let world = World::new();
     let server = world.ekiden().serve(&["--no-auth"]);
-    let card = world.lead().card(json!({"body": "x".repeat(1 << 20)}));
     let other = server.rpc_socket();
-    for (path, cards) in [("/rpc", 1), ("/acp", 2)] {
+    let over_acp = json!({"name": "kanban_claim", "arguments": {"ttl_seconds": 900}});
+    for (path, method, params) in [("/rpc", "kanban_claim", json!({})), ("/acp", "_ekiden/tools/call", over_acp)] {
+        // Each claim's reply holds its card, and together they are far more than the sockets' buffers hold.
+        for _ in 0..40 {
+            other.card(json!({"body": "x".repeat(1 << 20)}));
+        }
         let mut slow = server.upgrade(path, &[]).unwrap();
-        let mut send = |tool: &str, arguments: Value| {
-            let over_acp = ("_ekiden/tools/call", json!({"name": tool, "arguments": arguments}));
-            let (method, params) = if path == "/acp" { over_acp } else { (tool, arguments) };
-            let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
-            slow.send(request.to_string().into()).unwrap();
-        };
-        // Far more than the sockets' buffers hold.
-        (0..40).for_each(|_| send("kanban_show", json!({"task_id": card})));
-        send("kanban_create", json!({"title": "Behind the backlog"}));
+        let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
+        (0..40).for_each(|_| slow.send(request.as_str().into()).unwrap());
 
-        let total = || other.ok("kanban_list", json!({}))["total"].clone();
-        assert!((0..100).all(|_| total() == cards), "{path} ran ahead of its reader");
-        assert!((0..41).all(|_| slow.read().unwrap().to_text().unwrap().contains(r#""ok":true"#)));
-        assert_eq!(total(), cards + 1);
+        let unclaimed = || other.ok("kanban_list", json!({"status": "ready", "limit": 1}))["total"].clone();
+        until("the first claims", || unclaimed() != 40);
+        assert!((0..200).all(|_| unclaimed() != 0), "{path} ran ahead of its reader");
+        assert!((0..40).all(|_| slow.read().unwrap().to_text().unwrap().contains(r#""created":true"#)));
+        assert_eq!(unclaimed(), 0);
     }
 }
 

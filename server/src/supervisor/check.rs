@@ -86,11 +86,14 @@ fn git_faults(workspace: &Workspace, spec: &Spec) -> Result<Vec<String>> {
             (Requirement::Commit, _) if state.head.is_none() || workspace.bases.contains(&state.head) => {
                 "There is no new commit. Commit your work."
             }
-            (Requirement::Push, _) if !checkout.is_pushed()? => "HEAD is on no remote branch. Push it.",
+            (Requirement::Push, _) if !checkout.is_pushed()? => {
+                "HEAD is on no remote branch. Push it. In a shallow or single-branch clone, run `git remote \
+                 set-branches --add REMOTE BRANCH` first."
+            }
             (Requirement::Pr, None) => "HEAD is on no branch, so it can have no pull request. Switch to one.",
-            (Requirement::Pr, Some(branch)) => match github::pull_request(&checkout, branch) {
-                Ok(Some(_)) => continue,
-                Ok(None) => "The branch has no pull request. Open one.",
+            (Requirement::Pr, Some(branch)) => match github::has_pull_request(&checkout, branch, state.head.as_ref()) {
+                Ok(true) => continue,
+                Ok(false) => "No pull request from the branch has HEAD. Push it, and open one.",
                 Err(error) => &error.to_string(),
             },
             _ => continue,

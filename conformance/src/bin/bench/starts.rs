@@ -18,7 +18,7 @@ use crate::{
 
 pub(crate) fn server(options: &Options) {
     let (world, _) = seed::board(options, options.sizes[0]);
-    let (mut took, mut resident) = (Samples::default(), 0.0);
+    let (mut took, mut resident) = (Samples::default(), Samples::default());
     for _ in 0..options.samples / 4 {
         let (client, listed) = took.time(|| {
             let mut client = Client::mcp(&world, "bench");
@@ -26,10 +26,14 @@ pub(crate) fn server(options: &Options) {
             (client, listed)
         });
         assert!(!listed["tools"].items().is_empty());
-        resident = kilobytes(client.process(), "status", "VmRSS").max(resident);
+        resident.0.push(kilobytes(client.process(), "status", "VmRSS"));
     }
-    let row = vec![ms(took.median()), ms(took.percentile(100)), mb(resident)];
-    table("From starting `ekiden mcp` to its list of tools", &["Median", "Slowest", "Resident memory"], [row]);
+    let row = vec![ms(took.median()), ms(took.percentile(100)), mb(resident.median()), mb(resident.percentile(100))];
+    table(
+        "From starting `ekiden mcp` to its list of tools",
+        &["Median", "Slowest", "Resident memory, median", "Largest"],
+        [row],
+    );
 }
 
 pub(crate) fn command(options: &Options) {

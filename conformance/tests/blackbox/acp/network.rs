@@ -20,6 +20,7 @@ fn viewers_and_workers_start_no_agent_and_nobody_brings_a_command() {
         assert!(client.prompt(&session, "/kanban list").contains("Paint"));
         assert!(client.prompt(&session, "/kanban create More").contains("may not call"));
         refusal("forbidden", client.start(&session, "Hello"));
+        refusal("limit", client.start(&session, &"x".repeat(1 << 20)));
     }
     let admin = bearer(&server, &world.token("admin", "admin", &[]));
     let own = json!({"name": "notes", "command": "/bin/true", "args": [], "env": []});

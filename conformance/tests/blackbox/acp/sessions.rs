@@ -137,12 +137,11 @@ fn a_pause_starts_no_agent_for_a_session() {
 }
 
 #[test]
-fn sessions_and_prompts_past_their_limits_are_refused() {
+fn sessions_past_the_limit_are_refused() {
     let world = World::new();
     let client = world.lead().acp(&[]);
     let sessions: Vec<_> = (0..64).map(|_| client.session(&world.cwd())).collect();
     refusal("limit", client.peer.start("session/new", json!({"cwd": world.cwd(), "mcpServers": []})));
-    refusal("limit", client.start(&sessions[0], &"x".repeat((1 << 20) + 1)));
     client.peer.request("session/close", json!({"sessionId": sessions[0]}));
     client.session(&world.cwd());
 }

@@ -76,10 +76,8 @@ impl Conversation {
         let _turn = self.turn.lock().await;
         // A prompt is stored, and such a caller has no use for more than a command's text.
         let is_long = || serde_json::to_vec(&request.prompt).is_ok_and(|prompt| prompt.len() > 1 << 20);
-        if !crate::runs::session::may_start_agent(&self.caller.caller) && is_long() {
-            return Err(refused(
-                ekiden_schemas::Code::Limit.because("A prompt for no agent holds at most 1 MiB. Shorten it."),
-            ));
+        if !session::may_start_agent(&self.caller.caller) && is_long() {
+            return Err(refused(Code::Limit.because("A prompt for no agent holds at most 1 MiB. Shorten it.")));
         }
         self.feed.note_prompt(&request.prompt).await;
         let mut response = match commands::find(&request.prompt) {

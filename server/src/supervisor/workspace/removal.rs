@@ -41,7 +41,7 @@ pub(in crate::supervisor) fn remove_worktree(workspace: &Workspace, dry_run: boo
     let obstacle = repository.obstacle_to_removal(&workspace.path, branch, &base)?;
     if obstacle.is_none() && !dry_run {
         repository.remove_worktree(&workspace.path)?;
-        if branch.starts_with(OUR_BRANCHES) {
+        if OUR_BRANCHES.iter().any(|ours| branch.starts_with(ours)) {
             repository.remove_merged_branch(branch, &base)?;
         }
     }

@@ -7,8 +7,9 @@ use ekiden_schemas::Code;
 
 use crate::{Result, model::Workspace, runs::placement::Order, text};
 
-/// Starts the name of each branch that ekiden chose, and so may delete.
-pub(super) const OUR_BRANCHES: &str = "ekiden/";
+/// These start the name of each branch that ekiden chose, and so may delete. Git has no room for the first beside a
+/// branch named `ekiden`.
+pub(super) const OUR_BRANCHES: [&str; 2] = ["ekiden/", "ekiden-work/"];
 
 pub(super) struct Opened {
     /// The checkout that it branches from.
@@ -26,7 +27,10 @@ pub(super) fn open(from: &Path, path: PathBuf, order: Order) -> Result<Opened> {
     })?;
     let earlier = order.earlier.filter(|earlier| earlier.made);
     let branch = earlier.as_ref().and_then(|earlier| earlier.branch.clone()).or(order.branch);
-    let branch = branch.unwrap_or(format!("{OUR_BRANCHES}{}", order.name));
+    let branch = match branch {
+        Some(branch) => branch,
+        None => format!("{}{}", OUR_BRANCHES[usize::from(source.tip("ekiden")?.is_some())], order.name),
+    };
     // With its branch gone, as after landing, earlier work is no starting point.
     let earlier = if earlier.is_some() && source.tip(&branch)?.is_some() { earlier } else { None };
     let (start, base_branch) = match order.target.as_deref().map(|target| source.tip(target)).transpose()?.flatten() {
