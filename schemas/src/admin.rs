@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::{
     BoardName, EventId, ItemId, RunId, TaskId, Timestamp,
@@ -27,6 +28,8 @@ requests! {
     "status": AskOverview => Overview;
     "events_list": ListEvents => Events;
     "kanban_decompose": Decompose => Moved;
+    "kanban_amend": Amend => Moved;
+    "kanban_delete": Delete => Empty;
     "kanban_diff": AskDiff => Diff;
     "kanban_land": Land => Landing;
     "kanban_stats": AskStats => Stats;
@@ -51,7 +54,10 @@ pub struct Empty {}
 
 /// List the boards that the caller can see.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct ListBoards {}
+pub struct ListBoards {
+    /// Also those that were removed but not deleted.
+    pub include_hidden: Option<bool>,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Boards {
@@ -69,6 +75,7 @@ pub struct Board {
     /// The board's repository, or the folder given when it was made.
     pub folder: Option<PathBuf>,
     pub paused: bool,
+    pub hidden: bool,
     pub counts: BTreeMap<Status, u64>,
 }
 
@@ -142,9 +149,9 @@ pub struct Need {
 }
 
 word_enum! {
-    /// A blocked card's `question`, a `review`, a card blocked by `failure`, done work to `land`, or a tripped
-    /// loop `brake`.
-    NeedKind { Question, Review, Failure, Land, Brake }
+    /// A blocked card's `question`, a `review`, a card blocked by `failure`, a ready card whose `agent` cannot start,
+    /// done work to `land`, or a tripped loop `brake`.
+    NeedKind { Question, Review, Failure, Agent, Land, Brake }
 }
 
 /// Read events in order, and wait for one if there is none yet.
@@ -171,6 +178,21 @@ pub struct Events {
 /// Have the orchestrator profile split a triage card into linked parts.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Decompose {
+    pub task_id: TaskId,
+}
+
+/// Correct what a done card handed in.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Amend {
+    pub task_id: TaskId,
+    pub result: Option<String>,
+    pub summary: Option<String>,
+    pub metadata: Option<Map<String, Value>>,
+}
+
+/// Delete an archived card for good, with its thread, runs, attachments and events. Only a person does.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Delete {
     pub task_id: TaskId,
 }
 
@@ -233,7 +255,9 @@ pub struct Spending {
 pub struct Collect {
     /// Default 30.
     pub log_retention_days: Option<u32>,
-    /// Only say what would go.
+    /// Also delete the events of done and archived cards after this long. Default: keep them.
+    pub event_retention_days: Option<u32>,
+    /// Only say which folders would go.
     pub dry_run: Option<bool>,
 }
 
@@ -242,6 +266,7 @@ pub struct Collected {
     pub removed: Vec<PathBuf>,
     /// Folders that are due but hold work, each with the reason.
     pub kept: BTreeMap<PathBuf, String>,
+    pub events_removed: u64,
 }
 
 /// Read an attachment's bytes.

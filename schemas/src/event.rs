@@ -73,6 +73,8 @@ pub enum Change {
     Unblocked {},
     /// A card was archived.
     Archived {},
+    /// An archived card was deleted, with its own events.
+    Deleted { deleted_id: TaskId },
     /// A comment was posted; `task_id` is null in the main channel.
     Commented { comment_id: i64 },
     /// Agents in a thread wake nobody more until a person comments.

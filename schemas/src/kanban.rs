@@ -184,11 +184,15 @@ pub struct Listed {
     pub total: u64,
     /// Cards by status that match every filter but `status`.
     pub counts: BTreeMap<Status, u64>,
+    /// Cards in this reply.
+    pub count: u64,
+    /// Whether more match than `limit`.
+    pub truncated: bool,
     pub tasks: Vec<Row>,
     pub next_cursor: Option<String>,
 }
 
-/// Edit a card's fields (as in `kanban_create`), drop parents, release, reopen or archive it. A new assignee takes
+/// Edit a card's fields (as in `kanban_create`), drop parents (`kanban_link` adds one), release, reopen or archive it. A new assignee takes
 /// over a running card.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Update {

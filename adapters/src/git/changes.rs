@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     fs::{self, File},
     io,
-    path::Path,
+    path::{Component, Path},
 };
 
 use super::{
@@ -30,6 +30,12 @@ impl Checkout {
             paths.extend(self.changed_between(base, head)?);
         }
         Ok(paths.into_iter().collect())
+    }
+
+    /// Whether `path`, from the root, is there and is ignored, so that no commit has it.
+    pub fn holds_ignored(&self, path: &str) -> Result<bool> {
+        let is_plain = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
+        Ok(is_plain && self.root().join(path).exists() && self.git("check-ignore --").arg(path).ask()?.is_some())
     }
 
     /// Every path that differs between two commits.

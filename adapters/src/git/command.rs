@@ -50,20 +50,19 @@ impl Checkout {
 
     /// Prepares `git merge WORDS`, whatever strategy or options the user has set for the branch.
     pub(super) fn git_merge(&self, words: &'static str) -> Result<Git<'_>> {
-        let no_options = self.position()?.1.filter(|branch| !branch.contains('='));
-        let mut merge = self.git_with(no_options.map(|branch| format!("branch.{branch}.mergeoptions=")), "merge");
+        let branch = self.position()?.1.filter(|branch| !branch.contains('='));
+        let no_options = branch.map(|branch| format!("branch.{branch}.mergeoptions="));
+        let mut merge = self.git_with(no_options.as_deref(), "merge");
         merge.command.args("--quiet --strategy=recursive --no-squash --no-autostash --no-verify-signatures".split(' '));
         merge.command.args(words.split(' '));
         Ok(merge)
     }
 
-    fn git_with(&self, setting: Option<String>, words: &'static str) -> Git<'_> {
+    fn git_with(&self, setting: Option<&str>, words: &'static str) -> Git<'_> {
         let mut command = Command::new("git");
         isolate(&mut command, self.root());
         command.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0");
-        command
-            .args(SETTINGS.into_iter().chain(setting.as_deref()).flat_map(|setting| ["-c", setting]))
-            .args(words.split(' '));
+        command.args(SETTINGS.into_iter().chain(setting).flat_map(|setting| ["-c", setting])).args(words.split(' '));
         Git { command, action: words.split(" -").next().unwrap_or(words), folder: self.root() }
     }
 

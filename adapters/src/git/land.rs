@@ -59,7 +59,7 @@ impl Checkout {
             return Ok(if self.contains(&tip, merged)? { Forward::Done } else { Forward::Moved });
         }
         if self.is_being_rebased(branch) {
-            return Ok(Forward::InTheWay(format!("{branch} is being rebased. Finish or abort that, then land again.")));
+            return Ok(Forward::InTheWay(format!("{branch} is being rebased. Finish or abort that.")));
         }
         let outcome = if let Some(checkout) = self.checkout_of(branch)? {
             checkout.advance(onto, merged, &turn)
@@ -81,9 +81,7 @@ impl Checkout {
     fn advance(&self, onto: &Commit, merged: &Commit, turn: &Turn) -> Result<Forward> {
         let in_the_way = |what: &str| {
             let folder = self.root().display();
-            Forward::InTheWay(format!(
-                "Uncommitted work in {folder} is in the way: {what}. Commit, stash or move it, then land again."
-            ))
+            Forward::InTheWay(format!("Uncommitted work in {folder} is in the way: {what}. Commit, stash or move it."))
         };
         // Git would refuse most of these itself, but it brings back a file that the user has deleted.
         let incoming: HashSet<_> = self.changed_between(Some(onto), merged)?.into_iter().collect();

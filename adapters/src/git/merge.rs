@@ -52,6 +52,16 @@ impl Checkout {
         if conflicts.is_empty() { Err(error) } else { Ok(conflicts) }
     }
 
+    /// The files that still have the conflict markers of a merge of one of these commits.
+    pub fn marked_by(&self, commits: &[&Commit]) -> Result<Vec<String>> {
+        if commits.is_empty() {
+            return Ok(Vec::new());
+        }
+        let grep = self.git("grep -z --files-with-matches --no-color --full-name --basic-regexp");
+        let grep = commits.iter().fold(grep, |grep, commit| grep.arg("-e").arg(format!("^>>>>>>> {commit}")));
+        Ok(names(&grep.ask()?.unwrap_or_default()))
+    }
+
     /// The files that a merge has left in conflict.
     pub fn conflicts(&self) -> Result<Vec<String>> {
         let mut files = names(&self.git("diff-files -z --name-only --diff-filter=U").run()?);

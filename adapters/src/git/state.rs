@@ -21,12 +21,14 @@ pub struct State {
     pub dirty: Vec<String>,
 }
 
-/// The commits that HEAD has gained.
+/// The commits that HEAD has gained since some moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Movement {
     pub count: usize,
     /// Newest first.
     pub subjects: Vec<String>,
+    /// The commits that it had then and no longer has.
+    pub lost: usize,
 }
 
 impl Checkout {
@@ -62,12 +64,17 @@ impl Checkout {
 
     /// How far HEAD is past `commit`, with at most `subjects` subjects, from one process. None if the commit is gone.
     pub fn moved_since(&self, commit: &Commit, subjects: usize) -> Result<Option<Movement>> {
-        let log = self.git("log -z --no-show-signature --format=%s").arg(format!("{commit}..HEAD")).arg("--").run();
+        let log = self
+            .git("log -z --no-show-signature --left-right --format=%m%s")
+            .arg(format!("{commit}...HEAD"))
+            .arg("--")
+            .run();
         match log {
-            Ok(log) => Ok(Some(Movement {
-                count: records(&log).count(),
-                subjects: records(&log).take(subjects).map(text).collect(),
-            })),
+            Ok(log) => {
+                let gained = || records(&log).filter_map(|record| record.strip_prefix(b">"));
+                let (count, subjects) = (gained().count(), gained().take(subjects).map(text).collect());
+                Ok(Some(Movement { count, subjects, lost: records(&log).count() - count }))
+            }
             Err(_) if self.resolve(commit.as_str())?.is_none() => Ok(None),
             Err(error) => Err(error),
         }

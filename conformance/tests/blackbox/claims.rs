@@ -153,3 +153,13 @@ fn long_comments_reach_the_holder_within_the_size_of_a_reply() {
     let told = json!(remarks.iter().map(|_| ann.ok("handoff", json!({}))["notices"].take()).collect::<Vec<_>>());
     assert!(remarks.iter().all(|remark| told.mentions(remark)));
 }
+
+#[test]
+fn a_call_about_a_card_on_another_board_brings_its_news() {
+    let world = World::new();
+    world.person().ok("boards_create", json!({"board": "side"}));
+    let card = world.lead().card(json!({"board": "side"}));
+    world.lead().ok("kanban_claim", json!({"task_id": card}));
+    world.person().ok("kanban_comment", json!({"task_id": card, "body": "Stop"}));
+    assert!(world.lead().ok("kanban_heartbeat", json!({"task_id": card}))["notices"].mentions("Stop"));
+}

@@ -83,7 +83,7 @@ fn refusals_and_mistakes_are_reply_objects_with_json_and_go_to_stderr_without() 
 fn what_only_hermes_has_is_answered_with_what_to_do_instead() {
     let world = World::new();
     for (words, advice) in
-        [(&["kanban", "dispatch"][..], "no daemon"), (&["kanban", "edit", "t_00000000", "--result=x"], "comment")]
+        [(&["kanban", "dispatch"][..], "no daemon"), (&["kanban", "create", "A", "--project=x"], "own board")]
     {
         let outcome = world.person().attempt(words, "");
         assert!(outcome.code == Some(2) && outcome.stderr.contains(advice), "{outcome:?}");
@@ -201,4 +201,52 @@ fn a_draft_is_decomposed_and_a_claim_passed_on() {
     lead.run(&["kanban", "claim", &part]);
     assert_eq!(lead.run(&["handoff", "pass", "heir", "--task-id", &part]), format!("heir goes on with {part}.\n"));
     assert_eq!(world.started("heir", 1)[0].env["EKIDEN_TASK"], part);
+}
+
+#[test]
+fn the_callers_name_is_not_taken_for_another_name() {
+    let world = World::new();
+    let card = world.lead().card(json!({}));
+    world.write("report.txt", "Done");
+    world.ekiden().run(&["kanban", "attach", &card, "report.txt", "--as", "ann"]);
+    world.cli("bo").run(&["kanban", "attach", &card, "report.txt", "--name", "final.txt"]);
+    let files = &world.lead().ok("kanban_attachments", json!({"task_id": card}))["attachments"];
+    assert_eq!([files.column("filename"), files.column("uploaded_by")], [["report.txt", "final.txt"], ["ann", "bo"]]);
+}
+
+#[test]
+fn a_finished_card_is_corrected_pruned_and_deleted_with_the_flags_of_hermes() {
+    let world = World::new();
+    let (person, card) = (world.person(), world.lead().card(json!({"labels": ["old"], "idempotency_key": "k"})));
+    let child = world.lead().card(json!({"parents": [card]}));
+    person.refused("conflict", "kanban_amend", json!({"task_id": card, "result": "Early"}));
+    person.run(&["kanban", "complete", &card, "--summary", "Eleven"]);
+    person.run(&["kanban", "edit", &card, "--result", "12", "--summary", "Twelve", "--metadata", r#"{"n": 12}"#]);
+    assert!(
+        world.show(&child)["worker_context"].mentions("Twelve\n12") && world.show(&card)["events"].mentions("Eleven")
+    );
+
+    person.refused("conflict", "kanban_delete", json!({"task_id": card}));
+    person.run(&["kanban", "archive", &card]);
+    person.run(&["kanban", "comment", &child, "Mind", "the", "date"]);
+    assert_eq!(reply(&person, &["kanban", "gc", "--event-retention-days", "1"])["events_removed"], 0);
+    person.run(&["kanban", "gc", "--event-retention-days", "0"]);
+    assert!(world.show(&card)["events"].items().is_empty() && !world.show(&child)["events"].items().is_empty());
+
+    person.run(&["kanban", "archive", "--rm", &card]);
+    assert_eq!(reply(&person, &["kanban", "list", "--archived"])["counts"], json!({"ready": 1}));
+    assert_ne!(world.lead().card(json!({"idempotency_key": "k"})), card);
+    assert!(person.attempt(&["kanban", "list", "--label", "old"], "").stderr.contains("No card on default matches"));
+
+    person.run(&["kanban", "boards", "create", "side", "--icon", "x", "--color", "red"]);
+    person.run(&["kanban", "boards", "rm", "side"]);
+    assert_eq!(reply(&person, &["kanban", "boards", "list", "--all"])["boards"][1]["hidden"], true);
+}
+
+#[test]
+fn status_shows_a_card_whose_agent_cannot_start() {
+    let world = World::new();
+    let card = world.lead().card(json!({"assignee": "coder"}));
+    let said = world.person().run(&["status"]);
+    assert!(said.contains(&card) && said.contains("No agent is installed"), "{said}");
 }

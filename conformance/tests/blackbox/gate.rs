@@ -232,3 +232,13 @@ fn a_forbidden_file_that_came_from_the_base_branch_is_not_the_workers_change() {
     world.release("worker");
     world.reaches(&card, "done");
 }
+
+#[test]
+fn a_forbidden_glob_may_start_at_a_workspace_below_the_top() {
+    let world = World::new();
+    let api = world.repository("shop", &[("api/schema.sql", "one")]).join("api");
+    let card = world.lead().card(json!({"workspace_path": api, "forbidden_files": ["schema.sql"]}));
+    world.write("api/schema.sql", "two");
+    let error = world.lead().refused("gate_failed", "kanban_complete", json!({"task_id": card, "summary": "Done"}));
+    assert!(error.contains("api/schema.sql") && error.contains("not yours"), "{error}");
+}

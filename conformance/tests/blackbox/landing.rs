@@ -171,3 +171,66 @@ fn a_card_lands_on_a_branch_named_ekiden() {
     world.reaches(&world.lead().card(json!({"assignee": "worker", "land": true})), "done");
     assert_eq!([files_on(&world, "ekiden"), world.git(&["branch"])], ["README.md work.txt", "* ekiden\n  main"]);
 }
+
+#[test]
+fn a_card_does_not_land_without_a_parents_work_or_with_its_conflict_markers() {
+    for (resolution, fault) in [("git merge --abort", "lacks the work"), ("git commit -qam merged", "conflict markers")]
+    {
+        let world = World::new();
+        world.repository("shop", &[]);
+        world.agent("writer", script().sh("echo $START > README.md; git commit -qam write"));
+        world.agent("joiner", script().sh(resolution));
+        let parents = [(); 2].map(|()| world.lead().card(json!({"assignee": "writer"})));
+        let card = world.lead().card(json!({"assignee": "joiner", "parents": parents, "land": true, "max_retries": 1}));
+        world.reaches(&card, "blocked");
+        assert!(world.show(&card)["last_gate"].mentions(fault) && world.read("README.md") == "A shop\n", "{fault}");
+    }
+}
+
+#[test]
+fn a_fix_that_was_committed_during_the_review_lands_too() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.agent("worker", script().commit("work.txt", "done\n"));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true, "reviewer": "person"}));
+    world.reaches(&card, "review");
+    let worktree = world.records("worker").remove(0).cwd;
+    world.git_in(&worktree, &["mv", "work.txt", "fixed.txt"]);
+    world.git_in(&worktree, &["commit", "-m", "fix"]);
+    world.person().ok("kanban_review", json!({"task_id": card, "verdict": "approve"}));
+    world.reaches(&card, "done");
+    assert_eq!(files_on(&world, "main"), "README.md fixed.txt");
+}
+
+#[test]
+fn a_card_that_is_claimed_elsewhere_lands_where_it_was_made() {
+    let world = World::new();
+    let other = world.repository("other", &[]);
+    world.repository("shop", &[]);
+    let card = world.lead().card(json!({"land": true}));
+    let done = json!({"task_id": card, "summary": "Done"});
+    world.lead().in_folder(other).refused("gate_failed", "kanban_complete", done.clone());
+    world.git(&["worktree", "add", "../side"]);
+    world.cd(world.root().join("side"));
+    world.lead().ok("kanban_claim", json!({"task_id": card}));
+    world.write("work.txt", "done\n");
+    world.commit();
+    world.lead().ok("kanban_complete", done);
+    world.reaches(&card, "done");
+    assert_eq!(files_on(&world, "main"), "README.md work.txt");
+}
+
+#[test]
+fn a_landed_worktree_stays_while_it_has_an_ignored_deliverable_or_another_card_names_it() {
+    let follow_up = json!({"title": "Polish", "workspace_kind": "dir"});
+    for worker in [script().sh("mkdir out; echo 12 > out/report.csv"), script().call("kanban_create", follow_up)] {
+        let world = World::new();
+        world.repository("shop", &[(".gitignore", "out/\n")]);
+        world.agent("worker", worker.commit("work.txt", "done\n"));
+        let card = world.lead().card(json!({"assignee": "worker", "land": true, "deliverables": ["out/report.csv"]}));
+        world.reaches(&card, "done");
+        until("every process to end", || world.processes().is_empty());
+        assert_eq!(world.person().ok("kanban_gc", json!({}))["removed"], json!([]));
+        assert!(world.records("worker")[0].cwd.exists() && world.read("work.txt") == "done\n");
+    }
+}

@@ -11,6 +11,7 @@ mod delegation;
 mod dispatch;
 mod doors;
 mod faults;
+mod formats;
 mod gate;
 mod harness;
 mod home;

@@ -202,3 +202,14 @@ fn a_backup_beside_a_live_server_works_as_a_database_and_replaces_nothing() {
     restored.write(restored.home().join("ekiden.db"), fs::read(backup.trim()).unwrap());
     assert_eq!(restored.lead().titles(json!({})), ["Before"]);
 }
+
+#[test]
+fn a_repeated_import_ends_what_has_ended_at_the_source() {
+    let (old, new) = (World::new(), World::new());
+    let decide = |decision| old.lead().ok("checkpoint", json!({"decisions": [decision]}))["standing"][0]["id"].take();
+    let first = decide(json!({"decision": "Tabs", "why": "Habit"}));
+    new.person().attempt(&["import", "-"], old.person().run(&["export"]));
+    decide(json!({"decision": "Spaces", "why": "Diffs", "supersedes": first}));
+    new.person().attempt(&["import", "-"], old.person().run(&["export"]));
+    assert_eq!(new.lead().ok("standing_list", json!({}))["items"].column("text"), ["Spaces"]);
+}

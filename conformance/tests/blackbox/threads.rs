@@ -142,3 +142,16 @@ fn a_long_exchange_in_the_main_channel_is_sent_to_a_card() {
     assert_eq!(warned("main"), [false, false, false, false, true, true]);
     assert_eq!(warned(&client.card(json!({}))), [false; 6]);
 }
+
+#[test]
+fn a_profile_that_a_worker_wakes_works_in_that_workers_folder() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.agent("expert", script().say("Use a map"));
+    world.agent(
+        "worker",
+        script().call("kanban_comment", json!({"task_id": "main", "body": "[question] @expert How?"})).hold(),
+    );
+    world.lead().card(json!({"assignee": "worker"}));
+    assert_eq!(world.started("expert", 1)[0].cwd, world.records("worker")[0].cwd);
+}

@@ -70,8 +70,11 @@ pub(crate) fn visible(ctx: &Ctx) -> Result<Vec<Board>> {
     Ok(boards)
 }
 
-pub(crate) fn list(ctx: &Ctx) -> Result<Boards> {
-    let boards = visible(ctx)?.into_iter().map(|board| describe(ctx, board)).collect::<Result<Vec<_>>>()?;
+pub(crate) fn list(ctx: &Ctx, include_hidden: bool) -> Result<Boards> {
+    let mut hidden = if include_hidden { ctx.tx.hidden_boards()? } else { Vec::new() };
+    hidden.retain(|board| ctx.caller.sees(&board.slug));
+    let boards =
+        visible(ctx)?.into_iter().chain(hidden).map(|board| describe(ctx, board)).collect::<Result<Vec<_>>>()?;
     let current = current(ctx, None).map(|board| board.slug).unwrap_or_default();
     Ok(Boards { current, total: boards.len() as u64, boards })
 }
@@ -186,6 +189,6 @@ pub(crate) fn beyond_own_boards() -> Refusal {
 
 fn describe(ctx: &Ctx, board: Board) -> Result<admin::Board> {
     let counts = ctx.tx.counts(&board.slug, &Filter::default())?;
-    let Board { slug, name, description, folder, paused, .. } = board;
-    Ok(admin::Board { board: slug, name, description, folder, paused, counts })
+    let Board { slug, name, description, folder, paused, hidden, .. } = board;
+    Ok(admin::Board { board: slug, name, description, folder, paused, hidden, counts })
 }

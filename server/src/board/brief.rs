@@ -66,9 +66,11 @@ pub(crate) fn feedback(card: &Card, page: &mut Page) {
 /// The end of a thread, within `budget` characters.
 pub(crate) fn thread(ctx: &Ctx, board: &BoardName, thread: Thread, budget: usize, page: &mut Page) -> Result<()> {
     let comments = ctx.tx.comments(board, thread, 200)?;
+    // The last may be the question that is to be answered.
+    let share = |id| if comments.last().is_some_and(|last| last.id == id) { budget * 3 / 4 } else { budget / 4 };
     let lines = comments
         .iter()
-        .map(|said| bullet(&format!("{}: {}", text::headline(&said.author), text::head(&said.body, budget / 4))));
+        .map(|said| bullet(&format!("{}: {}", text::headline(&said.author), text::head(&said.body, share(said.id)))));
     page.last_items("Comments", lines, budget, SEE_MORE);
     Ok(())
 }

@@ -32,6 +32,8 @@ pub(crate) fn claim(ctx: &Ctx, asked: &Claim) -> Result<Claimed> {
     if let Some(earlier) = ctx.tx.recall::<RunId>(&board, Claim::NAME, key)? {
         let run = ctx.run(earlier)?;
         return match run.card {
+            Some(card) if run.owner == ctx.caller.owner && run.status == RunStatus::Reclaimed => Err(Code::Superseded
+                .because(format!("That claim on {card} has lapsed, or was taken away. Claim again with a new key."))),
             Some(card) if run.owner == ctx.caller.owner => reply(ctx, &ctx.card(card)?, run.id, false),
             _ => Err(Code::Conflict.because("Another caller has claimed with that idempotency_key. Use another.")),
         };
@@ -125,6 +127,7 @@ pub(super) fn outside_workspace(ctx: &Ctx, card: &Card, starts_now: bool) -> Opt
                     (Vec::from_iter(base.map(|base| base.commit)), position.branch);
             }
         }
+        workspace.base_branch = card.state.target.clone().or(workspace.base_branch);
         workspace.repository = Some(position.repository);
     }
     Some(workspace)

@@ -7,10 +7,11 @@ use ekiden_schemas::{
     run::{RunKind, RunStatus},
 };
 
-use super::{boards, claims, create, flow, gate, review, threads, view};
+use super::{boards, claims, create, flow, gate, landing, review, threads, view};
 use crate::{
     Result,
     ctx::Ctx,
+    memory::revival::Rejections,
     model::{Card, Claimed, Job, Role, RunRecord},
     runs::{dispatch, ending},
     text,
@@ -28,6 +29,9 @@ pub(crate) enum Completion {
 pub(crate) fn complete(ctx: &Ctx, asked: Complete) -> Result<Completion> {
     let mut card = claims::own_or_named(ctx, claims::card_of(ctx, asked.task_id, asked.run_id)?)?;
     if let Some(run) = repeated(ctx, &card, &asked)? {
+        if text::filled(asked.summary).is_some_and(|summary| run.summary.as_ref() != Some(&summary)) {
+            ctx.warn("The card was completed already, so this call changed nothing. Add to it with kanban_comment.");
+        }
         return Ok(Completion::Accepted(reply(&card, &run)));
     }
     ctx.fence()?;
@@ -63,6 +67,12 @@ pub(crate) fn complete(ctx: &Ctx, asked: Complete) -> Result<Completion> {
             Some(format!("{} worked on another machine, whose files cannot be checked.", ctx.caller.name));
         claimed.workspace = None;
     }
+    if let Some(own) = landing::repository(ctx, &card)?
+        && claimed.workspace.as_ref().is_some_and(|workspace| workspace.repository.as_ref() != Some(&own))
+    {
+        let fault = format!("It lands in {}. Complete it from there, or from a worktree of that.", own.display());
+        return gate::record_failure(ctx, &mut card, &fault).map(Completion::Refused);
+    }
     submit(ctx, &mut card, claimed)
 }
 
@@ -92,7 +102,7 @@ pub(crate) fn checked(ctx: &Ctx, check: RunId, anyway: bool) -> Result<Option<Co
             released: Vec::new(),
             follow_ups: Vec::new(),
         })),
-        (RunStatus::Failed, _) => Err(gate::refusal(card.id, why)),
+        (RunStatus::Failed | RunStatus::TimedOut, _) => Err(gate::refusal(card.id, why)),
         _ => Err(Code::Superseded.because(format!("The check of {} was called off. {why} See kanban_show.", card.id))),
     }
 }
@@ -161,8 +171,12 @@ fn submit(ctx: &Ctx, card: &mut Card, claimed: Claimed) -> Result<Completion> {
         return accept(ctx, card, claimed, false).map(Completion::Accepted);
     }
     let under_way = ctx.tx.active_runs_of_card(card.id)?;
-    if let Some(check) = under_way.iter().find(|run| run.kind == RunKind::Check && run.status.is_open()) {
-        return Ok(Completion::Checking(check.id));
+    if let Some(mut check) = under_way.into_iter().find(|run| run.kind == RunKind::Check && run.status.is_open()) {
+        let head = |claimed: &Claimed| claimed.workspace.as_ref().and_then(|workspace| workspace.head.clone());
+        if matches!(ctx.tx.job(check.id)?, Some(Job::Check(earlier)) if head(&earlier) == head(&claimed)) {
+            return Ok(Completion::Checking(check.id));
+        }
+        ending::end(ctx, &mut check, RunStatus::Cancelled, Some("A later commit was handed in."))?;
     }
     let mut check = RunRecord::new(RunKind::Check, card.board.clone(), Some(card.id), "gate", ctx.caller);
     dispatch::queue(ctx, &mut check, Some(&Job::Check(Box::new(claimed))))?;
@@ -202,6 +216,10 @@ pub(super) fn accept(ctx: &Ctx, card: &mut Card, claimed: Claimed, overridden: b
 
 /// Makes a card of each title, once however often this card is completed.
 fn follow_up(ctx: &Ctx, card: &Card, titles: Vec<String>) -> Result<Vec<TaskId>> {
+    if titles.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (board, rejections) = (boards::existing(ctx, &card.board)?, Rejections::of(ctx, &card.board)?);
     let mut ids = Vec::new();
     for title in titles.into_iter().filter(|title| !title.trim().is_empty()) {
         let key = format!("{} {}", card.id, text::digest(&title));
@@ -217,7 +235,7 @@ fn follow_up(ctx: &Ctx, card: &Card, titles: Vec<String>) -> Result<Vec<TaskId>>
             initial_status: is_held.then_some(InitialStatus::Blocked),
             ..NewCard::default()
         };
-        match create::one(ctx, &boards::existing(ctx, &card.board)?, new) {
+        match create::one(ctx, &board, new, &rejections) {
             Ok(made) => {
                 ctx.tx.remember(&card.board, "follow_ups", Some(&key), &made.id)?;
                 ids.push(made.id);

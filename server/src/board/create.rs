@@ -20,6 +20,8 @@ use crate::{
     text,
 };
 
+const MAX_KEY_CHARS: usize = 100;
+
 pub(crate) fn create(ctx: &Ctx, asked: Create) -> Result<Created> {
     let board = boards::for_writing(ctx, asked.board.as_ref())?;
     let key = asked.idempotency_key.as_deref();
@@ -34,7 +36,7 @@ pub(crate) fn create(ctx: &Ctx, asked: Create) -> Result<Created> {
         Created { task_id: None, status: None, task_ids: BTreeMap::new(), board: board.slug.clone(), created: true };
     match asked.cards.filter(|cards| !cards.is_empty()) {
         None => {
-            let card = one(ctx, &board, asked.card)?;
+            let card = one(ctx, &board, asked.card, &Rejections::of(ctx, &board.slug)?)?;
             (created.task_id, created.status) = (Some(card.id), Some(card.status));
         }
         Some(cards) if asked.card == NewCard::default() => created.task_ids = plan(ctx, &board, cards)?,
@@ -44,11 +46,11 @@ pub(crate) fn create(ctx: &Ctx, asked: Create) -> Result<Created> {
     Ok(created)
 }
 
-pub(crate) fn one(ctx: &Ctx, board: &Board, new: NewCard) -> Result<Card> {
+pub(crate) fn one(ctx: &Ctx, board: &Board, new: NewCard, rejections: &Rejections) -> Result<Card> {
     tree::grow(ctx, 1)?;
     let parents = new.parents.iter().flatten().map(|parent| existing_parent(ctx, board, parent));
     let parents = parents.collect::<Result<Vec<_>>>()?;
-    insert(ctx, board, new, &parents, &Rejections::of(ctx, &board.slug)?)
+    insert(ctx, board, new, &parents, rejections)
 }
 
 fn plan(ctx: &Ctx, board: &Board, cards: Vec<PlannedCard>) -> Result<BTreeMap<String, TaskId>> {
@@ -58,6 +60,9 @@ fn plan(ctx: &Ctx, board: &Board, cards: Vec<PlannedCard>) -> Result<BTreeMap<St
     let keys: Vec<String> = cards.iter().enumerate().map(name).collect();
     let mut places = HashMap::new();
     for (index, key) in keys.iter().enumerate() {
+        if key.chars().nth(MAX_KEY_CHARS).is_some() {
+            return Err(Code::Limit.because(format!("A `key` has at most {MAX_KEY_CHARS} characters. Shorten it.")));
+        }
         if places.insert(key.as_str(), index).is_some() {
             return Err(Code::Invalid.because(format!("Two cards have the key `{key}`. Give each its own.")));
         }
@@ -121,20 +126,29 @@ fn existing_parent(ctx: &Ctx, board: &Board, parent: &str) -> Result<TaskId> {
 }
 
 fn insert(ctx: &Ctx, board: &Board, mut new: NewCard, parents: &[TaskId], rejections: &Rejections) -> Result<Card> {
-    let own_run = ctx.own_run()?;
+    let decomposing = ctx.own_run()?.filter(|run| run.kind == RunKind::Decompose).zip(ctx.caller.card);
     let mut card = blank(ctx, board)?;
     let body = new.fields.body.take();
     fields::apply(ctx, board, &mut card, new.fields)?;
     card.state.target = landing::target(ctx, board, &card)?;
+    if card.spec.land && card.state.target.is_none() {
+        ctx.warn("The checkout is on no branch, so there is none to land on. Switch to one before the card starts.");
+    }
     fields::warn_of_staffing(ctx, &card);
-    rejections.warn(ctx, &[&card.title, body.as_deref().unwrap_or_default()]);
+    rejections.warn(ctx, &card.asks(body.as_deref()));
 
-    for parent in parents {
+    let mut parents = parents.to_vec();
+    // A part waits for whatever the whole did.
+    if let Some((run, whole)) = &decomposing {
+        parents.extend(ctx.tx.parents(*whole)?.into_iter().filter(|id| !run.state.follow_ups.contains(id)));
+    }
+    for parent in &parents {
         ctx.tx.link(*parent, card.id)?;
     }
     if new.initial_status == Some(InitialStatus::Blocked) {
         card.status = Status::Blocked;
-        card.state.stop = Some(Stop { reason: "It was created blocked.".to_owned(), kind: None, gave_up: false });
+        let back_to = (new.triage == Some(true)).then_some(Status::Triage);
+        card.state.stop = Some(Stop { reason: "It was created blocked.".to_owned(), back_to, ..Stop::default() });
     } else if new.triage == Some(true) {
         if ctx.config.kanban.auto_decompose {
             ctx.dispatch();
@@ -147,8 +161,9 @@ fn insert(ctx: &Ctx, board: &Board, mut new: NewCard, parents: &[TaskId], reject
     ctx.log_card(&card, &Change::Created { status: card.status })?;
 
     // A decomposer's cards are the parts of its own, which waits for them.
-    if let Some((mut run, whole)) = own_run.filter(|run| run.kind == RunKind::Decompose).zip(ctx.caller.card) {
+    if let Some((mut run, whole)) = decomposing {
         run.state.answered = true;
+        run.state.follow_ups.push(card.id);
         ctx.tx.save_run(&run)?;
         if !ctx.tx.depends_on(card.id, whole)? {
             edit::link(ctx, card.id, whole)?;

@@ -10,7 +10,13 @@ use ekiden_schemas::{
 use serde_json::{Map, Value};
 
 use super::{boards, fields, flow};
-use crate::{Result, ctx::Ctx, memory::revival::Rejections, model::Card, runs::ending};
+use crate::{
+    Result,
+    ctx::Ctx,
+    memory::revival::Rejections,
+    model::Card,
+    runs::{ending, schedule::Seat},
+};
 
 pub(crate) fn update(ctx: &Ctx, mut asked: Update) -> Result<Moved> {
     let before = ctx.card(asked.task_id)?;
@@ -26,7 +32,7 @@ pub(crate) fn update(ctx: &Ctx, mut asked: Update) -> Result<Moved> {
 
     if card != before || body != old_body {
         guard_gate(ctx, &before, &card)?;
-        Rejections::of(ctx, &card.board)?.warn(ctx, &[&card.title, body.as_deref().unwrap_or_default()]);
+        Rejections::of(ctx, &card.board)?.warn(ctx, &card.asks(body.as_deref()));
         if body != old_body {
             ctx.tx.save_body(id, body.as_deref())?;
         }
@@ -44,6 +50,7 @@ pub(crate) fn update(ctx: &Ctx, mut asked: Update) -> Result<Moved> {
     match asked.status {
         Some(NewStatus::Todo) => release(ctx, &mut card)?,
         Some(NewStatus::Archived) => archive(ctx, &mut card)?,
+        None if card.status == Status::Scheduled && before.state.start_at.is_some() => flow::route(ctx, &mut card)?,
         None => flow::reroute(ctx, &mut card)?,
     }
     Ok(flow::moved(&card))
@@ -62,7 +69,15 @@ pub(crate) fn save_edited(ctx: &Ctx, before: &Card, card: &mut Card) -> Result<(
             ctx.warn(format!("The card's earlier work stays in {}.", left.path.display()));
         }
     }
+    if let Some(holder) = card.current_run.filter(|_| card.spec.files != before.spec.files) {
+        let mut run = ctx.run(holder)?;
+        run.state.footprint = Seat::for_card(run.kind, card).footprint;
+        ctx.tx.save_run(&run)?;
+    }
     if gate_of(card) != gate_of(before) {
+        if card.status == Status::Review {
+            ctx.warn("The card passed its gate before this change. Only `request_changes` has it checked again.");
+        }
         for mut check in ctx.tx.active_runs_of_card(card.id)?.into_iter().filter(|run| run.kind == RunKind::Check) {
             let why = "The card's gate was changed during the check. Read the card again.";
             ending::end(ctx, &mut check, RunStatus::Failed, Some(why))?;

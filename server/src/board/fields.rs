@@ -103,7 +103,8 @@ pub(super) fn clear(card: &mut Card, field: &str) -> Result<()> {
 /// Warns of an assignee or a reviewer for whom no agent will start.
 pub(super) fn warn_of_staffing(ctx: &Ctx, card: &Card) {
     let reviewer = card.reviewer().filter(|name| *name != "person");
-    for (name, waits_for) in [(card.assignee.as_deref(), "kanban_claim"), (reviewer, "kanban_review")] {
+    let assignee = card.assignee.as_deref().or(ctx.config.kanban.default_assignee.as_deref());
+    for (name, waits_for) in [(assignee, "kanban_claim"), (reviewer, "kanban_review")] {
         match name {
             Some(name) if !profiles::exists(ctx.config, name) => ctx.warn(format!(
                 "`{name}` is not a profile, so no agent starts for it: the card waits for a person or a {waits_for}."
@@ -131,6 +132,9 @@ fn check_verify(ctx: &Ctx, line: &str) -> Result<()> {
     let is_operator = |word: &String| ["&&", "||", "|", ">", "2>&1"].contains(&word.as_str());
     if words.iter().any(is_operator) {
         return Err(invalid(format!("`verify` runs without a shell, so `{shown}` cannot work. Put it in a script.")));
+    }
+    if words[0].split_once('=').is_some_and(|(name, _)| !name.contains('/')) {
+        return Err(invalid(format!("`verify` runs without a shell, so `{shown}` cannot work. Put `env` before it.")));
     }
     Ok(())
 }

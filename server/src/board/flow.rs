@@ -10,12 +10,12 @@ use ekiden_schemas::{
     run::{RunKind, RunStatus},
 };
 
-use super::{claims, threads};
+use super::{claims, review, threads};
 use crate::{
     Result,
     ctx::Ctx,
     model::{Card, Stop},
-    runs::{ending, profiles},
+    runs::{ending, profiles, tree},
     text,
 };
 
@@ -54,7 +54,12 @@ pub(super) fn place(ctx: &Ctx, card: &mut Card, has_open_parent: bool) {
 
 /// Routes a card again if it is only waiting, after a change to what it waits for.
 pub(super) fn reroute(ctx: &Ctx, card: &mut Card) -> Result<()> {
-    if matches!(card.status, Status::Todo | Status::Scheduled | Status::Ready) { route(ctx, card) } else { Ok(()) }
+    match card.status {
+        Status::Todo | Status::Ready => route(ctx, card),
+        // One that came from Hermes has no time, and waits for an unblock.
+        Status::Scheduled if card.state.start_at.is_some() => route(ctx, card),
+        _ => Ok(()),
+    }
 }
 
 /// Reroutes a card's children, and gives those that became ready.
@@ -106,19 +111,19 @@ pub(crate) fn stop(ctx: &Ctx, card: &mut Card, stop: Stop) -> Result<()> {
 
 /// Blocks a card that the server can take no further.
 pub(crate) fn give_up(ctx: &Ctx, card: &mut Card, reason: String) -> Result<()> {
-    stop(ctx, card, Stop { reason, kind: None, gave_up: true })
+    stop(ctx, card, Stop { reason, gave_up: true, ..Stop::default() })
 }
 
 /// Counts a failed run, and starts the back-off. False means that the card has reached its limit.
-pub(crate) fn count_failure(ctx: &Ctx, card: &mut Card) -> bool {
+pub(crate) fn count_failure(ctx: &Ctx, card: &mut Card) -> Result<bool> {
     card.state.failures += 1;
     card.current_run = None;
     let limit = card.spec.max_retries.unwrap_or(ctx.config.kanban.failure_limit.get());
     let wait = backoff(ctx, card.state.failures);
-    let again = card.state.failures < limit;
+    let again = card.state.failures < limit && tree::allows_repeat(ctx, card, 1)?;
     card.due_at = (again && wait > 0).then(|| ctx.after(wait));
     card.due_at.inspect(|at| ctx.deadline(*at));
-    again
+    Ok(again)
 }
 
 /// The seconds to wait after `strikes` setbacks in a row.
@@ -142,6 +147,8 @@ pub(super) fn send_back(ctx: &Ctx, card: &mut Card, note: &str) -> Result<()> {
     card.state.feedback = Some(note.to_owned());
     if card.state.rounds >= rounds {
         give_up(ctx, card, format!("Sent back {rounds} times. The last note:\n{note}"))?;
+    } else if !ctx.caller.is_person() && !tree::allows_repeat(ctx, card, 1 + usize::from(card.reviewer().is_some()))? {
+        give_up(ctx, card, format!("Another round would pass limits.max_tree_size. The last note:\n{note}"))?;
     } else {
         route(ctx, card)?;
     }
@@ -156,22 +163,31 @@ pub(crate) fn block(ctx: &Ctx, asked: &Block) -> Result<Blocked> {
         let advice = "Reopen it first, with kanban_update and status todo.";
         return Err(Code::Conflict.because(format!("{id} is {}, so it cannot be blocked. {advice}", card.status)));
     }
-    if let Some(mut run) = holder.filter(|run| run.holder() == ctx.caller.owner) {
+    let back_to = match card.status {
+        status @ (Status::Triage | Status::Review) => Some(status),
+        _ => card.state.stop.as_ref().and_then(|stop| stop.back_to),
+    };
+    let own_run = holder.filter(|run| run.holder() == ctx.caller.owner);
+    let is_holder = own_run.is_some();
+    if let Some(mut run) = own_run {
         run.summary = Some(reason.clone());
         ending::end(ctx, &mut run, RunStatus::Blocked, None)?;
     }
     take_back(ctx, &mut card, &format!("{} blocked the card.", ctx.caller.name))?;
     let waits = asked.kind == Some(BlockKind::Dependency);
-    if waits && card.status != Status::Blocked && !ctx.tx.open_parents(id)?.is_empty() {
+    if waits && card.status != Status::Blocked && back_to.is_none() && !ctx.tx.open_parents(id)?.is_empty() {
+        if !is_holder {
+            threads::record(ctx, &card.board, Some(&card), format!("[info] It waits for its parents: {reason}"))?;
+        }
         // Its next worker shares this one's tree, or a card could make itself new parents for ever.
         card.lineage.narrow(&ctx.caller.lineage);
         ctx.tx.save_edits(&card)?;
         route(ctx, &mut card)?;
     } else {
-        if waits {
+        if waits && back_to.is_none() {
             ctx.warn("The card has no open parent to wait for, so it stays blocked until someone unblocks it.");
         }
-        let wanted = Stop { reason, kind: asked.kind, gave_up: false };
+        let wanted = Stop { reason, kind: asked.kind, gave_up: false, back_to };
         if card.state.stop.as_ref() != Some(&wanted) {
             stop(ctx, &mut card, wanted)?;
         }
@@ -195,7 +211,15 @@ pub(crate) fn unblock(ctx: &Ctx, asked: Unblock) -> Result<Moved> {
     }
     (card.state.failures, card.state.rounds) = (0, 0);
     ctx.log_card(&card, &Change::Unblocked {})?;
-    route(ctx, &mut card)?;
+    match card.state.stop.take().and_then(|stop| stop.back_to) {
+        Some(Status::Review) => review::request(ctx, &mut card)?,
+        Some(status) => {
+            card.status = status;
+            ctx.tx.save_card(&card)?;
+            ctx.dispatch();
+        }
+        None => route(ctx, &mut card)?,
+    }
     Ok(moved(&card))
 }
 

@@ -1,5 +1,7 @@
 //! When a card is landed, and what follows from the result. A land run does the git work.
 
+use std::path::PathBuf;
+
 use ekiden_adapters::git::Commit;
 use ekiden_schemas::{
     Code, RunId, TaskId,
@@ -41,6 +43,27 @@ pub(super) fn target(ctx: &Ctx, board: &Board, card: &Card) -> Result<Option<Str
     Ok(inherited.and_then(|creator| creator.state.target).or_else(|| ctx.machine.position(from?)?.branch))
 }
 
+/// The repository in which a card is to land by itself.
+pub(super) fn repository(ctx: &Ctx, card: &Card) -> Result<Option<PathBuf>> {
+    if !card.spec.land {
+        return Ok(None);
+    }
+    let folder = ctx.tx.board(&card.board)?.and_then(|board| board.folder);
+    let from = card.workspace_path.as_ref().or(card.state.source.as_ref()).or(folder.as_ref());
+    Ok(from.and_then(|from| ctx.machine.position(from)).map(|position| position.repository))
+}
+
+/// Takes in the commits that someone has added to a card's worktree since it was handed in.
+pub(super) fn take_in_commits(ctx: &Ctx, card: &mut Card) {
+    let worktree = card.state.workspace.as_mut().filter(|workspace| workspace.made && workspace.repository.is_some());
+    if let Some(worktree) = worktree
+        && let Some(head) = ctx.machine.position(&worktree.path).and_then(|position| position.head)
+        && worktree.head.as_ref() != Some(&head)
+    {
+        (worktree.head, card.state.landed) = (Some(head), None);
+    }
+}
+
 pub(super) fn has_work(card: &Card) -> bool {
     card.state.workspace.as_ref().is_some_and(|workspace| workspace.head.is_some())
 }
@@ -62,14 +85,7 @@ pub(crate) fn request(ctx: &Ctx, id: TaskId) -> Result<Option<RunId>> {
     if let Some(run) = under_way.iter().find(|run| run.kind == RunKind::Land) {
         return Ok(Some(run.id));
     }
-    // Someone may have added commits to its worktree since.
-    let worktree = card.state.workspace.as_mut().filter(|workspace| workspace.made && workspace.repository.is_some());
-    if let Some(worktree) = worktree
-        && let Some(head) = ctx.machine.position(&worktree.path).and_then(|position| position.head)
-        && worktree.head.as_ref() != Some(&head)
-    {
-        (worktree.head, card.state.landed) = (Some(head), None);
-    }
+    take_in_commits(ctx, &mut card);
     if card.state.landed.is_some() {
         return Ok(None);
     }
@@ -128,7 +144,10 @@ pub(crate) fn settle(ctx: &Ctx, run: &mut RunRecord, landed: Landed) -> Result<(
                 return Ok(());
             }
             // A review, unlike a block, goes on to landing again with no new worker.
-            card.state.needs_person = Some(format!("It could not be landed. {why}\nThen approve it to try again."));
+            card.state.needs_person = Some(format!(
+                "It could not be landed. {why}\nThen approve it to try again. If you have merged it yourself, run \
+                 `ekiden kanban complete {id} --force`."
+            ));
             super::review::request(ctx, &mut card)
         }
     }

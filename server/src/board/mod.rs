@@ -14,6 +14,7 @@ pub(crate) mod landing;
 mod message;
 pub(crate) mod overview;
 pub(crate) mod paths;
+pub(crate) mod record;
 pub(crate) mod retention;
 pub(crate) mod review;
 pub(crate) mod threads;

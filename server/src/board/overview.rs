@@ -10,7 +10,13 @@ use ekiden_schemas::{
 };
 
 use super::{boards, landing, review, view};
-use crate::{Result, ctx::Ctx, model::Card, store::Filter};
+use crate::{
+    Result,
+    ctx::Ctx,
+    model::{Card, Lineage},
+    runs::profiles,
+    store::Filter,
+};
 
 /// Cards of one status that are shown for one board.
 const SHOWN: usize = 100;
@@ -49,6 +55,13 @@ fn needs(ctx: &Ctx, board: &BoardName, needs: &mut Vec<Need>) -> Result<()> {
     for card in ctx.tx.cards_in(board, Status::Blocked, SHOWN, |_| Ok(true))? {
         let (gave_up, reason) = card.state.stop.map(|stop| (stop.gave_up, stop.reason)).unwrap_or_default();
         add(if gave_up { NeedKind::Failure } else { NeedKind::Question }, Some(card.id), reason)?;
+    }
+    for name in ctx.tx.with_ready_cards(&profiles::names(ctx.config))? {
+        let Err(lack) = profiles::staff(ctx, &name, &Lineage::default()) else { continue };
+        let theirs = Filter { assignee: Some(name), ..Filter::default() };
+        for (card, _) in ctx.tx.rows(board, &[Status::Ready], &theirs, None, 1)? {
+            add(NeedKind::Agent, Some(card.id), lack.error.clone())?;
+        }
     }
     let is_for_a_person = |card: &Card| Ok(review::reviewing_profile(ctx.config, card).is_none());
     for card in ctx.tx.cards_in(board, Status::Review, SHOWN, is_for_a_person)? {

@@ -20,6 +20,11 @@ use crate::{
 
 /// Sends a card that is past its gate to review, or on if it needs none. Gives the cards released.
 pub(super) fn request_or_pass(ctx: &Ctx, card: &mut Card) -> Result<Vec<TaskId>> {
+    let reopened = if card.spec.land { ctx.tx.open_parents(card.id)? } else { Vec::new() };
+    if !reopened.is_empty() {
+        let parents = text::list(reopened);
+        card.state.needs_person = Some(format!("It would land before its unfinished parents: {parents}."));
+    }
     if card.reviewer().is_none() && card.state.needs_person.is_none() {
         return pass(ctx, card);
     }
@@ -73,11 +78,12 @@ pub(crate) fn review(ctx: &Ctx, asked: Review) -> Result<Moved> {
     }
     flow::take_back(ctx, &mut card, &format!("{} gave the verdict.", ctx.caller.name))?;
     let mut released = Vec::new();
-    match (asked.verdict, note) {
-        (Verdict::RequestChanges, Some(note)) => {
-            flow::send_back(ctx, &mut card, &format!("{} reviewed it: {note}", ctx.caller.name))?;
-        }
-        _ => released = pass(ctx, &mut card)?,
+    if let (Verdict::RequestChanges, Some(note)) = (asked.verdict, note) {
+        flow::send_back(ctx, &mut card, &format!("{} reviewed it: {note}", ctx.caller.name))?;
+    } else {
+        // The diff that was approved shows them.
+        landing::take_in_commits(ctx, &mut card);
+        released = pass(ctx, &mut card)?;
     }
     Ok(Moved { released, ..flow::moved(&card) })
 }

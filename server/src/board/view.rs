@@ -78,7 +78,7 @@ pub(crate) fn list(ctx: &Ctx, asked: List) -> Result<Listed> {
         assignee: folded(asked.assignee),
         tenant: asked.tenant,
         label: folded(asked.label),
-        words: folded(asked.query),
+        words: search_words(asked.query.as_deref())?,
         order: asked.order.unwrap_or_default(),
     };
     let after = asked.cursor.map(|cursor| -> Result<Place> {
@@ -95,7 +95,16 @@ pub(crate) fn list(ctx: &Ctx, asked: List) -> Result<Listed> {
     let mut rows = ctx.tx.rows(&board, &statuses, &filter, after.transpose()?, limit + 1)?;
     let next_cursor = cut_page(&mut rows, limit, |(_, place)| format!("{}.{}", place.rank, place.seq));
     let total = statuses.iter().map(|status| counts[status]).sum();
-    Ok(Listed { board, total, counts, tasks: rows.into_iter().map(|(row, _)| row).collect(), next_cursor })
+    let (count, truncated) = (rows.len() as u64, next_cursor.is_some());
+    Ok(Listed {
+        board,
+        total,
+        counts,
+        count,
+        truncated,
+        tasks: rows.into_iter().map(|(row, _)| row).collect(),
+        next_cursor,
+    })
 }
 
 /// The cards' rows, and whether none of them will move again without a person.
@@ -111,6 +120,15 @@ pub(crate) fn settled(ctx: &Ctx, ids: &[TaskId]) -> Result<Waited> {
         waited.tasks.extend(ctx.tx.row(*id)?);
     }
     Ok(waited)
+}
+
+/// A `query`, folded. Each word is sought through every text, so their number is limited.
+pub(crate) fn search_words(query: Option<&str>) -> Result<Option<String>> {
+    const MAX_WORDS: usize = 50;
+    if query.is_some_and(|query| query.split_whitespace().nth(MAX_WORDS).is_some()) {
+        return Err(Code::Limit.because(format!("`query` has more than {MAX_WORDS} words. Give the rarest few.")));
+    }
+    Ok(text::filled(query.map(text::fold)))
 }
 
 pub(crate) fn page_size(limit: Option<u32>) -> Result<u32> {

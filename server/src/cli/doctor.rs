@@ -162,6 +162,9 @@ async fn agent(settings: &Settings, name: &str) -> Finding {
         (None, Some(program)) if which::which(program).is_ok() => {
             Level::Ok.finding(format!("{program} is there. `ekiden profiles test {name}` runs it."))
         }
+        (None, Some(program)) if program.starts_with('~') => {
+            Level::Problem.finding(format!("No shell expands the `~` in {program}. Give the whole path."))
+        }
         (None, _) => {
             Level::Note.finding(format!("Only a run can tell whether it starts: `ekiden profiles test {name}`."))
         }

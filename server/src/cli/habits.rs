@@ -1,4 +1,4 @@
-//! What to do instead of the `hermes kanban` subcommands and flags that ekiden does not have.
+//! What to do instead of subcommands and flags that ekiden does not have: Hermes's, and common guesses.
 
 use std::ffi::OsString;
 
@@ -9,8 +9,6 @@ const HABITS: &[(&str, &[&str], &str)] = &[
     ("boards", &["show"], "`ekiden kanban boards list` marks the current board"),
     ("boards", &["rename"], "`ekiden kanban boards create SLUG --name NAME` renames a board"),
     ("boards", &["set-default-workdir"], "use `ekiden kanban boards create SLUG --default-workdir DIR`"),
-    ("boards", &["--icon", "--color"], "boards have no icon or colour"),
-    ("boards", &["--all"], "a removed board is not listed; `ekiden kanban boards create SLUG` brings it back"),
     (
         "create",
         &["--project"],
@@ -21,13 +19,9 @@ const HABITS: &[(&str, &[&str], &str)] = &[
         &["--session", "--workflow-template-id", "--step-key"],
         "cards have no such field; group them with --label",
     ),
-    (
-        "edit",
-        &["--result", "--summary", "--metadata"],
-        "a card's result is never rewritten; add to it with `ekiden kanban comment`",
-    ),
-    ("archive", &["--rm"], "single cards are never deleted; `ekiden kanban boards rm SLUG --delete` deletes a board"),
-    ("gc", &["--event-retention-days"], "events are the board's record, and are kept"),
+    ("kanban", &["add", "new"], "use `ekiden kanban create TITLE`"),
+    ("kanban", &["done", "close"], "use `ekiden kanban complete ID`"),
+    ("kanban", &["rm", "delete"], "use `ekiden kanban archive ID`, and then `archive --rm ID` to delete it"),
     ("kanban", &["swarm"], "create the whole graph with `ekiden kanban create --plan FILE`"),
     ("kanban", &["runs"], "use `ekiden runs ID`"),
     ("kanban", &["context"], "use `ekiden kanban show ID --context`"),

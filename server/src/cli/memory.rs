@@ -221,7 +221,9 @@ fn show(out: &mut Output, reply: &HandedOff) {
                 out.styled(&[(if line.starts_with('#') { Tone::Strong } else { Tone::Plain }, line)]);
             }
         }
-        HandedOff::Checkpoints { board, total: 0, .. } => out.note(format!("Found no checkpoint on {board}.")),
+        HandedOff::Checkpoints { board, total: 0, .. } => {
+            out.note(format!("Found no checkpoint on {board}. `ekiden handoff standing` lists what was decided."));
+        }
         HandedOff::Checkpoints { checkpoints, .. } => {
             let mut table = Table::new(&["id", "saved", "by", "card", "", "title"]);
             for row in checkpoints {

@@ -78,7 +78,7 @@ struct Globals {
     #[arg(long, global = true, value_name = "DIR")]
     home: Option<PathBuf>,
     /// The name to act under
-    #[arg(long = "as", aliases = ["author", "created-by"], global = true, value_name = "NAME")]
+    #[arg(id = "as", long = "as", aliases = ["author", "created-by"], global = true, value_name = "NAME")]
     name: Option<String>,
     /// Act as a person, as on a terminal
     #[arg(long, global = true)]

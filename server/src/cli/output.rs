@@ -75,7 +75,7 @@ impl Output {
             self.reply(Err(refusal));
         } else {
             self.advise();
-            self.aside(Tone::Bad, "error: ", &refusal.error);
+            self.aside(Tone::Bad, "error: ", &with_commands(&refusal.error));
         }
     }
 
@@ -142,7 +142,7 @@ impl Output {
     pub(super) fn advise(&mut self) {
         if !self.json {
             for text in std::mem::take(&mut self.warnings) {
-                self.aside(Tone::Warn, "warning: ", &text);
+                self.aside(Tone::Warn, "warning: ", &with_commands(&text));
             }
             for text in std::mem::take(&mut self.notices) {
                 self.aside(Tone::Busy, "notice: ", &text);
@@ -226,6 +226,18 @@ impl Tone {
     }
 }
 
+/// The rules name tools, and a person types commands.
+pub(super) fn with_commands(advice: &str) -> String {
+    let same = ["create", "show", "list", "link", "claim", "complete", "block", "unblock", "review", "comment"];
+    let commands = same.map(|word| (word, word)).into_iter().chain([("update", "edit")]);
+    commands.fold(advice.to_owned(), |advice, (tool, command)| {
+        let typed = format!("`ekiden kanban {command}`");
+        let advice = advice.replace(&format!("Call kanban_{tool}"), &format!("Run {typed}"));
+        let advice = advice.replace(&format!("call kanban_{tool}"), &format!("run {typed}"));
+        advice.replace(&format!(" kanban_{tool}"), &format!(" {typed}"))
+    })
+}
+
 /// Text in which whatever would steer a terminal is spelt out.
 pub(super) fn harmless(text: &str) -> Cow<'_, str> {
     let spell = |text: &mut String, c: char| write!(text, "{}", c.escape_default());
@@ -267,6 +279,12 @@ mod tests {
     #[test]
     fn control_characters_are_spelt_out_and_line_breaks_kept() {
         assert_eq!(harmless("a\u{1b}[2J\r\n배포\tb\r\u{9b}\u{202e}"), "a\\u{1b}[2J\n배포\tb\\r\\u{9b}\\u{202e}");
+    }
+
+    #[test]
+    fn advice_names_commands() {
+        let advice = with_commands("Call kanban_unblock, or kanban_update.");
+        assert_eq!(advice, "Run `ekiden kanban unblock`, or `ekiden kanban edit`.");
     }
 
     #[test]

@@ -173,7 +173,7 @@ impl Cancel {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
         console.each(self.ids, |console, id| match id {
             Subject::Run(run_id) => console.answer(&CancelRun { run_id }, |out, cancelled| {
-                out.line(format!("Run {run_id} is {}.", cancelled.run.status))
+                out.line(format!("Run {run_id} is {}.", cancelled.run.status));
             }),
             Subject::Delegation(delegation_id) => {
                 let cancel = Control { delegation_id, action: ControlAction::Cancel, task_index: None, text: None };

@@ -3,6 +3,7 @@
 use std::{ffi::OsString, sync::Arc};
 
 use clap::Parser;
+use ekiden_schemas::BoardName;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
@@ -10,15 +11,21 @@ use super::{Console, Output, command::Work, console::Chat, habits};
 use crate::{engine, tools::Session};
 
 #[derive(Parser)]
-#[command(multicall = true, term_width = 100)]
+#[command(name = "/", no_binary_name = true, term_width = 100)]
 struct Slash {
     #[command(subcommand)]
     work: Work,
+    /// Give the reply as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// The board [default: this session's]
+    #[arg(long, global = true, value_name = "SLUG")]
+    board: Option<BoardName>,
 }
 
 /// Carries out words such as `kanban list` for a caller, and gives all that the command has to say as plain text.
 ///
-/// The caller may be on another machine, so there are no global flags, and no file or stdin is read. Dropping the
+/// The caller may be on another machine, so it cannot name a home or itself, and no file or stdin is read. Dropping the
 /// future stops any waiting.
 pub(crate) async fn slash(session: Arc<Session>, words: Vec<String>) -> String {
     let chat = Chat { runtime: Handle::current(), called_off: CancellationToken::new() };
@@ -28,7 +35,9 @@ pub(crate) async fn slash(session: Arc<Session>, words: Vec<String>) -> String {
     let spawned = std::thread::Builder::new().spawn(move || {
         let (words, mut out) = (words.into_iter().map(OsString::from).collect::<Vec<_>>(), Output::text());
         match Slash::try_parse_from(&words) {
-            Ok(Slash { work }) => {
+            Ok(Slash { work, json, board }) => {
+                out.json = json;
+                let session = board.map_or(session.clone(), |board| session.on(board));
                 let done = work.run(&mut Console::in_chat(session, &mut out, chat));
                 done.unwrap_or_else(|refusal| out.refuse(refusal));
             }

@@ -47,13 +47,14 @@ fn show_need(out: &mut Output, need: &Need) {
         NeedKind::Question => (Tone::Warn, format!("ekiden kanban unblock {id} --reason ANSWER")),
         NeedKind::Review => (Tone::Warn, format!("ekiden kanban show {id}; ekiden kanban review {id} approve")),
         NeedKind::Failure => (Tone::Bad, format!("ekiden kanban log {id}; ekiden kanban unblock {id}")),
+        NeedKind::Agent => (Tone::Bad, "ekiden doctor".to_owned()),
         NeedKind::Land => (Tone::Good, format!("ekiden kanban diff {id}; ekiden kanban land {id}")),
         NeedKind::Brake => (Tone::Warn, format!("ekiden kanban comment {id} TEXT --board {board}")),
     };
     let title = task.as_ref().map(|card| text::headline(&card.title)).unwrap_or_default();
     let (kind, card) = (format!("{:9} ", kind.to_string()), format!("{id}  {title}"));
     out.styled(&[(tone, &kind), (Tone::Plain, &card), (Tone::Faint, &format!("  ({board})"))]);
-    out.indented(10, &text::head(detail, 400));
+    out.indented(10, &super::output::with_commands(&text::head(detail, 400)));
     out.styled(&[(Tone::Faint, &format!("{:10}{next}", ""))]);
 }
 

@@ -196,10 +196,13 @@ impl Draft {
 
     /// Adds how HEAD has moved since [`Self::since`]. `None` means that that commit is gone.
     pub(crate) fn add_movement(&mut self, movement: Option<Movement>) {
+        if let Some(Movement { lost: lost @ 1.., .. }) = movement {
+            self.items.push((Part::Repository, format!("HEAD lacks {lost} commit(s) that it had then.")));
+        }
         let line = match movement {
             None => "Its commit is no longer in this repository.".to_owned(),
             Some(Movement { count: 0, .. }) => "HEAD has no new commits.".to_owned(),
-            Some(Movement { count, subjects }) => {
+            Some(Movement { count, subjects, .. }) => {
                 let subjects: Vec<_> = subjects.iter().map(|subject| bullet(&text::headline(subject))).collect();
                 format!("HEAD has {count} new commit(s). The latest:\n{}", subjects.join("\n"))
             }

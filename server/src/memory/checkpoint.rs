@@ -29,7 +29,14 @@ pub(crate) struct Outcome {
 }
 
 pub(crate) fn save(ctx: &Ctx, asked: Checkpoint, repository: Option<RepositoryState>) -> Result<Outcome> {
-    let card = asked.task_id.or(ctx.caller.card).map(|id| ctx.card(id)).transpose()?;
+    // A worker token's checkpoint is found only by its card.
+    let held = if ctx.caller.role == Role::RemoteWorker { claims::held(ctx)? } else { Vec::new() };
+    let card = asked
+        .task_id
+        .or(ctx.caller.card)
+        .or(held.first().copied().filter(|_| held.len() == 1))
+        .map(|id| ctx.card(id))
+        .transpose()?;
     let board = boards::for_writing(ctx, card.as_ref().map(|card| &card.board).or(asked.board.as_ref()))?.slug;
     card.as_ref().map(|card| claims::fenced_holder(ctx, card, None)).transpose()?;
     let mut notes = asked.notes;
@@ -110,7 +117,7 @@ pub(crate) fn missing(notes: &Notes) -> Vec<String> {
 /// Newest first, and with a `query`, only those that hold its every word.
 pub(crate) fn list(ctx: &Ctx, asked: &Handoff) -> Result<HandedOff> {
     let board = boards::current(ctx, asked.board.as_ref())?.slug;
-    let (words, before) = (asked.query.as_deref().map(text::fold), view::before(asked.cursor.as_deref())?);
+    let (words, before) = (view::search_words(asked.query.as_deref())?, view::before(asked.cursor.as_deref())?);
     let (mut found, total) =
         ctx.tx.recent_checkpoints(&board, &ctx.caller.owner, words.as_deref(), before, PAGE + 1)?;
     let next_cursor = view::cut_page(&mut found, PAGE, |(_, place)| place.to_string());

@@ -8,7 +8,7 @@ use ekiden_schemas::{
     run::RunStatus,
 };
 
-use super::brief::last_checkpoint;
+use super::{brief::last_checkpoint, revival::Rejections};
 use crate::{
     Result,
     board::{boards, claims, create, edit, flow, paths},
@@ -39,6 +39,9 @@ fn reassign(ctx: &Ctx, asked: &Handoff, to: &str) -> Result<Card> {
         let error =
             format!("{} is {}, so it has no work to pass on. Make a card with kanban_create.", card.id, card.status);
         return Err(Code::Conflict.because(error));
+    }
+    if card.status == Status::Blocked {
+        return Err(Code::Conflict.because(format!("{} is blocked. Call kanban_unblock first.", card.id)));
     }
     // Two workers could otherwise pass one card back and forth for ever.
     tree::grow(ctx, 1)?;
@@ -90,6 +93,6 @@ fn new_card(ctx: &Ctx, asked: &Handoff, to: &str) -> Result<Card> {
         workspace_path,
         ..Fields::default()
     };
-    let card = create::one(ctx, &board, NewCard { fields, ..NewCard::default() })?;
+    let card = create::one(ctx, &board, NewCard { fields, ..NewCard::default() }, &Rejections::of(ctx, &board.slug)?)?;
     ctx.tx.remember(&board.slug, "pass", Some(&key), &card.id).map(|()| card)
 }

@@ -14,13 +14,13 @@ use crate::{Result, board::boards, ctx::Ctx, text};
 /// Makes the notes' items stand, and gives those that did not already.
 pub(super) fn add(ctx: &Ctx, board: &BoardName, notes: &Notes) -> Result<Vec<Added>> {
     let decisions = notes.decisions.iter().flatten();
+    let mut superseding = HashSet::new();
     for decision in decisions.clone() {
         let Some(id) = decision.supersedes else { continue };
         let (item, _) = find(ctx, id).and_then(|found| if found.1 == *board { Ok(found) } else { Err(unknown(id)) })?;
+        superseding.extend(item.end_reason.is_none().then_some(&decision.decision));
         end(ctx, board, item, format!("Superseded by: {}", text::headline(&decision.decision)))?;
     }
-    let superseding: HashSet<_> =
-        decisions.clone().filter(|item| item.supersedes.is_some()).map(|item| &item.decision).collect();
     let decisions = decisions.map(|item| (ItemKind::Decision, &item.decision, Some(&item.why)));
     let rejections = notes.rejected.iter().flatten().map(|item| (ItemKind::Rejection, &item.option, Some(&item.why)));
     let rules = notes.rules.iter().flatten().map(|rule| (ItemKind::Rule, rule, None));
@@ -28,10 +28,17 @@ pub(super) fn add(ctx: &Ctx, board: &BoardName, notes: &Notes) -> Result<Vec<Add
     let (ended, standing): (Vec<_>, Vec<_>) =
         ctx.tx.items(board, true)?.into_iter().partition(|item| item.end_reason.is_some());
     let ended: HashMap<_, _> = ended.into_iter().map(|item| ((item.kind, gist(&item.text)), item)).collect();
-    let mut known: HashSet<_> = standing.iter().map(|item| (item.kind, gist(&item.text))).collect();
+    let standing: HashMap<_, _> = standing.into_iter().map(|item| ((item.kind, gist(&item.text)), item)).collect();
+    let mut seen = HashSet::new();
     let mut added = Vec::new();
     for (kind, text, why) in decisions.chain(rejections).chain(rules) {
-        if text.trim().is_empty() || !known.insert((kind, gist(text))) {
+        if text.trim().is_empty() || !seen.insert((kind, gist(text))) {
+            continue;
+        }
+        if let Some(same) = standing.get(&(kind, gist(text))) {
+            if same.why.as_deref().map(gist) != why.map(|why| gist(why)) {
+                ctx.warn(format!("{} stands already, and keeps its first reason. `supersedes` replaces it.", same.id));
+            }
             continue;
         }
         // A cumulative checkpoint restates old items, which must not undo their end.

@@ -89,12 +89,14 @@ pub(crate) struct GateBase {
 }
 
 /// Why a card is blocked.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stop {
     pub(crate) reason: String,
     pub(crate) kind: Option<BlockKind>,
     /// Whether the server gave up on it.
     pub(crate) gave_up: bool,
+    /// Triage or review, if it was blocked there and so goes back there.
+    pub(crate) back_to: Option<Status>,
 }
 
 /// The folder in which a card or a child is really worked on.
@@ -159,6 +161,12 @@ impl Card {
             landed: self.state.landed.as_ref().map(Commit::to_string),
             spec,
         }
+    }
+
+    /// The texts that say what is to be done. Its constraints often name what is not.
+    pub(crate) fn asks<'a>(&'a self, body: Option<&'a str>) -> Vec<&'a str> {
+        let items = self.spec.acceptance.iter().chain(&self.spec.deliverables).map(String::as_str);
+        [self.title.as_str()].into_iter().chain(body).chain(items).collect()
     }
 
     /// Whether the gate has to look at files.

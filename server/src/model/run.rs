@@ -76,6 +76,7 @@ pub(crate) struct RunState {
     pub(crate) metadata: Option<Map<String, Value>>,
     /// The cards that its completion made ready.
     pub(crate) released: Vec<TaskId>,
+    /// The cards that its completion left to do, or the parts that a decomposer has made.
     pub(crate) follow_ups: Vec<TaskId>,
 }
 

@@ -106,7 +106,7 @@ fn add(importer: &mut Importer, board: &BoardName, record: Record) -> Result<()>
 
 fn card(task: Task, standing: Standing) -> Entry {
     let Standing { failures, gave_up, finished_by } = standing;
-    let stop = task.block_reason.map(|reason| Stop { reason, kind: task.block_kind, gave_up });
+    let stop = task.block_reason.map(|reason| Stop { reason, kind: task.block_kind, gave_up, back_to: None });
     let card = Card {
         id: task.id,
         board: task.board,

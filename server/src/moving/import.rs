@@ -192,7 +192,13 @@ impl<'a> Importer<'a> {
             Entry::Standing(mut item) => {
                 let is_new;
                 (item.id, is_new) = self.place(item.id, |id| Ok(tx.item(id)?.map(|(_, other)| other == *board)))?;
-                is_new && tx.save_item(board, &item).map(|()| true)?
+                // One that has ended at the source must not go on standing beside what replaced it.
+                let stands_here =
+                    || tx.item(item.id).map(|here| here.is_some_and(|(here, _)| here.end_reason.is_none()));
+                if is_new || (item.end_reason.is_some() && stands_here()?) {
+                    tx.save_item(board, &item)?;
+                }
+                is_new
             }
             Entry::Event(Event { change, task_id: card, run_id: run, actor, on_behalf_of, created_at: at, .. }) => {
                 let occasion = Occasion {

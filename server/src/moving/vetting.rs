@@ -21,7 +21,7 @@ pub(super) fn card(card: &mut Card) {
 
     let CardState { start_at, failures, rounds, feedback, stop, gate, result, needs_person, landed, .. } =
         std::mem::take(&mut card.state);
-    let unexplained = || Stop { reason: "It was blocked when it was imported.".to_owned(), kind: None, gave_up: false };
+    let unexplained = || Stop { reason: "It was blocked when it was imported.".to_owned(), ..Stop::default() };
     let stop = (card.status == Status::Blocked).then(|| stop.unwrap_or_else(unexplained));
     let (failures, rounds) = (failures.min(u16::MAX.into()), rounds.min(u16::MAX.into()));
     card.state = CardState {

@@ -107,8 +107,8 @@ fn over(ctx: &Ctx, run: &RunRecord) -> Result<()> {
     ctx.tx.add_notice(&Notice { to: delegation.owner, board: delegation.board, subject: id.to_string(), text })
 }
 
-/// Records that a run's processes are gone, and gives it an outcome if it has none. Gives the time at which its work
-/// may be tried again, if that waits for a back-off.
+/// Records that a run's processes are gone, and gives it an outcome if it has none. Gives the end of the back-off or
+/// the quota hold that this began.
 pub(crate) fn exit(ctx: &Ctx, id: RunId, exit: &Exit) -> Result<Option<Timestamp>> {
     let mut run = ctx.run(id)?;
     if !run.live {
@@ -151,7 +151,7 @@ pub(crate) fn exit(ctx: &Ctx, id: RunId, exit: &Exit) -> Result<Option<Timestamp
     } else {
         over(ctx, &run)?;
     }
-    Ok(retry_at.filter(|_| matches!(run.kind, RunKind::Work | RunKind::Review | RunKind::Decompose)))
+    Ok(retry_at.filter(|_| run.kind != RunKind::Session))
 }
 
 impl Cause {
@@ -301,14 +301,14 @@ fn failed(ctx: &Ctx, run: &RunRecord, card: &mut Card, cause: &Cause, reason: &s
             (card.state.decompose, card.state.failures) = (false, card.state.failures + 1);
             ctx.tx.save_card(card)
         }
-        _ if !not_started && flow::count_failure(ctx, card) => put_back(ctx, run.kind, card),
+        _ if !not_started && flow::count_failure(ctx, card)? => put_back(ctx, run.kind, card),
         RunKind::Review => {
             card.state.needs_person = Some(format!("`{}` gave no verdict: {}", run.profile, text::headline(reason)));
             review::request(ctx, card)
         }
         _ if not_started => {
             let reason = format!("Its worker could not start: {reason}");
-            flow::stop(ctx, card, Stop { reason, kind: Some(BlockKind::Capability), gave_up: true })
+            flow::stop(ctx, card, Stop { reason, kind: Some(BlockKind::Capability), gave_up: true, back_to: None })
         }
         _ => flow::give_up(ctx, card, format!("Its worker failed {} time(s) in a row.\n{reason}", card.state.failures)),
     }

@@ -9,7 +9,7 @@ use crate::{
     Result,
     board::boards,
     ctx::Ctx,
-    model::{Job, RunRecord, Site, Workspace},
+    model::{CardState, Job, RunRecord, Site, Workspace},
 };
 
 /// The workspace that a run needs.
@@ -44,12 +44,18 @@ pub(crate) fn order(ctx: &Ctx, run: &RunRecord) -> Result<Order> {
             match (card.workspace_kind, card.workspace_path.or(source).or(board.folder)) {
                 (WorkspaceKind::Dir, Some(folder)) => order.site = Site::Dir(folder),
                 (WorkspaceKind::Worktree, Some(folder)) => {
-                    (order.site, order.parents) = (Site::Worktree(folder), inherited(ctx, card.id)?);
+                    (order.site, order.parents) = (Site::Worktree(folder), handed_in(ctx, card.id, |_| true)?);
                 }
                 _ => {}
             }
             (order.name, order.branch) = (card.id.to_string(), card.spec.branch);
             (order.target, order.earlier) = (card.state.target, card.state.workspace);
+        }
+        // A run causes no run in a folder outside its own.
+        _ if run.kind == RunKind::Reply && run.owner.run().is_some() => {
+            let asker = run.owner.run().map(|id| ctx.run(id)).transpose()?.and_then(|asker| asker.state.workspace);
+            let folder = asker.map(|workspace| workspace.path).filter(|folder| ctx.machine.is_folder(folder));
+            order.site = folder.map_or(Site::Scratch, Site::Dir);
         }
         // Whoever reviews, plans or answers looks at the card's work, or failing that, at the project.
         (_, card) => {
@@ -62,19 +68,24 @@ pub(crate) fn order(ctx: &Ctx, run: &RunRecord) -> Result<Order> {
 }
 
 /// What a card's parents handed in. One that had no worktree, such as a sign-off, passes on its own parents' work.
-fn inherited(ctx: &Ctx, card: TaskId) -> Result<Vec<(PathBuf, Commit)>> {
+fn handed_in(ctx: &Ctx, card: TaskId, counts: fn(&CardState) -> bool) -> Result<Vec<(PathBuf, Commit)>> {
     let (mut commits, mut seen, mut unvisited) = (Vec::new(), HashSet::new(), vec![card]);
     while let Some(child) = unvisited.pop() {
         for id in ctx.tx.parents(child)?.into_iter().filter(|id| seen.insert(*id)) {
             let parent = ctx.card(id)?;
-            let worked_in = parent.state.workspace.unwrap_or_default();
+            let (counts, worked_in) = (counts(&parent.state), parent.state.workspace.unwrap_or_default());
             if !worked_in.made || worked_in.head.is_none() {
                 unvisited.push(id);
             }
-            commits.extend(worked_in.repository.zip(worked_in.head));
+            commits.extend(worked_in.repository.zip(worked_in.head).filter(|_| counts));
         }
     }
     Ok(commits)
+}
+
+/// The commits in its parents' worktrees that a card's landing has to bring along.
+pub(crate) fn unlanded_parents(ctx: &Ctx, card: TaskId) -> Result<Vec<(PathBuf, Commit)>> {
+    handed_in(ctx, card, |parent| parent.landed.is_none() && parent.workspace.as_ref().is_some_and(|at| at.made))
 }
 
 /// Records that a run's work is about to start, and where. From now on, losing it counts as a failure.

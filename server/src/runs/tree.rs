@@ -2,7 +2,7 @@
 
 use ekiden_schemas::Code;
 
-use crate::{Result, ctx::Ctx};
+use crate::{Result, ctx::Ctx, model::Card};
 
 /// Counts new runs or cards toward the caller's tree, or refuses them all. A caller outside any run has no tree.
 pub(crate) fn grow(ctx: &Ctx, by: usize) -> Result<()> {
@@ -15,4 +15,12 @@ pub(crate) fn grow(ctx: &Ctx, by: usize) -> Result<()> {
         )));
     }
     ctx.tx.save_tree_size(root, size + by as u64)
+}
+
+/// Counts the runs of one more attempt at a card that a run made, if they fit. Its maker chose how often it may repeat.
+pub(crate) fn allows_repeat(ctx: &Ctx, card: &Card, runs: usize) -> Result<bool> {
+    let Some(root) = card.lineage.tree else { return Ok(true) };
+    let size = ctx.tx.tree_size(root)? + runs as u64;
+    let fits = size <= ctx.config.limits.max_tree_size.into();
+    if fits { ctx.tx.save_tree_size(root, size).map(|()| true) } else { Ok(false) }
 }

@@ -300,3 +300,99 @@ fn a_person_meets_the_gate_of_a_card_that_nobody_holds_unless_they_force_it() {
         assert_eq!(world.card(card).status, status);
     }
 }
+
+#[test]
+fn a_cumulative_checkpoint_revives_no_decision_of_a_chain() {
+    let mut world = World::new("");
+    let mut decide = |decisions| {
+        let save = |ctx: &crate::ctx::Ctx, asked| crate::memory::checkpoint::save(ctx, asked, None);
+        world.call(&lead(), save, json!({ "decisions": decisions })).unwrap().standing
+    };
+    let mut chain = vec![json!({"decision": "Files", "why": "simple"})];
+    for decision in ["Postgres", "SQLite"] {
+        let last = decide(json!(chain))[0].id;
+        chain.push(json!({"decision": decision, "why": "better", "supersedes": last}));
+    }
+    assert_eq!((decide(json!(chain)).len(), decide(json!(chain)).len()), (1, 0));
+}
+
+#[test]
+fn a_draft_or_a_review_goes_back_there_when_it_is_unblocked() {
+    let mut world = World::new("");
+    let draft = world.new_card(&lead(), json!({"triage": true, "assignee": "ann"}));
+    let reviewed = world.new_card(&lead(), json!({"reviewer": "person"}));
+    world.call(&lead(), complete::complete, json!({"task_id": reviewed, "summary": "done"})).unwrap();
+    for (card, status) in [(draft, Status::Triage), (reviewed, Status::Review)] {
+        for reason in ["Wait", "Wait longer"] {
+            world
+                .call(&lead(), |ctx, asked| flow::block(ctx, &asked), json!({"task_id": card, "reason": reason}))
+                .unwrap();
+        }
+        let pass = |ctx: &crate::ctx::Ctx, asked| crate::memory::pass::pass(ctx, &asked);
+        assert_eq!(world.call(&lead(), pass, json!({"task_id": card, "to": "bob"})).unwrap_err().code, Code::Conflict);
+        assert_eq!(world.call(&lead(), flow::unblock, json!({"task_id": card})).unwrap().status, status);
+    }
+}
+
+#[test]
+fn the_key_of_a_claim_that_has_lapsed_gives_no_claim() {
+    let mut world = World::new("");
+    world.new_card(&lead(), json!({}));
+    let asked = json!({"ttl_seconds": 10, "idempotency_key": "k"});
+    world.call(&lead(), |ctx, asked| claims::claim(ctx, &asked), asked.clone()).unwrap();
+    world.wait(11);
+    assert_eq!(world.call(&lead(), |ctx, asked| claims::claim(ctx, &asked), asked).unwrap_err().code, Code::Superseded);
+}
+
+#[test]
+fn the_retries_of_a_card_that_a_run_made_count_toward_its_tree() {
+    let mut world = World::new("limits.max_tree_size = 3\nkanban.retry_backoff_seconds = 0");
+    world.new_card(&lead(), json!({"assignee": "bob"}));
+    let worker = world.begin(only_run(&world));
+    let card = world.new_card(&worker, json!({"assignee": "ann", "max_retries": 99}));
+    for _ in 0..3 {
+        world.exit(world.card(card).current_run.unwrap(), Cause::Failed("broke".to_owned()));
+    }
+    assert_eq!(world.card(card).status, Status::Blocked);
+}
+
+#[test]
+fn the_parts_of_a_card_wait_for_its_parents_but_not_for_each_other() {
+    let mut world = World::new("kanban = { auto_decompose = true, orchestrator_profile = 'bob' }");
+    let first = world.new_card(&lead(), json!({}));
+    world.new_card(&lead(), json!({"triage": true, "parents": [first]}));
+    let decomposer = world.begin(only_run(&world));
+    for _ in 0..2 {
+        let part = world.new_card(&decomposer, json!({}));
+        assert_eq!(world.read(|ctx| ctx.tx.parents(part)), [first]);
+    }
+}
+
+#[test]
+fn files_that_a_running_card_gains_hold_back_another() {
+    let mut world = World::new("");
+    let running = world.new_card(&lead(), json!({"assignee": "ann"}));
+    world.call(&lead(), edit::update, json!({"task_id": running, "files": ["src/**"]})).unwrap();
+    let other = world.new_card(&lead(), json!({"assignee": "ann", "files": ["src/a.rs"]}));
+    assert!(waiting(&world, other).contains("same files"));
+}
+
+#[test]
+fn the_supervisor_of_a_child_that_is_out_of_quota_sees_the_hold_out() {
+    let mut world = World::new("");
+    world.call(&lead(), delegate::delegate, json!({"goal": "Go", "profile": "ann"})).unwrap();
+    assert_eq!(world.exit(only_run(&world), Cause::OutOfQuota("429".to_owned())), Some(world.now.plus(6)));
+}
+
+#[test]
+fn a_schedule_with_no_time_outlasts_an_edit_but_one_that_is_cleared_ends() {
+    let mut world = World::new("");
+    let [timed, imported] = [(); 2].map(|()| world.new_card(&lead(), json!({"start_at": "2200-01-01T00:00:00Z"})));
+    let mut card = world.card(imported);
+    (card.state.start_at, card.due_at) = (None, None);
+    world.write(&lead(), |ctx| ctx.tx.save_card(&card)).unwrap();
+    for (card, status) in [(timed, Status::Ready), (imported, Status::Scheduled)] {
+        let edit = json!({"task_id": card, "labels": ["later"], "clear": ["start_at"]});
+        assert_eq!(world.call(&lead(), edit::update, edit).unwrap().status, status);
+    }
+}

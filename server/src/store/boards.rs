@@ -39,6 +39,10 @@ impl Tx<'_> {
         self.all(&format!("SELECT {COLUMNS} FROM boards WHERE NOT hidden ORDER BY slug"), &[], board)
     }
 
+    pub(crate) fn hidden_boards(&self) -> Result<Vec<Board>> {
+        self.all(&format!("SELECT {COLUMNS} FROM boards WHERE hidden ORDER BY slug"), &[], board)
+    }
+
     pub(crate) fn save_board(&self, board: &Board) -> Result<()> {
         let Board { slug, name, description, folder, repository, paused, hidden } = board;
         self.put("boards", COLUMNS, &[slug, name, description, folder, repository, paused, hidden])

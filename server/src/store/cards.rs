@@ -1,5 +1,7 @@
 //! Cards, their links and their attachments.
 
+use std::path::PathBuf;
+
 use ekiden_schemas::{
     BoardName, TaskId, Timestamp,
     card::{Attachment, Status},
@@ -93,6 +95,37 @@ impl Tx<'_> {
 
     pub(crate) fn save_body(&self, id: TaskId, body: Option<&str>) -> Result<()> {
         self.execute("UPDATE cards SET body = ? WHERE id = ?", &[&body, &id]).map(drop)
+    }
+
+    /// Deletes a card with all that hangs on it. Log the deletion first, so that the latest event id stays taken.
+    pub(crate) fn delete_card(&self, id: TaskId) -> Result<()> {
+        let sql = "UPDATE card_counts SET count = count - 1 WHERE (board, status) = \
+                   (SELECT board, status FROM cards WHERE id = ?)";
+        self.execute(sql, &[&id])?;
+        self.execute("UPDATE checkpoints SET card = NULL WHERE card = ?", &[&id])?;
+        let dependants = [
+            "labels WHERE card_seq = (SELECT seq FROM cards WHERE id = ?1)",
+            "links WHERE child = ?1 OR parent = ?1",
+            "comments WHERE (board, thread) = (SELECT board, id FROM cards WHERE id = ?1)",
+            "threads WHERE (board, thread) = (SELECT board, id FROM cards WHERE id = ?1)",
+            "repeats WHERE instr(answer, ?1)",
+            "notices WHERE subject = ?1",
+            "attachments WHERE card = ?1",
+            "events WHERE card = ?1",
+            "delegations WHERE id IN (SELECT delegation FROM runs WHERE card = ?1)",
+            "jobs WHERE run IN (SELECT id FROM runs WHERE card = ?1)",
+            "approvals WHERE run IN (SELECT id FROM runs WHERE card = ?1)",
+            "runs WHERE card = ?1",
+            "cards WHERE id = ?1",
+        ];
+        dependants.iter().try_for_each(|rows| self.execute(&format!("DELETE FROM {rows}"), &[&id]).map(drop))
+    }
+
+    /// The folders that a board's unfinished cards name.
+    pub(crate) fn named_folders(&self, board: &BoardName) -> Result<Vec<PathBuf>> {
+        let sql = "SELECT DISTINCT workspace_path FROM cards WHERE board = ? AND workspace_path IS NOT NULL \
+                   AND status IN ('triage', 'todo', 'scheduled', 'ready', 'running', 'blocked', 'review')";
+        self.values(sql, &[board])
     }
 
     /// The first `limit` cards in a status that `wanted` accepts, by priority and then age.

@@ -45,6 +45,13 @@ impl Tx<'_> {
         Ok(self.value("SELECT max(id) FROM events", &[])?.unwrap_or_default())
     }
 
+    /// Deletes the events of done and archived cards up to a time. The latest event stays, so that no id comes back.
+    pub(crate) fn delete_finished_events(&self, board: &BoardName, until: Timestamp) -> Result<u64> {
+        let sql = "DELETE FROM events WHERE created_at <= ? AND id < (SELECT max(id) FROM events) \
+                   AND card IN (SELECT id FROM cards WHERE board = ? AND status IN ('done', 'archived'))";
+        self.execute(sql, &[&until, board]).map(|count| count as u64)
+    }
+
     /// A card's last `limit` events, oldest first.
     pub(crate) fn latest_events(&self, card: TaskId, limit: u32) -> Result<Vec<Event>> {
         let mut events =

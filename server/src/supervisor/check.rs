@@ -1,9 +1,12 @@
 //! A check run: finds out whether a card's files pass its gate.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use ekiden_adapters::{
-    git::{Checkout, State},
+    git::{Checkout, Commit, State},
     github,
 };
 use ekiden_schemas::{
@@ -22,13 +25,15 @@ use crate::{
 
 pub(super) async fn check(run: &Arc<Supervised>) -> Result<Cause> {
     let id = run.record.id;
-    let (job, card) = run.write(|ctx| {
+    let (job, parents, card) = run.write(|ctx| {
         placement::begin(ctx, id, None)?;
-        Ok((ctx.tx.job(id)?, claims::named_or_own(ctx, run.record.card)?))
+        let card = claims::named_or_own(ctx, run.record.card)?;
+        let parents = if card.spec.land { placement::unlanded_parents(ctx, card.id)? } else { Vec::new() };
+        Ok((ctx.tx.job(id)?, parents, card))
     })?;
     let Some(Job::Check(claimed)) = job else { return Err(Code::Internal.because("The check has nothing to check.")) };
     let fault = match claimed.workspace.clone() {
-        Some(workspace) => faults(run, workspace, card.spec).await.err().map(|fault| run.masked(&fault)),
+        Some(workspace) => faults(run, workspace, card.spec, parents).await.err().map(|fault| run.masked(&fault)),
         None => Some("There is no folder to check. Complete the card from the folder that holds its work.".to_owned()),
     };
     run.transcribe(&format!(
@@ -40,7 +45,12 @@ pub(super) async fn check(run: &Arc<Supervised>) -> Result<Cause> {
 }
 
 /// Git comes first: it is quick, and `verify` may leave files behind.
-async fn faults(run: &Supervised, workspace: Workspace, spec: Spec) -> Result<(), String> {
+async fn faults(
+    run: &Supervised,
+    workspace: Workspace,
+    spec: Spec,
+    parents: Vec<(PathBuf, Commit)>,
+) -> Result<(), String> {
     let (folder, verify) = (workspace.path.clone(), spec.verify.clone());
     if !folder.is_dir() {
         return Err(format!(
@@ -48,7 +58,7 @@ async fn faults(run: &Supervised, workspace: Workspace, spec: Spec) -> Result<()
             folder.display()
         ));
     }
-    let found = run.chore(move || git_faults(&workspace, &spec)).await.map_err(|refusal| refusal.error)?;
+    let found = run.chore(move || git_faults(&workspace, &spec, &parents)).await.map_err(|refusal| refusal.error)?;
     if !found.is_empty() {
         return Err(found.join("\n"));
     }
@@ -62,7 +72,7 @@ pub(super) async fn verify(run: &Supervised, line: Option<&str>, folder: &Path) 
     }
 }
 
-fn git_faults(workspace: &Workspace, spec: &Spec) -> Result<Vec<String>> {
+fn git_faults(workspace: &Workspace, spec: &Spec, parents: &[(PathBuf, Commit)]) -> Result<Vec<String>> {
     if spec.forbidden_files.is_empty() && spec.require.is_empty() && !spec.land {
         return Ok(Vec::new());
     }
@@ -75,11 +85,19 @@ fn git_faults(workspace: &Workspace, spec: &Spec) -> Result<Vec<String>> {
     let (state, mut faults) = (checkout.state()?, Vec::new());
 
     let changed = forbidden_changes(&checkout, &state, workspace, &spec.forbidden_files)?;
+    let fault = |what: &str, files: &[String], remedy: &str| {
+        // The user may have been at work in a folder that ekiden did not make.
+        let care = " Leave alone any change that is not yours, and block the card to say so.";
+        format!("These files {what}: {}. {remedy}{}", text::list(files), if workspace.made { "" } else { care })
+    };
     if !changed.is_empty() {
-        faults.push(format!("These files must not change: {}. Put them back as they were.", text::list(changed)));
+        faults.push(fault("must not change", &changed, "Undo your changes to them."));
     }
     if (spec.land || !spec.require.is_empty()) && !state.dirty.is_empty() {
-        faults.push(format!("These files are not committed: {}. Commit or remove them.", text::list(&state.dirty)));
+        faults.push(fault("are not committed", &state.dirty, "Commit or remove what you made."));
+    }
+    if spec.land {
+        faults.extend(merge_faults(&checkout, &state, workspace, parents)?);
     }
     for requirement in &spec.require {
         let fault = match (requirement, &state.branch) {
@@ -103,6 +121,28 @@ fn git_faults(workspace: &Workspace, spec: &Spec) -> Result<Vec<String>> {
     Ok(faults)
 }
 
+/// What is unfinished of the merges that a card has to land with.
+fn merge_faults(
+    checkout: &Checkout,
+    state: &State,
+    workspace: &Workspace,
+    parents: &[(PathBuf, Commit)],
+) -> Result<Vec<String>> {
+    let base = workspace.base_branch.as_deref().map(|branch| checkout.tip(branch)).transpose()?.flatten();
+    let mut faults = Vec::new();
+    for (_, commit) in parents.iter().filter(|(repository, _)| repository == checkout.repository()) {
+        let holders = state.head.iter().chain(&base).map(|tip| checkout.contains(tip, commit));
+        if !holders.collect::<Result<Vec<_>, _>>()?.contains(&true) {
+            faults.push(format!("HEAD lacks the work of a parent card. Run `git merge {commit}`."));
+        }
+    }
+    let marked = checkout.marked_by(&workspace.bases.iter().skip(1).flatten().collect::<Vec<_>>())?;
+    if !marked.is_empty() {
+        faults.push(format!("These files still have conflict markers: {}. Resolve them.", text::list(marked)));
+    }
+    Ok(faults)
+}
+
 /// The forbidden files that match none of the workspace's bases.
 fn forbidden_changes(
     checkout: &Checkout,
@@ -116,7 +156,11 @@ fn forbidden_changes(
     // A card that got its gate elsewhere and was never claimed has no base, so only what is uncommitted counts.
     let (first, later) = workspace.bases.split_first().unwrap_or((&state.head, &[]));
     let (forbidden, mut changed) = (gate::globs(globs)?, checkout.changed_since(first.as_ref())?);
-    changed.retain(|file| forbidden.is_match(file));
+    // In a folder below the top of the checkout, a glob may start at either.
+    let folder = workspace.path.canonicalize().unwrap_or_default();
+    let below = folder.strip_prefix(checkout.root()).unwrap_or(Path::new(""));
+    let matches_below = |file: &String| Path::new(file).strip_prefix(below).is_ok_and(|file| forbidden.is_match(file));
+    changed.retain(|file| forbidden.is_match(file) || matches_below(file));
     if changed.is_empty() {
         return Ok(changed);
     }

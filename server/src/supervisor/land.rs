@@ -11,6 +11,7 @@ use crate::{
     board::{
         claims,
         landing::{self, Landed},
+        retention,
     },
     model::{Card, Workspace},
     runs::{ending::Cause, placement},
@@ -33,9 +34,17 @@ pub(super) async fn land(run: &Arc<Supervised>) -> Result<Cause> {
 
     // The worktree goes before the card is done, so that whoever sees it done finds the repository tidy.
     let has_landed = matches!(landed, Landed::At(_));
+    let in_use = run.read(|ctx| retention::folders_in_use(ctx, &card.board))?;
     let tidy = run.chore(move || {
         repository.remove_aside(&aside)?;
-        if has_landed && worked_in.made { workspace::remove_worktree(&worked_in, false) } else { Ok(None) }
+        let own = worked_in.path.canonicalize().unwrap_or_else(|_| worked_in.path.clone());
+        if !has_landed || !worked_in.made {
+            Ok(None)
+        } else if in_use.iter().any(|folder| folder.starts_with(&own)) {
+            Ok(Some("Other work goes on in it. `ekiden kanban gc` removes it afterwards.".to_owned()))
+        } else {
+            workspace::remove_worktree(&worked_in, &card.spec.deliverables, false)
+        }
     });
     let kept = tidy.await.unwrap_or_else(|refusal| Some(refusal.error));
     run.write(|ctx| {

@@ -3,7 +3,7 @@
 
 use ekiden_schemas::{
     admin::{
-        AskOverview, AskStats, Board, Boards, CancelRun, Cancelled, CreateBoard, CreateToken, DecideApproval,
+        Amend, AskOverview, AskStats, Board, Boards, CancelRun, Cancelled, CreateBoard, CreateToken, DecideApproval,
         Decompose, Empty, Events, Items, Land, Landing, ListApprovals, ListBoards, ListEvents, ListItems, ListProfiles,
         ListRuns, ListTokens, NewToken, Overview, Pause, PendingApprovals, Profiles, RemoveBoard, RetireItem, Retired,
         RevokeToken, Runs, Stats, SwitchBoard, Tokens, Unpause,
@@ -14,7 +14,7 @@ use ekiden_schemas::{
 use super::call::{Call, Step};
 use crate::{
     Result, access,
-    board::{boards, edit, landing, overview},
+    board::{boards, edit, landing, overview, record},
     memory::standing,
     runs::{control, oversight, profiles, view},
 };
@@ -31,8 +31,8 @@ pub(super) fn list_events(call: &Call, asked: ListEvents) -> Result<Step<Events>
     })
 }
 
-pub(super) fn list_boards(call: &Call, _: ListBoards) -> Result<Step<Boards>> {
-    call.read(boards::list).map(Step::Done)
+pub(super) fn list_boards(call: &Call, asked: ListBoards) -> Result<Step<Boards>> {
+    call.read(|ctx| boards::list(ctx, asked.include_hidden == Some(true))).map(Step::Done)
 }
 
 pub(super) fn create_board(call: &Call, asked: CreateBoard) -> Result<Step<Board>> {
@@ -57,6 +57,11 @@ pub(super) fn unpause(call: &Call, asked: Unpause) -> Result<Step<Empty>> {
 
 pub(super) fn decompose(call: &Call, asked: Decompose) -> Result<Step<Moved>> {
     call.write(|ctx| edit::decompose(ctx, asked.task_id)).map(Step::Done)
+}
+
+pub(super) fn amend(call: &Call, mut asked: Amend) -> Result<Step<Moved>> {
+    asked.result.iter_mut().chain(&mut asked.summary).for_each(|text| *text = call.masked(text));
+    call.write(|ctx| record::amend(ctx, asked)).map(Step::Done)
 }
 
 pub(super) fn land(call: &Call, asked: Land) -> Result<Step<Landing>> {

@@ -1,11 +1,13 @@
 //! What a handler is given, and what it gives back.
 
 use std::{
+    str::FromStr,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use ekiden_schemas::BoardName;
+use ekiden_schemas::{BoardName, DelegationId, TaskId};
+use serde_json::Value;
 
 use super::Session;
 use crate::{Result, board::boards, ctx::Ctx, engine::Scope};
@@ -17,7 +19,33 @@ const MAX_NOTICE_CHARS: usize = 3000;
 pub(super) struct Call {
     pub(super) session: Arc<Session>,
     pub(super) scope: Scope,
+    named: Named,
     extras: Mutex<Extras>,
+}
+
+/// What a call's arguments name.
+#[derive(Default)]
+pub(super) struct Named {
+    pub(super) board: Option<BoardName>,
+    card: Option<TaskId>,
+    delegation: Option<DelegationId>,
+}
+
+impl Named {
+    pub(super) fn by(arguments: &Value) -> Self {
+        fn named<T: FromStr>(argument: &Value) -> Option<T> {
+            argument.as_str()?.parse().ok()
+        }
+        let (card, delegation) = (named(&arguments["task_id"]), named(&arguments["delegation_id"]));
+        Self { board: named(&arguments["board"]), card, delegation }
+    }
+
+    fn boards(&self, ctx: &Ctx) -> Result<Vec<BoardName>> {
+        let of_card = self.card.map(|id| ctx.tx.card(id)).transpose()?.flatten().map(|card| card.board);
+        let of_delegation = self.delegation.map(|id| ctx.tx.delegation(id)).transpose()?.flatten().map(|one| one.board);
+        let own = boards::current(ctx, None).ok().map(|board| board.slug);
+        Ok([own, self.board.clone(), of_card, of_delegation].into_iter().flatten().collect())
+    }
 }
 
 #[derive(Default)]
@@ -48,8 +76,8 @@ impl<T: 'static> Step<T> {
 }
 
 impl Call {
-    pub(super) fn new(session: Arc<Session>, scope: Scope) -> Self {
-        Self { session, scope, extras: Mutex::default() }
+    pub(super) fn new(session: Arc<Session>, scope: Scope, named: Named) -> Self {
+        Self { session, scope, named, extras: Mutex::default() }
     }
 
     pub(super) fn read<T>(&self, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
@@ -100,15 +128,15 @@ impl Call {
 
     /// The caller's news. A local name hears only of the board that it is on or names, since each conversation of one
     /// client has that same name.
-    pub(super) fn take_notices(&self, named: Option<&BoardName>) -> Result<Vec<String>> {
+    pub(super) fn take_notices(&self) -> Result<Vec<String>> {
         let (caller, store) = (&self.scope.caller, &self.session.engine.store);
         let mut boards = store.read(|tx| tx.boards_with_notices(&caller.owner))?;
         if boards.is_empty() {
             return Ok(Vec::new());
         }
-        let own = self.read(|ctx| boards::current(ctx, None)).ok().map(|board| board.slug);
+        let near = self.read(|ctx| self.named.boards(ctx))?;
         let is_local = matches!(caller.owner, crate::model::Owner::Local(_));
-        boards.retain(|board| caller.sees(board) && (!is_local || [own.as_ref(), named].contains(&Some(board))));
+        boards.retain(|board| caller.sees(board) && (!is_local || near.contains(board)));
         let told = self.extras().told.take();
         if boards.is_empty() && told.is_none() {
             return Ok(Vec::new());

@@ -10,7 +10,9 @@ use std::{
 use base64::{Engine, engine::DecodePaddingMode, engine::GeneralPurpose, engine::general_purpose::PAD};
 use ekiden_schemas::{
     Code, Refusal,
-    admin::{AskDiff, AttachmentContent, Collect, Collected, Diff, ReadAttachment, ReadTranscript, Transcript},
+    admin::{
+        AskDiff, AttachmentContent, Collect, Collected, Delete, Diff, Empty, ReadAttachment, ReadTranscript, Transcript,
+    },
     kanban::{Attach, Attached, Complete},
 };
 
@@ -19,7 +21,7 @@ use crate::{
     Result, access,
     board::{
         attachments::{self, Upload},
-        boards, complete, paths, retention,
+        boards, complete, paths, record, retention,
     },
     home,
     model::Card,
@@ -160,5 +162,24 @@ pub(super) fn diff(call: &Call, asked: AskDiff) -> Result<Step<Diff>> {
 pub(super) fn collect(call: &Call, asked: Collect) -> Result<Step<Collected>> {
     let due =
         call.read(|ctx| access::check_unlimited(ctx).and_then(|()| retention::due(ctx, asked.log_retention_days)))?;
-    Ok(Step::Done(workspace::collect(&call.session.engine.home, due, asked.dry_run == Some(true))))
+    let dry_run = asked.dry_run == Some(true);
+    let mut collected = workspace::collect(&call.session.engine.home, due, dry_run);
+    if let Some(days) = asked.event_retention_days.filter(|_| !dry_run) {
+        collected.events_removed = call.write(|ctx| record::prune_events(ctx, days))?;
+    }
+    Ok(Step::Done(collected))
+}
+
+pub(super) fn delete_card(call: &Call, asked: Delete) -> Result<Step<Empty>> {
+    let runs = call.write(|ctx| {
+        let runs = ctx.tx.runs_of_card(asked.task_id)?;
+        record::delete(ctx, asked.task_id).map(|()| runs)
+    })?;
+    let home = &call.session.engine.home;
+    for folder in runs.iter().map(|run| home.run(run.id)).chain([home.attachments(asked.task_id)]) {
+        if let Some(error) = fs::remove_dir_all(&folder).err().filter(|error| error.kind() != io::ErrorKind::NotFound) {
+            call.warn(format!("{} stays: {error}.", folder.display()));
+        }
+    }
+    Ok(Step::Done(Empty {}))
 }

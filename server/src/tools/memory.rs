@@ -10,7 +10,7 @@ use ekiden_schemas::{
 
 use super::{
     Session,
-    call::{Call, Step},
+    call::{Call, Named, Step},
     files,
 };
 use crate::{
@@ -80,7 +80,7 @@ pub(super) fn handoff(call: &Call, asked: Handoff) -> Result<Step<HandedOff>> {
 impl Session {
     /// The brief of `handoff`, for a caller that did not ask for it.
     pub(crate) fn unasked_brief(self: Arc<Self>, scope: Scope) -> Result<String> {
-        resume(&Call::new(self, scope), &Handoff::default()).map(Draft::into_text)
+        resume(&Call::new(self, scope, Named::default()), &Handoff::default()).map(Draft::into_text)
     }
 }
 

@@ -63,6 +63,8 @@ pub(crate) static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool(Admin, LEADS, admin::pause),
         tool(Admin, LEADS, admin::unpause),
         tool(Admin, LEADS, admin::decompose),
+        tool(Admin, LEADS, admin::amend),
+        tool(Admin, PEOPLE, files::delete_card),
         tool(Admin, ANYONE, files::diff).reading(),
         tool(Admin, LEADS, admin::land),
         tool(Admin, ONLOOKERS, admin::stats).reading(),

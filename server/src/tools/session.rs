@@ -13,7 +13,7 @@ use tokio::{sync::watch, time::Instant};
 
 use super::{
     Reply, TOOLS, Tool, Turn, Turns, arguments,
-    call::{Call, Step},
+    call::{Call, Named, Step},
 };
 use crate::{
     Result, access,
@@ -59,7 +59,7 @@ pub(crate) struct Session {
 }
 
 /// A call whose handler has run.
-type Begun = (Call, Option<BoardName>, Result<Step<Value>>);
+type Begun = (Call, Result<Step<Value>>);
 
 impl Session {
     pub(crate) fn local(engine: Arc<Engine>, local: Local) -> Result<Arc<Self>> {
@@ -125,6 +125,11 @@ impl Session {
         Arc::new(Self { usual_board, ..self.clone() })
     }
 
+    /// The same caller, with this as the board of a call that names none.
+    pub(crate) fn on(&self, board: BoardName) -> Arc<Self> {
+        Arc::new(Self { board: Some(board), ..self.clone() })
+    }
+
     /// The same caller in one of its ACP sessions, which has a folder of its own, or over the network a board.
     pub(crate) fn within(&self, session: SessionId, folder: PathBuf, board: Option<BoardName>) -> Arc<Self> {
         let caller = Caller { session: Some(session), ..self.caller.clone() };
@@ -158,7 +163,7 @@ impl Session {
         // Most calls never wait, and those are done in one visit to the blocking pool.
         let begun = engine::blocking(move || {
             Ok(match session.begin(&tool, arguments)? {
-                (call, board, Ok(Step::Wait(time, probe))) => Err((call, board, Ok(Step::Wait(time, probe)))),
+                waiting @ (_, Ok(Step::Wait(..))) => Err(waiting),
                 done => Ok(finish(done)),
             })
         });
@@ -176,7 +181,7 @@ impl Session {
         let begun =
             catch_unwind(AssertUnwindSafe(|| self.begin(tool, arguments))).unwrap_or_else(|_| Err(engine::panicked()));
         let reply = begun.and_then(|begun| {
-            if !matches!(begun.2, Ok(Step::Wait(..))) {
+            if !matches!(begun.1, Ok(Step::Wait(..))) {
                 return Ok(finish(begun));
             }
             let runtime = engine::runtime()?;
@@ -190,17 +195,17 @@ impl Session {
     pub(crate) async fn look<R: Request>(self: &Arc<Self>, request: R) -> Result<R::Reply> {
         let session = self.clone();
         engine::blocking(move || {
-            let (call, _, step) = session.begin(R::NAME, serde_json::to_value(request).unwrap_or_default())?;
+            let (call, step) = session.begin(R::NAME, serde_json::to_value(request).unwrap_or_default())?;
             Reply { result: conclude(&call, step), warnings: Vec::new(), notices: Vec::new() }.typed().result
         })
         .await
     }
 
     fn begin(self: &Arc<Self>, name: &str, mut arguments: Value) -> Result<Begun> {
-        let board: Option<BoardName> = arguments["board"].as_str().and_then(|board| board.parse().ok());
+        let named = Named::by(&arguments);
         let mut scope = self.scope()?;
-        scope.here.board = board.clone().or(scope.here.board);
-        let call = Call::new(self.clone(), scope);
+        scope.here.board = named.board.clone().or(scope.here.board);
+        let call = Call::new(self.clone(), scope, named);
         // A revoked token's connections are ended too, but a call may come first.
         self.token.as_ref().map_or(Ok(()), |token| call.read(|ctx| access::check_standing(ctx, token)))?;
         let step = self.permitted(name).and_then(|tool| {
@@ -216,7 +221,7 @@ impl Session {
             }
             (tool.handler)(&call, arguments::read(tool.arguments(), arguments)?)
         });
-        Ok((call, board, step))
+        Ok((call, step))
     }
 
     fn permitted(&self, name: &str) -> Result<&'static Tool> {
@@ -255,8 +260,8 @@ impl Session {
         call.write_unfenced(count)?.map_or(Ok(()), |why| Err(Code::Limit.because(format!("This run is over. {why}"))))
     }
 
-    async fn wait(&self, (call, board, step): Begun, turns: &Turns, mut turn: Turn) -> (Reply, Turn) {
-        let Ok(Step::Wait(time, probe)) = step else { return (finish((call, board, step)), turn) };
+    async fn wait(&self, (call, step): Begun, turns: &Turns, mut turn: Turn) -> (Reply, Turn) {
+        let Ok(Step::Wait(time, probe)) = step else { return (finish((call, step)), turn) };
         let (deadline, shared) = (Instant::now() + time, Arc::new((call, probe)));
         let waited = async {
             let mut changes = self.engine.changes().await?;
@@ -272,7 +277,7 @@ impl Session {
             }
         };
         let result = waited.await;
-        let reply = engine::blocking(move || Ok(reply(&shared.0, board.as_ref(), result))).await;
+        let reply = engine::blocking(move || Ok(reply(&shared.0, result))).await;
         (reply.unwrap_or_else(Into::into), turn)
     }
 }
@@ -284,8 +289,8 @@ fn meant_instead(tool: &Tool, arguments: &Value) -> Option<&'static str> {
     TOOLS.iter().find(|other| other.group == tool.group && other.takes(unknown)).map(|other| other.name)
 }
 
-fn finish((call, board, step): Begun) -> Reply {
-    reply(&call, board.as_ref(), conclude(&call, step))
+fn finish((call, step): Begun) -> Reply {
+    reply(&call, conclude(&call, step))
 }
 
 fn conclude(call: &Call, step: Result<Step<Value>>) -> Result<Value> {
@@ -295,10 +300,10 @@ fn conclude(call: &Call, step: Result<Step<Value>>) -> Result<Value> {
     }
 }
 
-fn reply(call: &Call, board: Option<&BoardName>, result: Result<Value>) -> Reply {
+fn reply(call: &Call, result: Result<Value>) -> Reply {
     // If the store cannot be reached, the notices keep, and the caller should not wait for it twice.
     let is_reachable = !result.as_ref().is_err_and(|refusal| refusal.code == Code::Unavailable);
-    let notices = is_reachable.then(|| call.take_notices(board).ok()).flatten().unwrap_or_default();
+    let notices = is_reachable.then(|| call.take_notices().ok()).flatten().unwrap_or_default();
     Reply { result, warnings: call.take_warnings(), notices }
 }
 

@@ -28,6 +28,7 @@ const LOOKS = {
   approval: { name: "Permission", icon: "shield", tone: "running" },
   question: { name: "Question", icon: "question", tone: "ready" },
   review: { name: "Review", icon: "eye", tone: "review" },
+  agent: { name: "No agent", icon: "alert", tone: "blocked" },
   failure: { name: "Failure", icon: "alert", tone: "blocked" },
   brake: { name: "Loop brake", icon: "loop", tone: "running" },
   land: { name: "Ready to land", icon: "branch", tone: "done" },

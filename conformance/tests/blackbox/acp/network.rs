@@ -18,7 +18,8 @@ fn viewers_and_workers_start_no_agent_and_nobody_brings_a_command() {
         let client = bearer(&server, &world.token(role, role, &[]));
         let session = client.session(&world.cwd());
         assert!(client.prompt(&session, "/kanban list").contains("Paint"));
-        assert!(client.prompt(&session, "/kanban create More").contains("may not call"));
+        assert!(client.prompt(&session, "/kanban list --json --board none").contains(r#""code":"not_found""#));
+        assert!(client.prompt(&session, "/kanban create More").contains("you may not"));
         refusal("forbidden", client.start(&session, "Hello"));
         refusal("limit", client.start(&session, &"x".repeat(1 << 20)));
     }

@@ -17,12 +17,15 @@ use crate::{
     },
 };
 
-#[derive(Subcommand, Default)]
+#[derive(Subcommand)]
 pub(in crate::cli) enum Boards {
     /// List the boards, with a star at the current one (the default)
-    #[default]
     #[command(alias = "ls")]
-    List,
+    List {
+        /// Those that were put away too
+        #[arg(long)]
+        all: bool,
+    },
     /// Make a board, change one, or bring back one that was removed
     #[command(alias = "new")]
     Create {
@@ -40,6 +43,9 @@ pub(in crate::cli) enum Boards {
         /// Switch to it too
         #[arg(long)]
         switch: bool,
+        /// Hermes's scripts give these, and boards have neither
+        #[arg(long = "icon", alias = "color", hide = true)]
+        _looks: Vec<String>,
     },
     /// Point this repository, or all that lies outside one, at a board
     #[command(alias = "use")]
@@ -70,8 +76,8 @@ pub(super) fn init(console: &mut Console) -> Result<()> {
 impl Boards {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
         match self {
-            Self::List => console.answer(&ListBoards {}, show),
-            Self::Create { slug, name, description, default_workdir: folder, switch } => {
+            Self::List { all } => console.answer(&ListBoards { include_hidden: Some(all) }, show),
+            Self::Create { slug, name, description, default_workdir: folder, switch, .. } => {
                 let mut board = console.ask(&CreateBoard { board: Some(slug.clone()), name, description, folder })?;
                 if switch {
                     board = console.ask(&SwitchBoard { board: slug })?;
@@ -103,7 +109,7 @@ fn show(out: &mut Output, listed: &admin::Boards) {
             (&board.board).into(),
             cells::optional(board.name.as_ref()).into(),
             board.counts.values().sum::<u64>().into(),
-            Cell(Tone::Warn, cells::optional(board.paused.then_some("paused"))),
+            Cell(Tone::Warn, cells::optional(board.hidden.then_some("put away").or(board.paused.then_some("paused")))),
             cells::optional(board.folder.as_ref().map(|folder| folder.display())).into(),
         ]);
     }

@@ -8,7 +8,7 @@ use ekiden_schemas::{
     card::{Requirement, Status, WorkspaceKind},
     kanban::{self, Created, InitialStatus, NewCard, NewStatus, Update},
 };
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{list, say};
 use crate::{
@@ -73,6 +73,15 @@ pub(in crate::cli) struct Edit {
     /// Turn goal mode off
     #[arg(long, conflicts_with = "goal")]
     no_goal: bool,
+    /// A done card's new result
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Once done")]
+    result: Option<String>,
+    /// Its new summary
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Once done")]
+    summary: Option<String>,
+    /// Its new metadata, as a JSON object
+    #[arg(long, value_name = "JSON", help_heading = "Once done", value_parser = flags::object)]
+    metadata: Option<Map<String, Value>>,
     #[command(flatten)]
     fields: Fields,
 }
@@ -171,6 +180,9 @@ pub(in crate::cli) struct Assign {
 /// Put cards away, ending any work on them
 #[derive(Args)]
 pub(in crate::cli) struct Archive {
+    /// Delete cards that are archived already, for good
+    #[arg(long)]
+    rm: bool,
     /// The cards
     #[arg(required = true, value_name = "ID")]
     ids: Vec<TaskId>,
@@ -235,7 +247,15 @@ impl Edit {
         fields.land = fields.land.or(self.no_land.then_some(false));
         fields.goal_mode = fields.goal_mode.or(self.no_goal.then_some(false));
         let clear = flags::given(self.clear.iter().map(|flag| flag.replace('-', "_")).collect());
-        if fields == kanban::Fields::default() && clear.is_none() && self.status.is_none() {
+        let is_unchanged = fields == kanban::Fields::default() && clear.is_none() && self.status.is_none();
+        let Self { id: task_id, result, summary, metadata, .. } = self;
+        if result.is_some() || summary.is_some() || metadata.is_some() {
+            let amend = admin::Amend { task_id, result, summary, metadata };
+            if is_unchanged {
+                return console.answer(&amend, |out, card| say(out, "Edited", task_id, card.status, &[]));
+            }
+            console.ask(&amend)?;
+        } else if is_unchanged {
             return Err(
                 Code::Invalid.because("Nothing is to be changed. `ekiden kanban edit --help` lists the fields.")
             );
@@ -307,6 +327,9 @@ impl Assign {
 impl Archive {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
         console.each(self.ids, |console, id| {
+            if self.rm {
+                return console.answer(&admin::Delete { task_id: id }, |out, _| out.line(format!("Deleted {id}.")));
+            }
             update(console, "Put away", &Update { status: Some(NewStatus::Archived), ..unchanged(id) })
         })
     }

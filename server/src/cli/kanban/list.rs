@@ -71,11 +71,14 @@ impl List {
             include_archived: Some(self.archived),
             ..kanban::List::default()
         };
+        let is_filtered = [&asked.assignee, &asked.label, &asked.tenant, &asked.query].into_iter().any(Option::is_some);
         let limit = self.limit.map_or(usize::MAX, NonZeroUsize::get);
         let mut listed = gather(console, asked, if self.sort == Order::Priority { limit } else { usize::MAX })?;
         sort(console, &mut listed.tasks, self.sort)?;
         listed.tasks.truncate(limit);
-        console.out.report(&listed, |out| show(out, &listed));
+        listed.count = listed.tasks.len() as u64;
+        listed.truncated = listed.count < listed.total;
+        console.out.report(&listed, |out| show(out, &listed, is_filtered));
         Ok(())
     }
 }
@@ -88,7 +91,7 @@ pub(super) fn gather(console: &mut Console, mut asked: kanban::List, limit: usiz
         let mut page = console.ask(&asked)?;
         tasks.append(&mut page.tasks);
         if page.next_cursor.is_none() || tasks.len() >= limit {
-            return Ok(Listed { tasks, ..page });
+            return Ok(Listed { count: tasks.len() as u64, tasks, ..page });
         }
         asked.cursor = page.next_cursor;
     }
@@ -118,10 +121,11 @@ fn sort(console: &mut Console, cards: &mut [Row], order: Order) -> Result<()> {
     Ok(())
 }
 
-fn show(out: &mut Output, listed: &Listed) {
+fn show(out: &mut Output, listed: &Listed, is_filtered: bool) {
     let (board, counts) = (&listed.board, cells::counts(&listed.counts));
     if listed.tasks.is_empty() {
         return out.note(match counts.as_str() {
+            _ if is_filtered => format!("No card on {board} matches."),
             "" => format!("Found no card on {board}. `ekiden kanban create TITLE` adds one."),
             counts => format!("Found no such card on {board}, which has {counts}."),
         });
@@ -138,9 +142,9 @@ fn show(out: &mut Output, listed: &Listed) {
         ]);
     }
     out.table(table);
-    let is_cut = (listed.tasks.len() as u64) < listed.total;
-    let shown = cells::optional(is_cut.then(|| format!(" ({} of {} shown)", listed.tasks.len(), listed.total)));
-    if is_cut || !out.is_piped() {
+    let shown =
+        cells::optional(listed.truncated.then(|| format!(" ({} of {} shown)", listed.tasks.len(), listed.total)));
+    if listed.truncated || !out.is_piped() {
         out.note(format!("{board}: {counts}{shown}"));
     }
 }

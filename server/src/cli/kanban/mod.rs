@@ -83,7 +83,7 @@ impl Kanban {
             Self::Watch(watch) => watch.run(console),
             Self::Stats => upkeep::stats(console),
             Self::Gc(collect) => collect.run(console),
-            Self::Boards { command } => command.unwrap_or_default().run(console),
+            Self::Boards { command } => command.unwrap_or(boards::Boards::List { all: false }).run(console),
         }
     }
 }

@@ -11,7 +11,7 @@ use indicatif::HumanBytes;
 
 use crate::{
     Result,
-    cli::{Console, Output, cells, output::Tone, runs, table::Cell},
+    cli::{Console, Output, cells, output, output::Tone, runs, table::Cell},
     text,
 };
 
@@ -54,7 +54,10 @@ impl Show {
 fn show(out: &mut Output, card: &Task, shown: &Shown, attachments: &[Attachment]) {
     head(out, card);
     let links = [("Parents", text::list(&shown.parents)), ("Children", text::list(&shown.children))];
-    facts(out, links.into_iter().chain([("Waiting", cells::optional(shown.waiting.as_ref()))]));
+    facts(
+        out,
+        links.into_iter().chain([("Waiting", cells::optional(shown.waiting.as_deref().map(output::with_commands)))]),
+    );
     brief(out, card);
     if let Some(gate) = shown.last_gate.as_ref().filter(|gate| !gate.passed) {
         section(out, &format!("The gate failed {}", cells::age(gate.checked_at)), Some(&gate.detail));
@@ -93,7 +96,9 @@ pub(super) fn head(out: &mut Output, card: &Task) {
     let (Cell(tone, status), spec) = (cells::status(card.status), &card.spec);
     out.styled(&[(Tone::Strong, &format!("{}  {}", card.id, card.title))]);
     out.styled(&[(Tone::Faint, "Status     "), (tone, &status)]);
-    let path = cells::optional(card.workspace_path.as_ref().map(|path| format!(" {}", path.display())));
+    let path = card.workspace_path.as_ref().filter(|path| card.landed.is_none() || path.exists());
+    let path = cells::optional(path.map(|path| format!(" {}", path.display())));
+    let landed = card.landed.as_ref().map(|commit| format!("done, as {commit:.12}"));
     let rounds = cells::optional(spec.goal_max_turns.map(|turns| format!(", for {turns} rounds at most")));
     facts(
         out,
@@ -120,10 +125,7 @@ pub(super) fn head(out: &mut Output, card: &Task) {
             ("Requires", text::list(&spec.require)),
             ("Reviewer", cells::optional(spec.reviewer.as_ref())),
             ("Goal mode", cells::optional(spec.goal_mode.then(|| format!("on{rounds}")))),
-            (
-                "Landing",
-                card.landed.clone().unwrap_or_else(|| cells::optional(spec.land.then_some("before it is done"))),
-            ),
+            ("Landing", landed.unwrap_or_else(|| cells::optional(spec.land.then_some("before it is done")))),
         ],
     );
 }

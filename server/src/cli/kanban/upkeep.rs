@@ -35,7 +35,10 @@ pub(in crate::cli) struct Collect {
     /// Keep transcripts for this long [default: 30]
     #[arg(long, value_name = "DAYS")]
     log_retention_days: Option<u32>,
-    /// Only say what would go
+    /// Keep the events of finished cards for this long [default: for ever]
+    #[arg(long, value_name = "DAYS")]
+    event_retention_days: Option<u32>,
+    /// Only say which folders would go
     #[arg(long)]
     dry_run: bool,
 }
@@ -84,12 +87,15 @@ impl Land {
 
 impl Collect {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
-        let asked = admin::Collect { log_retention_days: self.log_retention_days, dry_run: Some(self.dry_run) };
-        let done = if self.dry_run { "Would remove" } else { "Removed" };
+        let Self { log_retention_days, event_retention_days, dry_run } = self;
+        let asked = admin::Collect { log_retention_days, event_retention_days, dry_run: Some(dry_run) };
+        let done = if dry_run { "Would remove" } else { "Removed" };
         console.answer(&asked, |out, collected| {
             collected.removed.iter().for_each(|path| out.line(format!("{done} {}", path.display())));
             collected.kept.iter().for_each(|(path, why)| out.line(format!("Kept {}: {why}", path.display())));
-            if collected.removed.is_empty() && collected.kept.is_empty() {
+            if collected.events_removed > 0 {
+                out.line(format!("{done} {}", cells::counted(collected.events_removed, "event")));
+            } else if collected.removed.is_empty() && collected.kept.is_empty() {
                 out.note("There is nothing to clear up.");
             }
         })

@@ -47,7 +47,7 @@ impl Watch {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
         console.check_streams()?;
         // The board is not named in the call, since a repository's may not have been made yet.
-        let board = console.ask(&ListBoards {})?.current;
+        let board = console.ask(&ListBoards::default())?.current;
         let mut asked = ListEvents { after: self.after, task_id: self.id, ..ListEvents::default() };
         loop {
             let found = console.ask(&asked)?;

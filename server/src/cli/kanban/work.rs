@@ -66,7 +66,7 @@ pub(in crate::cli) struct Complete {
     #[arg(long, value_name = "FILE")]
     artifact: Vec<PathBuf>,
     /// An object of facts to keep with the run
-    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
+    #[arg(long, value_name = "JSON", value_parser = flags::object)]
     metadata: Option<Map<String, Value>>,
     /// As a person, skip the gate, the review and the landing
     #[arg(long)]

@@ -51,7 +51,7 @@ pub(super) async fn default_board(host: &Arc<Session>) -> Result<BoardName> {
         return Ok(own.clone());
     }
     let current = host.look(List { limit: Some(1), ..List::default() }).await?.board;
-    if !host.look(ListBoards {}).await?.boards.iter().any(|board| board.board == current) {
+    if !host.look(ListBoards::default()).await?.boards.iter().any(|board| board.board == current) {
         host.look(CreateBoard::default()).await?;
     }
     Ok(current)

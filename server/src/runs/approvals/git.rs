@@ -96,8 +96,17 @@ fn subcommand(arguments: &[Word], site: Site<'_>) -> Judgement {
         "grep" => &["-O", "--open-files-in-pager"],
         "merge" => &["-s"],
         "rebase" => &["-x", "-i", "-s", "--exec", "--interactive", "--edit-todo", "--update-refs"],
-        "stash" => &["clear", "drop"],
+        "stash" => &["clear", "drop", "branch"],
         _ => &[],
+    };
+    let shared = match (name, first) {
+        ("stash", Some("pop")) => {
+            unknown("The user shares this stash, so nothing is dropped from it. Use `git stash apply`.")
+        }
+        ("rebase", _) if operands.len() > 1 + usize::from(arguments.iter().any(|word| word.text == "--onto")) => {
+            unknown("Rebasing another branch needs approval. Leave its name out to rebase your own.")
+        }
+        _ => Ok(()),
     };
     let program = format!("git {name}");
     let place =
@@ -106,6 +115,7 @@ fn subcommand(arguments: &[Word], site: Site<'_>) -> Judgement {
     let compared = operands.iter().copied().filter(|path| name == "diff" && path.text != ".");
     gravest([
         place,
+        shared,
         without(&program, arguments, NEVER),
         without(&program, arguments, barred),
         site.read_arguments(&without_messages(name, arguments), Access::Read),

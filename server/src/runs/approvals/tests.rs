@@ -74,7 +74,7 @@ fn what_agents_write_every_day_passes() {
         git commit -F - <<'EOF'⏎feat: $(not run)⏎⏎git push⏎EOF⏎git status
         git --no-pager log --oneline -5 HEAD~2..HEAD@{1}
         git -C sub diff --stat main...HEAD -- .
-        git checkout -b topic; git branch --show-current; git stash && git stash pop
+        git checkout -b topic; git branch --show-current; git stash && git stash apply; git rebase --onto main old
         git merge --no-edit main || git merge --abort
         cd sub && cargo test 2>&1 | tail -n 20
         cd sub && touch ../made
@@ -136,6 +136,8 @@ fn what_is_not_known_to_be_safe_needs_approval() {
         git branch -D main
         git remote add a b
         git stash drop
+        git stash pop
+        git rebase HEAD theirs
         echo x > /tmp/x
         echo x >& ../x
         echo x > link-out/passwd

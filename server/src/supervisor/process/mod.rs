@@ -109,5 +109,7 @@ fn log(home: &Home, run: RunId) -> io::Result<File> {
 }
 
 fn cannot_run(program: &Path, cause: &io::Error) -> io::Error {
-    io::Error::new(cause.kind(), format!("cannot run {}: {cause}", program.display()))
+    let is_script = cause.kind() == io::ErrorKind::NotFound && program.is_file();
+    let hint = if is_script { ". The file is there, so check its #! line, which must not end in CRLF" } else { "" };
+    io::Error::new(cause.kind(), format!("cannot run {}: {cause}{hint}", program.display()))
 }

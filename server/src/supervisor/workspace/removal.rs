@@ -2,20 +2,29 @@
 
 use std::fs;
 
-use ekiden_adapters::git::Obstacle;
+use ekiden_adapters::git::{Checkout, Obstacle};
 use ekiden_schemas::admin::Collected;
 
 use super::{repository, worktree::OUR_BRANCHES};
-use crate::{Result, board::retention::Due, home::Home, model::Workspace, text};
+use crate::{
+    Result,
+    board::{gate, retention::Due},
+    home::Home,
+    model::Workspace,
+    text,
+};
 
 /// Deletes what is due. Only folders in the home are ever deleted, whatever the store says.
 pub(crate) fn collect(home: &Home, due: Due, dry_run: bool) -> Collected {
     let mut collected = Collected::default();
-    let workspaces = due.workspaces.into_iter().filter(|workspace| workspace.path.starts_with(home.workspaces()));
-    let run_folders = due.runs.into_iter().map(|run| Workspace { path: home.run(run), ..Workspace::default() });
-    for workspace in workspaces.chain(run_folders).filter(|workspace| workspace.path.exists()) {
+    let workspaces = due.workspaces.into_iter().filter(|(workspace, _)| workspace.path.starts_with(home.workspaces()));
+    let run_folders =
+        due.runs.into_iter().map(|run| (Workspace { path: home.run(run), ..Workspace::default() }, Vec::new()));
+    for (workspace, deliverables) in workspaces.chain(run_folders).filter(|(workspace, _)| workspace.path.exists()) {
         let kept = match &workspace.repository {
-            Some(_) => remove_worktree(&workspace, dry_run).unwrap_or_else(|refusal| Some(refusal.error)),
+            Some(_) => {
+                remove_worktree(&workspace, &deliverables, dry_run).unwrap_or_else(|refusal| Some(refusal.error))
+            }
             None if dry_run => None,
             None => fs::remove_dir_all(&workspace.path).err().map(|error| error.to_string()),
         };
@@ -28,7 +37,18 @@ pub(crate) fn collect(home: &Home, due: Due, dry_run: bool) -> Collected {
 }
 
 /// Removes a worktree, and its branch unless someone named that. Otherwise says why it stays.
-pub(in crate::supervisor) fn remove_worktree(workspace: &Workspace, dry_run: bool) -> Result<Option<String>> {
+pub(in crate::supervisor) fn remove_worktree(
+    workspace: &Workspace,
+    deliverables: &[String],
+    dry_run: bool,
+) -> Result<Option<String>> {
+    if let Some(worktree) = Checkout::open(&workspace.path) {
+        for file in deliverables {
+            if worktree.holds_ignored(gate::plain(file))? {
+                return Ok(Some(format!("It has the only copy of {file}, which git ignores. Move that out.")));
+            }
+        }
+    }
     let repository = repository(workspace)?;
     // A child's base branch was its parent's, which goes when that has landed.
     let base = match &workspace.base_branch {
