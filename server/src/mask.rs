@@ -1,6 +1,7 @@
 //! Keeps secrets out of what is stored.
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use serde_json::Value;
 
 use crate::access;
 
@@ -37,6 +38,16 @@ impl Mask {
             }
         }
         masked
+    }
+
+    /// Masks every string in a value.
+    pub(crate) fn apply_within(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.apply(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.apply_within(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.apply_within(field)),
+            _ => {}
+        }
     }
 
     /// Where the end of `text` starts to look like a secret that is cut short. A stream holds that much back.

@@ -10,6 +10,7 @@ use std::{
 
 use ekiden_adapters::chat;
 use ekiden_schemas::{Code, config::Config};
+use toml::de::DeTable;
 
 use crate::{Result, home::Home, mask::Mask, text};
 
@@ -103,6 +104,9 @@ pub(crate) fn parse_config(text: &str) -> Result<Config, String> {
     let document = toml::Deserializer::parse(text).map_err(|error| describe(&error, None))?;
     let mut config: Config = serde_path_to_error::deserialize(document)
         .map_err(|error| describe(error.inner(), Some(error.path().to_string())))?;
+    if let Some((path, mistake)) = first_mistake(&config) {
+        return Err(format!("line {}, key `{}`: {mistake}", line_of(text, &path), path.join(".")));
+    }
 
     // Assignees and mentions are compared in lower case, so these names are too.
     config.agents = config.agents.into_iter().map(|(name, agent)| (text::fold(&name), agent)).collect();
@@ -111,13 +115,37 @@ pub(crate) fn parse_config(text: &str) -> Result<Config, String> {
     let in_profiles = profiles.values_mut().flat_map(|profile| profile.agent.iter_mut().chain(&mut profile.fallback));
     let optional = [default_agent, &mut delegation.profile, &mut kanban.default_assignee].into_iter().flatten();
     optional.chain(in_profiles).chain([&mut kanban.orchestrator_profile]).for_each(|name| *name = text::fold(name));
-    if config.profiles.contains_key("person") || config.agents.contains_key("person") {
-        return Err("`person` stands for a person's review, so no agent or profile can have that name".to_owned());
-    }
-    for (number, target) in (1..).zip(&config.notify) {
-        chat::address(target).map_err(|mistake| format!("[[notify]] number {number}: {mistake}"))?;
-    }
     Ok(config)
+}
+
+/// What the types let through, and where it is.
+fn first_mistake(config: &Config) -> Option<([String; 2], String)> {
+    let at = |table: &str, key: &dyn ToString, mistake: &dyn ToString| {
+        ([table.to_owned(), key.to_string()], mistake.to_string())
+    };
+    let agents = config.agents.keys().map(|name| ("agents", name));
+    let mut names = agents.chain(config.profiles.keys().map(|name| ("profiles", name)));
+    if let Some((table, name)) = names.find(|(_, name)| name.eq_ignore_ascii_case("person")) {
+        return Some(at(
+            table,
+            name,
+            &"`person` stands for a person's review, so no agent or profile can have that name",
+        ));
+    }
+    if let Some(error) = config.kanban.allowed_checks.iter().find_map(|glob| globset::Glob::new(glob).err()) {
+        return Some(at("kanban", &"allowed_checks", &error));
+    }
+    let mut targets = config.notify.iter().enumerate();
+    targets.find_map(|(index, target)| Some(at("notify", &index, &chat::address(target).err()?)))
+}
+
+/// The line of a table's key, or of a list's item.
+fn line_of(text: &str, [table, key]: &[String; 2]) -> usize {
+    let start = DeTable::parse(text).ok().and_then(|document| {
+        let table = document.get_ref().get(table.as_str())?.get_ref();
+        Some(table.get(key.as_str()).or_else(|| table.get(key.parse::<usize>().ok()?))?.span().start)
+    });
+    text[..start.unwrap_or_default()].matches('\n').count() + 1
 }
 
 fn parse_dotenv(text: &str) -> Result<BTreeMap<String, String>, String> {
@@ -158,6 +186,12 @@ mod tests {
             ("[limits]\r\n\r\nmax_runing = 2", "line 3, key `limits.max_runing`: unknown field"),
             ("[limits]\nmax_running = 0", "line 2, key `limits.max_running`: invalid value"),
             ("[agents.x]\nkind = \"shell\"", "line 2, key `agents.x.kind`: unknown variant"),
+            ("\n[profiles.Person]", "line 2, key `profiles.Person`: "),
+            ("[kanban]\nallowed_checks = ['[a']", "line 2, key `kanban.allowed_checks`: "),
+            (
+                "[[notify]]\nkind = 'json'\nurl = 'http://a'\n[[notify]]\nkind = 'json'\nurl = 'b'",
+                "line 4, key `notify.1`: `url`",
+            ),
             ("\ndefault_agent = codex", "line 2, key `default_agent`: "),
         ] {
             let mistake = parse_config(text).unwrap_err();

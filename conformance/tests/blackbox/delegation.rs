@@ -272,3 +272,17 @@ fn every_built_in_profile_runs_on_the_default_agent_with_instructions_of_its_own
     briefs.dedup();
     assert_eq!(briefs.len(), 7);
 }
+
+#[test]
+fn a_conversation_hears_of_a_delegation_on_a_board_that_it_named() {
+    let world = World::new();
+    world.agent("helper", script().hold());
+    world.person().ok("boards_create", json!({"board": "side"}));
+    let client = world.lead().mcp();
+    let asked = json!({"goal": "Look", "profile": "helper", "board": "side", "wait_seconds": 0});
+    let delegation = client.ok("delegate_task", asked);
+    world.release("helper");
+    world.person().finished(&delegation);
+    assert!(world.lead().ok("kanban_list", json!({}))["notices"].is_null());
+    assert!(client.ok("kanban_list", json!({}))["notices"].mentions(delegation["delegation_id"].text()));
+}

@@ -67,3 +67,12 @@ fn the_conformance_program_reports_on_a_running_server_and_leaves_no_board() {
     assert_eq!(world.person().ok("boards_list", json!({}))["total"], 1);
     assert_eq!(report(&world.token("viewer", "viewer", &[]), &[]).code, Some(2));
 }
+
+#[test]
+fn null_is_taken_for_no_arguments_over_mcp() {
+    let world = World::new();
+    let server = world.ekiden().serve(&["--no-auth"]);
+    for client in [world.lead().mcp(), server.mcp_http("2025-11-25")] {
+        assert_eq!(client.ok("kanban_list", json!(null))["total"], 0);
+    }
+}

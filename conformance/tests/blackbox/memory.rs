@@ -207,3 +207,11 @@ fn passing_a_claimed_card_hands_it_on_with_its_last_checkpoint() {
     client.refused("superseded", "kanban_heartbeat", json!({"task_id": card, "run_id": run}));
     world.reaches(&card, "done");
 }
+
+#[test]
+fn a_secret_is_kept_out_of_a_checkpoint() {
+    let world = World::new();
+    world.write(world.home().join(".env"), "KEY=made-up-secret");
+    let saved = world.lead().ok("checkpoint", json!({"title": "fix: log in", "changes": ["Set made-up-secret"]}));
+    assert!(world.read(saved["path"].text()).contains("Set [masked]"));
+}

@@ -25,7 +25,7 @@ use crate::{
 pub(crate) fn claim(ctx: &Ctx, asked: &Claim) -> Result<Claimed> {
     let named = asked.task_id.map(|id| ctx.card(id)).transpose()?;
     let board = match &named {
-        Some(card) => card.board.clone(),
+        Some(card) => boards::existing(ctx, &card.board)?.slug,
         None => boards::current(ctx, asked.board.as_ref())?.slug,
     };
     let key = asked.idempotency_key.as_deref();

@@ -93,7 +93,8 @@ fn wake(
     let thread = Thread::from(card.map(|card| card.id));
     let is_person = ctx.caller.is_person();
     let mut names = message.mentions.clone();
-    if names.is_empty() && is_person && !ctx.config.threads.require_mention {
+    let names_nobody = !names.iter().any(|name| profiles::exists(ctx.config, name));
+    if names_nobody && is_person && !ctx.config.threads.require_mention {
         names.push(ctx.config.kanban.orchestrator_profile.clone());
     }
     let mut woke = Vec::new();

@@ -126,15 +126,18 @@ impl Call {
         std::mem::take(&mut self.extras().warnings)
     }
 
-    /// The caller's news. A local name hears only of the board that it is on or names, since each conversation of one
+    /// The caller's news. A local name hears only of the board that it is on and those that it has named, since each conversation of one
     /// client has that same name.
-    pub(super) fn take_notices(&self) -> Result<Vec<String>> {
+    pub(super) fn take_notices(&self, was_accepted: bool) -> Result<Vec<String>> {
         let (caller, store) = (&self.scope.caller, &self.session.engine.store);
+        let named_boards = || self.session.named_boards.lock().unwrap_or_else(PoisonError::into_inner);
+        named_boards().extend(self.named.board.clone().filter(|_| was_accepted));
         let mut boards = store.read(|tx| tx.boards_with_notices(&caller.owner))?;
         if boards.is_empty() {
             return Ok(Vec::new());
         }
-        let near = self.read(|ctx| self.named.boards(ctx))?;
+        let mut near = self.read(|ctx| self.named.boards(ctx))?;
+        near.extend(named_boards().iter().cloned());
         let is_local = matches!(caller.owner, crate::model::Owner::Local(_));
         boards.retain(|board| caller.sees(board) && (!is_local || near.contains(board)));
         let told = self.extras().told.take();

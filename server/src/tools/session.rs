@@ -1,9 +1,10 @@
 //! A caller's way to the tools. This is all that a door needs.
 
 use std::{
+    collections::BTreeSet,
     panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use ekiden_adapters::agents::Vendor;
@@ -54,6 +55,8 @@ pub(crate) struct Session {
     usual_board: Option<BoardName>,
     /// Whether the caller's agent is seen only through the calls that it makes here.
     counts_calls: bool,
+    /// The boards that its calls have named, of which it hears the news too.
+    pub(super) named_boards: Arc<Mutex<BTreeSet<BoardName>>>,
     /// The claims that [`Self::keep_claims`] renews.
     pub(super) kept_claims: watch::Sender<Vec<RunId>>,
 }
@@ -95,6 +98,7 @@ impl Session {
             board,
             usual_board: None,
             counts_calls,
+            named_boards: Arc::default(),
             kept_claims,
         }))
     }
@@ -116,6 +120,7 @@ impl Session {
             board,
             usual_board: None,
             counts_calls: false,
+            named_boards: Arc::default(),
             kept_claims: watch::Sender::default(),
         })
     }
@@ -303,7 +308,7 @@ fn conclude(call: &Call, step: Result<Step<Value>>) -> Result<Value> {
 fn reply(call: &Call, result: Result<Value>) -> Reply {
     // If the store cannot be reached, the notices keep, and the caller should not wait for it twice.
     let is_reachable = !result.as_ref().is_err_and(|refusal| refusal.code == Code::Unavailable);
-    let notices = is_reachable.then(|| call.take_notices().ok()).flatten().unwrap_or_default();
+    let notices = is_reachable.then(|| call.take_notices(result.is_ok()).ok()).flatten().unwrap_or_default();
     Reply { result, warnings: call.take_warnings(), notices }
 }
 

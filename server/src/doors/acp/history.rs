@@ -8,10 +8,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::refused;
-use crate::{
-    engine::{self, Engine},
-    mask::Mask,
-};
+use crate::engine::{self, Engine};
 
 /// Bytes that may wait for the end of a turn or a tool call. A commit for each word would slow the stream.
 const MAX_UNSAVED: usize = 256 << 10;
@@ -52,7 +49,7 @@ impl History {
         let saved = engine::blocking(move || {
             let settings = engine.own_scope()?.settings;
             for update in &mut updates {
-                mask(update, settings.mask());
+                settings.mask().apply_within(update);
             }
             engine.store.write(|tx| updates.iter().try_for_each(|update| tx.add_history(id, update)))
         });
@@ -84,14 +81,5 @@ impl Unsaved {
             self.updates.push(update);
         }
         self.bytes
-    }
-}
-
-fn mask(value: &mut Value, secrets: &Mask) {
-    match value {
-        Value::String(text) => *text = secrets.apply(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| mask(item, secrets)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| mask(field, secrets)),
-        _ => {}
     }
 }

@@ -227,6 +227,16 @@ async fn report_progress(context: &Context, tool: &Tool) -> std::convert::Infall
     std::future::pending().await
 }
 
+/// Clients in some languages send null for no arguments, and rmcp refuses that.
+fn without_null_arguments(message: String) -> String {
+    let is_suspect = [r#""arguments":null"#, r#""arguments": null"#].iter().any(|form| message.contains(form));
+    let Some(mut parsed) = is_suspect.then(|| message.parse::<Value>().ok()).flatten() else { return message };
+    if let Some(params) = parsed.get_mut("params").and_then(Value::as_object_mut) {
+        params.retain(|name, value| name != "arguments" || !value.is_null());
+    }
+    parsed.to_string()
+}
+
 /// For the requests that are no tool call, and so have no reply object to refuse in.
 fn error(refusal: Refusal) -> ErrorData {
     match refusal.code {

@@ -73,7 +73,7 @@ async fn http(visitor: Visitor, request: Request) -> Response {
             let why = format!("You have {MAX_SESSIONS} open sessions. End those that you no longer use with DELETE.");
             return serve::refuse(Code::Limit.because(why));
         }
-        body = message.text.into();
+        body = super::without_null_arguments(message.text).into();
     }
     // The guard has checked Host and Origin.
     let config = StreamableHttpServerConfig::default()

@@ -10,7 +10,7 @@ use rmcp::{
 };
 use tokio::sync::watch;
 
-use super::Door;
+use super::{Door, without_null_arguments};
 use crate::doors::wire::{Fault, Head, Wire};
 
 /// Further requests stay unread until one of these is answered.
@@ -67,7 +67,7 @@ impl Transport<RoleServer> for Messages {
             }
             self.open.subscribe().wait_for(|open| open.values().sum::<usize>() < MAX_OPEN_REQUESTS).await.ok()?;
             let Some(text) = self.wire.incoming.recv().await else { break };
-            if let Some(message) = self.read(&text) {
+            if let Some(message) = self.read(&without_null_arguments(text)) {
                 return Some(message);
             }
         }
