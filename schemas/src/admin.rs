@@ -255,7 +255,7 @@ pub struct Spending {
 pub struct Collect {
     /// Default 30.
     pub log_retention_days: Option<u32>,
-    /// Also delete the events of done and archived cards after this long. Default: keep them.
+    /// Also delete the events of done and archived cards after this long. Only a person does.
     pub event_retention_days: Option<u32>,
     /// Only say which folders would go.
     pub dry_run: Option<bool>,

@@ -230,6 +230,7 @@ fn a_finished_card_is_corrected_pruned_and_deleted_with_the_flags_of_hermes() {
     person.run(&["kanban", "archive", &card]);
     person.run(&["kanban", "comment", &child, "Mind", "the", "date"]);
     assert_eq!(reply(&person, &["kanban", "gc", "--event-retention-days", "1"])["events_removed"], 0);
+    world.lead().refused("forbidden", "kanban_gc", json!({"event_retention_days": 0}));
     person.run(&["kanban", "gc", "--event-retention-days", "0"]);
     assert!(world.show(&card)["events"].items().is_empty() && !world.show(&child)["events"].items().is_empty());
 

@@ -1,6 +1,6 @@
 //! Landing: merge aside, check the result, fast-forward.
 
-use ekiden_conformance::{Caller, Json, World, json, script, until};
+use ekiden_conformance::{Caller, Cli, Json, World, json, script, until};
 
 fn files_on(world: &World, branch: &str) -> String {
     world.git(&["ls-tree", "--name-only", branch]).replace('\n', " ")
@@ -188,18 +188,23 @@ fn a_card_does_not_land_without_a_parents_work_or_with_its_conflict_markers() {
 }
 
 #[test]
-fn a_fix_that_was_committed_during_the_review_lands_too() {
+fn what_was_committed_during_the_review_lands_only_on_a_persons_word() {
+    assert_eq!(files_after_review(World::person), "README.md fixed.txt");
+    assert_eq!(files_after_review(|world| world.cli("kim")), "README.md work.txt");
+}
+
+fn files_after_review(reviewer: fn(&World) -> Cli) -> String {
     let world = World::new();
     world.repository("shop", &[]);
     world.agent("worker", script().commit("work.txt", "done\n"));
-    let card = world.lead().card(json!({"assignee": "worker", "land": true, "reviewer": "person"}));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true, "reviewer": "kim"}));
     world.reaches(&card, "review");
     let worktree = world.records("worker").remove(0).cwd;
     world.git_in(&worktree, &["mv", "work.txt", "fixed.txt"]);
     world.git_in(&worktree, &["commit", "-m", "fix"]);
-    world.person().ok("kanban_review", json!({"task_id": card, "verdict": "approve"}));
+    reviewer(&world).ok("kanban_review", json!({"task_id": card, "verdict": "approve"}));
     world.reaches(&card, "done");
-    assert_eq!(files_on(&world, "main"), "README.md fixed.txt");
+    files_on(&world, "main")
 }
 
 #[test]

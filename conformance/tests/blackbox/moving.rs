@@ -213,3 +213,26 @@ fn a_repeated_import_ends_what_has_ended_at_the_source() {
     new.person().attempt(&["import", "-"], old.person().run(&["export"]));
     assert_eq!(new.lead().ok("standing_list", json!({}))["items"].column("text"), ["Spaces"]);
 }
+
+#[test]
+fn a_deleted_card_leaves_nothing_that_dangles() {
+    let (world, copy) = (World::new(), World::new());
+    let (lead, person) = (world.lead(), world.person());
+    let cards = json!([{"key": "a", "title": "A"}, {"key": "b", "title": "B"}]);
+    let plan = || lead.ok("kanban_create", json!({"cards": cards, "idempotency_key": "k"}))["task_ids"].take();
+    let claim = || lead.ok("kanban_claim", json!({"idempotency_key": "k"}))["task_id"].take();
+    let (ids, first) = (plan(), claim());
+    let comment = || lead.ok("kanban_comment", json!({"body": "Hello"}))["comment_id"].take();
+    assert_eq!((&first, comment()), (&ids["a"], json!(1)));
+    lead.ok("kanban_link", json!({"parent_id": first, "child_id": ids["b"]}));
+    lead.ok("checkpoint", json!({"title": "feat: a", "task_id": first, "next_steps": ["Finish A"]}));
+    person.ok("kanban_update", json!({"task_id": first, "status": "archived"}));
+    person.refused("conflict", "kanban_delete", json!({"task_id": first}));
+    person.ok("kanban_update", json!({"task_id": ids["b"], "unlink": [first]}));
+    person.ok("kanban_delete", json!({"task_id": first}));
+
+    assert_eq!((plan(), claim(), comment()), (json!({"b": ids["b"]}), ids["b"].clone(), json!(2)));
+    assert!(!lead.ok("handoff", json!({})).mentions("Finish A"));
+    copy.person().attempt(&["import", "-"], person.run(&["export"]));
+    assert_eq!(copy.lead().titles(json!({})), ["B"]);
+}

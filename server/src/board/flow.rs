@@ -118,12 +118,15 @@ pub(crate) fn give_up(ctx: &Ctx, card: &mut Card, reason: String) -> Result<()> 
 pub(crate) fn count_failure(ctx: &Ctx, card: &mut Card) -> Result<bool> {
     card.state.failures += 1;
     card.current_run = None;
-    let limit = card.spec.max_retries.unwrap_or(ctx.config.kanban.failure_limit.get());
     let wait = backoff(ctx, card.state.failures);
-    let again = card.state.failures < limit && tree::allows_repeat(ctx, card, 1)?;
+    let again = has_tries_left(ctx, card) && tree::allows_repeat(ctx, card, 1)?;
     card.due_at = (again && wait > 0).then(|| ctx.after(wait));
     card.due_at.inspect(|at| ctx.deadline(*at));
     Ok(again)
+}
+
+pub(crate) fn has_tries_left(ctx: &Ctx, card: &Card) -> bool {
+    card.state.failures < card.spec.max_retries.unwrap_or(ctx.config.kanban.failure_limit.get())
 }
 
 /// The seconds to wait after `strikes` setbacks in a row.
@@ -213,12 +216,12 @@ pub(crate) fn unblock(ctx: &Ctx, asked: Unblock) -> Result<Moved> {
     ctx.log_card(&card, &Change::Unblocked {})?;
     match card.state.stop.take().and_then(|stop| stop.back_to) {
         Some(Status::Review) => review::request(ctx, &mut card)?,
-        Some(status) => {
-            card.status = status;
+        Some(Status::Triage) => {
+            card.status = Status::Triage;
             ctx.tx.save_card(&card)?;
             ctx.dispatch();
         }
-        None => route(ctx, &mut card)?,
+        _ => route(ctx, &mut card)?,
     }
     Ok(moved(&card))
 }

@@ -1,10 +1,10 @@
 //! Correcting and pruning the record of finished cards.
 
-use ekiden_schemas::{Code, TaskId, admin::Amend, card::Status, event::Change, kanban::Moved};
+use ekiden_schemas::{Code, TaskId, Timestamp, admin::Amend, card::Status, event::Change, kanban::Moved};
 use serde_json::{Map, json};
 
-use super::{boards, flow};
-use crate::{Result, ctx::Ctx, text};
+use super::{boards, flow, landing};
+use crate::{Result, ctx::Ctx, model::Card, text};
 
 /// Rewrites what a done card handed in. The old words stay in the event.
 pub(crate) fn amend(ctx: &Ctx, asked: Amend) -> Result<Moved> {
@@ -37,10 +37,12 @@ pub(crate) fn delete(ctx: &Ctx, id: TaskId) -> Result<()> {
     if card.status != Status::Archived || !ctx.tx.active_runs_of_card(id)?.is_empty() {
         return Err(Code::Conflict.because(format!("Archive {id} first, and let its runs end.")));
     }
-    let waiting = if card.completed_at.is_none() { ctx.tx.children(id)? } else { Vec::new() };
-    if !waiting.is_empty() {
-        let waiting = text::list(waiting);
-        return Err(Code::Conflict.because(format!("{waiting} would start without the unfinished {id}. Unlink first.")));
+    let is_needed = card.completed_at.is_none() || (landing::has_work(&card) && card.state.landed.is_none());
+    let children = ctx.tx.children(id)?.into_iter().map(|child| ctx.card(child)).collect::<Result<Vec<_>>>()?;
+    let is_open = |child: &&Card| !matches!(child.status, Status::Done | Status::Archived);
+    let waiting = text::list(children.iter().filter(is_open).map(|child| child.id));
+    if is_needed && !waiting.is_empty() {
+        return Err(Code::Conflict.because(format!("{waiting} would go on without the work of {id}. Unlink first.")));
     }
     if let Some(left) = card.state.workspace.filter(|left| left.made && ctx.machine.is_folder(&left.path)) {
         ctx.warn(format!("The card's work stays in {}.", left.path.display()));
@@ -51,6 +53,9 @@ pub(crate) fn delete(ctx: &Ctx, id: TaskId) -> Result<()> {
 
 /// Deletes the events of done and archived cards that are at least `days` old, and gives their number.
 pub(crate) fn prune_events(ctx: &Ctx, days: u32) -> Result<u64> {
-    let before = ekiden_schemas::Timestamp(ctx.now.0 - i64::from(days) * 24 * 60 * 60);
+    if !ctx.caller.is_person() {
+        return Err(Code::Forbidden.because("Only a person deletes events. Leave `event_retention_days` out."));
+    }
+    let before = Timestamp(ctx.now.0 - i64::from(days) * 24 * 60 * 60);
     boards::visible(ctx)?.iter().map(|board| ctx.tx.delete_finished_events(&board.slug, before)).sum()
 }

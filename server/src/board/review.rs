@@ -20,11 +20,7 @@ use crate::{
 
 /// Sends a card that is past its gate to review, or on if it needs none. Gives the cards released.
 pub(super) fn request_or_pass(ctx: &Ctx, card: &mut Card) -> Result<Vec<TaskId>> {
-    let reopened = if card.spec.land { ctx.tx.open_parents(card.id)? } else { Vec::new() };
-    if !reopened.is_empty() {
-        let parents = text::list(reopened);
-        card.state.needs_person = Some(format!("It would land before its unfinished parents: {parents}."));
-    }
+    hold_for_parents(ctx, card)?;
     if card.reviewer().is_none() && card.state.needs_person.is_none() {
         return pass(ctx, card);
     }
@@ -34,6 +30,15 @@ pub(super) fn request_or_pass(ctx: &Ctx, card: &mut Card) -> Result<Vec<TaskId>>
         card.state.needs_person = Some(format!("`{name}` did the work, so it cannot review it."));
     }
     request(ctx, card).map(|()| Vec::new())
+}
+
+/// Whether to land a card before a parent that was reopened meanwhile is left to a person.
+fn hold_for_parents(ctx: &Ctx, card: &mut Card) -> Result<bool> {
+    let reopened = text::list(if card.spec.land { ctx.tx.open_parents(card.id)? } else { Vec::new() });
+    if !reopened.is_empty() {
+        card.state.needs_person = Some(format!("It would land before its unfinished parents: {reopened}."));
+    }
+    Ok(!reopened.is_empty())
 }
 
 pub(crate) fn request(ctx: &Ctx, card: &mut Card) -> Result<()> {
@@ -80,9 +85,13 @@ pub(crate) fn review(ctx: &Ctx, asked: Review) -> Result<Moved> {
     let mut released = Vec::new();
     if let (Verdict::RequestChanges, Some(note)) = (asked.verdict, note) {
         flow::send_back(ctx, &mut card, &format!("{} reviewed it: {note}", ctx.caller.name))?;
-    } else {
-        // The diff that was approved shows them.
+    } else if ctx.caller.is_person() {
+        // The diff that was approved shows them. They have passed no gate, so no agent's word will do.
         landing::take_in_commits(ctx, &mut card);
+        released = pass(ctx, &mut card)?;
+    } else if hold_for_parents(ctx, &mut card)? {
+        request(ctx, &mut card)?;
+    } else {
         released = pass(ctx, &mut card)?;
     }
     Ok(Moved { released, ..flow::moved(&card) })

@@ -154,7 +154,8 @@ impl<'a> Importer<'a> {
                     Change::Commented { comment_id } => number("comment", comment_id),
                     Change::Attached { attachment_id, .. } => number("attachment", attachment_id),
                     Change::Delegated { delegation_id } => delegation(delegation_id),
-                    Change::Linked { parent_id } | Change::Unlinked { parent_id } => card(parent_id)?,
+                    // The parent may have been deleted since.
+                    Change::Linked { parent_id } | Change::Unlinked { parent_id } => _ = card(parent_id),
                     _ => {}
                 }
                 event.task_id.iter_mut().try_for_each(card)

@@ -310,7 +310,12 @@ fn failed(ctx: &Ctx, run: &RunRecord, card: &mut Card, cause: &Cause, reason: &s
             let reason = format!("Its worker could not start: {reason}");
             flow::stop(ctx, card, Stop { reason, kind: Some(BlockKind::Capability), gave_up: true, back_to: None })
         }
-        _ => flow::give_up(ctx, card, format!("Its worker failed {} time(s) in a row.\n{reason}", card.state.failures)),
+        _ => {
+            let tree =
+                if flow::has_tries_left(ctx, card) { " Another try would pass limits.max_tree_size." } else { "" };
+            let failures = card.state.failures;
+            flow::give_up(ctx, card, format!("Its worker failed {failures} time(s) in a row.{tree}\n{reason}"))
+        }
     }
 }
 

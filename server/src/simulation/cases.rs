@@ -353,7 +353,21 @@ fn the_retries_of_a_card_that_a_run_made_count_toward_its_tree() {
     for _ in 0..3 {
         world.exit(world.card(card).current_run.unwrap(), Cause::Failed("broke".to_owned()));
     }
-    assert_eq!(world.card(card).status, Status::Blocked);
+    assert!(waiting(&world, card).contains("max_tree_size"));
+}
+
+#[test]
+fn an_agents_approval_lands_nothing_before_a_reopened_parent() {
+    let mut world = World::new("");
+    let parent = world.new_card(&lead(), json!({}));
+    let card = world.new_card(&lead(), json!({"parents": [parent], "reviewer": "kim", "workspace_kind": "dir"}));
+    for task_id in [parent, card] {
+        world.call(&lead(), complete::complete, json!({"task_id": task_id, "summary": "done"})).unwrap();
+    }
+    world.call(&lead(), edit::update, json!({"task_id": card, "land": true})).unwrap();
+    world.call(&lead(), edit::update, json!({"task_id": parent, "status": "todo"})).unwrap();
+    world.call(&Caller::agent("kim", None), review::review, json!({"task_id": card, "verdict": "approve"})).unwrap();
+    assert!(waiting(&world, card).contains("unfinished parents"));
 }
 
 #[test]

@@ -102,13 +102,22 @@ impl Tx<'_> {
         let sql = "UPDATE card_counts SET count = count - 1 WHERE (board, status) = \
                    (SELECT board, status FROM cards WHERE id = ?)";
         self.execute(sql, &[&id])?;
-        self.execute("UPDATE checkpoints SET card = NULL WHERE card = ?", &[&id])?;
+        let sql = "UPDATE checkpoints SET card = NULL, notes = json_set(notes, '$.next_steps', NULL) WHERE card = ?";
+        self.execute(sql, &[&id])?;
+        // A plan's key goes on giving its other cards.
+        let sql = "UPDATE repeats SET answer = json_replace(answer, '$.task_ids', json(( \
+                       SELECT json_group_object(id.key, id.value) FROM json_each(answer, '$.task_ids') id \
+                       WHERE id.value <> ?1))) \
+                   WHERE instr(answer, ?1)";
+        self.execute(sql, &[&id])?;
         let dependants = [
             "labels WHERE card_seq = (SELECT seq FROM cards WHERE id = ?1)",
             "links WHERE child = ?1 OR parent = ?1",
             "comments WHERE (board, thread) = (SELECT board, id FROM cards WHERE id = ?1)",
             "threads WHERE (board, thread) = (SELECT board, id FROM cards WHERE id = ?1)",
             "repeats WHERE instr(answer, ?1)",
+            "repeats WHERE answer IN (SELECT json_quote(id) FROM runs WHERE card = ?1)",
+            "repeats WHERE answer IN (SELECT json_quote(delegation) FROM runs WHERE card = ?1)",
             "notices WHERE subject = ?1",
             "attachments WHERE card = ?1",
             "events WHERE card = ?1",

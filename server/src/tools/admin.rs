@@ -61,6 +61,7 @@ pub(super) fn decompose(call: &Call, asked: Decompose) -> Result<Step<Moved>> {
 
 pub(super) fn amend(call: &Call, mut asked: Amend) -> Result<Step<Moved>> {
     asked.result.iter_mut().chain(&mut asked.summary).for_each(|text| *text = call.masked(text));
+    call.mask_metadata(&mut asked.metadata);
     call.write(|ctx| record::amend(ctx, asked)).map(Step::Done)
 }
 

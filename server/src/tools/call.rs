@@ -7,7 +7,7 @@ use std::{
 };
 
 use ekiden_schemas::{BoardName, DelegationId, TaskId};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::Session;
 use crate::{Result, board::boards, ctx::Ctx, engine::Scope};
@@ -120,6 +120,10 @@ impl Call {
     /// Text without the secrets in it, for storing.
     pub(super) fn masked(&self, text: &str) -> String {
         self.scope.settings.mask().apply(text)
+    }
+
+    pub(super) fn mask_metadata(&self, metadata: &mut Option<Map<String, Value>>) {
+        metadata.iter_mut().flat_map(Map::values_mut).for_each(|value| self.scope.settings.mask().apply_within(value));
     }
 
     pub(super) fn take_warnings(&self) -> Vec<String> {

@@ -67,6 +67,7 @@ pub(super) fn heartbeat(call: &Call, mut asked: Heartbeat) -> Result<Step<Renewe
 pub(super) fn complete(call: &Call, mut asked: Complete) -> Result<Step<Completed>> {
     let texts = asked.summary.iter_mut().chain(&mut asked.result).chain(asked.evidence.iter_mut().flatten());
     texts.for_each(|text| *text = call.masked(text));
+    call.mask_metadata(&mut asked.metadata);
     let artifacts = files::keep_artifacts(call, &asked)?;
     let seconds = asked.wait_seconds;
     // The rule has its own fence, which lets an ended run repeat the completion that ended it.

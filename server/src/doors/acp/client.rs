@@ -33,9 +33,9 @@ impl Client {
         self.send(&RawJsonRpcMessage::response(id, answer)).await;
     }
 
-    /// Responds with an error, unless the client is not reading what it has been sent.
+    /// Responds with an error, without waiting for a client that is behind with its reading.
     pub(super) fn refuse(&self, id: RawJsonRpcId, error: Error) {
-        self.outgoing.offer(json!(RawJsonRpcMessage::response(id, Err(error))).to_string());
+        self.outgoing.send_now(json!(RawJsonRpcMessage::response(id, Err(error))).to_string());
     }
 
     pub(super) async fn notify(&self, method: &str, params: Value) {

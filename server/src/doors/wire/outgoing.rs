@@ -22,7 +22,7 @@ pub(super) struct Unsent {
 }
 
 /// A message, and its room in the queue.
-type Queued = (String, OwnedSemaphorePermit);
+type Queued = (String, Option<OwnedSemaphorePermit>);
 
 pub(super) fn channel() -> (Outgoing, Unsent) {
     let ((sender, receiver), room) = (mpsc::unbounded_channel(), Arc::new(Semaphore::new(MAX_UNREAD_BYTES as usize)));
@@ -33,14 +33,13 @@ impl Outgoing {
     /// Waits while the client is behind with its reading. Gives nothing if it has gone.
     pub(in crate::doors) async fn send(&self, message: String) -> Option<()> {
         let room = self.room.clone().acquire_many_owned(cost(&message)).await.ok()?;
-        self.queue.send((message, room)).ok()
+        self.queue.send((message, Some(room))).ok()
     }
 
-    /// Drops the message if the client is behind with its reading.
-    pub(in crate::doors) fn offer(&self, message: String) {
-        if let Ok(room) = self.room.clone().try_acquire_many_owned(cost(&message)) {
-            self.queue.send((message, room)).ok();
-        }
+    /// Answers a message without waiting. With no room, no more are read, so few answers go past the limit.
+    pub(in crate::doors) fn send_now(&self, message: String) {
+        let room = self.room.clone().try_acquire_many_owned(cost(&message)).ok();
+        self.queue.send((message, room)).ok();
     }
 
     /// Waits until the client has caught up. False if it has gone.
@@ -85,6 +84,9 @@ mod tests {
             assert_eq!(outgoing.has_room().now_or_never(), None);
             drop(unsent.next().now_or_never());
             assert_eq!(send(), Some(Some(())));
+            outgoing.send_now("refused".to_owned());
+            let queued = std::iter::from_fn(|| unsent.next().now_or_never().flatten());
+            assert_eq!(queued.last().unwrap().0, "refused");
             drop(unsent);
             assert_eq!(send(), Some(None));
         }

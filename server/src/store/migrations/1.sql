@@ -80,7 +80,7 @@ CREATE INDEX links_by_parent ON links (parent);
 
 -- `thread` is a card's id, or 'main'.
 CREATE TABLE comments (
-    id         INTEGER PRIMARY KEY,
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
     board      TEXT NOT NULL,
     thread     TEXT NOT NULL,
     author     TEXT NOT NULL,
@@ -100,7 +100,7 @@ CREATE TABLE threads (
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE attachments (
-    id           INTEGER PRIMARY KEY,
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
     card         TEXT NOT NULL,
     filename     TEXT NOT NULL,
     content_type TEXT,
