@@ -62,9 +62,9 @@ impl Settings {
     }
 
     fn load(home: &Home) -> Result<Self> {
-        fn parsed<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<T> {
+        fn parsed<T: Default>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<T> {
             let text = match fs::read_to_string(path) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(T::default()),
                 Err(error) if error.kind() == io::ErrorKind::InvalidData => Err("it is not UTF-8".to_owned()),
                 read => read.map_err(|error| error.to_string()),
             };

@@ -14,6 +14,7 @@ use super::{
 use crate::{Result, doors, notify, supervisor, tools::Group};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Show what needs you, and what is at work
     Status,
@@ -84,6 +85,7 @@ pub(super) enum Command {
 
 /// The commands that are also slash commands.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Work {
     /// Work with the board's cards
     #[command(subcommand)]
@@ -101,6 +103,7 @@ pub(super) enum Work {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Internal {
     #[command(hide = true)]
     Supervise { run: RunId },

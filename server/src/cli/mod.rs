@@ -86,7 +86,7 @@ struct Globals {
 }
 
 pub(crate) fn run(arguments: &[OsString]) -> ExitCode {
-    let Cli { command, globals } = match Cli::try_parse_from(arguments) {
+    let Cli { command, globals } = match parse(arguments) {
         Ok(cli) => cli,
         Err(error) => return misused(error, arguments),
     };
@@ -96,6 +96,15 @@ pub(crate) fn run(arguments: &[OsString]) -> ExitCode {
         out.refuse(refusal);
     }
     out.finish()
+}
+
+/// Only the command that is named is built, which saves each process time and memory. Help needs them all.
+fn parse<P: Parser>(words: &[OsString]) -> Result<P, clap::Error> {
+    P::try_parse_from(words).or_else(|_| {
+        let mut whole = P::command();
+        whole.build();
+        P::from_arg_matches(&whole.try_get_matches_from(words)?)
+    })
 }
 
 /// Shows the help that was asked for, or says what is wrong with the command line.

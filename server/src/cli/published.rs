@@ -48,7 +48,9 @@ fn every_example_in_the_help_is_a_valid_command_line() {
         }
         examples.len() + command.get_subcommands().map(check).sum::<usize>()
     }
-    assert!(check(&Cli::command()) > 10);
+    let mut whole = Cli::command();
+    whole.build();
+    assert!(check(&whole) > 10);
 }
 
 fn describe_below(parent: &Command, path: &str, page: &mut String) {

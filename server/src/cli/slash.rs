@@ -34,7 +34,7 @@ pub(crate) async fn slash(session: Arc<Session>, words: Vec<String>) -> String {
     // Not on the blocking pool, which its own calls need.
     let spawned = std::thread::Builder::new().spawn(move || {
         let (words, mut out) = (words.into_iter().map(OsString::from).collect::<Vec<_>>(), Output::text());
-        match Slash::try_parse_from(&words) {
+        match super::parse(&words) {
             Ok(Slash { work, json, board }) => {
                 out.json = json;
                 let session = board.map_or(session.clone(), |board| session.on(board));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ekiden_schemas::{
     BoardName, TaskId,
-    card::{Row, Spec, Status},
+    card::{Row, Status},
     kanban::Order,
 };
 
@@ -50,7 +50,7 @@ impl Filter {
     }
 }
 
-const COLUMNS: &str = "id, title, status, assignee, priority, spec";
+const COLUMNS: &str = "id, title, status, assignee, priority, spec -> 'labels'";
 
 fn row(row: &mut sql::Row) -> Result<Row> {
     Ok(Row {
@@ -59,7 +59,7 @@ fn row(row: &mut sql::Row) -> Result<Row> {
         status: row.take()?,
         assignee: row.take()?,
         priority: row.take()?,
-        labels: row.take::<Spec>()?.labels,
+        labels: row.take::<Option<_>>()?.unwrap_or_default(),
         parents: Vec::new(),
     })
 }

@@ -19,6 +19,7 @@ use crate::{Result, text};
 const FOR_AS_LONG_AS_IT_TAKES: u32 = 7 * 24 * 3600;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Kanban {
     /// Make this repository's board now, and not at its first card
     Init,
