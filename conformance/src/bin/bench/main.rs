@@ -74,6 +74,14 @@ impl Options {
     }
 }
 
+/// Linux caches a file that has just been written in larger blocks, and maps more of it into each process. That makes
+/// resident memory depend on what wrote the binary, so have it read from the disk.
+fn evict_binary() {
+    let file = fs::File::open(binary()).unwrap();
+    file.sync_all().unwrap();
+    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+}
+
 fn main() {
     let options = Options::parse();
     let first = options.sizes[0];
@@ -85,6 +93,7 @@ fn main() {
         thread::available_parallelism().map_or(1, usize::from),
         load.split(' ').next().unwrap_or_default()
     );
+    evict_binary();
     let start = Instant::now();
     for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
         match part {
