@@ -195,6 +195,11 @@ pub(crate) fn held(ctx: &Ctx) -> Result<Vec<TaskId>> {
     Ok(claims.iter().filter(|claim| claim.board == board).filter_map(|claim| claim.card).collect())
 }
 
+/// The caller's claimed card, if it has just one.
+pub(crate) fn only_held(ctx: &Ctx) -> Result<Option<TaskId>> {
+    Ok(if let [only] = held(ctx)?[..] { Some(only) } else { None })
+}
+
 /// As [`named_or_own`], but a run gets only its own card.
 pub(crate) fn own_or_named(ctx: &Ctx, named: Option<TaskId>) -> Result<Card> {
     let card = named_or_own(ctx, named)?;

@@ -14,7 +14,7 @@ use ekiden_schemas::{
 use super::{flow, view};
 use crate::{
     Result,
-    ctx::Ctx,
+    ctx::{Ctx, Position},
     model::{Board, Card, RunRecord},
     runs::{dispatch, ending},
     text,
@@ -39,8 +39,7 @@ pub(super) fn target(ctx: &Ctx, board: &Board, card: &Card) -> Result<Option<Str
     }
     let creator = ctx.caller.card.map(|id| ctx.card(id)).transpose()?;
     let inherited = creator.filter(|creator| creator.workspace_path == card.workspace_path);
-    let from = card.workspace_path.as_ref().or(card.state.source.as_ref()).or(board.folder.as_ref());
-    Ok(inherited.and_then(|creator| creator.state.target).or_else(|| ctx.machine.position(from?)?.branch))
+    Ok(inherited.and_then(|creator| creator.state.target).or_else(|| origin(ctx, board, card)?.branch))
 }
 
 /// The repository in which a card is to land by itself.
@@ -48,9 +47,12 @@ pub(super) fn repository(ctx: &Ctx, card: &Card) -> Result<Option<PathBuf>> {
     if !card.spec.land {
         return Ok(None);
     }
-    let folder = ctx.tx.board(&card.board)?.and_then(|board| board.folder);
-    let from = card.workspace_path.as_ref().or(card.state.source.as_ref()).or(folder.as_ref());
-    Ok(from.and_then(|from| ctx.machine.position(from)).map(|position| position.repository))
+    Ok(ctx.tx.board(&card.board)?.and_then(|board| origin(ctx, &board, card)).map(|position| position.repository))
+}
+
+/// The checkout that a card's work starts from.
+fn origin(ctx: &Ctx, board: &Board, card: &Card) -> Option<Position> {
+    ctx.machine.position(card.workspace_path.as_ref().or(card.state.source.as_ref()).or(board.folder.as_ref())?)
 }
 
 /// Takes in the commits that someone has added to a card's worktree since it was handed in.

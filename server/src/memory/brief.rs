@@ -101,8 +101,7 @@ pub(crate) fn resume(ctx: &Ctx, asked: &Handoff) -> Result<Draft> {
         // The board's checkpoints, cards and delegations are its parent's business.
         draft.add_checkpoint(ctx, [Whose::Owner(&ctx.caller.owner)])?;
     } else {
-        let held = claims::held(ctx)?;
-        let own = card.map(|card| card.id).or(held.first().copied().filter(|_| held.len() == 1));
+        let own = card.map(|card| card.id).or(claims::only_held(ctx)?);
         let folder = ctx.here.checkout.as_deref().or(ctx.here.folder.as_deref());
         draft.add_checkpoint(
             ctx,

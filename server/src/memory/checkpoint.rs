@@ -30,13 +30,8 @@ pub(crate) struct Outcome {
 
 pub(crate) fn save(ctx: &Ctx, asked: Checkpoint, repository: Option<RepositoryState>) -> Result<Outcome> {
     // A worker token's checkpoint is found only by its card.
-    let held = if ctx.caller.role == Role::RemoteWorker { claims::held(ctx)? } else { Vec::new() };
-    let card = asked
-        .task_id
-        .or(ctx.caller.card)
-        .or(held.first().copied().filter(|_| held.len() == 1))
-        .map(|id| ctx.card(id))
-        .transpose()?;
+    let held = if ctx.caller.role == Role::RemoteWorker { claims::only_held(ctx)? } else { None };
+    let card = asked.task_id.or(ctx.caller.card).or(held).map(|id| ctx.card(id)).transpose()?;
     let board = boards::for_writing(ctx, card.as_ref().map(|card| &card.board).or(asked.board.as_ref()))?.slug;
     card.as_ref().map(|card| claims::fenced_holder(ctx, card, None)).transpose()?;
     let mut notes = asked.notes;

@@ -5,13 +5,15 @@ use ekiden_schemas::{
     admin::{ApprovalOutcome, Token, TokenRole},
     card::Status,
     config::Approvals,
+    memory::Added,
     run::RunStatus,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::world::World;
 use crate::{
     board::{claims, complete, create, edit, flow, retention, review, view},
+    memory::checkpoint,
     model::{Caller, Workspace},
     runs::{control, delegate, ending::Cause, oversight},
 };
@@ -28,6 +30,15 @@ fn only_run(world: &World) -> RunId {
 
 fn waiting(world: &World, card: ekiden_schemas::TaskId) -> String {
     world.read(|ctx| view::show(ctx, &serde_json::from_value(json!({"task_id": card})).unwrap())).waiting.unwrap()
+}
+
+/// Records decisions on a new board, and gives those that each call made stand.
+fn decider() -> impl FnMut(Value) -> Vec<Added> {
+    let mut world = World::new("");
+    move |decisions| {
+        let arguments = json!({ "decisions": decisions });
+        world.call(&lead(), |ctx, asked| checkpoint::save(ctx, asked, None), arguments).unwrap().standing
+    }
 }
 
 #[test]
@@ -264,11 +275,7 @@ fn a_worker_tokens_follow_ups_start_no_agent() {
 
 #[test]
 fn restating_a_superseded_decision_does_not_bring_it_back() {
-    let mut world = World::new("");
-    let mut decide = |decisions| {
-        let save = |ctx: &crate::ctx::Ctx, asked| crate::memory::checkpoint::save(ctx, asked, None);
-        world.call(&lead(), save, json!({ "decisions": decisions })).unwrap().standing
-    };
+    let mut decide = decider();
     let tabs = json!({"decision": "Use tabs", "why": "habit"});
     let first = decide(json!([tabs]))[0].id;
     let second = decide(json!([tabs, {"decision": "Use spaces", "why": "diffs", "supersedes": first}]));
@@ -303,11 +310,7 @@ fn a_person_meets_the_gate_of_a_card_that_nobody_holds_unless_they_force_it() {
 
 #[test]
 fn a_cumulative_checkpoint_revives_no_decision_of_a_chain() {
-    let mut world = World::new("");
-    let mut decide = |decisions| {
-        let save = |ctx: &crate::ctx::Ctx, asked| crate::memory::checkpoint::save(ctx, asked, None);
-        world.call(&lead(), save, json!({ "decisions": decisions })).unwrap().standing
-    };
+    let mut decide = decider();
     let mut chain = vec![json!({"decision": "Files", "why": "simple"})];
     for decision in ["Postgres", "SQLite"] {
         let last = decide(json!(chain))[0].id;
