@@ -6,9 +6,11 @@
 pub mod agents;
 pub mod chat;
 pub mod clients;
+pub mod environment;
 pub mod git;
 pub mod github;
 pub mod hermes;
+pub mod sandbox;
 
 /// Property tests are repeatable, and write no file.
 #[cfg(test)]

@@ -17,6 +17,7 @@ pub struct Config {
     pub limits: Limits,
     pub kanban: Kanban,
     pub threads: Threads,
+    pub sandbox: Sandbox,
     /// How to start each program. An entry under a preset's name adjusts that preset.
     pub agents: BTreeMap<String, Agent>,
     /// Roles. An entry under a built-in profile's name adjusts that profile.
@@ -240,8 +241,28 @@ word_enum! {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Board {
-    /// A program and its arguments, run in each new worktree.
-    pub setup: Vec<String>,
+    /// A program and its arguments, run in each worktree. Default: the lock file's usual install. `[]` runs nothing.
+    pub setup: Option<Vec<String>>,
+    /// Variables to set for its agents, set-up and checks.
+    pub env: BTreeMap<String, String>,
+    /// Variables to pass to them, looked up in the home's `.env` and then in ekiden's environment.
+    pub pass_env: Vec<String>,
+    /// Globs that add to `kanban.allowed_checks`.
+    pub allowed_checks: Vec<String>,
+    /// Paths that add to the home's `[sandbox]`.
+    pub sandbox: Sandbox,
+}
+
+/// Paths to add to the limits of confined commands. Each is absolute or starts with `~/`, and covers all below it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sandbox {
+    /// Readable, though they would be hidden as keys.
+    pub read: Vec<String>,
+    /// Writable. A Unix socket here can be connected to.
+    pub write: Vec<String>,
+    /// Neither readable nor writable.
+    pub hide: Vec<String>,
 }
 
 /// Where to announce what needs a person.

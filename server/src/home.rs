@@ -86,6 +86,16 @@ impl Home {
         self.root.join("workspaces")
     }
 
+    /// Holds the package caches that confined programs do not share with the user.
+    pub(crate) fn caches(&self) -> PathBuf {
+        self.root.join("caches")
+    }
+
+    /// The folders that agents may read. All else in the home is keys, settings, or the database and its copies.
+    pub(crate) fn shared_folders(&self) -> [PathBuf; 4] {
+        ["workspaces", "attachments", "runs", "handoffs"].map(|name| self.root.join(name))
+    }
+
     /// Where the agent of an ACP session works if its caller may name no folder.
     pub(crate) fn session_scratch(&self, session: SessionId) -> PathBuf {
         self.workspaces().join(session.to_string())

@@ -18,6 +18,7 @@ mod moving;
 mod notify;
 mod page;
 mod runs;
+mod sandbox;
 mod settings;
 #[cfg(test)]
 mod simulation;

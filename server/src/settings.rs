@@ -76,6 +76,11 @@ impl Settings {
         Ok(Self { config, dotenv, mask: OnceLock::new() })
     }
 
+    /// A variable from `.env`, else from our own environment.
+    pub(crate) fn variable(&self, name: &str) -> Option<String> {
+        self.dotenv.get(name).cloned().or_else(|| std::env::var(name).ok())
+    }
+
     /// Masks the values in `.env`, those that any agent is passed, and the addresses of notifications.
     pub(crate) fn mask(&self) -> &Mask {
         self.mask.get_or_init(|| {

@@ -8,7 +8,7 @@ use crate::{Result, home::Home};
 
 /// The script at index `n` makes format version `n + 1`. One that older binaries must not write after also raises
 /// `home.oldest_writer`.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 pub(super) fn bring_up_to_date(connection: &Connection, lock: &WriterLock, home: &Home) -> Result<()> {
     apply(MIGRATIONS, connection, lock, home)

@@ -88,10 +88,9 @@ fn make_folder(path: &Path, is_ours: bool) -> Result<()> {
 pub(super) async fn furnish(run: &Supervised, source: &Checkout, worktree: &Checkout) -> Result<()> {
     let (from, to) = (source.clone(), worktree.clone());
     run.chore(move || Ok(from.copy_included(&to)?)).await?;
-    let Some(board) = run.settings.config.boards.get(&run.record.board).filter(|board| !board.setup.is_empty()) else {
-        return Ok(());
-    };
-    let set_up = run.run_command(board.setup.clone(), worktree.root()).await;
+    let setup = run.settings.config.boards.get(&run.record.board).and_then(|board| board.setup.clone());
+    let Some(setup) = setup.filter(|setup| !setup.is_empty()) else { return Ok(()) };
+    let set_up = run.run_command(setup, worktree.root()).await;
     set_up.map_err(|fault| Code::Unavailable.because(format!("The board's setup did not succeed. {fault}")))
 }
 

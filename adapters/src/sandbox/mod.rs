@@ -1,0 +1,184 @@
+//! Confining a program by the kernel: Landlock on Linux, and `sandbox-exec` on macOS.
+//!
+//! A [`Sandbox`] is a list of paths, each with its [`Access`]. The deepest rule above a path decides, and a path below
+//! no rule can be read. The same list binds the kernel and judges the file tools that run in an agent's own process.
+
+#[cfg(target_os = "linux")]
+mod landlock;
+#[cfg(target_os = "linux")]
+mod mounts;
+mod seatbelt;
+#[cfg(test)]
+mod tests;
+pub mod usual;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::OsStr,
+    io,
+    ops::Bound,
+    path::{Component, Path, PathBuf},
+    process::Command,
+};
+
+use serde::{Deserialize, Serialize};
+
+/// What a confined program may do with a path, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    /// Only the names in a folder can be seen.
+    Hidden,
+    Read,
+    Write,
+}
+
+/// The limits of a confined program. Links in a path are followed when it is added, and never later.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sandbox {
+    rules: BTreeMap<PathBuf, Access>,
+    /// Where it may connect to the Unix sockets of other processes. Being writable is not enough, since the sockets
+    /// of ssh-agent and tmux lie in `/tmp`.
+    sockets: BTreeSet<PathBuf>,
+    /// The folders that are writable only because they are temporary.
+    temporary: BTreeSet<PathBuf>,
+    /// Read-only paths within a writable folder in which new files must still be made. Landlock cannot express that.
+    frozen: BTreeSet<PathBuf>,
+}
+
+impl Sandbox {
+    /// Sets the access to an absolute path and all that is below it, in place of an earlier rule for the same path.
+    pub fn set(&mut self, path: &Path, access: Access) {
+        self.rules.insert(follow_links(path), access);
+    }
+
+    /// Makes a path writable, and the sockets in it usable.
+    pub fn open_up(&mut self, path: &Path) {
+        self.set(path, Access::Write);
+        self.sockets.insert(follow_links(path));
+    }
+
+    /// Makes a folder that all programs share writable, less whatever is later [protected](Self::protect) in it.
+    pub fn add_temporary(&mut self, folder: &Path) {
+        self.set(folder, Access::Write);
+        self.temporary.insert(follow_links(folder));
+    }
+
+    /// Keeps something of the user's from being writable just because it lies in a temporary folder. The whole entry of
+    /// that folder is protected, since what stands beside a project there is the user's too.
+    pub fn protect(&mut self, path: &Path) {
+        let path = follow_links(path);
+        for folder in &self.temporary {
+            if let Some(entry) = path.strip_prefix(folder).ok().and_then(|below| below.iter().next()) {
+                self.rules.entry(folder.join(entry)).or_insert(Access::Read);
+            } else if path == *folder {
+                self.rules.insert(path.clone(), Access::Read);
+            }
+        }
+    }
+
+    /// Has [`Self::exec`] make a path read-only within a writable folder, where the system has a way to.
+    pub fn freeze(&mut self, path: &Path) {
+        self.frozen.insert(follow_links(path));
+    }
+
+    /// Drops the rules below a folder, so that the folder's own access holds for all of it.
+    pub fn clear_below(&mut self, folder: &Path) {
+        let folder = follow_links(folder);
+        self.rules.retain(|path, _| *path == folder || !path.starts_with(&folder));
+    }
+
+    /// The access to a path whose links [have been followed](follow_links).
+    pub fn access(&self, place: &Path) -> Access {
+        let access = place.ancestors().find_map(|above| self.rules.get(above)).copied().unwrap_or(Access::Read);
+        if self.frozen.iter().any(|frozen| place.starts_with(frozen)) { access.min(Access::Read) } else { access }
+    }
+
+    /// The least access to anything at or below such a path.
+    pub fn least_access(&self, place: &Path) -> Access {
+        self.rules_below(place).map(|(_, access)| access).fold(self.access(place), Access::min)
+    }
+
+    fn rules_below<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = (&'a Path, Access)> {
+        let after = self.rules.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
+        after.take_while(move |(path, _)| path.starts_with(folder)).map(|(path, access)| (path.as_path(), *access))
+    }
+
+    /// A command that is confined provided that it is started [inside](Self::enter) this sandbox.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        if !cfg!(target_os = "macos") {
+            return Command::new(program);
+        }
+        let mut command = Command::new(seatbelt::PROGRAM);
+        command.args(seatbelt::arguments(self)).arg(program);
+        command
+    }
+
+    /// Does `work` on a thread of its own. On Linux that thread is confined, with every process that it starts. If it
+    /// cannot be, `work` is not done.
+    pub fn enter<T: Send>(&self, work: impl FnOnce() -> T + Send) -> io::Result<T> {
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().spawn_scoped(scope, || self.restrict().map(|()| work()))?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    /// Replaces this process, which must have one thread, with a [command](Self::command). Returns only if it fails.
+    pub fn exec(&self, command: &mut Command) -> io::Error {
+        #[cfg(target_os = "linux")]
+        if let Err(error) = mounts::freeze(&self.frozen) {
+            return error;
+        }
+        self.restrict().err().unwrap_or_else(|| std::os::unix::process::CommandExt::exec(command))
+    }
+
+    #[cfg(target_os = "linux")]
+    fn restrict(&self) -> io::Result<()> {
+        landlock::restrict_thread(self)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn restrict(&self) -> io::Result<()> {
+        support().map(drop).map_err(io::Error::other)
+    }
+}
+
+/// What this system's sandbox fails to stop that a newer one would, or why it has no sandbox.
+pub fn support() -> Result<Vec<&'static str>, &'static str> {
+    #[cfg(target_os = "linux")]
+    return landlock::support();
+    #[cfg(not(target_os = "linux"))]
+    if Path::new(seatbelt::PROGRAM).exists() { Ok(Vec::new()) } else { Err("this system has no sandbox-exec") }
+}
+
+/// Where an absolute path leads on this machine. It need not exist: writing through a dangling link makes its target.
+pub fn follow_links(path: &Path) -> PathBuf {
+    /// The kernel gives up after as many, so what comes of a longer chain cannot be opened.
+    const MAX_LINKS: u8 = 40;
+    fn walk(place: &mut PathBuf, path: &Path, links: &mut u8) {
+        for step in path.components() {
+            match step {
+                Component::CurDir => {}
+                Component::ParentDir => drop(place.pop()),
+                step => {
+                    place.push(step);
+                    if let Ok(target) = place.read_link()
+                        && *links < MAX_LINKS
+                    {
+                        *links += 1;
+                        place.pop();
+                        walk(place, &target, links);
+                    }
+                }
+            }
+        }
+    }
+    let mut place = PathBuf::new();
+    walk(&mut place, path, &mut 0);
+    if cfg!(target_os = "macos") {
+        // Its disks take any letter case, and its `realpath` gives the one that is stored.
+        let stored = |above: &Path| Some(above.canonicalize().ok()?.join(place.strip_prefix(above).ok()?));
+        return place.ancestors().find_map(stored).unwrap_or_else(|| place.clone()).components().collect();
+    }
+    place
+}

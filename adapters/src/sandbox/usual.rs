@@ -1,0 +1,221 @@
+//! Where the usual programs keep their keys and their caches.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use super::{Access, Sandbox};
+
+// In these tables a path starts with `~`, or with a variable that `User::place` knows the default of.
+
+#[rustfmt::skip]
+const KEYS: &[&str] = &[
+    "~/.ssh", "GNUPGHOME", "~/.password-store", "XDG_DATA_HOME/keyrings", "~/Library/Keychains",
+    "XDG_CONFIG_HOME/sops", "XDG_CONFIG_HOME/op", "~/.vault-token", "~/.pgpass", "~/.my.cnf",
+    // Clouds.
+    "~/.aws", "AWS_SHARED_CREDENTIALS_FILE", "~/.azure", "CLOUDSDK_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS", "~/.boto",
+    "~/.kube", "KUBECONFIG", "~/.oci", "XDG_CONFIG_HOME/doctl", "~/.fly/config.yml", "XDG_CONFIG_HOME/rclone", "~/.s3cfg",
+    "~/.docker/config.json", "XDG_CONFIG_HOME/containers/auth.json", "~/.terraform.d/credentials.tfrc.json",
+    "~/.pulumi/credentials.json", "XDG_CONFIG_HOME/.wrangler", "XDG_DATA_HOME/com.vercel.cli",
+    // Forges.
+    "GH_CONFIG_DIR/hosts.yml", "XDG_CONFIG_HOME/hub", "XDG_CONFIG_HOME/glab-cli", "~/.netrc", "NETRC", "~/.authinfo",
+    "~/.git-credentials", "XDG_CONFIG_HOME/git/credentials", "XDG_CONFIG_HOME/github-copilot",
+    // Publishing.
+    "~/.pypirc", "XDG_CONFIG_HOME/pypoetry/auth.toml", "XDG_DATA_HOME/uv/credentials", "CARGO_HOME/credentials",
+    "CARGO_HOME/credentials.toml", "~/.gem/credentials", "XDG_DATA_HOME/gem/credentials", "~/.hex/hex.config",
+    "XDG_CONFIG_HOME/composer/auth.json", "~/.composer/auth.json", "XDG_CACHE_HOME/huggingface/token",
+    "XDG_CACHE_HOME/huggingface/stored_tokens",
+    // Browsers' cookies and passwords.
+    "~/.mozilla", "XDG_CONFIG_HOME/google-chrome", "XDG_CONFIG_HOME/chromium", "~/Library/Cookies",
+    // Agents.
+    "~/.claude.json", "~/.claude.json.backup", "~/.gemini/oauth_creds.json", "~/.gemini/.env", "XDG_DATA_HOME/opencode/auth.json",
+];
+
+/// The variables that name the presets' own folders. Those are hidden whole, since settings may hold a key, and so may
+/// the backups and snapshots beside them.
+pub const AGENT_FOLDERS: [&str; 4] = ["CLAUDE_CONFIG_DIR", "CODEX_HOME", "HERMES_HOME", "OPENCLAW_STATE_DIR"];
+
+/// What an agent's commands and tools need from its folder: programs, skills, and the outputs that it has set aside.
+#[rustfmt::skip]
+const NEEDED_BY_AGENTS: &[&str] = &[
+    "bin", "cache", "hooks", "local", "node", "packages", "plugins", "projects", "session-env", "shell-snapshots", "skills", "tmp",
+];
+
+/// What is no key in `~/.ssh`, beside the public halves.
+const SSH_SETTINGS: [&str; 3] = ["allowed_signers", "config", "known_hosts"];
+
+/// Settings that say where packages come from, and that are hidden only if they hold a token as well.
+const REGISTRY_SETTINGS: &[&str] =
+    &["NPM_CONFIG_USERCONFIG", "~/.yarnrc.yml", "~/.bunfig.toml", "XDG_CONFIG_HOME/pnpm/rc"];
+
+/// Each program's caches. None of them holds its settings, or a program that is on `PATH`.
+#[rustfmt::skip]
+const CACHES: &[(&str, &[&str])] = &[
+    ("npm", &["~/.npm/_cacache", "XDG_CACHE_HOME/node-gyp"]),
+    ("pnpm", &["PNPM_HOME/store", "XDG_CACHE_HOME/pnpm", "XDG_STATE_HOME/pnpm"]),
+    ("yarn", &["XDG_CACHE_HOME/yarn", "~/.yarn/berry"]),
+    ("bun", &["~/.bun/install/cache"]),
+    ("deno", &["XDG_CACHE_HOME/deno"]),
+    ("python3", &["PIP_CACHE_DIR"]),
+    ("uv", &["UV_CACHE_DIR"]),
+    ("poetry", &["XDG_CACHE_HOME/pypoetry/cache", "XDG_CACHE_HOME/pypoetry/artifacts"]),
+    ("cargo", &["CARGO_HOME/registry", "CARGO_HOME/git"]),
+    ("go", &["GOCACHE", "GOPATH/pkg", "GOMODCACHE"]),
+    ("mvn", &["~/.m2/repository"]),
+    ("java", &["~/.gradle/caches", "~/.gradle/daemon", "~/.gradle/native", "~/.gradle/wrapper", "~/.gradle/.tmp"]),
+    ("dotnet", &["~/.nuget/packages"]),
+    ("composer", &["XDG_CACHE_HOME/composer"]),
+    ("ccache", &["XDG_CACHE_HOME/ccache"]),
+    ("sccache", &["XDG_CACHE_HOME/sccache"]),
+];
+
+/// Cargo locks its caches through these, and uses them unlocked if it cannot.
+const CARGO_LOCKS: [&str; 2] = ["CARGO_HOME/.package-cache", "CARGO_HOME/.package-cache-mutate"];
+
+/// Every other device is hidden, since root could read any file from the disk's.
+const DEVICES: [&str; 9] = ["null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "fd"];
+
+/// A user's account, as their variables describe it.
+#[derive(Clone, Copy)]
+pub struct User<'a> {
+    pub variable: &'a dyn Fn(&str) -> Option<String>,
+}
+
+impl User<'_> {
+    /// A sandbox that writes only to temporary folders, and reads all but the user's keys.
+    pub fn sandbox(self) -> Sandbox {
+        let mut sandbox = Sandbox::default();
+        sandbox.set(Path::new("/dev"), Access::Hidden);
+        for device in DEVICES.map(|name| Path::new("/dev").join(name)).iter().filter(|path| !path.is_symlink()) {
+            sandbox.set(device, Access::Write);
+        }
+        let shared = ["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from);
+        for folder in shared.into_iter().chain(self.path_in("TMPDIR")) {
+            sandbox.add_temporary(&folder);
+        }
+        // A program that a confined command replaced would later run unconfined.
+        let programs = (self.variable)("PATH").unwrap_or_default();
+        for folder in std::env::split_paths(&programs).filter(|folder| folder.is_absolute()).chain(self.home()) {
+            sandbox.protect(&folder);
+        }
+
+        let settings = REGISTRY_SETTINGS.iter().flat_map(|name| self.places(name));
+        let with_token = settings.filter(|file| fs::read_to_string(file).is_ok_and(|text| text.lines().any(is_login)));
+        for path in KEYS.iter().flat_map(|name| self.places(name)).chain(with_token) {
+            hide(&mut sandbox, &path);
+        }
+        for folder in AGENT_FOLDERS.iter().flat_map(|name| self.places(name)) {
+            hide_agent_folder(&mut sandbox, &folder);
+        }
+        for file in self.places("~/.ssh").flat_map(|folder| entries(&folder)) {
+            if file.extension() == Some("pub".as_ref()) || SSH_SETTINGS.iter().any(|name| file.ends_with(name)) {
+                sandbox.set(&file, Access::Read);
+            }
+        }
+        sandbox
+    }
+
+    /// Lets a sandbox write to the caches of the programs that the user has. They are made first, since Landlock can
+    /// grant nothing that is not there.
+    pub fn add_caches(self, sandbox: &mut Sandbox) {
+        let is_installed = |program: &str| which::which_in(program, (self.variable)("PATH"), "/").is_ok();
+        let folders = CACHES.iter().filter(|(program, _)| is_installed(program)).flat_map(|(_, folders)| *folders);
+        for folder in folders.filter_map(|name| self.place(name)) {
+            if fs::create_dir_all(&folder).is_ok() {
+                sandbox.set(&folder, Access::Write);
+            }
+        }
+        for lock in CARGO_LOCKS.iter().filter_map(|name| self.place(name)) {
+            if fs::File::options().append(true).create(true).open(&lock).is_ok() {
+                sandbox.set(&lock, Access::Write);
+            }
+        }
+    }
+
+    /// The user's npm settings less their tokens, if they have any.
+    pub fn npm_settings_without_logins(self) -> Option<String> {
+        let text = fs::read_to_string(self.place("NPM_CONFIG_USERCONFIG")?).ok()?;
+        let kept = text.lines().filter(|line| !is_login(line)).flat_map(|line| [line, "\n"]);
+        text.lines().any(is_login).then(|| kept.collect())
+    }
+
+    pub fn home(self) -> Option<PathBuf> {
+        self.path_in("HOME")
+    }
+
+    /// The place that a name such as `~/.npm` or `CARGO_HOME/git` stands for.
+    pub fn place(self, name: &str) -> Option<PathBuf> {
+        let (start, rest) = name.split_once('/').unwrap_or((name, ""));
+        let folder = match start {
+            "~" => self.home(),
+            variable => self.path_in(variable).or_else(|| self.place(default_of(variable)?)),
+        };
+        Some(folder?.join(rest).components().collect())
+    }
+
+    /// That place, and the one where it would be if no variable moved it. A key may have been left there.
+    fn places(self, name: &str) -> impl Iterator<Item = PathBuf> + use<> {
+        let only_home = |variable: &str| (self.variable)(variable).filter(|_| variable == "HOME");
+        let (usual, chosen) = (User { variable: &only_home }.place(name), self.place(name));
+        usual.filter(|usual| Some(usual) != chosen.as_ref()).into_iter().chain(chosen)
+    }
+
+    fn path_in(self, variable: &str) -> Option<PathBuf> {
+        let value = (self.variable)(variable).or_else(|| (self.variable)(&variable.to_lowercase()))?;
+        std::env::split_paths(&value).next().filter(|path| path.is_absolute())
+    }
+}
+
+fn default_of(variable: &str) -> Option<&'static str> {
+    let is_mac = cfg!(target_os = "macos");
+    Some(match variable {
+        "XDG_CONFIG_HOME" => "~/.config",
+        "XDG_DATA_HOME" => "~/.local/share",
+        "XDG_STATE_HOME" => "~/.local/state",
+        "XDG_CACHE_HOME" if is_mac => "~/Library/Caches",
+        "XDG_CACHE_HOME" => "~/.cache",
+        "GNUPGHOME" => "~/.gnupg",
+        "CLOUDSDK_CONFIG" => "XDG_CONFIG_HOME/gcloud",
+        "GH_CONFIG_DIR" => "XDG_CONFIG_HOME/gh",
+        "CLAUDE_CONFIG_DIR" => "~/.claude",
+        "CODEX_HOME" => "~/.codex",
+        "HERMES_HOME" => "~/.hermes",
+        "OPENCLAW_STATE_DIR" => "~/.openclaw",
+        "NPM_CONFIG_USERCONFIG" => "~/.npmrc",
+        "PNPM_HOME" if is_mac => "~/Library/pnpm",
+        "PNPM_HOME" => "XDG_DATA_HOME/pnpm",
+        "PIP_CACHE_DIR" => "XDG_CACHE_HOME/pip",
+        "UV_CACHE_DIR" if is_mac => "~/.cache/uv",
+        "UV_CACHE_DIR" => "XDG_CACHE_HOME/uv",
+        "CARGO_HOME" => "~/.cargo",
+        "GOPATH" => "~/go",
+        "GOCACHE" => "XDG_CACHE_HOME/go-build",
+        _ => return None,
+    })
+}
+
+/// Hides a path, and the files that its entries link to, as they do where a dotfiles manager keeps them.
+pub fn hide(sandbox: &mut Sandbox, path: &Path) {
+    sandbox.set(path, Access::Hidden);
+    for link in entries(path).filter(|entry| entry.is_symlink() && entry.is_file()) {
+        sandbox.set(&link, Access::Hidden);
+    }
+}
+
+pub fn hide_agent_folder(sandbox: &mut Sandbox, folder: &Path) {
+    hide(sandbox, folder);
+    for name in NEEDED_BY_AGENTS {
+        sandbox.set(&folder.join(name), Access::Read);
+    }
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Whether a line of a package manager's settings holds a token or a password.
+fn is_login(line: &str) -> bool {
+    let line = line.to_lowercase();
+    ["_auth", "password", "token", "npmauthident"].iter().any(|sign| line.contains(sign))
+}

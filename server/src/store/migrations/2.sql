@@ -1,0 +1,18 @@
+-- Stored JSON has fields that a binary of format 1 would drop, and such a binary confines no check.
+UPDATE home SET oldest_writer = 2;
+
+-- The folders that hold code of a confined agent. Checks and set-up are confined there too.
+CREATE TABLE confined_folders (
+    path TEXT PRIMARY KEY
+) STRICT;
+
+ALTER TABLE approvals ADD COLUMN folder TEXT;
+-- The request in words that hold in any workspace, which is what `allow --always` remembers.
+ALTER TABLE approvals ADD COLUMN pattern TEXT;
+
+CREATE TABLE remembered_approvals (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    board   TEXT NOT NULL,
+    pattern TEXT NOT NULL,
+    UNIQUE (board, pattern)
+) STRICT;
