@@ -99,12 +99,20 @@ def test_a_silent_child_is_reminded_and_a_message_resumes_its_conversation(machi
     assert result["usage"]["input_tokens"] == 400
 
 
-@pytest.mark.parametrize("child", [HERMES, CODEX, CLAUDE], ids=str)
-def test_a_child_out_of_quota_hands_over_to_its_fallback(machine, model, child):
+@pytest.mark.parametrize(
+    ("child", "status", "code"),
+    [
+        *((child, 429, None) for child in (HERMES, CODEX, CLAUDE)),
+        *((child, 503, "server_is_overloaded") for child in (CODEX, Child("codex-acp"))),
+        *((child, 402, None) for child in (CODEX, Child("codex-acp"))),
+    ],
+    ids=str,
+)
+def test_a_child_out_of_quota_hands_over_to_its_fallback(machine, model, child, status, code):
     child.hire(machine, settings='instructions = "spent-plan"\nfallback = ["spare"]')
     spare = {"kind": "command", "command": ["echo", "taken over"]}
     entry = "".join(f"{key} = {json.dumps(value)}\n" for key, value in spare.items())
     machine.append(".ekiden/config.toml", f"[agents.spare]\n{entry}")
-    model.script(Rule("spent-plan", status=429, answer="slow down"))
+    model.script(Rule("spent-plan", status=status, error_code=code, answer="slow down"))
     result = outcome(machine, delegate(machine, "child-goal"))
     assert (result["status"], result["summary"], result["profile"]) == ("completed", "taken over", "spare")

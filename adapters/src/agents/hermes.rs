@@ -13,12 +13,14 @@ use super::{
 const MANAGED_DIR: &str = "HERMES_MANAGED_DIR";
 
 /// How its reports of a model failure start, unless with an HTTP status.
-const FAILURES: [&str; 5] = [
+const FAILURES: [&str; 7] = [
     "API call failed after ",
     "Invalid API response after ",
     "Billing or credits exhausted: ",
     "Context length exceeded",
-    "⏳ Nous Portal rate limit active",
+    "This conversation has grown too long for ",
+    "This conversation is too long for ",
+    "This conversation (including attachments) has grown too large ",
 ];
 
 /// Whether an administrator uses the overlay, whose policy ours would hide.
@@ -54,9 +56,19 @@ pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Resu
     })
 }
 
-/// Whether a turn's last text is Hermes's report of a model failure, which it sends as if the model had said it.
-pub(super) fn is_failure(text: &str) -> bool {
+/// The model's failure, if a turn's last text is Hermes's report of one, which it sends as if the model had said it.
+pub(super) fn failure(text: &str) -> Option<String> {
     let status = text.strip_prefix("HTTP ").and_then(|rest| rest.split_once([':', '—']));
-    FAILURES.iter().any(|start| text.starts_with(start))
-        || status.is_some_and(|(code, _)| matches!(code.trim_end().parse(), Ok(400..600)))
+    let has_status = status.is_some_and(|(code, _)| matches!(code.trim_end().parse(), Ok(400..600)));
+    let is_nous_limit = text.starts_with("⏳ ") && text.contains("rate limit");
+    if has_status || is_nous_limit || FAILURES.iter().any(|start| text.starts_with(start)) {
+        return Some(text.to_owned());
+    }
+    // Later versions give one paragraph, with the cause and then advice that names a command, and then the raw error.
+    let (explanation, raw) = text.split_once("\n\n")?;
+    let has_advice = explanation.contains(" /model") || explanation.contains("`hermes ");
+    let has_raw_error = raw.starts_with("Provider said: ") || raw.starts_with("Details: ");
+    // The advice guesses at causes, and would be taken for them.
+    let cause = explanation.split(" — ").next()?.split(". ").next()?;
+    (has_advice && has_raw_error).then(|| format!("{cause}. {raw}"))
 }

@@ -7,28 +7,54 @@ use super::{Ending, output::one_line};
 
 /// How the presets word a rate limit, an overload, a used-up plan or an empty account, in lower case.
 const QUOTA: &[&str] = &[
-    "http 429",
-    "http 402",
-    "status 429",
-    "status: 429",
-    "error: 429",
-    "(429)",
     "overloaded",
+    "at capacity",
+    "capacity is unavailable",
+    "experiencing high demand",
     "rate_limit",
     "rate limit",
+    "rate-limited",
+    "(429)",
     "usage limit",
     "quota exceeded",
     "insufficient_quota",
     "billing_error",
     "credits exhausted",
+    "out of credits",
+    "spend cap",
+    "upgrade to plus",
     "credit balance is too low",
 ];
+
+/// The HTTP statuses that mean the same.
+const QUOTA_STATUSES: [u64; 4] = [402, 429, 503, 529];
+
+/// What stands before an HTTP status in an error message.
+const BEFORE_STATUS: [&str; 5] = ["http ", "status ", "status: ", "error: ", "error code: "];
 
 /// The ending for a preset's own error message. Never give it a model's words, which may be about quotas.
 pub(super) fn failure(message: &str) -> Ending {
     let lower = message.to_lowercase();
-    let ending = if QUOTA.iter().any(|sign| lower.contains(sign)) { Ending::OutOfQuota } else { Ending::Failed };
-    ending(one_line(message))
+    let is_quota = QUOTA.iter().any(|sign| lower.contains(sign)) || statuses(&lower).any(is_quota_status);
+    if is_quota { Ending::OutOfQuota(one_line(message)) } else { Ending::Failed(one_line(message)) }
+}
+
+pub(super) fn is_quota_status(status: u64) -> bool {
+    QUOTA_STATUSES.contains(&status)
+}
+
+/// The numbers that a message in lower case gives as HTTP statuses.
+fn statuses(message: &str) -> impl Iterator<Item = u64> {
+    let rests = BEFORE_STATUS.iter().flat_map(|before| message.split(before).skip(1));
+    rests.filter_map(|rest| rest.split([':', ',', '.', ')', '\n']).next()?.split(' ').next()?.parse().ok())
+}
+
+/// Whether Codex's `codexErrorInfo` means that the account or the service has nothing left. It is a word, or an
+/// object whose one entry has the HTTP status.
+pub(super) fn is_codex_quota(info: &Value) -> bool {
+    let status = info.as_object().and_then(|info| info.values().next()?["httpStatusCode"].as_u64());
+    matches!(info.as_str(), Some("usageLimitExceeded" | "rateLimitExceeded" | "serverOverloaded"))
+        || status.is_some_and(is_quota_status)
 }
 
 /// The sum of some counts in a JSON object.
@@ -55,4 +81,27 @@ pub(super) fn growth(before: &mut Usage, total: Usage) -> Usage {
 pub(super) fn cost_growth(before: &mut Option<f64>, total: Option<f64>) -> Option<f64> {
     let total = total.filter(|total| *total > 0.0)?;
     Some(total - before.replace(total).filter(|before| *before <= total).unwrap_or(0.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_account_or_a_full_service_is_told_from_other_failures() {
+        for message in [
+            "Selected model is at capacity. Please try a different model.",
+            "Your workspace is out of credits. Add credits to continue.",
+            "You hit your spend cap set in your workspace.",
+            "unexpected status 402 Payment Required: no funds",
+            "exceeded retry limit, last status: 429",
+            "API Error: 529 {}",
+            "HTTP 503: try later",
+        ] {
+            assert_eq!(failure(message), Ending::OutOfQuota(message.into()));
+        }
+        for message in ["unexpected status 401 Unauthorized", "HTTP 4290", "The prompt has 402 images."] {
+            assert_eq!(failure(message), Ending::Failed(message.into()));
+        }
+    }
 }

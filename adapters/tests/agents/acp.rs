@@ -26,7 +26,7 @@ pub(crate) fn script(on_prompt: &str) -> String {
             id=$(printf '%s' "$line" | sed -E 's/.*"id":("[^"]*"|[0-9]+).*/\1/')
             result='"stopReason":"end_turn"'
             case $line in
-            *'"initialize"'*) result='"protocolVersion":1,"agentCapabilities":{"loadSession":true}' ;;
+            *'"initialize"'*) result='"protocolVersion":1,"agentCapabilities":{"loadSession":true},"agentInfo":{"name":"'"$name"'","version":"1"}' ;;
             *session/new*) result='"sessionId":"s1","configOptions":[{"id":"brain","name":"","category":"model","type":"select","currentValue":"a","options":[]}]' ;;
             *session/load*) say history; result= ;;
             *session/set_config_option*) result='"configOptions":[]' ;;
@@ -92,11 +92,49 @@ async fn a_call_is_seen_once_and_its_permission_is_chosen_by_kind() {
 }
 
 #[tokio::test]
+async fn gemini_names_its_server_in_meta_and_gives_a_shell_line_as_the_title() {
+    let on_prompt = r#"
+        mcp() { ask '"toolCallId":"'$1'","title":"'"$2"'","_meta":{"gemini-cli":{"mcp":{"server_name":"'$1'","tool_name":"delegate_result"}}}'; }
+        mcp ekiden 'delegate_result(summary: done)'
+        mcp other 'ekiden handoff'
+        ask '"toolCallId":"3","kind":"execute","title":"git add .\ngit commit","content":[{"type":"content","content":{"type":"text","text":"[in web] (Commit)"}}]'"#;
+    let shell = Action::Shell { line: "git add .\ngit commit".into(), folder: Some("web".into()) };
+    for (name, last) in [("gemini-cli", shell), ("another", Action::Other("git add . git commit".into()))] {
+        let bench = Bench::new();
+        bench.script("acp", &format!("name={name}\n{}", script(on_prompt)), bench.setup()).turn("Go").await;
+        let foreign = Action::Other("mcp__other__delegate_result".into());
+        assert_eq!(*bench.seen.lock().unwrap(), [Action::Ours("delegate_result".into()), foreign, last]);
+    }
+}
+
+#[tokio::test]
+async fn opencodes_tokens_are_what_its_session_grew_by() {
+    let export = r#"name=OpenCode
+        if [ "$*" = "export s1" ]; then
+            turns=$(grep -c session/prompt received)
+            echo '{"info": {"tokens": {"input": '$turns'00, "output": '$turns'0, "cache": {"read": '$turns'}}}, "messages": ['
+            exit
+        fi"#;
+    let last_request = r#"result="$result"',"usage":{"inputTokens":5,"outputTokens":2,"totalTokens":7}'"#;
+    let command = ["sh", "-c", &(export.to_owned() + &script(last_request)), "opencode", "acp"].map(str::to_owned);
+    let entry = config::Agent { kind: "acp".parse().ok(), command: command.into(), ..config::Agent::default() };
+    let bench = Bench::new();
+    let mut agent = Definition::resolve("opencode", Some(&entry)).unwrap().open(bench.setup(), bench.clone());
+    for _ in 0..2 {
+        assert_eq!(agent.turn("Go").await.usage, Usage { input_tokens: 101, output_tokens: 10, ..Usage::default() });
+    }
+}
+
+#[tokio::test]
 async fn each_way_of_ending_is_told_apart() {
     let failed = |reason: &str| Ending::Failed(reason.to_owned());
     for (on_prompt, ending) in [
         ("echo boom >&2; exit 2", failed("The agent exited with code 2: boom")),
         ("exit 75", Ending::OutOfQuota("The agent exited with code 75.".into())),
+        (
+            r#"send '"id":'"$id"',"error":{"code":429,"message":"Later."}'; continue"#,
+            Ending::OutOfQuota("The agent failed. Later.".into()),
+        ),
         (r#"result='"stopReason":"max_turn_requests"'"#, Ending::OutOfTurns),
         (
             r#"send '"id":'"$id"',"error":{"code":1,"message":"No model."}'; continue"#,

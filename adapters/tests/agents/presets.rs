@@ -44,10 +44,49 @@ async fn hermes_reports_a_failed_model_as_text() {
     for (text, ending) in [
         (quota, Ending::OutOfQuota(quota.into())),
         ("HTTP 401: bad key", Ending::Failed("HTTP 401: bad key".into())),
+        (
+            r"Acme rate-limited every one of 3 attempts — wait, or switch models with /model.\n\nProvider said: busy",
+            Ending::OutOfQuota("Acme rate-limited every one of 3 attempts. Provider said: busy".into()),
+        ),
+        (
+            r"Acme rejected the request. Pick another model with /model.\n\nProvider said: HTTP 402: no funds",
+            Ending::OutOfQuota("Acme rejected the request. Provider said: HTTP 402: no funds".into()),
+        ),
+        (
+            r"Acme sent a broken reply — it is probably overloaded. Switch with /model.\n\nDetails: no choices",
+            Ending::Failed("Acme sent a broken reply. Details: no choices".into()),
+        ),
+        (r"The log shows a rate limit.\n\nProvider said: HTTP 429", Ending::Normal),
         ("I now handle HTTP 429: see retry.rs", Ending::Normal),
     ] {
         let bench = Bench::new();
         let turn = bench.script("hermes", &acp::script(&format!("say '{text}'")), bench.setup()).turn("Go").await;
         assert_eq!(turn.ending, ending);
+    }
+}
+
+#[tokio::test]
+async fn codexs_adapter_reports_a_failed_model_by_its_threads_status_or_its_errors_data() {
+    let broke =
+        r#"update '"sessionUpdate":"session_info_update","_meta":{"codex":{"threadStatus":{"type":"systemError"}}}'"#;
+    let full = "Selected model is at capacity.";
+    for (on_prompt, ending) in [
+        (format!("{broke}; say '{full}'"), Ending::OutOfQuota(full.into())),
+        (format!("{broke}; say 'Bad request.'"), Ending::Failed("Bad request.".into())),
+        (format!("say '{full}'"), Ending::Normal),
+    ] {
+        let bench = Bench::new();
+        assert_eq!(bench.script("codex-acp", &acp::script(&on_prompt), bench.setup()).turn("Go").await.ending, ending);
+    }
+    for (info, is_quota) in [
+        (r#""usageLimitExceeded""#, true),
+        (r#"{"responseTooManyFailedAttempts":{"httpStatusCode":429}}"#, true),
+        (r#""badRequest""#, false),
+    ] {
+        let error = format!(r#""error":{{"code":-32603,"message":"Oh.","data":{{"codexErrorInfo":{info}}}}}"#);
+        let script = acp::script(&format!(r#"send '"id":'"$id"',{error}'; continue"#));
+        let bench = Bench::new();
+        let ending = bench.script("codex-acp", &script, bench.setup()).turn("Go").await.ending;
+        assert_eq!(matches!(ending, Ending::OutOfQuota(_)), is_quota, "{ending:?}");
     }
 }

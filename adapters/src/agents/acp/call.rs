@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use agent_client_protocol::v1::schema::{ToolCallContent, ToolCallId, ToolCallUpdateFields, ToolKind};
+use agent_client_protocol::v1::schema::{ContentBlock, ToolCallContent, ToolCallId, ToolCallUpdateFields, ToolKind};
 use serde_json::{Map, Value};
 
-use super::Dialect;
+use super::{Dialect, dialect::Product};
 use crate::agents::{Action, SERVER, Vendor, output::one_line, process::quoted};
 
 /// The keys of a tool's input that say what it acts on. The others may hold whole files, and are not kept.
@@ -20,6 +20,10 @@ pub(super) struct Call {
     kind: ToolKind,
     name: Option<String>,
     title: String,
+    /// The first text that came with it.
+    explanation: Option<String>,
+    /// The server and the tool, where the agent has named them apart.
+    mcp: Option<(String, String)>,
     input: Value,
     paths: Vec<PathBuf>,
 }
@@ -32,16 +36,25 @@ impl Call {
             kind: ToolKind::Other,
             name: None,
             title: String::new(),
+            explanation: None,
+            mcp: None,
             input: Value::Null,
             paths: Vec::new(),
         }
     }
 
-    pub(super) fn update(&mut self, fields: ToolCallUpdateFields) {
+    pub(super) fn update(&mut self, fields: ToolCallUpdateFields, meta: Option<Map<String, Value>>) {
         self.kind = fields.kind.unwrap_or(self.kind);
         self.name = fields.name.or(self.name.take());
         if let Some(title) = fields.title {
-            self.title = one_line(&title);
+            self.title = title;
+        }
+        let mcp = &Value::from(meta)["gemini-cli"]["mcp"];
+        if let (Some(server), Some(tool)) = (mcp["server_name"].as_str(), mcp["tool_name"].as_str()) {
+            self.mcp = Some((server.to_owned(), tool.to_owned()));
+        }
+        if self.explanation.is_none() {
+            self.explanation = fields.content.iter().flatten().find_map(text_of).map(one_line);
         }
         if let Some(Value::Object(input)) = fields.raw_input.filter(|input| *input != Value::Object(Map::new())) {
             self.input = input.into_iter().filter(|(key, _)| TARGETS.contains(&key.as_str())).collect();
@@ -61,14 +74,22 @@ impl Call {
         !self.input.is_null()
     }
 
-    pub(super) fn action(&self, dialect: Dialect) -> Action {
+    pub(super) fn action(&self, dialect: Dialect, product: Option<Product>) -> Action {
         let text = |key: &str| self.input[key].as_str();
         if let (Dialect::Claude, Some(name)) = (dialect, &self.name) {
             return Vendor::Claude.understand(name, &self.input, None);
         }
-        let name = self.name.as_deref().unwrap_or(&self.title);
+        if let Some((server, tool)) = &self.mcp {
+            return Action::mcp(server, tool);
+        }
+        let title = one_line(&self.title);
+        let name = self.name.as_deref().unwrap_or(&title);
         match self.kind {
             ToolKind::Execute if !self.input["command"].is_null() => self.shell(),
+            // Another agent's title may only describe the command.
+            ToolKind::Execute if product == Some(Product::Gemini) => {
+                Action::Shell { line: self.title.clone(), folder: self.explanation.as_deref().and_then(gemini_folder) }
+            }
             ToolKind::Read | ToolKind::Search => Action::Read(self.all_paths()),
             ToolKind::Edit | ToolKind::Delete | ToolKind::Move => Action::Edit(self.all_paths()),
             ToolKind::Fetch => Action::Web(text("url").or(text("query")).unwrap_or(name).to_owned()),
@@ -87,7 +108,7 @@ impl Call {
         let folder = ["cwd", "workdir"].iter().find_map(|key| self.input[key].as_str()).map(PathBuf::from);
         match command.as_str().map(str::to_owned).or_else(words) {
             Some(line) => Action::Shell { line, folder },
-            None => Action::Other(self.title.clone()),
+            None => Action::Other(one_line(&self.title)),
         }
     }
 
@@ -99,6 +120,19 @@ impl Call {
     }
 }
 
+pub(super) fn text_of(content: &ToolCallContent) -> Option<&str> {
+    let ToolCallContent::Content(content) = content else { return None };
+    let ContentBlock::Text(text) = &content.content else { return None };
+    Some(&text.text)
+}
+
+/// The folder in `[in src] (Run the tests) [background]`, which is how Gemini CLI explains a command.
+fn gemini_folder(explanation: &str) -> Option<PathBuf> {
+    let rest = explanation.strip_prefix("[in ")?;
+    let folder = rest.split_once("] (").or_else(|| rest.split_once("] [")).map(|(folder, _)| folder);
+    folder.or_else(|| rest.strip_suffix(']')).map(PathBuf::from)
+}
+
 /// One of our tools. ACP has no field for a call's server, and each agent joins the two names in a way of its own:
 /// `mcp__ekiden__handoff`, `ekiden.handoff`, `handoff (ekiden MCP Server)`.
 fn ours(name: &str) -> Option<Action> {
@@ -106,6 +140,7 @@ fn ours(name: &str) -> Option<Action> {
     let words: Vec<_> = name.split(|c: char| !c.is_alphanumeric()).collect();
     let tool: Vec<_> =
         words.iter().copied().filter(|word| !["", SERVER, "run", "mcp", "server"].contains(word)).collect();
-    let is_tool = matches!(tool[..], ["kanban" | "delegate", _] | ["checkpoint" | "handoff"]);
+    let is_tool =
+        matches!(tool[..], ["kanban" | "delegate", _] | ["kanban", "request", _] | ["checkpoint" | "handoff"]);
     (is_tool && words.contains(&SERVER)).then(|| Action::Ours(tool.join("_")))
 }

@@ -92,15 +92,26 @@ impl Dialect {
     }
 
     /// The model's failure, where an agent ended its turn normally with that as its text.
-    pub(super) fn hidden_failure(self, text: &str) -> Option<&str> {
+    pub(super) fn hidden_failure(self, text: &str) -> Option<String> {
         match self {
-            Self::Hermes { .. } => Some(text).filter(|text| hermes::is_failure(text)),
+            Self::Hermes { .. } => hermes::failure(text),
+            // For an adapter that does not pass on its thread's status.
             Self::Codex => {
                 let signs =
                     ["unexpected status ", "exceeded retry limit", "Quota exceeded", "You’ve hit your usage limit"];
-                text.lines().last().filter(|line| signs.iter().any(|sign| line.starts_with(sign)))
+                text.lines().last().filter(|line| signs.iter().any(|sign| line.starts_with(sign))).map(str::to_owned)
             }
             Self::Plain | Self::Claude => None,
         }
     }
+}
+
+/// An agent of kind `acp` that leaves something out of the protocol's own fields, by the name that it gives itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+pub(super) enum Product {
+    /// It gives a shell line only as its call's title.
+    #[strum(serialize = "gemini-cli")]
+    Gemini,
+    /// It reports the tokens of only the last request of a turn.
+    OpenCode,
 }

@@ -95,6 +95,7 @@ impl Link {
             _ if error.code == ErrorCode::AUTH_REQUIRED => {
                 Ending::Failed(one_line(&format!("The agent needs a login. Run it once by hand. {}", error.message)))
             }
+            _ if is_quota(error) => Ending::OutOfQuota(one_line(&message)),
             Dialect::Plain => Ending::Failed(one_line(&message)),
             _ => report::failure(&message),
         }
@@ -172,6 +173,13 @@ impl Transport {
         let outgoing = outgoing.sink_map_err(io::Error::other).with(|line: String| future::ok(Message::text(line)));
         Ok(Self { outgoing: Box::pin(outgoing), incoming: texts.boxed(), exit: None })
     }
+}
+
+/// Whether an error says in a field, and not only in words, that the agent is out of quota. Gemini CLI gives the
+/// model's HTTP status as the code.
+fn is_quota(error: &Error) -> bool {
+    u64::try_from(i32::from(error.code)).is_ok_and(report::is_quota_status)
+        || error.data.as_ref().is_some_and(|data| report::is_codex_quota(&data["codexErrorInfo"]))
 }
 
 /// The lines that are JSON-RPC. The others go to the transcript.

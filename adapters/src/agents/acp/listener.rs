@@ -7,11 +7,15 @@ use std::{
 
 use agent_client_protocol::v1::schema::{
     ContentBlock, ContentChunk, MessageId, PermissionOptionKind, RequestPermissionOutcome, RequestPermissionRequest,
-    RequestPermissionResponse, SelectedPermissionOutcome, SessionUpdate, ToolCallContent, ToolCallStatus,
-    ToolCallUpdate,
+    RequestPermissionResponse, SelectedPermissionOutcome, SessionUpdate, ToolCallStatus, ToolCallUpdate,
 };
+use serde_json::Value;
 
-use super::{Dialect, call::Call};
+use super::{
+    Dialect,
+    call::{self, Call},
+    dialect::Product,
+};
 use crate::agents::{
     Action, Host, Verdict,
     output::{MAX_TEXT, Tail, call_line, result_lines},
@@ -39,6 +43,19 @@ struct Heard {
     calls: VecDeque<Call>,
     /// The session's total.
     cost_usd: Option<f64>,
+    /// Whether Codex has said that the turn broke off. Its last message is then the error.
+    broke_off: bool,
+    product: Option<Product>,
+}
+
+/// What a turn's updates came to.
+pub(super) struct Updates {
+    /// The last message.
+    pub(super) text: String,
+    /// What the session has cost.
+    pub(super) cost_usd: Option<f64>,
+    /// Whether the last message is an error, although the turn ended normally.
+    pub(super) broke_off: bool,
 }
 
 impl Listener {
@@ -51,23 +68,26 @@ impl Listener {
             mid_line: false,
             calls: VecDeque::new(),
             cost_usd: None,
+            broke_off: false,
+            product: None,
         };
         Self { host, dialect, heard: Mutex::new(heard) }
     }
 
-    pub(super) fn begin_turn(&self) {
+    pub(super) fn begin_turn(&self, product: Option<Product>) {
         let mut heard = self.heard();
         heard.in_turn = true;
+        heard.broke_off = false;
+        heard.product = product;
         heard.text.clear();
         heard.calls.clear();
     }
 
-    /// The turn's last message, and what the session has cost.
-    pub(super) fn end_turn(&self) -> (String, Option<f64>) {
+    pub(super) fn end_turn(&self) -> Updates {
         let mut heard = self.heard();
         heard.in_turn = false;
         self.end_line(&mut heard);
-        (heard.text.text(), heard.cost_usd)
+        Updates { text: heard.text.text(), cost_usd: heard.cost_usd, broke_off: heard.broke_off }
     }
 
     pub(super) fn hear(&self, update: SessionUpdate) {
@@ -82,6 +102,11 @@ impl Listener {
             SessionUpdate::AgentMessageChunk(chunk) => self.hear_text(heard, chunk),
             SessionUpdate::ToolCall(call) => drop(self.hear_call(heard, call.into(), false)),
             SessionUpdate::ToolCallUpdate(update) => drop(self.hear_call(heard, update, false)),
+            SessionUpdate::SessionInfoUpdate(info) => {
+                if let Some(status) = Value::from(info.meta)["codex"]["threadStatus"]["type"].as_str() {
+                    heard.broke_off = status == "systemError" || (heard.broke_off && status != "active");
+                }
+            }
             SessionUpdate::Notice(notice) => {
                 self.end_line(heard);
                 self.host.transcribe(&format!("[{}]\n", notice.title));
@@ -135,15 +160,9 @@ impl Listener {
         let mut call =
             known.and_then(|index| heard.calls.remove(index)).unwrap_or_else(|| Call::new(update.tool_call_id));
         let ended = matches!(update.fields.status, Some(ToolCallStatus::Completed | ToolCallStatus::Failed));
-        let result = update.fields.content.iter().flatten().filter(|_| ended).find_map(|content| match content {
-            ToolCallContent::Content(content) => match &content.content {
-                ContentBlock::Text(result) => Some(result_lines(&result.text)),
-                _ => None,
-            },
-            _ => None,
-        });
-        call.update(update.fields);
-        let action = call.action(self.dialect);
+        let result = update.fields.content.iter().flatten().filter(|_| ended).find_map(call::text_of).map(result_lines);
+        call.update(update.fields, update.meta);
+        let action = call.action(self.dialect, heard.product);
         // Claude announces a call before the model has written its input.
         let described = self.dialect != Dialect::Claude || call.has_input() || asking || ended;
         // Hermes asks under a new id about a call that it has announced.

@@ -4,6 +4,7 @@ mod call;
 mod dialect;
 mod link;
 mod listener;
+mod opencode;
 mod relay;
 mod session;
 
@@ -18,10 +19,11 @@ use agent_client_protocol::{
 };
 use async_trait::async_trait;
 pub(super) use dialect::Dialect;
+use dialect::Product;
 use ekiden_schemas::run::Usage;
 pub(super) use link::Endpoint;
 use link::{Link, Transport};
-use listener::Listener;
+use listener::{Listener, Updates};
 pub use relay::{Audience, Relay};
 pub use session::{Opened, Wishes};
 
@@ -33,8 +35,8 @@ pub(super) struct Acp {
     setup: Setup,
     host: Arc<dyn Host>,
     session: Option<String>,
-    /// What the session has cost so far.
-    cost_usd: Option<f64>,
+    /// What the session has cost so far, and for opencode its tokens.
+    total: Usage,
     /// Between turns. A turn takes it, so that an abandoned or broken turn takes the process with it.
     idle: Option<Live>,
 }
@@ -44,6 +46,7 @@ struct Live {
     link: Link,
     listener: Arc<Listener>,
     session: SessionId,
+    product: Option<Product>,
     /// The tokens that this process has reported, if it reports totals.
     spent: Usage,
 }
@@ -51,7 +54,7 @@ struct Live {
 impl Acp {
     pub(super) fn new(endpoint: Endpoint, dialect: Dialect, setup: Setup, host: Arc<dyn Host>) -> Self {
         let (session, spent) = setup.resumed();
-        Self { endpoint, dialect, setup, host, session, cost_usd: spent.cost_usd, idle: None }
+        Self { endpoint, dialect, setup, host, session, total: spent, idle: None }
     }
 
     async fn start(&mut self) -> Result<Live, Ending> {
@@ -59,9 +62,9 @@ impl Acp {
         let mut link = self.connect(&listener).await?;
         let (earlier, wishes) = (self.session.clone(), Wishes::default());
         match session::open(&link.agent, self.dialect, &self.setup, &*self.host, earlier, wishes).await {
-            Ok(Opened { session, .. }) => {
+            Ok(Opened { session, product, .. }) => {
                 self.session = Some(session.to_string());
-                Ok(Live { link, listener, session, spent: Usage::default() })
+                Ok(Live { link, listener, session, product, spent: Usage::default() })
             }
             Err(error) => Err(link.explain(&error, self.dialect).await),
         }
@@ -95,26 +98,45 @@ impl Acp {
             Some(live) if !live.link.agent.is_incoming_closed() => live,
             _ => self.start().await?,
         };
-        live.listener.begin_turn();
+        live.listener.begin_turn(live.product);
         let request = PromptRequest::new(live.session.clone(), vec![prompt.into()]);
         let response = live.link.agent.send_request(request).block_task().await;
-        let (text, cost_usd) = live.listener.end_turn();
-        let mut usage = Usage { cost_usd: report::cost_growth(&mut self.cost_usd, cost_usd), ..Usage::default() };
+        let Updates { text, cost_usd, broke_off } = live.listener.end_turn();
+        let mut usage = Usage { cost_usd: report::cost_growth(&mut self.total.cost_usd, cost_usd), ..Usage::default() };
         let response = match response {
             Ok(response) => response,
             Err(error) => return Ok(Turn { text, usage, ending: live.link.explain(&error, self.dialect).await }),
         };
-        let tokens = tokens(&response);
-        usage += if self.dialect.reports_totals() { report::growth(&mut live.spent, tokens) } else { tokens };
         let ending = match response.stop_reason {
-            StopReason::EndTurn => self.dialect.hidden_failure(&text).map_or(Ending::Normal, report::failure),
+            StopReason::EndTurn if broke_off => report::failure(&text),
+            StopReason::EndTurn => {
+                self.dialect.hidden_failure(&text).map_or(Ending::Normal, |failure| report::failure(&failure))
+            }
             StopReason::MaxTokens | StopReason::MaxTurnRequests => Ending::OutOfTurns,
             StopReason::Refusal => Ending::Failed("The model refused to go on.".to_owned()),
             // Some agents end their turn so when a permission is refused. A reminder lets them report.
             _ => Ending::Normal,
         };
-        self.idle = Some(live);
+        let tokens = tokens(&response);
+        if let Some(export) = self.export_command(&live) {
+            // A run has one program at a time. The next turn loads the session again.
+            drop(live);
+            let total = opencode::session_tokens(&*self.host, export).await;
+            usage += total.map_or(tokens, |total| report::growth(&mut self.total, total));
+        } else {
+            usage += if self.dialect.reports_totals() { report::growth(&mut live.spent, tokens) } else { tokens };
+            self.idle = Some(live);
+        }
         Ok(Turn { text, usage, ending })
+    }
+
+    fn export_command(&self, live: &Live) -> Option<Vec<String>> {
+        match (&self.endpoint, live.product) {
+            (Endpoint::Program(command), Some(Product::OpenCode)) => {
+                opencode::export_command(command, &live.session.to_string())
+            }
+            _ => None,
+        }
     }
 }
 

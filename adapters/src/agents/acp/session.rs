@@ -15,7 +15,7 @@ use agent_client_protocol::{
 };
 use serde_json::json;
 
-use super::Dialect;
+use super::{Dialect, dialect::Product};
 use crate::agents::{Host, SERVER, Setup};
 
 /// What the client that we act for brings to a session.
@@ -34,6 +34,7 @@ pub struct Opened {
     pub options: Option<Vec<SessionConfigOption>>,
     /// What a prompt may hold.
     pub takes: PromptCapabilities,
+    pub(super) product: Option<Product>,
 }
 
 /// Opens a new session or the `earlier` one, with our server, the run's model and its mode.
@@ -47,8 +48,10 @@ pub(super) async fn open(
 ) -> Result<Opened, Error> {
     let us = Implementation::new(SERVER, env!("CARGO_PKG_VERSION"));
     let hello = InitializeRequest::new(ProtocolVersion::V1).client_info(us).client_capabilities(wishes.capabilities);
-    let can = agent.send_request(hello).block_task().await?.agent_capabilities;
-    let opening = Opening { agent, dialect, setup, host, can, more_servers: wishes.servers };
+    let answer = agent.send_request(hello).block_task().await?;
+    let can = answer.agent_capabilities;
+    let product = answer.agent_info.and_then(|info| info.name.parse().ok());
+    let opening = Opening { agent, dialect, setup, host, can, product, more_servers: wishes.servers };
     let earlier = earlier.map(SessionId::from);
     let mut opened = match opening.session(earlier.clone(), opening.servers()).await {
         // A bridge to an agent elsewhere cannot start a program here, and says so.
@@ -84,6 +87,7 @@ struct Opening<'a> {
     setup: &'a Setup,
     host: &'a dyn Host,
     can: AgentCapabilities,
+    product: Option<Product>,
     more_servers: Vec<McpServer>,
 }
 
@@ -117,7 +121,7 @@ impl Opening<'_> {
             }
             Some(_) => return Err(Error::new(ErrorCode::INVALID_REQUEST, "It cannot load a conversation again.")),
         };
-        Ok(Opened { session, modes, options, takes: self.can.prompt_capabilities.clone() })
+        Ok(Opened { session, modes, options, takes: self.can.prompt_capabilities.clone(), product: self.product })
     }
 
     /// Sets a config option if the agent has one for this, and otherwise sends the `older` request.
