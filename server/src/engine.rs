@@ -103,7 +103,7 @@ impl Engine {
     }
 
     fn last_good_settings(&self) -> Result<Arc<Settings>> {
-        let fallback = |mistake| self.inside.map(|_| Arc::new(Settings::strictest())).ok_or(mistake);
+        let fallback = |mistake| self.inside.map(|_| Arc::new(Settings::strictest(&self.home))).ok_or(mistake);
         self.settings.last_good(&self.home).or_else(fallback)
     }
 
@@ -120,7 +120,7 @@ impl Engine {
     ///
     /// Runs are admitted in the same transaction, so no crash leaves ready work that nobody was asked to start.
     pub(crate) fn write<T>(&self, scope: &Scope, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<(T, Vec<String>)> {
-        let (value, warnings, locks) = self.store.write(|tx| {
+        let (value, warnings, locks) = self.store.write(scope.settings.mask(), |tx| {
             self.with_ctx(tx, scope, |ctx| {
                 dispatch::advance(ctx)?;
                 let value = rule(ctx)?;

@@ -53,9 +53,10 @@ impl Cache {
 
 impl Settings {
     /// For a run whose config has been broken since it started. What it was granted is stored with the run, so it can
-    /// still finish; what the config would grant, it goes without.
-    pub(crate) fn strictest() -> Self {
-        let mut settings = Self::default();
+    /// still finish; what the config would grant, it goes without. What `.env` holds is still masked.
+    pub(crate) fn strictest(home: &Home) -> Self {
+        let dotenv = fs::read_to_string(home.env_file()).ok().and_then(|text| parse_dotenv(&text).ok());
+        let mut settings = Self { dotenv: dotenv.unwrap_or_default(), ..Self::default() };
         settings.config.kanban.allowed_checks.clear();
         settings.config.limits.max_tree_size = 0;
         settings

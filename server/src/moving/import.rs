@@ -115,11 +115,16 @@ impl<'a> Importer<'a> {
         self.cards.contains_key(&source_id)
     }
 
-    pub(super) fn add(&mut self, mut entry: Entry) -> Result<()> {
+    pub(super) fn add(&mut self, entry: Entry) -> Result<()> {
         self.read += 1;
         if self.read % 1000 == 1 {
             (self.progress)(&self.report.board, self.read);
         }
+        // An entry is recognised by its text as that is stored, and a checkpoint's file is written from it.
+        let masked = self.ctx.tx.mask().changed_record(&entry).map_err(|_| {
+            Code::Invalid.because("It holds a secret where none can be masked. Take the secret out of the source.")
+        })?;
+        let mut entry = masked.unwrap_or(entry);
         self.translate(&mut entry)?;
         let (kind, number) = (entry.kind(), entry.number());
         let known = entry.fingerprint().and_then(|fingerprint| self.known.get(&fingerprint).copied());

@@ -77,7 +77,7 @@ fn deliver(engine: &Engine, wanted: &str, mut outgoing: Outgoing) -> Result<()> 
     let settings = engine.own_scope()?.settings;
     let keys: Vec<_> = settings.config.notify.iter().map(key).collect();
     let Some(index) = keys.iter().position(|key| key == wanted) else {
-        return engine.store.write(|tx| tx.drop_outgoing_except(&keys));
+        return engine.store.write(settings.mask(), |tx| tx.drop_outgoing_except(&keys));
     };
     let announcement = &mut outgoing.announcement;
     for text in announcement.title.iter_mut().chain(&mut announcement.detail) {
@@ -89,9 +89,9 @@ fn deliver(engine: &Engine, wanted: &str, mut outgoing: Outgoing) -> Result<()> 
         let fate = if again.is_some() { "will be sent again" } else { "is dropped" };
         tracing::warn!("[[notify]] number {}: {why}. Event {event} {fate}.", index + 1);
     }
-    engine
-        .store
-        .write(|tx| again.map_or_else(|| tx.drop_outgoing(wanted, event), |again| tx.save_outgoing(wanted, &again)))?;
+    engine.store.write(settings.mask(), |tx| {
+        again.map_or_else(|| tx.drop_outgoing(wanted, event), |again| tx.save_outgoing(wanted, &again))
+    })?;
     sleep(sent.unwrap_or_default().min(Duration::from_secs(LONGEST_STAY.into())));
     Ok(())
 }

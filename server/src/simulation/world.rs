@@ -75,7 +75,7 @@ impl World {
 
     /// A write as the engine makes it, but the runs that it admits get no supervisor.
     pub(super) fn write<T>(&mut self, caller: &Caller, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
-        let (value, warnings) = self.store.write(|tx| {
+        let (value, warnings) = self.store.write(&crate::mask::Mask::default(), |tx| {
             self.with_ctx(tx, caller, |ctx| {
                 dispatch::advance(ctx)?;
                 let value = rule(ctx)?;

@@ -7,7 +7,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     Tx,
-    sql::{Row, failure, to_json},
+    sql::{Exact, Row, failure, to_json},
 };
 use crate::{Result, model::Board};
 
@@ -130,10 +130,10 @@ impl Tx<'_> {
         board: &BoardName,
         tool: &str,
         key: Option<&str>,
-        answer: &impl Serialize,
+        answer: &(impl Serialize + DeserializeOwned),
     ) -> Result<()> {
         let Some(key) = key else { return Ok(()) };
-        let answer = to_json(answer).map_err(failure)?;
-        self.put("repeats", "board, tool, key, answer", &[board, &tool, &key, &answer])
+        let answer = to_json(answer, self.mask()).map_err(failure)?;
+        self.put("repeats", "board, tool, key, answer", &[board, &tool, &key, &Exact(&answer)])
     }
 }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use ekiden_schemas::{
-    BoardName, TaskId, Timestamp,
-    card::{Attachment, Status},
+    BoardName, Code, TaskId, Timestamp,
+    card::{Attachment, Spec, Status},
 };
 
 use super::{Tx, sql::Row};
@@ -42,6 +42,7 @@ impl Tx<'_> {
     }
 
     pub(crate) fn insert_card(&self, c: &Card, body: Option<&str>) -> Result<()> {
+        self.refuse_new_secrets(c)?;
         #[rustfmt::skip]
         let seq = self.insert(
             "cards",
@@ -67,6 +68,7 @@ impl Tx<'_> {
 
     /// Saves what a card asks for, and of whom.
     pub(crate) fn save_edits(&self, c: &Card) -> Result<()> {
+        self.refuse_new_secrets(c)?;
         #[rustfmt::skip]
         let seq = self.value(
             "UPDATE cards SET title = ?, assignee = ?, tenant = ?, priority = ?, workspace_kind = ?, \
@@ -78,9 +80,30 @@ impl Tx<'_> {
         self.index_labels(seq, c)
     }
 
+    /// Refuses a secret where masking would make another check or branch of it. What the card had before a value
+    /// became a secret may stay, so that the card can still be edited and assigned.
+    fn refuse_new_secrets(&self, card: &Card) -> Result<()> {
+        fn exact_texts(spec: &Spec) -> impl Iterator<Item = (&'static str, &String)> {
+            let verify = spec.verify.iter().map(|line| ("verify", line));
+            let forbidden = spec.forbidden_files.iter().map(|glob| ("forbidden_files", glob));
+            verify.chain(forbidden).chain(spec.branch.iter().map(|name| ("branch", name)))
+        }
+        for (field, text) in exact_texts(&card.spec).filter(|(_, text)| self.mask().finds(text.as_bytes())) {
+            let stored = self.value::<Spec>("SELECT spec FROM cards WHERE id = ?", &[&card.id])?.unwrap_or_default();
+            if !exact_texts(&stored).any(|known| known == (field, text)) {
+                return Err(Code::Invalid.because(format!(
+                    "`{field}` holds a secret, and secrets are not stored: {}. Leave it out. A check can read it from \
+                     a variable that the board's `pass_env` names.",
+                    text::headline(&self.mask().apply(text))
+                )));
+            }
+        }
+        Ok(())
+    }
+
     fn index_labels(&self, seq: i64, card: &Card) -> Result<()> {
         for label in &card.spec.labels {
-            self.put("labels", "label, card_seq", &[&text::fold(label), &seq])?;
+            self.put("labels", "label, card_seq", &[&text::fold(&self.mask().apply(label)), &seq])?;
         }
         Ok(())
     }

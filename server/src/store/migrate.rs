@@ -4,7 +4,7 @@ use ekiden_schemas::Code;
 use rusqlite::Connection;
 
 use super::{Tx, lock::WriterLock, sql::failure};
-use crate::{Result, home::Home};
+use crate::{Result, home::Home, mask::Mask};
 
 /// The script at index `n` makes format version `n + 1`. One that older binaries must not write after also raises
 /// `home.oldest_writer`.
@@ -63,7 +63,7 @@ fn apply(migrations: &[&str], connection: &Connection, lock: &WriterLock, home: 
         let backup = home.root().join(format!("ekiden-format-{found}.db"));
         connection.backup(rusqlite::MAIN_DB, backup, None::<fn(_)>).map_err(failure)?;
     }
-    Tx::run(connection, "BEGIN IMMEDIATE", |_| {
+    Tx::run(connection, "BEGIN IMMEDIATE", &Mask::default(), |_| {
         for script in &migrations[found..] {
             connection.execute_batch(script).map_err(failure)?;
         }

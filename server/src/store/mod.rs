@@ -39,6 +39,7 @@ use self::{
 use crate::{
     Result,
     home::{self, Home},
+    mask::Mask,
     text,
 };
 
@@ -65,14 +66,14 @@ impl Store {
 
     /// Runs `work` on one consistent snapshot.
     pub(crate) fn read<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        self.with_link(|link| Tx::run(&link.connection, "BEGIN", work))
+        self.with_link(|link| Tx::run(&link.connection, "BEGIN", &Mask::default(), work))
     }
 
-    /// Runs `work` as the only writer, and commits all of it durably or none of it.
-    pub(crate) fn write<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+    /// Runs `work` as the only writer, and commits all of it durably or none of it. Every text is masked.
+    pub(crate) fn write<T>(&self, mask: &Mask, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         self.with_link(|link| {
             let _turn = link.lock.exclusive()?;
-            Tx::run(&link.connection, "BEGIN IMMEDIATE", |tx| {
+            Tx::run(&link.connection, "BEGIN IMMEDIATE", mask, |tx| {
                 migrate::check_writable(tx)?;
                 let value = work(tx)?;
                 // Ringing first means that a writer killed just after its commit has still woken everyone.
@@ -174,17 +175,37 @@ mod tests {
     #[test]
     fn a_refusal_or_a_panic_leaves_nothing_written_and_the_lock_free() {
         let (_folder, store) = scratch();
-        let refused = store.write(|tx| tx.set_paused(true).and(Err::<(), _>(Code::Conflict.because("no"))));
-        let panicked = std::panic::catch_unwind(|| store.write::<()>(|tx| panic!("{:?}", tx.set_paused(true))));
+        let refused =
+            store.write(&Mask::default(), |tx| tx.set_paused(true).and(Err::<(), _>(Code::Conflict.because("no"))));
+        let panicked =
+            std::panic::catch_unwind(|| store.write::<()>(&Mask::default(), |tx| panic!("{:?}", tx.set_paused(true))));
         assert!(refused.is_err() && panicked.is_err());
-        assert!(!store.write(|tx| tx.is_paused()).unwrap());
+        assert!(!store.write(&Mask::default(), |tx| tx.is_paused()).unwrap());
+    }
+
+    #[test]
+    fn text_and_json_are_masked_as_they_are_bound_and_a_path_is_not() {
+        let (_folder, store) = scratch();
+        let secret = "pass\"word-1";
+        let (path, json) = (std::path::PathBuf::from(secret), serde_json::json!({secret: format!("{secret:?}")}));
+        let bound = store.write(&Mask::new([secret.to_owned()]), |tx| {
+            let params: sql::Params = &[&secret, &Some(secret.to_owned()), &vec![secret.to_owned()], &json, &path];
+            params
+                .iter()
+                .map(|param| Ok(tx.value::<String>("SELECT ?", &[*param])?.unwrap()))
+                .collect::<Result<Vec<_>>>()
+        });
+        assert_eq!(
+            bound.unwrap(),
+            ["[masked]", "[masked]", r#"["[masked]"]"#, r#"{"[masked]":"\"[masked]\""}"#, secret]
+        );
     }
 
     #[test]
     fn a_binary_too_old_for_the_file_reads_but_does_not_write() {
         let (_folder, store) = scratch();
-        store.write(|tx| tx.execute("UPDATE home SET oldest_writer = 99", &[])).unwrap();
-        let refusal = store.write(|tx| tx.set_paused(true)).unwrap_err();
+        store.write(&Mask::default(), |tx| tx.execute("UPDATE home SET oldest_writer = 99", &[])).unwrap();
+        let refusal = store.write(&Mask::default(), |tx| tx.set_paused(true)).unwrap_err();
         assert!(refusal.code == Code::Unavailable && refusal.error.contains("restart"), "{refusal}");
         assert!(!store.read(|tx| tx.is_paused()).unwrap());
     }

@@ -1,4 +1,7 @@
 //! The transaction, and how our types go in and out of columns.
+//!
+//! Text is masked here, as it is bound, so that nothing that is stored can be forgotten. Ids and paths have types of
+//! their own, and are bound as they are.
 
 use std::{cell::RefCell, path::PathBuf};
 
@@ -14,24 +17,33 @@ use rusqlite::{
     Connection, ErrorCode, ToSql, params_from_iter,
     types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef},
 };
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
 use super::Topic;
 use crate::{
     Result,
+    mask::Mask,
     model::{CardState, Job, Lineage, Owner, RepositoryState, RunState, SessionState},
 };
 
 /// An open transaction.
 pub(crate) struct Tx<'c> {
     connection: &'c Connection,
+    mask: &'c Mask,
     topics: RefCell<Vec<Topic>>,
 }
 
 pub(super) type Params<'a> = &'a [&'a dyn Param];
 
 impl<'c> Tx<'c> {
-    pub(super) fn run<T>(connection: &'c Connection, begin: &str, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        let tx = Self { connection, topics: RefCell::default() };
+    pub(super) fn run<T>(
+        connection: &'c Connection,
+        begin: &str,
+        mask: &'c Mask,
+        work: impl FnOnce(&Tx) -> Result<T>,
+    ) -> Result<T> {
+        let tx = Self { connection, mask, topics: RefCell::default() };
         tx.execute(begin, &[])?;
         let result = work(&tx).and_then(|value| tx.execute("COMMIT", &[]).map(|_| value));
         // SQLite has already rolled back after some errors, a full disk among them.
@@ -39,6 +51,11 @@ impl<'c> Tx<'c> {
             tx.execute("ROLLBACK", &[])?;
         }
         result
+    }
+
+    /// What this transaction masks. One that only reads knows no secret.
+    pub(crate) fn mask(&self) -> &Mask {
+        self.mask
     }
 
     /// Has a topic's waiters woken when this transaction commits.
@@ -55,7 +72,10 @@ impl<'c> Tx<'c> {
 
     /// Gives the number of rows changed.
     pub(super) fn execute(&self, sql: &str, params: Params) -> Result<usize> {
-        self.connection.prepare_cached(sql).and_then(|mut statement| statement.execute(bind(params))).map_err(failure)
+        self.connection
+            .prepare_cached(sql)
+            .and_then(|mut statement| statement.execute(bind(params, self.mask)))
+            .map_err(failure)
     }
 
     /// Gives the new row's id. Columns are always named, so that a later format can add others.
@@ -81,7 +101,7 @@ impl<'c> Tx<'c> {
         mut visit: impl FnMut(&mut Row) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         let mut statement = self.connection.prepare_cached(sql).map_err(failure)?;
-        let mut rows = statement.query(bind(params)).map_err(failure)?;
+        let mut rows = statement.query(bind(params, self.mask)).map_err(failure)?;
         while let Some(row) = rows.next().map_err(failure)? {
             if let Some(found) = visit(&mut Row { row, column: 0 })? {
                 return Ok(Some(found));
@@ -173,7 +193,7 @@ pub(super) fn failure(error: rusqlite::Error) -> Refusal {
 
 /// What can be bound. `ToSql` cannot be implemented for the types of another crate.
 pub(super) trait Param {
-    fn write(&self, to: Assign) -> rusqlite::Result<()>;
+    fn write(&self, to: Assign, mask: &Mask) -> rusqlite::Result<()>;
 }
 
 /// What can be read from a column.
@@ -181,36 +201,48 @@ pub(super) trait Column: Sized {
     fn read(value: ValueRef) -> FromSqlResult<Self>;
 }
 
-fn bind(params: Params<'_>) -> impl rusqlite::Params + '_ {
-    struct Bound<'a>(&'a dyn Param);
+fn bind<'a>(params: Params<'a>, mask: &'a Mask) -> impl rusqlite::Params + 'a {
+    struct Bound<'a> {
+        param: &'a dyn Param,
+        mask: &'a Mask,
+    }
 
     impl ToSql for Bound<'_> {
         fn to_sql(&self, to: Assign) -> rusqlite::Result<()> {
-            self.0.write(to)
+            self.param.write(to, self.mask)
         }
     }
 
-    params_from_iter(params.iter().map(|param| Bound(*param)))
+    params_from_iter(params.iter().map(move |param| Bound { param: *param, mask }))
 }
 
 impl<T: Param> Param for Option<T> {
-    fn write(&self, to: Assign) -> rusqlite::Result<()> {
+    fn write(&self, to: Assign, mask: &Mask) -> rusqlite::Result<()> {
         match self {
-            Some(value) => value.write(to),
+            Some(value) => value.write(to, mask),
             None => to.assign_null(),
         }
     }
 }
 
 impl<T: Param + ?Sized> Param for &T {
-    fn write(&self, to: Assign) -> rusqlite::Result<()> {
-        (**self).write(to)
+    fn write(&self, to: Assign, mask: &Mask) -> rusqlite::Result<()> {
+        (**self).write(to, mask)
     }
 }
 
 impl Param for str {
-    fn write(&self, to: Assign) -> rusqlite::Result<()> {
-        self.to_sql(to)
+    fn write(&self, to: Assign, mask: &Mask) -> rusqlite::Result<()> {
+        mask.changed(self).as_deref().unwrap_or(self).to_sql(to)
+    }
+}
+
+/// Text that is bound as it is: a digest, or JSON that has been masked as such.
+pub(super) struct Exact<'a>(pub(super) &'a str);
+
+impl Param for Exact<'_> {
+    fn write(&self, to: Assign, _: &Mask) -> rusqlite::Result<()> {
+        self.0.to_sql(to)
     }
 }
 
@@ -221,9 +253,9 @@ impl<T: Column> Column for Option<T> {
 }
 
 macro_rules! columns {
-    ($($type:ty),* => |$this:ident| $write:expr, |$value:ident| $read:expr) => {$(
+    ($($type:ty),* => |$this:ident, $mask:pat_param| $write:expr, |$value:ident| $read:expr) => {$(
         impl Param for $type {
-            fn write(&self, to: Assign) -> rusqlite::Result<()> {
+            fn write(&self, to: Assign, $mask: &Mask) -> rusqlite::Result<()> {
                 let $this = self;
                 $write.to_sql(to)
             }
@@ -237,21 +269,40 @@ macro_rules! columns {
     )*};
 }
 
-columns!(bool, i32, i64, u32, String => |this| this, |value| FromSql::column_result(value));
-columns!(u64 => |this| i64::try_from(*this).unwrap_or(i64::MAX), |value| value.as_i64()?.try_into().map_err(FromSqlError::other));
-columns!(RunId, EventId, Timestamp => |this| this.0, |value| value.as_i64().map(Self));
-columns!(PathBuf => |this| this.to_string_lossy(), |value| value.as_str().map(Self::from));
+columns!(bool, i32, i64, u32 => |this, _| this, |value| FromSql::column_result(value));
+columns!(String => |this, mask| mask.changed(this).as_ref().unwrap_or(this), |value| FromSql::column_result(value));
+columns!(u64 => |this, _| i64::try_from(*this).unwrap_or(i64::MAX), |value| value.as_i64()?.try_into().map_err(FromSqlError::other));
+columns!(RunId, EventId, Timestamp => |this, _| this.0, |value| value.as_i64().map(Self));
+columns!(PathBuf => |this, _| this.to_string_lossy(), |value| value.as_str().map(Self::from));
 columns!(
     TaskId, DelegationId, CheckpointId, ItemId, BoardName, Thread, Owner, Status, WorkspaceKind, RunKind, RunStatus,
     ItemKind, TokenRole, SessionId, ApprovalOutcome
-    => |this| this.to_string(), |value| value.as_str()?.parse().map_err(FromSqlError::other)
+    => |this, _| this.to_string(), |value| value.as_str()?.parse().map_err(FromSqlError::other)
 );
 columns!(
     Spec, Lineage, CardState, RunState, Job, Change, Announcement, Notes, RepositoryState, Vec<BoardName>, Vec<String>,
-    SessionState, serde_json::Value
-    => |this| to_json(this)?, |value| serde_json::from_str(value.as_str()?).map_err(FromSqlError::other)
+    SessionState
+    => |this, mask| to_json(this, mask)?, |value| serde_json::from_str(value.as_str()?).map_err(FromSqlError::other)
+);
+columns!(
+    Value => |this, mask| free_form_json(this, mask), |value| serde_json::from_str(value.as_str()?).map_err(FromSqlError::other)
 );
 
-pub(super) fn to_json(value: &impl serde::Serialize) -> rusqlite::Result<String> {
-    serde_json::to_string(value).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
+/// The JSON of one of our types, masked.
+pub(super) fn to_json<T: Serialize + DeserializeOwned>(record: &T, mask: &Mask) -> rusqlite::Result<String> {
+    let masked = serde_json::to_string(record).and_then(|json| {
+        let changed = if mask.may_change_json(&json) { mask.changed_record(record)? } else { None };
+        changed.map_or(Ok(json), |record| serde_json::to_string(&record))
+    });
+    masked.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
+}
+
+fn free_form_json(value: &Value, mask: &Mask) -> String {
+    let json = value.to_string();
+    if !mask.may_change_json(&json) {
+        return json;
+    }
+    let mut value = value.clone();
+    mask.apply_within(&mut value);
+    value.to_string()
 }

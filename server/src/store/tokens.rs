@@ -2,7 +2,10 @@
 
 use ekiden_schemas::admin::Token;
 
-use super::{Tx, sql::Row};
+use super::{
+    Tx,
+    sql::{Exact, Row},
+};
 use crate::Result;
 
 const SELECT: &str = "SELECT name, role, boards, created_at FROM tokens";
@@ -16,11 +19,11 @@ impl Tx<'_> {
     pub(crate) fn insert_token(&self, token: &Token, hash: &str) -> Result<bool> {
         let Token { name, role, boards, created_at } = token;
         let sql = "INSERT OR IGNORE INTO tokens (name, role, boards, created_at, hash) VALUES (?, ?, ?, ?, ?)";
-        Ok(self.execute(sql, &[name, role, boards, created_at, &hash])? > 0)
+        Ok(self.execute(sql, &[name, role, boards, created_at, &Exact(hash)])? > 0)
     }
 
     pub(crate) fn token_by_hash(&self, hash: &str) -> Result<Option<Token>> {
-        self.one(&format!("{SELECT} WHERE hash = ?"), &[&hash], token)
+        self.one(&format!("{SELECT} WHERE hash = ?"), &[&Exact(hash)], token)
     }
 
     pub(crate) fn token_by_name(&self, name: &str) -> Result<Option<Token>> {

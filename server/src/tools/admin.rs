@@ -59,9 +59,7 @@ pub(super) fn decompose(call: &Call, asked: Decompose) -> Result<Step<Moved>> {
     call.write(|ctx| edit::decompose(ctx, asked.task_id)).map(Step::Done)
 }
 
-pub(super) fn amend(call: &Call, mut asked: Amend) -> Result<Step<Moved>> {
-    asked.result.iter_mut().chain(&mut asked.summary).for_each(|text| *text = call.masked(text));
-    call.mask_metadata(&mut asked.metadata);
+pub(super) fn amend(call: &Call, asked: Amend) -> Result<Step<Moved>> {
     call.write(|ctx| record::amend(ctx, asked)).map(Step::Done)
 }
 

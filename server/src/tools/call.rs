@@ -10,7 +10,7 @@ use ekiden_schemas::{BoardName, DelegationId, TaskId};
 use serde_json::{Map, Value};
 
 use super::Session;
-use crate::{Result, board::boards, ctx::Ctx, engine::Scope};
+use crate::{Result, board::boards, ctx::Ctx, engine::Scope, mask::MASKED};
 
 /// Notices must fit on the first page of a reply. Further ones wait for the next reply.
 const MAX_NOTICE_CHARS: usize = 3000;
@@ -117,13 +117,13 @@ impl Call {
         self.extras().told = Some(subject.to_string());
     }
 
-    /// Text without the secrets in it, for storing.
-    pub(super) fn masked(&self, text: &str) -> String {
-        self.scope.settings.mask().apply(text)
-    }
-
-    pub(super) fn mask_metadata(&self, metadata: &mut Option<Map<String, Value>>) {
-        metadata.iter_mut().flat_map(Map::values_mut).for_each(|value| self.scope.settings.mask().apply_within(value));
+    /// Masks the arguments as the store will. Rules then compare, cut and repeat the very text that is stored.
+    pub(super) fn masked(&self, arguments: Map<String, Value>) -> Value {
+        let mut arguments = Value::Object(arguments);
+        if self.scope.settings.mask().apply_to_fields(&mut arguments) {
+            self.warn(format!("A secret in the arguments was replaced by {MASKED}. Name its variable instead."));
+        }
+        arguments
     }
 
     pub(super) fn take_warnings(&self) -> Vec<String> {
@@ -148,7 +148,7 @@ impl Call {
         if boards.is_empty() && told.is_none() {
             return Ok(Vec::new());
         }
-        store.write(|tx| {
+        store.write(self.scope.settings.mask(), |tx| {
             told.map_or(Ok(()), |subject| tx.drop_notices(&caller.owner, &subject))?;
             let taken = boards.iter().map(|board| tx.take_notices(&caller.owner, board, MAX_NOTICE_CHARS));
             Ok(taken.collect::<Result<Vec<_>>>()?.concat())

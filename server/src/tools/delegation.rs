@@ -43,8 +43,7 @@ pub(super) fn control(call: &Call, asked: Control) -> Result<Step<Delegation>> {
     })
 }
 
-pub(super) fn report(call: &Call, mut asked: Report) -> Result<Step<Reported>> {
-    asked.summary = call.masked(&asked.summary);
+pub(super) fn report(call: &Call, asked: Report) -> Result<Step<Reported>> {
     call.write(|ctx| control::report(ctx, asked)).map(Step::Done)
 }
 

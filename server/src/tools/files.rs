@@ -155,7 +155,8 @@ pub(super) fn diff(call: &Call, asked: AskDiff) -> Result<Step<Diff>> {
             Code::Conflict
                 .because(format!("{} has not been worked on in a git repository, so it has no diff.", card.id))
         })?;
-    let diff = call.masked(&workspace::diff(worked_in, card.completed_at.is_some(), MAX_DIFF_BYTES)?);
+    let diff =
+        call.scope.settings.mask().apply(&workspace::diff(worked_in, card.completed_at.is_some(), MAX_DIFF_BYTES)?);
     Ok(Step::Done(Diff { task_id: card.id, branch: worked_in.branch.clone(), diff }))
 }
 

@@ -59,16 +59,14 @@ pub(super) fn claim(call: &Call, asked: Claim) -> Result<Step<Claimed>> {
     Ok(Step::Done(claimed))
 }
 
-pub(super) fn heartbeat(call: &Call, mut asked: Heartbeat) -> Result<Step<Renewed>> {
-    asked.note = asked.note.map(|note| call.masked(&note));
+pub(super) fn heartbeat(call: &Call, asked: Heartbeat) -> Result<Step<Renewed>> {
     call.write(|ctx| claims::heartbeat(ctx, asked)).map(Step::Done)
 }
 
 pub(super) fn complete(call: &Call, mut asked: Complete) -> Result<Step<Completed>> {
-    let texts = asked.summary.iter_mut().chain(&mut asked.result).chain(asked.evidence.iter_mut().flatten());
-    texts.for_each(|text| *text = call.masked(text));
-    call.mask_metadata(&mut asked.metadata);
     let artifacts = files::keep_artifacts(call, &asked)?;
+    // Paths are not masked, and these have served.
+    asked.artifacts = None;
     let seconds = asked.wait_seconds;
     // The rule has its own fence, which lets an ended run repeat the completion that ended it.
     let completion = call.write_unfenced(|ctx| {
@@ -87,23 +85,19 @@ pub(super) fn complete(call: &Call, mut asked: Complete) -> Result<Step<Complete
     }
 }
 
-pub(super) fn block(call: &Call, mut asked: Block) -> Result<Step<Blocked>> {
-    asked.reason = call.masked(&asked.reason);
+pub(super) fn block(call: &Call, asked: Block) -> Result<Step<Blocked>> {
     call.write(|ctx| flow::block(ctx, &asked)).map(Step::Done)
 }
 
-pub(super) fn unblock(call: &Call, mut asked: Unblock) -> Result<Step<Moved>> {
-    asked.reason = asked.reason.map(|reason| call.masked(&reason));
+pub(super) fn unblock(call: &Call, asked: Unblock) -> Result<Step<Moved>> {
     call.write(|ctx| flow::unblock(ctx, asked)).map(Step::Done)
 }
 
-pub(super) fn review(call: &Call, mut asked: Review) -> Result<Step<Moved>> {
-    asked.note = asked.note.map(|note| call.masked(&note));
+pub(super) fn review(call: &Call, asked: Review) -> Result<Step<Moved>> {
     call.write(|ctx| review::review(ctx, asked)).map(Step::Done)
 }
 
-pub(super) fn comment(call: &Call, mut asked: AddComment) -> Result<Step<Commented>> {
-    asked.body = call.masked(&asked.body);
+pub(super) fn comment(call: &Call, asked: AddComment) -> Result<Step<Commented>> {
     call.write(|ctx| threads::comment(ctx, asked)).map(Step::Done)
 }
 

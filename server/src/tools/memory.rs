@@ -26,10 +26,7 @@ use crate::{
 /// A checkout with more dirty files than this has something other than a person's work in it.
 const MAX_DIRTY_FILES: usize = 500;
 
-pub(super) fn checkpoint(call: &Call, mut asked: Checkpoint) -> Result<Step<Saved>> {
-    let mut notes = serde_json::json!(asked.notes);
-    call.scope.settings.mask().apply_within(&mut notes);
-    asked.notes = serde_json::from_value(notes).unwrap_or(asked.notes);
+pub(super) fn checkpoint(call: &Call, asked: Checkpoint) -> Result<Step<Saved>> {
     let state = checkout(call).filter(|_| asked.notes.title.is_some()).map(|checkout| checkout.state()).transpose();
     let state = state.unwrap_or_else(|error| {
         call.warn(format!("HEAD and the dirty files were not recorded. {error}"));

@@ -114,7 +114,7 @@ pub(super) fn tool<R: Request>(
     handle: fn(&Call, R) -> Result<Step<R::Reply>>,
 ) -> Tool {
     let handler = move |call: &Call, arguments| {
-        handle(call, typed(arguments)?)?.try_map(|reply| {
+        handle(call, typed(call.masked(arguments))?)?.try_map(|reply| {
             serde_json::to_value(reply)
                 .map_err(|error| Code::Internal.because(format!("The reply is not JSON: {error}.")))
         })
@@ -131,8 +131,8 @@ pub(super) fn tool<R: Request>(
     }
 }
 
-fn typed<R: Request>(arguments: Map<String, Value>) -> Result<R> {
-    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
+fn typed<R: Request>(arguments: Value) -> Result<R> {
+    serde_path_to_error::deserialize(arguments).map_err(|error| {
         Code::Invalid.because(format!("`{}` of {} is wrong: {}.", error.path(), R::NAME, error.inner()))
     })
 }
@@ -140,7 +140,7 @@ fn typed<R: Request>(arguments: Map<String, Value>) -> Result<R> {
 impl Tool {
     /// Reads arguments as a call of their tool would.
     pub(crate) fn read<R: Request>(given: Value) -> Result<R> {
-        typed(arguments::read(&schema::of_arguments::<R>(), given)?)
+        typed(arguments::read(&schema::of_arguments::<R>(), given)?.into())
     }
 
     pub(crate) fn named(name: &str) -> Option<&'static Self> {

@@ -126,8 +126,7 @@ impl Conversation {
         request.prompt = fit(request.prompt, &agent.relay.opened.takes)?;
 
         let (id, conversation) = (self.id, agent.relay.opened.session.to_string());
-        let settings = self.caller.engine.settings().map_err(refused)?;
-        let title = text::filled(Some(text::headline(&settings.mask().apply(&opening))));
+        let title = text::filled(Some(text::headline(&opening)));
         write(&self.caller, move |ctx| {
             session::note_conversation(ctx, id, conversation)?;
             session::update(ctx, id, |state| state.title = state.title.take().or(title))

@@ -42,16 +42,13 @@ impl History {
     /// A history that cannot be saved is no reason to break off the conversation.
     pub(super) async fn save(&self) {
         let mut unsaved = self.unsaved.lock().await;
-        let (mut updates, id, engine) = (std::mem::take(&mut *unsaved).updates, self.id, self.engine.clone());
+        let (updates, id, engine) = (std::mem::take(&mut *unsaved).updates, self.id, self.engine.clone());
         if updates.is_empty() {
             return;
         }
         let saved = engine::blocking(move || {
             let settings = engine.own_scope()?.settings;
-            for update in &mut updates {
-                settings.mask().apply_within(update);
-            }
-            engine.store.write(|tx| updates.iter().try_for_each(|update| tx.add_history(id, update)))
+            engine.store.write(settings.mask(), |tx| updates.iter().try_for_each(|update| tx.add_history(id, update)))
         });
         if let Err(refusal) = saved.await {
             tracing::warn!(%refusal, "part of a session's history is lost");
