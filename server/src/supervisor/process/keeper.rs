@@ -1,7 +1,7 @@
 //! The keeper: it starts one program, and sees to it that no descendant outlives it or the supervisor.
 //!
 //! It has one thread, and signals only its own unreaped children and their groups. Their pids cannot have been
-//! reused, so it never hits a stranger.
+//! reused, so it never hits a stranger. Where it cannot adopt orphans, it also ends the [`Descendants`] that it has seen.
 
 use std::{
     collections::HashSet,
@@ -30,8 +30,8 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
 use super::{
     RunLock, cannot_run,
+    descendants::Descendants,
     marker::Posted,
-    orphans::end_family,
     table::{self, LINUX},
     wire::{self, Order, Program, Report},
 };
@@ -42,6 +42,9 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// After this long, what is left cannot be killed: it belongs to another user, or is stuck in the kernel.
 pub(super) const GIVE_UP: Duration = Duration::from_secs(15);
+
+/// How often descendants are looked for, where they cannot be adopted.
+const WALK_INTERVAL: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
 /// The keeper's `main`.
 pub(super) fn keep(home: &Home, run: RunId) -> io::Result<()> {
@@ -91,7 +94,7 @@ fn look_after(
     adopt_orphans(true)?;
     let mut marker = Posted::new(home, run)?;
     let mut tree = match start(program, pipes) {
-        Ok(agent) => Tree { agent, status: None },
+        Ok(agent) => Tree { agent, status: None, descendants: (!LINUX).then(|| Descendants::of(table::own_pid())) },
         Err(failure) => {
             marker.remove();
             return Ok(!report(failure));
@@ -101,7 +104,9 @@ fn look_after(
     marker.note_agent(tree.agent.as_raw_pid()).ok();
     let mut hung_up = !report(Report::Started);
     while !hung_up && tree.reap() && tree.status.is_none() && !signals.told_to_stop() {
-        if !incoming.buffer().is_empty() || signals.wait(Some(incoming.get_ref()), None) {
+        tree.walk();
+        let timeout = tree.descendants.is_some().then_some(&WALK_INTERVAL);
+        if !incoming.buffer().is_empty() || signals.wait(Some(incoming.get_ref()), timeout) {
             hung_up = !matches!(incoming.read(&mut [0]), Ok(1));
             break;
         }
@@ -143,9 +148,17 @@ fn adopt_orphans(adopt: bool) -> io::Result<()> {
 struct Tree {
     agent: Pid,
     status: Option<i32>,
+    /// None where orphans become our children.
+    descendants: Option<Descendants>,
 }
 
 impl Tree {
+    fn walk(&mut self) {
+        if let Some(descendants) = &mut self.descendants {
+            descendants.refresh();
+        }
+    }
+
     /// Reaps the children that have ended, and tells whether any is left.
     fn reap(&mut self) -> bool {
         loop {
@@ -166,6 +179,7 @@ impl Tree {
             if began.elapsed() > GIVE_UP {
                 return false;
             }
+            self.walk();
             for child in table::children() {
                 let group = process::getpgid(Some(child)).ok().filter(|&group| group != process::getpid());
                 let send = |signal| match group {
@@ -182,9 +196,8 @@ impl Tree {
             // No signal tells us of an adoption.
             signals.wait(None, Some(&Timespec { tv_sec: 0, tv_nsec: 20_000_000 }));
         }
-        if !LINUX {
-            let session = table::own_pid();
-            end_family(session, |process| process.session() == Some(session));
+        if let Some(descendants) = &mut self.descendants {
+            descendants.end(began + GRACE);
         }
         true
     }

@@ -13,6 +13,7 @@
 //!
 //! A door that supervises a run itself keeps the [`RunLock`] instead of detaching, and uses [`Keepers`] just the same.
 
+mod descendants;
 mod keeper;
 mod keepers;
 mod lock;

@@ -1,6 +1,8 @@
-//! The system's table of processes: `/proc` on Linux, and `ps` elsewhere.
+//! The system's table of processes: `/proc` on Linux, and the `sysinfo` crate elsewhere.
+//!
+//! `ps` would not do: on macOS it is setuid, and a sandbox runs no such program.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
@@ -25,22 +27,28 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    #[cfg(target_os = "linux")]
     pub(super) fn of(pid: i32) -> Option<Self> {
-        if LINUX {
-            Self::from_stat(&String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?))
-        } else {
-            ps(&["-p", &pid.to_string()]).pop()
-        }
+        Self::from_stat(&String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?))
     }
 
+    #[cfg(target_os = "linux")]
     pub(super) fn all() -> Vec<Self> {
-        if !LINUX {
-            return ps(&["-A"]);
-        }
         let folders = fs::read_dir("/proc").into_iter().flatten().flatten();
         folders.filter_map(|folder| Self::of(folder.file_name().to_str()?.parse().ok()?)).collect()
     }
 
+    #[cfg(not(target_os = "linux"))]
+    pub(super) fn of(pid: i32) -> Option<Self> {
+        Self::from_sysinfo(Some(pid)).pop()
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub(super) fn all() -> Vec<Self> {
+        Self::from_sysinfo(None)
+    }
+
+    #[cfg(any(test, target_os = "linux"))]
     fn from_stat(stat: &str) -> Option<Self> {
         // The program's name stands in brackets, and may hold anything.
         let (pid, rest) = stat.split_once(" (")?;
@@ -49,21 +57,22 @@ impl Entry {
         Some(Self { id, parent: fields[1].parse().ok()?, zombie: fields[0] == "Z" })
     }
 
-    fn from_ps(line: &str) -> Option<Self> {
-        let fields: Vec<_> = line.split_whitespace().collect();
-        let [pid, parent, state, _weekday, start @ ..] = &fields[..] else { return None };
-        let start = jiff::civil::DateTime::strptime("%b %d %H:%M:%S %Y", start.join(" ")).ok()?;
-        let started = jiff::tz::Offset::UTC.to_timestamp(start).ok()?.as_second();
-        let id = Identity { pid: pid.parse().ok()?, started };
-        Some(Self { id, parent: parent.parse().ok()?, zombie: state.starts_with('Z') })
-    }
-}
+    /// One process, or all. macOS tells neither the parent nor the start of another user's, so both are then 0.
+    #[cfg(any(test, not(target_os = "linux")))]
+    fn from_sysinfo(pid: Option<i32>) -> Vec<Self> {
+        use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
-fn ps(selection: &[&str]) -> Vec<Entry> {
-    let mut ps = Command::new("/bin/ps");
-    ps.args(selection).args(["-o", "pid=,ppid=,state=,lstart="]).env("LC_ALL", "C").env("TZ", "UTC");
-    let printed = ps.output().map(|output| output.stdout).unwrap_or_default();
-    String::from_utf8_lossy(&printed).lines().filter_map(Entry::from_ps).collect()
+        let Ok(mut system) = System::new() else { return Vec::new() };
+        let one = pid.map(|pid| [sysinfo::Pid::from_u32(pid.cast_unsigned())]);
+        let wanted = one.as_ref().map_or(ProcessesToUpdate::All, |one| ProcessesToUpdate::Some(one));
+        system.refresh_processes_specifics(wanted, true, ProcessRefreshKind::nothing().without_tasks());
+        let entries = system.processes().values().map(|process| Self {
+            id: Identity { pid: process.pid().as_u32().cast_signed(), started: process.start_time().cast_signed() },
+            parent: process.parent().map_or(0, |parent| parent.as_u32().cast_signed()),
+            zombie: process.status() == ProcessStatus::Zombie,
+        });
+        entries.collect()
+    }
 }
 
 impl Identity {
@@ -129,9 +138,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_line_of_ps_is_read() {
-        let entry = Entry { id: Identity { pid: 501, started: 86_461 }, parent: 1, zombie: false };
-        assert_eq!(Entry::from_ps("  501     1 Ss   Fri Jan  2 00:01:01 1970    "), Some(entry));
+    fn sysinfo_gives_one_process_as_it_lists_it() {
+        let [me] = Entry::from_sysinfo(Some(own_pid()))[..] else { panic!("not one process") };
+        assert_eq!(
+            (me.id.pid, me.parent, me.zombie),
+            (own_pid(), std::os::unix::process::parent_id().cast_signed(), false)
+        );
+        assert!(Entry::from_sysinfo(None).contains(&me));
+        assert_eq!(Entry::from_sysinfo(Some(i32::MAX)), []);
     }
 
     proptest! {
