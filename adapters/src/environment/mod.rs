@@ -2,7 +2,7 @@
 
 mod secret;
 
-pub use secret::is_secret;
+pub use secret::{is_secret, secrets_in, secrets_in_file};
 
 use crate::agents::Preset;
 
