@@ -10,6 +10,7 @@ pub mod environment;
 pub mod git;
 pub mod github;
 pub mod hermes;
+pub mod network;
 pub mod sandbox;
 
 /// Property tests are repeatable, and write no file.

@@ -3,15 +3,16 @@
 use std::{
     fmt::Write as _,
     io::{BufRead, BufReader, Read, Write},
-    net::{SocketAddr, TcpListener, TcpStream},
+    net::{SocketAddr, TcpListener},
     sync::{Arc, Mutex},
     thread,
     time::Instant,
 };
 
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::Value;
 
-use crate::until_some;
+use crate::{Certificate, until_some};
 
 /// Records each request, and answers as the test says.
 pub struct Webhook {
@@ -50,16 +51,33 @@ impl Webhook {
 
     /// Answers each request, given its number from 0. A slow answer holds up no other.
     pub fn new(answer: impl Fn(usize, &Post) -> Answer + Send + Sync + 'static) -> Self {
+        Self::start(None, answer)
+    }
+
+    /// Takes everything, over TLS.
+    pub fn secure(certificate: &Certificate) -> Self {
+        Self::start(Some(certificate.server()), |_, _| Answer::new(200, ""))
+    }
+
+    fn start(tls: Option<Arc<ServerConfig>>, answer: impl Fn(usize, &Post) -> Answer + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let webhook = Self { address: listener.local_addr().unwrap(), seen: Arc::default() };
         let (seen, answer) = (Arc::downgrade(&webhook.seen), Arc::new(answer));
         thread::spawn(move || {
             for (stream, seen) in listener.incoming().flatten().map_while(|stream| Some((stream, seen.upgrade()?))) {
                 let answer = Arc::clone(&answer);
-                thread::spawn(move || serve(&stream, &seen, &*answer));
+                let tls = tls.clone().map(|config| ServerConnection::new(config).unwrap());
+                thread::spawn(move || match tls {
+                    Some(tls) => serve(StreamOwned::new(tls, stream), &seen, &*answer),
+                    None => serve(stream, &seen, &*answer),
+                });
             }
         });
         webhook
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
     }
 
     /// The address of a path, which starts with a slash.
@@ -78,8 +96,12 @@ impl Webhook {
     }
 }
 
-fn serve(mut stream: &TcpStream, seen: &Mutex<Vec<Post>>, answer: &dyn Fn(usize, &Post) -> Answer) -> Option<()> {
-    let mut reader = BufReader::new(stream);
+fn serve(
+    mut stream: impl Read + Write,
+    seen: &Mutex<Vec<Post>>,
+    answer: &dyn Fn(usize, &Post) -> Answer,
+) -> Option<()> {
+    let mut reader = BufReader::new(&mut stream);
     let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let header = |name: &str| {
         let mut fields = head.iter().filter_map(|line| line.split_once(": "));
@@ -101,5 +123,5 @@ fn serve(mut stream: &TcpStream, seen: &Mutex<Vec<Post>>, answer: &dyn Fn(usize,
     for (name, value) in headers {
         write!(response, "{name}: {value}\r\n").ok()?;
     }
-    write!(stream, "{response}\r\n{body}").ok()
+    write!(stream, "{response}\r\n{body}").and_then(|()| stream.flush()).ok()
 }

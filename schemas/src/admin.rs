@@ -136,6 +136,21 @@ pub struct Overview {
     pub approvals: Vec<Approval>,
     /// Runs that are queued or at work.
     pub runs: Vec<Run>,
+    /// The `[[notify]]` targets whose last announcement did not arrive.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failing_targets: Vec<FailingTarget>,
+}
+
+/// A place that notifications do not reach. Its address is a secret, and is not given.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FailingTarget {
+    /// Its place among the `[[notify]]` tables of the config, from 1.
+    pub number: usize,
+    /// When it began to fail.
+    pub since: Timestamp,
+    /// The cause, and what becomes of its announcements.
+    pub detail: String,
+    pub next_step: String,
 }
 
 /// A card or thread that waits for a person.

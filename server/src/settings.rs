@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
-use ekiden_adapters::chat;
+use ekiden_adapters::{agents::Preset, chat, environment, network::Network};
 use ekiden_schemas::{Code, config::Config};
 use toml::de::DeTable;
 
@@ -82,18 +82,39 @@ impl Settings {
         self.dotenv.get(name).cloned().or_else(|| std::env::var(name).ok())
     }
 
-    /// Masks the values in `.env`, those that any agent is passed, and the addresses of notifications.
+    /// The proxy and certificate variables, of which those in `.env` go first.
+    pub(crate) fn network(&self) -> Network {
+        Network::new(self.dotenv.clone())
+    }
+
+    /// Masks the secrets among the variables that the home sets or that a run may be given, and the addresses of
+    /// notifications.
     pub(crate) fn mask(&self) -> &Mask {
         self.mask.get_or_init(|| {
-            let passed = self
-                .config
-                .agents
-                .values()
-                .flat_map(|agent| &agent.pass_env)
-                .filter_map(|name| std::env::var(name).ok());
-            let urls = self.config.notify.iter().map(|notify| notify.url.clone());
-            Mask::new(self.dotenv.values().cloned().chain(passed).chain(urls))
+            let Config { agents, boards, profiles, notify, .. } = &self.config;
+            let set = agents.values().map(|agent| &agent.env).chain(boards.values().map(|board| &board.env));
+            let set = set.chain([&self.dotenv]).flatten().map(|(name, value)| (name.clone(), value.clone()));
+            let inherited =
+                std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+            let variables = set.chain(inherited.filter(|(name, _)| self.is_meant_for_runs(name)));
+            let addresses = notify.iter().map(|target| ("URL".to_owned(), target.url.clone()));
+            let secrets = variables.chain(addresses).flat_map(|(name, value)| environment::secrets_in(&name, &value));
+
+            // A password that is part of a name is on show wherever the name is, and the name must go on working.
+            let names: Vec<_> = agents.keys().chain(profiles.keys()).collect();
+            let secrets = secrets.filter(|secret| !names.iter().any(|name| name.contains(secret)));
+            Mask::new(secrets.chain(notify.iter().map(|target| target.url.clone())))
         })
+    }
+
+    fn is_meant_for_runs(&self, variable: &str) -> bool {
+        let Config { agents, boards, .. } = &self.config;
+        let passed = agents.values().map(|agent| &agent.pass_env).chain(boards.values().map(|board| &board.pass_env));
+        environment::is_passed(variable)
+            || passed.flatten().any(|name| name == variable)
+            || Preset::ALL
+                .iter()
+                .any(|preset| preset.keys().contains(&variable) || preset.inherits().contains(&variable))
     }
 }
 

@@ -132,6 +132,11 @@ pub trait Host: Send + Sync {
     /// Appends to the transcript, as it is. Every call is a sign of life, and one with no text is only that.
     fn transcribe(&self, text: &str);
 
+    /// How an agent on another machine is reached.
+    fn network(&self) -> crate::network::Network {
+        crate::network::Network::default()
+    }
+
     /// Notes a tool call, once. It is not called for a call that went through our pre-tool hook.
     fn saw(&self, action: &Action);
 

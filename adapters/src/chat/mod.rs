@@ -4,26 +4,33 @@
 
 mod format;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use ekiden_schemas::{
     config::{Notify, NotifyKind},
     event::Announcement,
 };
 use serde_json::Value;
-use ureq::{Agent, http::StatusCode, tls::TlsConfig};
+use ureq::{
+    Agent, Proxy, ProxyProtocol,
+    http::StatusCode,
+    tls::{Certificate, TlsConfig},
+};
 use url::Url;
+
+use crate::network::{self, Network};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: u64 = 64 * 1024;
 
 /// Posts one announcement, and blocks until the service has answered. Gives the pause that the service wants before
 /// the next.
-pub fn send(target: &Notify, announcement: &Announcement) -> Result<Duration, Undelivered> {
+pub fn send(target: &Notify, announcement: &Announcement, network: &Network) -> Result<Duration, Undelivered> {
     let url = address(target).map_err(|mistake| Undelivered::Refused(mistake.to_owned()))?;
     let body = format::body(target, announcement).to_string();
-    let mut response =
-        agent().post(url.as_str()).content_type("application/json").send(body).map_err(|error| unreachable(&error))?;
+    let agent = agent(&url, network).map_err(Undelivered::Failed)?;
+    let sent = agent.post(url.as_str()).content_type("application/json").send(body);
+    let mut response = sent.map_err(|error| unreachable(&error, agent.config().proxy()))?;
     let body = response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_vec().unwrap_or_default();
     let header = |name: &str| response.headers().get(name)?.to_str().ok()?.trim().parse().ok();
     judge(target.kind, response.status(), header, &serde_json::from_slice(&body).unwrap_or_default())
@@ -47,31 +54,42 @@ pub enum Undelivered {
     /// It may work later.
     #[error("{0}")]
     Failed(String),
-    /// It will not work as it is, and Discord bans those who go on trying.
+    /// This announcement will not be taken as it is.
     #[error("{0}")]
     Refused(String),
+    /// The webhook has been deleted. Discord bans those who go on trying one.
+    #[error("the service answered 404 Not Found, so the webhook no longer exists")]
+    Gone,
 }
 
-fn agent() -> Agent {
-    #[expect(deprecated, reason = "the alternative takes minutes to build, for post-quantum keys alone")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+fn agent(url: &Url, network: &Network) -> Result<Agent, String> {
+    let proxy = network.proxy(url)?;
+    let needs_tls =
+        url.scheme() == "https" || proxy.as_ref().is_some_and(|proxy| proxy.protocol() == ProxyProtocol::Https);
+    let authorities = if needs_tls { network.authorities()? } else { Vec::new() };
+    let tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(network::cryptography())
+        .root_certs(authorities.iter().map(|der| Certificate::from_der(der).to_owned()).into());
     let config = Agent::config_builder()
-        .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(provider).build())
+        .proxy(proxy)
+        .tls_config(tls.build())
         .timeout_global(Some(TIMEOUT))
         .http_status_as_error(false)
         // A redirected POST becomes a GET, whose success would pass for a delivery.
         .max_redirects(0)
         .user_agent(concat!("ekiden/", env!("CARGO_PKG_VERSION")));
-    config.build().into()
+    Ok(config.build().into())
 }
 
-fn unreachable(error: &ureq::Error) -> Undelivered {
-    use ureq::Error::{HostNotFound, Io, Rustls, Timeout};
-    Undelivered::Failed(match error {
-        HostNotFound | Io(_) | Rustls(_) | Timeout(_) => format!("the service could not be reached ({error})"),
+fn unreachable(error: &ureq::Error, proxy: Option<&Proxy>) -> Undelivered {
+    use ureq::Error::{ConnectProxyFailed, HostNotFound, Io, Rustls, Timeout};
+    let route = proxy.map(|proxy| format!(" through the proxy {}:{}", proxy.host(), proxy.port())).unwrap_or_default();
+    let cause = match error {
+        ConnectProxyFailed(_) | HostNotFound | Io(_) | Rustls(_) | Timeout(_) => format!(" ({error})"),
         // The other errors may quote the address.
-        _ => "the service could not be reached".to_owned(),
-    })
+        _ => String::new(),
+    };
+    Undelivered::Failed(format!("the service could not be reached{route}{cause}"))
 }
 
 /// Reads a response. Its text is never passed on, since error pages quote the address.
@@ -97,6 +115,7 @@ fn judge(
     let answer = format!("the service answered {status}");
     Err(match (status.as_u16(), span(wanted)) {
         (429, Some(pause)) => Undelivered::RateLimited(pause),
+        (404, _) if kind == NotifyKind::Discord => Undelivered::Gone,
         (408 | 429 | 500.., _) => Undelivered::Failed(answer),
         _ => Undelivered::Refused(answer),
     })

@@ -5,7 +5,10 @@ use std::{
     time::Duration,
 };
 
-use ekiden_conformance::{Answer, Caller, Json, Post, Process, Value, Webhook, World, json, script, until};
+use ekiden_conformance::{
+    Answer, Caller, Certificate, Json, Post, Process, SocksProxy, Value, Webhook, World, json, script, until,
+    until_some,
+};
 
 const SECRET: &str = "/hooks/very-secret-token";
 
@@ -180,6 +183,82 @@ fn a_service_that_is_down_is_tried_again_and_one_that_refuses_is_not() {
         .arg(world.home())
         .output();
     assert_eq!(String::from_utf8_lossy(&found.unwrap().stdout), "");
+}
+
+/// Waits for `status` to show a failing target.
+fn failing_target(world: &World) -> Value {
+    until_some("a failing target", || world.person().ok("status", json!({}))["failing_targets"].get(0).cloned())
+}
+
+/// Has the home's `.env` name a certificate, and set some more variables.
+fn trust(world: &World, certificate: &Certificate, more: &str) {
+    let file = world.write(world.root().join("authority.pem"), certificate.pem());
+    world.write(world.home().join(".env"), format!("SSL_CERT_FILE={}\n{more}", file.display()));
+}
+
+#[test]
+fn a_service_with_an_unknown_authority_is_shown_as_failing_until_that_is_trusted() {
+    let (world, certificate) = (World::new(), Certificate::generate());
+    let webhook = Webhook::secure(&certificate);
+    world.config("notify", json!([{"kind": "json", "url": format!("https://{}{SECRET}", webhook.address())}]));
+    block(&world.lead(), "Which pump?");
+    let failing = failing_target(&world);
+    assert!(failing["detail"].mentions("certificate"), "{failing}");
+    let status = world.person().run(&["status"]);
+    let doctor = world.person().attempt(&["doctor"], "").stdout;
+    for shown in [status, doctor] {
+        assert!(shown.contains(failing["detail"].text()) && shown.contains("SSL_CERT_FILE"), "{shown}");
+        assert!(!shown.contains(SECRET), "{shown}");
+    }
+
+    trust(&world, &certificate, "");
+    assert_eq!(webhook.posts(1)[0].body["detail"], "Which pump?");
+    until("the failure to clear", || world.person().ok("status", json!({}))["failing_targets"].is_null());
+}
+
+#[test]
+fn a_socks_proxy_carries_all_but_what_is_for_this_machine() {
+    let (world, certificate, local) = (World::new(), Certificate::generate(), Webhook::accepting());
+    let remote = Webhook::secure(&certificate);
+    let proxy = SocksProxy::to(remote.address());
+    trust(&world, &certificate, &format!("ALL_PROXY={}", proxy.url()));
+    world.config("notify", json!([{"kind": "json", "url": format!("https://chat.test{SECRET}")}]));
+    announce_to(&world, &local, "json");
+    block(&world.lead(), "Which pump?");
+    assert_eq!(remote.posts(1)[0].body, local.posts(1)[0].body);
+    assert_eq!(proxy.hosts(), ["chat.test"]);
+}
+
+#[test]
+fn a_remote_agent_is_trusted_by_the_same_authorities() {
+    let (world, certificate) = (World::new(), Certificate::generate());
+    let server = Webhook::secure(&certificate);
+    world.config("agents.far", json!({"kind": "acp", "url": format!("wss://{}/agent", server.address())}));
+    let delegate =
+        || world.lead().ok("delegate_task", json!({"goal": "Answer", "profile": "far", "workspace": "scratch"}));
+    let untrusted = delegate();
+    assert!(untrusted.mentions("certificate") && server.seen().is_empty(), "{untrusted}");
+    trust(&world, &certificate, "");
+    delegate();
+    assert_eq!(server.posts(1)[0].path, "/agent");
+}
+
+#[test]
+fn a_deleted_discord_webhook_is_never_tried_again() {
+    let world = World::new();
+    let (queued, wait) = mpsc::channel::<()>();
+    let wait = Mutex::new(wait);
+    let deleted = Webhook::new(move |_, _| {
+        _ = wait.lock().unwrap().recv();
+        Answer::new(404, r#"{"message": "Unknown Webhook", "code": 10015}"#)
+    });
+    announce_to(&world, &deleted, "discord");
+    block(&world.lead(), "First");
+    block(&world.lead(), "Queued behind it");
+    drop(queued);
+    assert!(failing_target(&world)["next_step"].mentions("new webhook"));
+    block(&world.lead(), "Later");
+    assert_eq!(all(&world, &deleted, "content").items().len(), 1);
 }
 
 #[test]

@@ -14,6 +14,7 @@ use crate::{
     Result,
     ctx::Ctx,
     model::{Card, Lineage},
+    notify,
     runs::profiles,
     store::Filter,
 };
@@ -38,6 +39,8 @@ pub(crate) fn overview(ctx: &Ctx, named: Option<&BoardName>) -> Result<Overview>
             .filter(|approval| is_shown(&approval.board))
             .collect(),
         runs: ctx.tx.open_runs()?.into_iter().filter(|run| is_shown(&run.board)).map(Into::into).collect(),
+        // Targets belong to the whole home, of which a token for some boards is told nothing.
+        failing_targets: if ctx.caller.boards.is_empty() { notify::failing_targets(ctx)? } else { Vec::new() },
     };
     for board in &boards {
         needs(ctx, &board.slug, &mut overview.needs_you)?;

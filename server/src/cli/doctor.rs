@@ -15,6 +15,7 @@ use crate::{
     Result,
     engine::{self, Engine},
     model::Lineage,
+    notify,
     runs::profiles,
     settings::Settings,
     supervisor::environment,
@@ -39,6 +40,7 @@ pub(super) fn doctor(globals: &Globals, out: &mut Output) -> Result<()> {
     let launcher = setup::launcher(&engine.home)?;
     let progress = Progress::start(out, "Starting each client's server and each agent");
     let mut findings = about("home", home(&engine));
+    findings.extend(about("notifications", notifications(&engine)));
     let (clients, agents) = engine::runtime()?.block_on(async {
         let installed = Vendor::VARIANTS.iter().filter(|vendor| which::which(vendor.to_string()).is_ok());
         let clients = join_all(installed.map(|vendor| client(*vendor, launcher.home.as_deref())));
@@ -82,6 +84,13 @@ fn home(engine: &Engine) -> Vec<Finding> {
         ))
     });
     [config, integrity].into_iter().chain(remote).collect()
+}
+
+/// What the senders have met with. Nothing is sent to find out.
+fn notifications(engine: &Engine) -> Vec<Finding> {
+    // Why the settings or the database cannot be read is among the home's findings.
+    let failing = engine.own_scope().and_then(|scope| engine.read(&scope, notify::failing_targets)).unwrap_or_default();
+    failing.iter().map(|target| Level::Problem.finding(format!("{} {}", target.detail, target.next_step))).collect()
 }
 
 #[cfg(target_os = "linux")]

@@ -2,7 +2,7 @@
 
 use ekiden_schemas::{
     BoardName, Thread,
-    admin::{AskOverview, Need, NeedKind, Overview, Pause, Unpause},
+    admin::{AskOverview, FailingTarget, Need, NeedKind, Overview, Pause, Unpause},
 };
 
 use super::{Console, Output, access, output::Tone, runs};
@@ -20,7 +20,7 @@ fn show(out: &mut Output, overview: &Overview) {
         let until = format!(": no agent starts on {board} until `ekiden unpause --board {board}`.");
         out.styled(&[(Tone::Warn, "Paused"), (Tone::Plain, &until)]);
     }
-    match overview.needs_you.len() + overview.approvals.len() {
+    match overview.needs_you.len() + overview.approvals.len() + overview.failing_targets.len() {
         0 => out.line("Nothing needs you."),
         count => out.styled(&[(Tone::Strong, &format!("Needs you ({count})"))]),
     }
@@ -31,6 +31,10 @@ fn show(out: &mut Output, overview: &Overview) {
     for need in &overview.needs_you {
         out.line("");
         show_need(out, need);
+    }
+    for target in &overview.failing_targets {
+        out.line("");
+        show_failing_target(out, target);
     }
     if overview.runs.is_empty() {
         out.line("\nNo agent is at work.");
@@ -56,6 +60,13 @@ fn show_need(out: &mut Output, need: &Need) {
     out.styled(&[(tone, &kind), (Tone::Plain, &card), (Tone::Faint, &format!("  ({board})"))]);
     out.indented(10, &super::output::with_commands(&text::head(detail, 400)));
     out.styled(&[(Tone::Faint, &format!("{:10}{next}", ""))]);
+}
+
+fn show_failing_target(out: &mut Output, target: &FailingTarget) {
+    let heading = format!("Notifications fail since {}", text::time(target.since));
+    out.styled(&[(Tone::Bad, &format!("{:9} ", "notify")), (Tone::Plain, &heading)]);
+    out.indented(10, &target.detail);
+    out.styled(&[(Tone::Faint, &format!("{:10}{}", "", target.next_step))]);
 }
 
 pub(super) fn pause(board: Option<BoardName>, console: &mut Console) -> Result<()> {

@@ -7,6 +7,7 @@ pub(crate) mod sender;
 
 use ekiden_schemas::{
     EventId, Thread,
+    admin::FailingTarget,
     config::{Notify, NotifyEvent},
     event::{Announcement, Change},
 };
@@ -14,7 +15,7 @@ use ekiden_schemas::{
 use crate::{
     Result,
     ctx::Ctx,
-    store::{Occasion, Outgoing},
+    store::{FailureKind, Occasion, Outgoing},
     text,
 };
 
@@ -54,12 +55,34 @@ pub(crate) fn queue(ctx: &Ctx, id: EventId, occasion: &Occasion, change: &Change
     for target in &ctx.config.notify {
         if target.events.as_ref().is_none_or(|events| events.contains(&event))
             && target.boards.as_ref().is_none_or(|boards| boards.contains(board))
+            && ctx.tx.target_failure(&key(target))?.is_none_or(|failure| failure.kind != FailureKind::Gone)
         {
             ctx.tx.save_outgoing(&key(target), &outgoing)?;
             ctx.dispatch();
         }
     }
     Ok(())
+}
+
+/// The targets whose last announcement did not arrive.
+pub(crate) fn failing_targets(ctx: &Ctx) -> Result<Vec<FailingTarget>> {
+    let mut failing = Vec::new();
+    for (number, target) in (1..).zip(&ctx.config.notify) {
+        let Some(failure) = ctx.tx.target_failure(&key(target))? else { continue };
+        let (outcome, next_step) = match failure.kind {
+            FailureKind::Postponed => (
+                "Its announcements wait, and will be sent again.",
+                "Check the service and its `url`. A proxy or SSL_CERT_FILE can be set in the home's .env.",
+            ),
+            FailureKind::Dropped => ("An announcement was dropped.", "Check its `url` and `chat_id` in config.toml."),
+            FailureKind::Gone => {
+                ("Nothing more is sent to it.", "Make a new webhook, and put its `url` in config.toml.")
+            }
+        };
+        let detail = format!("[[notify]] number {number}: {}. {outcome}", failure.cause);
+        failing.push(FailingTarget { number, since: failure.since, detail, next_step: next_step.to_owned() });
+    }
+    Ok(failing)
 }
 
 /// The reason for a failure goes on, below its first line, with a transcript or a check's output.

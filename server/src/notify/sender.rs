@@ -17,7 +17,7 @@ use crate::{
     engine::Engine,
     home::{self, Home},
     machine,
-    store::Outgoing,
+    store::{FailureKind, Outgoing, TargetFailure},
     supervisor::process,
 };
 
@@ -79,18 +79,38 @@ fn deliver(engine: &Engine, wanted: &str, mut outgoing: Outgoing) -> Result<()> 
     let Some(index) = keys.iter().position(|key| key == wanted) else {
         return engine.store.write(settings.mask(), |tx| tx.drop_outgoing_except(&keys));
     };
+    // A value may have become a secret since the announcement was stored.
     let announcement = &mut outgoing.announcement;
     for text in announcement.title.iter_mut().chain(&mut announcement.detail) {
         *text = settings.mask().apply(text);
     }
-    let (event, sent) = (announcement.id, chat::send(&settings.config.notify[index], announcement));
-    let again = sent.as_ref().err().and_then(|why| postpone(outgoing, why, machine::now()));
+    let event = announcement.id;
+    let sent = chat::send(&settings.config.notify[index], announcement, &settings.network());
+    let now = machine::now();
+    let again = sent.as_ref().err().and_then(|why| postpone(outgoing, why, now));
     if let Err(why) = &sent {
-        let fate = if again.is_some() { "will be sent again" } else { "is dropped" };
-        tracing::warn!("[[notify]] number {}: {why}. Event {event} {fate}.", index + 1);
+        let outcome = if again.is_some() { "will be sent again" } else { "is dropped" };
+        tracing::warn!("[[notify]] number {}: {why}. Event {event} {outcome}.", index + 1);
     }
     engine.store.write(settings.mask(), |tx| {
-        again.map_or_else(|| tx.drop_outgoing(wanted, event), |again| tx.save_outgoing(wanted, &again))
+        let (kind, why) = match (&sent, &again) {
+            (Ok(_), _) => return tx.drop_outgoing(wanted, event).and_then(|()| tx.clear_target_failure(wanted)),
+            // A pause that the service asks for is no failure.
+            (Err(Undelivered::RateLimited(_)), Some(again)) => return tx.save_outgoing(wanted, again),
+            (Err(why), Some(again)) => {
+                tx.save_outgoing(wanted, again)?;
+                (FailureKind::Postponed, why)
+            }
+            (Err(why @ Undelivered::Gone), None) => {
+                tx.drop_all_outgoing(wanted)?;
+                (FailureKind::Gone, why)
+            }
+            (Err(why), None) => {
+                tx.drop_outgoing(wanted, event)?;
+                (FailureKind::Dropped, why)
+            }
+        };
+        tx.save_target_failure(wanted, &TargetFailure { since: now, kind, cause: why.to_string() })
     })?;
     sleep(sent.unwrap_or_default().min(Duration::from_secs(LONGEST_STAY.into())));
     Ok(())
@@ -99,7 +119,7 @@ fn deliver(engine: &Engine, wanted: &str, mut outgoing: Outgoing) -> Result<()> 
 /// The announcement with the time of its next try, unless it gets none.
 fn postpone(mut outgoing: Outgoing, why: &Undelivered, now: Timestamp) -> Option<Outgoing> {
     let seconds = match why {
-        Undelivered::Refused(_) => return None,
+        Undelivered::Refused(_) | Undelivered::Gone => return None,
         _ if now.since(outgoing.announcement.created_at) > GIVE_UP_AFTER => return None,
         // Both the pause and `now` are rounded down.
         Undelivered::RateLimited(pause) => u32::try_from(pause.as_secs().min(GIVE_UP_AFTER) + 2).ok()?,

@@ -27,7 +27,7 @@ use ekiden_schemas::Code;
 pub(crate) use events::Occasion;
 pub(crate) use listing::{Filter, Place};
 pub(crate) use memory::Whose;
-pub(crate) use outbox::Outgoing;
+pub(crate) use outbox::{FailureKind, Outgoing, TargetFailure};
 use rusqlite::{Connection, config::DbConfig, functions::FunctionFlags};
 pub(crate) use sql::Tx;
 pub(crate) use wake::{Topic, Waiter};

@@ -1,8 +1,8 @@
-//! Announcements that have not reached their targets yet.
+//! Announcements that have not reached their targets yet, and the targets that fail.
 
 use ekiden_schemas::{EventId, Timestamp, event::Announcement};
 
-use super::Tx;
+use super::{Topic, Tx};
 use crate::Result;
 
 /// An announcement that waits for one target.
@@ -12,7 +12,52 @@ pub(crate) struct Outgoing {
     pub(crate) due_at: Timestamp,
 }
 
+/// Why a target's last announcement did not arrive.
+pub(crate) struct TargetFailure {
+    /// The first of the failures in a row.
+    pub(crate) since: Timestamp,
+    pub(crate) kind: FailureKind,
+    pub(crate) cause: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum FailureKind {
+    /// The announcement will be sent again.
+    Postponed,
+    /// The announcement was dropped, and the next will be tried.
+    Dropped,
+    /// The target is never tried again.
+    Gone,
+}
+
 impl Tx<'_> {
+    pub(crate) fn target_failure(&self, target: &str) -> Result<Option<TargetFailure>> {
+        self.one("SELECT since, kind, cause FROM target_failures WHERE target = ?", &[&target], |row| {
+            Ok(TargetFailure { since: row.take()?, kind: row.take()?, cause: row.take()? })
+        })
+    }
+
+    /// A target that was failing already keeps its `since`.
+    pub(crate) fn save_target_failure(&self, target: &str, failure: &TargetFailure) -> Result<()> {
+        let TargetFailure { since, kind, cause } = failure;
+        let sql = "INSERT INTO target_failures (target, since, kind, cause) VALUES (?1, ?2, ?3, ?4) \
+                   ON CONFLICT DO UPDATE SET kind = ?3, cause = ?4";
+        self.ring(Topic::Changes);
+        self.execute(sql, &[&target, since, kind, cause]).map(drop)
+    }
+
+    pub(crate) fn clear_target_failure(&self, target: &str) -> Result<()> {
+        if self.execute("DELETE FROM target_failures WHERE target = ?", &[&target])? > 0 {
+            self.ring(Topic::Changes);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn drop_all_outgoing(&self, target: &str) -> Result<()> {
+        self.execute("DELETE FROM outbox WHERE target = ?", &[&target]).map(drop)
+    }
+
     pub(crate) fn save_outgoing(&self, target: &str, outgoing: &Outgoing) -> Result<()> {
         let Outgoing { announcement, failures, due_at } = outgoing;
         let columns = "target, event, failures, due_at, announcement";

@@ -20,7 +20,7 @@ use rusqlite::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::Topic;
+use super::{FailureKind, Topic};
 use crate::{
     Result,
     mask::Mask,
@@ -276,7 +276,7 @@ columns!(RunId, EventId, Timestamp => |this, _| this.0, |value| value.as_i64().m
 columns!(PathBuf => |this, _| this.to_string_lossy(), |value| value.as_str().map(Self::from));
 columns!(
     TaskId, DelegationId, CheckpointId, ItemId, BoardName, Thread, Owner, Status, WorkspaceKind, RunKind, RunStatus,
-    ItemKind, TokenRole, SessionId, ApprovalOutcome
+    ItemKind, FailureKind, TokenRole, SessionId, ApprovalOutcome
     => |this, _| this.to_string(), |value| value.as_str()?.parse().map_err(FromSqlError::other)
 );
 columns!(

@@ -167,6 +167,10 @@ impl RunHost {
 
 #[async_trait]
 impl Host for RunHost {
+    fn network(&self) -> ekiden_adapters::network::Network {
+        self.run.settings.network()
+    }
+
     async fn spawn(&self, launch: Launch) -> io::Result<Process> {
         let env = self
             .env

@@ -23,13 +23,14 @@ import { runRow } from "./run.js";
  * @property {() => Child} detail
  */
 
-/** In order of urgency. @type {Record<Need["kind"] | "approval", Entry["look"]>} */
+/** In order of urgency. @type {Record<Need["kind"] | "approval" | "notify", Entry["look"]>} */
 const LOOKS = {
   approval: { name: "Permission", icon: "shield", tone: "running" },
   question: { name: "Question", icon: "question", tone: "ready" },
   review: { name: "Review", icon: "eye", tone: "review" },
   agent: { name: "No agent", icon: "alert", tone: "blocked" },
   failure: { name: "Failure", icon: "alert", tone: "blocked" },
+  notify: { name: "Notifications", icon: "alert", tone: "blocked" },
   brake: { name: "Loop brake", icon: "loop", tone: "running" },
   land: { name: "Ready to land", icon: "branch", tone: "done" },
 };
@@ -64,7 +65,7 @@ export function needsView(overview) {
 }
 
 /** @param {Tools["status"]["reply"]} status @returns {Entry[]} */
-function entriesOf({ approvals, needs_you }) {
+function entriesOf({ approvals, needs_you, failing_targets = [] }) {
   const order = Object.values(LOOKS);
   return [
     ...approvals.map((approval) => ({
@@ -84,6 +85,14 @@ function entriesOf({ approvals, needs_you }) {
       board: need.board,
       card: need.task?.id,
       detail: () => needDetail(need),
+    })),
+    ...failing_targets.map((target) => ({
+      key: `notify-${target.number}`,
+      look: LOOKS.notify,
+      title: "Notifications do not arrive",
+      text: target.detail,
+      board: "All boards",
+      detail: () => h("div.stack", h("p", target.detail), h("p", target.next_step)),
     })),
   ].sort((a, b) => order.indexOf(a.look) - order.indexOf(b.look));
 }

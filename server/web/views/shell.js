@@ -34,7 +34,8 @@ const VIEWS = [
     title: "Needs you",
     icon: "inbox",
     show: () => needsView(overview()),
-    count: ({ needs_you, approvals }) => needs_you.length + approvals.length,
+    count: ({ needs_you, approvals, failing_targets = [] }) =>
+      needs_you.length + approvals.length + failing_targets.length,
   },
   { name: "board", title: "Board", icon: "board", show: (board) => boardView(board, overview().data) },
   {

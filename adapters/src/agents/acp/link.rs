@@ -17,7 +17,10 @@ use agent_client_protocol::{
 use futures_util::{Sink, SinkExt, Stream, StreamExt, future, stream::BoxStream};
 use serde::{Deserialize, de::IgnoredAny};
 use tokio::sync::oneshot;
-use tokio_tungstenite::tungstenite::{Message, protocol::WebSocketConfig};
+use tokio_tungstenite::{
+    Connector,
+    tungstenite::{Message, protocol::WebSocketConfig},
+};
 use tokio_util::{
     codec::{FramedWrite, LinesCodec},
     task::AbortOnDropHandle,
@@ -25,11 +28,14 @@ use tokio_util::{
 use url::Url;
 
 use super::Dialect;
-use crate::agents::{
-    Ending, Host, Process, Setup,
-    output::{self, MAX_MESSAGE, Tail, one_line},
-    process::{self, DRAIN, Exit, MAX_COMPLAINT},
-    report,
+use crate::{
+    agents::{
+        Ending, Host, Process, Setup,
+        output::{self, MAX_MESSAGE, Tail, one_line},
+        process::{self, DRAIN, Exit, MAX_COMPLAINT},
+        report,
+    },
+    network::Network,
 };
 
 /// How long a remote agent has to accept the connection.
@@ -126,7 +132,7 @@ impl Transport {
                     launch.map_err(|error| Ending::NotStarted(format!("Its config was not written: {error}")))?;
                 Ok(Self::stdio(process::start(&**host, launch).await?, dialect, host.clone()))
             }
-            Endpoint::Remote(url) => Self::websocket(url).await.map_err(|error| {
+            Endpoint::Remote(url) => Self::websocket(url, &host.network()).await.map_err(|error| {
                 // The rest of the address may hold a secret.
                 let origin = url.origin().ascii_serialization();
                 Ending::NotStarted(format!("{origin} could not be reached: {error}"))
@@ -161,9 +167,11 @@ impl Transport {
         }
     }
 
-    async fn websocket(url: &Url) -> io::Result<Self> {
+    async fn websocket(url: &Url, network: &Network) -> io::Result<Self> {
         let limits = WebSocketConfig::default().max_message_size(Some(MAX_MESSAGE));
-        let connect = tokio_tungstenite::connect_async_with_config(url.as_str(), Some(limits), true);
+        let tls = (url.scheme() == "wss").then(|| network.tls()).transpose().map_err(io::Error::other)?;
+        let connector = tls.map(|tls| Connector::Rustls(Arc::new(tls)));
+        let connect = tokio_tungstenite::connect_async_tls_with_config(url.as_str(), Some(limits), true, connector);
         let (socket, _) = tokio::time::timeout(CONNECT, connect).await?.map_err(io::Error::other)?;
         let (outgoing, incoming) = socket.split();
         let frames = incoming.take_while(|frame| future::ready(frame.is_ok()));

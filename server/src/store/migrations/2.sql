@@ -16,3 +16,11 @@ CREATE TABLE remembered_approvals (
     pattern TEXT NOT NULL,
     UNIQUE (board, pattern)
 ) STRICT;
+
+-- The notification targets whose last announcement did not arrive. `target` is as in `outbox`.
+CREATE TABLE target_failures (
+    target TEXT PRIMARY KEY,
+    since  INTEGER NOT NULL,
+    kind   TEXT NOT NULL,
+    cause  TEXT NOT NULL
+) STRICT, WITHOUT ROWID;

@@ -1,0 +1,28 @@
+//! How this machine reaches others: through which proxy, and trusting which certificate authorities.
+
+mod authorities;
+mod proxy;
+
+use std::collections::BTreeMap;
+
+pub(crate) use authorities::cryptography;
+
+/// The variables that set up connections. By default they are this process's own.
+#[derive(Clone, Debug, Default)]
+pub struct Network {
+    overrides: BTreeMap<String, String>,
+}
+
+impl Network {
+    /// With variables that go before this process's own, such as those of the home's `.env`.
+    pub fn new(overrides: BTreeMap<String, String>) -> Self {
+        Self { overrides }
+    }
+
+    /// The first of these variables that is set. An empty override turns off an inherited value.
+    fn variable(&self, names: &[&str]) -> Option<String> {
+        let overridden = names.iter().find_map(|name| self.overrides.get(*name).cloned());
+        let inherited = || names.iter().filter_map(|name| std::env::var(name).ok()).find(|value| !value.is_empty());
+        overridden.or_else(inherited).filter(|value| !value.is_empty())
+    }
+}
