@@ -5,7 +5,7 @@ use std::{
     fs,
     io::{self, Seek, Write},
     os::unix::{ffi::OsStrExt, fs::symlink},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use super::{Checkout, Error, Result, command::records};
@@ -16,8 +16,16 @@ impl Checkout {
     /// Copies to `worktree` each file of this checkout that git ignores and that `.worktreeinclude` matches, in the
     /// syntax of `.gitignore`. A file that is already there is kept.
     pub fn copy_included(&self, worktree: &Self) -> Result<()> {
+        self.included()?.iter().try_for_each(|name| {
+            let from = self.root().join(name);
+            copy(&from, &worktree.root().join(name)).map_err(Error::at(&from))
+        })
+    }
+
+    /// The files that [`Self::copy_included`] copies, relative to the root.
+    pub fn included(&self) -> Result<Vec<PathBuf>> {
         if !self.root().join(LIST).is_file() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let listed = self.git("ls-files -z --others --ignored --exclude-from").arg(LIST).run()?;
         let input = tempfile::tempfile().and_then(|mut file| {
@@ -26,10 +34,7 @@ impl Checkout {
         });
         let input = input.map_err(Error::at(&std::env::temp_dir()))?;
         let ignored = self.git("check-ignore -z --stdin").stdin(input).ask()?.unwrap_or_default();
-        records(&ignored).map(OsStr::from_bytes).try_for_each(|name| {
-            let from = self.root().join(name);
-            copy(&from, &worktree.root().join(name)).map_err(Error::at(&from))
-        })
+        Ok(records(&ignored).map(|name| OsStr::from_bytes(name).into()).collect())
     }
 }
 

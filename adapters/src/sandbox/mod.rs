@@ -99,6 +99,11 @@ impl Sandbox {
         self.rules_below(place).map(|(_, access)| access).fold(self.access(place), Access::min)
     }
 
+    /// The paths that are hidden, with all below them that no other rule shows.
+    pub fn hidden(&self) -> impl Iterator<Item = &Path> {
+        self.rules.iter().filter(|(_, access)| **access == Access::Hidden).map(|(path, _)| path.as_path())
+    }
+
     fn rules_below<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = (&'a Path, Access)> {
         let after = self.rules.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
         after.take_while(move |(path, _)| path.starts_with(folder)).map(|(path, access)| (path.as_path(), *access))

@@ -24,6 +24,7 @@ mod notify;
 mod recovery;
 mod replies;
 mod review;
+mod secrets;
 mod serve;
 mod threads;
 mod tokens;

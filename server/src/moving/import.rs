@@ -176,7 +176,7 @@ impl<'a> Importer<'a> {
             Entry::EkidenExport(_) | Entry::End { .. } => return Err(Code::Invalid.because("It is out of place.")),
             Entry::Comment { thread, comment } => return tx.insert_comment(board, thread, &comment).map(Some),
             Entry::Attachment { card, attachment, content_base64 } => {
-                return self.attach(card, attachment, content_base64).map(Some);
+                return self.attach(card, attachment, content_base64);
             }
             Entry::Run(run) => return self.add_run(*run).map(|id| Some(id.0)),
             Entry::Card { card, body } => self.add_card(*card, body.as_deref())?,
@@ -289,22 +289,26 @@ impl<'a> Importer<'a> {
         }
     }
 
-    fn attach(&mut self, card: TaskId, mut attachment: Attachment, content: Option<String>) -> Result<i64> {
-        let folder = self.ctx.home.attachments(card);
+    fn attach(&mut self, card: TaskId, mut attachment: Attachment, content: Option<String>) -> Result<Option<i64>> {
+        let (folder, mask) = (self.ctx.home.attachments(card), self.ctx.tx.mask());
         let upload = match (content, &attachment.url) {
             (Some(content), _) => {
                 let bytes = BASE64_STANDARD.decode(content);
                 let bytes =
                     bytes.map_err(|error| Code::Invalid.because(format!("Its content is not base64: {error}")))?;
-                files::keep(&folder, &attachment.filename, &bytes)?
+                if files::cannot_be_masked(mask, &bytes) {
+                    self.note("The file holds a secret and is no text, so it was left out", &attachment.filename);
+                    return Ok(None);
+                }
+                files::keep(&folder, mask, &attachment.filename, &bytes)?
             }
-            (None, url) => files::link(url.as_deref().unwrap_or_default(), Some(&attachment.filename))?,
+            (None, url) => files::link(mask, url.as_deref().unwrap_or_default(), Some(&attachment.filename))?,
         };
         let is_shared = self.ctx.tx.attachments(card)?.iter().any(|other| other.stored_path == upload.stored_path);
         self.files.extend(upload.stored_path.iter().filter(|_| !is_shared).map(|stored| folder.join(stored)));
         (attachment.filename, attachment.size) = (upload.filename, upload.size);
         (attachment.stored_path, attachment.url) = (upload.stored_path, upload.url);
-        self.ctx.tx.insert_attachment(card, &attachment)
+        self.ctx.tx.insert_attachment(card, &attachment).map(Some)
     }
 
     fn add_run(&self, mut run: RunRecord) -> Result<RunId> {

@@ -3,7 +3,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Read, Write},
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
@@ -16,7 +16,10 @@ use ekiden_schemas::{
     kanban::{Attach, Attached, Complete},
 };
 
-use super::call::{Call, Step};
+use super::{
+    call::{Call, Step},
+    source::{self, Included, Unreadable},
+};
 use crate::{
     Result, access,
     board::{
@@ -24,8 +27,10 @@ use crate::{
         boards, complete, paths, record, retention,
     },
     home,
-    model::Card,
+    mask::{MASKED, Mask},
+    model::{Board, Card},
     runs::view,
+    sandbox,
     supervisor::{transcript, workspace},
     text,
 };
@@ -37,6 +42,7 @@ const BASE64: GeneralPurpose =
 
 pub(super) fn attach(call: &Call, asked: Attach) -> Result<Step<Attached>> {
     let card = call.read(|ctx| ctx.fence().and_then(|()| attachments::target(ctx, asked.task_id)))?;
+    let intake = Intake::new(call, &card)?;
     let name = asked.filename.as_deref();
     let mut upload = match (asked.content_base64, &asked.path, &asked.url) {
         (Some(mut encoded), None, None) => {
@@ -47,10 +53,10 @@ pub(super) fn attach(call: &Call, asked: Attach) -> Result<Step<Attached>> {
             let bytes = BASE64
                 .decode(encoded)
                 .map_err(|error| Code::Invalid.because(format!("`content_base64` is not base64: {error}")))?;
-            keep(&call.session.engine.home.attachments(card.id), name, &bytes)?
+            intake.keep_bytes(name, &bytes)?
         }
-        (None, Some(path), None) => keep_file(call, &card, path, name)?,
-        (None, None, Some(url)) => link(url, name)?,
+        (None, Some(path), None) => intake.keep_file(path, name)?,
+        (None, None, Some(url)) => link(&intake.mask, url, name)?,
         _ => return Err(Code::Invalid.because("Give exactly one of `path`, `content_base64` and `url`.")),
     };
     upload.content_type = asked.content_type.or(upload.content_type);
@@ -61,26 +67,88 @@ pub(super) fn attach(call: &Call, asked: Attach) -> Result<Step<Attached>> {
 pub(super) fn keep_artifacts(call: &Call, asked: &Complete) -> Result<Option<(Card, Vec<Upload>)>> {
     let Some(paths) = asked.artifacts.as_ref().filter(|paths| !paths.is_empty()) else { return Ok(None) };
     let Some(card) = call.read(|ctx| complete::takes_artifacts(ctx, asked))? else { return Ok(None) };
-    let uploads = paths.iter().map(|path| keep_file(call, &card, path, None)).collect::<Result<_>>()?;
+    let intake = Intake::new(call, &card)?;
+    let uploads = paths.iter().map(|path| intake.keep_file(path, None)).collect::<Result<_>>()?;
     Ok(Some((card, uploads)))
 }
 
-fn keep_file(call: &Call, card: &Card, path: &Path, name: Option<&str>) -> Result<Upload> {
-    let resolved = call.read(|ctx| paths::file(ctx, &boards::existing(ctx, &card.board)?, path))?;
-    let mut bytes = Vec::new();
-    // Opening a FIFO or a device could wait for ever.
-    let opened = fs::metadata(&resolved).and_then(|file| {
-        if file.is_file() { File::open(&resolved) } else { Err(io::Error::other("it is not a plain file")) }
-    });
-    opened.and_then(|file| file.take(MAX_ATTACHMENT_BYTES as u64 + 1).read_to_end(&mut bytes)).map_err(|error| {
-        Code::Invalid.because(format!("{} cannot be attached: {error}. Name a file that exists.", path.display()))
-    })?;
-    keep(&call.session.engine.home.attachments(card.id), name.unwrap_or(&path.to_string_lossy()), &bytes)
+/// Takes one call's files into a card's attachment folder, and keeps secrets out.
+struct Intake<'a> {
+    call: &'a Call,
+    board: Board,
+    folder: PathBuf,
+    included: Included,
+    /// The home's secrets, and those in the included files.
+    mask: Mask,
 }
 
-/// Stores bytes under their hash, so that a repeated call makes no second copy.
-pub(crate) fn keep(folder: &Path, name: &str, bytes: &[u8]) -> Result<Upload> {
+impl<'a> Intake<'a> {
+    fn new(call: &'a Call, card: &Card) -> Result<Self> {
+        let home = &call.session.engine.home;
+        let board = call.read(|ctx| boards::existing(ctx, &card.board))?;
+        let repository = card.state.workspace.as_ref().and_then(|workspace| workspace.repository.as_ref());
+        let workspaces = ekiden_adapters::sandbox::follow_links(&home.workspaces());
+        let checkouts = board.folder.iter().chain(repository).chain(&card.state.source);
+        let checkouts = checkouts.filter(|folder| !folder.starts_with(&workspaces)).collect();
+        let included = Included::from_checkouts(&checkouts).map_err(|error| {
+            Code::Unavailable.because(format!("Nothing is attached while .worktreeinclude cannot be applied. {error}"))
+        })?;
+        let mask = Mask::new(call.scope.settings.mask().secrets().iter().cloned().chain(included.secrets()));
+        Ok(Self { call, board, folder: home.attachments(card.id), included, mask })
+    }
+
+    fn keep_file(&self, path: &Path, name: Option<&str>) -> Result<Upload> {
+        let Call { scope, session, .. } = self.call;
+        let place = self.call.read(|ctx| paths::file(ctx, &self.board, path))?;
+        let sandbox = (!scope.caller.is_person())
+            .then(|| sandbox::base(&session.engine.home, &scope.settings, Some(&self.board.slug)));
+        let bytes = source::read(&place, sandbox.as_ref(), MAX_ATTACHMENT_BYTES as u64 + 1).map_err(|why| {
+            let (code, advice) = match why {
+                Unreadable::Hidden | Unreadable::Database => (Code::Forbidden, "Name another file."),
+                Unreadable::Io(_) => (Code::Invalid, "Name a file that exists."),
+            };
+            code.because(format!("{} cannot be attached: {why}. {advice}", path.display()))
+        })?;
+        self.keep_bytes(name.unwrap_or(&path.to_string_lossy()), &bytes)
+    }
+
+    fn keep_bytes(&self, name: &str, bytes: &[u8]) -> Result<Upload> {
+        if let Some(original) = self.included.original_of(bytes).filter(|_| !self.call.scope.caller.is_person()) {
+            return Err(Code::Forbidden.because(format!(
+                "{} cannot be attached: it is a copy of {}, which .worktreeinclude lends to worktrees and which may \
+                 hold keys. Name another file.",
+                text::headline(name),
+                original.display()
+            )));
+        }
+        let upload = keep(&self.folder, &self.mask, name, bytes)?;
+        if self.mask.finds(bytes) {
+            self.call.warn(format!("A secret in {} was replaced by {MASKED}.", upload.filename));
+        }
+        Ok(upload)
+    }
+}
+
+/// Whether bytes hold a secret, and are no text, so that masking it would damage them.
+pub(crate) fn cannot_be_masked(mask: &Mask, bytes: &[u8]) -> bool {
+    // Without its zeros, UTF-16 reads as ASCII.
+    let without_zeros = || bytes.iter().copied().filter(|byte| *byte != 0).collect::<Vec<_>>();
+    bytes.contains(&0) && mask.finds(&without_zeros())
+}
+
+/// Masks bytes and their name, and stores them under their hash, so that a repeated call makes no second copy.
+pub(crate) fn keep(folder: &Path, mask: &Mask, name: &str, bytes: &[u8]) -> Result<Upload> {
+    let name = &mask.apply(name);
     check_size(name, bytes.len())?;
+    if cannot_be_masked(mask, bytes) {
+        return Err(Code::Forbidden.because(format!(
+            "{} cannot be attached: it holds a secret, and is no text in which that could be masked. Make it again \
+             without the secret.",
+            text::headline(name)
+        )));
+    }
+    let masked = mask.changed_bytes(bytes);
+    let bytes = masked.as_deref().unwrap_or(bytes);
     let filename = attachments::safe_name(name);
     let stored = PathBuf::from(&text::digest(bytes)[..16]).join(&filename);
     write_whole(&folder.join(&stored), bytes)?;
@@ -88,12 +156,20 @@ pub(crate) fn keep(folder: &Path, name: &str, bytes: &[u8]) -> Result<Upload> {
     Ok(Upload { filename, content_type, size: bytes.len() as u64, stored_path: Some(stored), url: None })
 }
 
-pub(crate) fn link(url: &str, name: Option<&str>) -> Result<Upload> {
-    let parsed = url::Url::parse(url.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+pub(crate) fn link(mask: &Mask, url: &str, name: Option<&str>) -> Result<Upload> {
+    let (url, name) = (mask.apply(url), name.map(|name| mask.apply(name)));
+    if url.trim() == MASKED {
+        return Err(
+            Code::Forbidden.because("`url` is itself a secret, and is not stored. Name its variable in a comment.")
+        );
+    }
+    // The mask's brackets are not allowed in every part of an address.
+    let parsed = url::Url::parse(&url.trim().replace(MASKED, "masked"));
+    let parsed = parsed.ok().filter(|url| ["http", "https"].contains(&url.scheme()));
     let parsed = parsed
         .ok_or_else(|| Code::Invalid.because("`url` must be an http or https address. For a file, give `path`."))?;
     let last = parsed.path_segments().and_then(|mut segments| segments.rfind(|segment| !segment.is_empty()));
-    let filename = attachments::safe_name(name.or(last).or(parsed.host_str()).unwrap_or_default());
+    let filename = attachments::safe_name(name.as_deref().or(last).or(parsed.host_str()).unwrap_or_default());
     Ok(Upload { filename, content_type: None, size: 0, stored_path: None, url: Some(url.trim().to_owned()) })
 }
 

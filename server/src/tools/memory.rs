@@ -40,8 +40,9 @@ pub(super) fn checkpoint(call: &Call, asked: Checkpoint) -> Result<Step<Saved>> 
     let outcome = call.write(|ctx| checkpoint::save(ctx, asked, repository))?;
     let checkpoint = outcome.record.map(|record| {
         let path = call.session.engine.home.handoff(&record.board, record.id);
+        let text = || call.scope.settings.mask().apply(&markdown::render(&record));
         if !path.exists()
-            && let Err(refusal) = files::write_whole(&path, markdown::render(&record).as_bytes())
+            && let Err(refusal) = files::write_whole(&path, text().as_bytes())
         {
             call.warn(format!("The checkpoint is saved, but not its file. {refusal}"));
         }

@@ -16,6 +16,7 @@ mod renewal;
 mod reply;
 mod schema;
 mod session;
+mod source;
 mod turns;
 
 pub(crate) use registry::{Group, TOOLS, Tool};
