@@ -17,13 +17,14 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
     let mut plan = Plan::default();
     let (mut servers, mut settings) = read(client)?;
     plan.change(Part::Server, &mut servers, |servers| {
-        servers.merge(SERVER, &launcher.server_entry(Claude))?;
+        servers.merge(SERVER, &launcher.server_entry(Claude, server(servers)))?;
         // Otherwise the model is shown the tools' names alone, and must search before it can call one.
         servers.merge(SERVER, &json!({"type": "stdio", "alwaysLoad": true}))
     })?;
     plan.change(Part::Permission, &mut settings, |settings| settings.include(ALLOWED, OUR_TOOLS))?;
     plan.change(Part::Hook, &mut settings, |settings| {
-        let handler = json!({"type": "command", "command": launcher.hook_line(Claude)});
+        let line = launcher.hook_line(Claude, session_start::handlers(settings));
+        let handler = json!({"type": "command", "command": line});
         session_start::install(settings, &handler, |handler| launcher.is_hook(Claude, handler))
     })?;
     plan.warnings = obstacles(&servers, &settings);

@@ -23,17 +23,22 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
     let mut plan = Plan::default();
     let mut config = client.config()?;
     plan.change(Part::Server, &mut config, |config| {
-        config.merge(SERVER, &launcher.server_entry(Codex))?;
-        config.remove(&format!("{SERVER}.enabled"));
+        config.merge(SERVER, &launcher.server_entry(Codex, server(config)))?;
+        config.enable(SERVER);
         // Codex waits only for a required server, and most models see no tool that is left to code mode or a search.
-        config.merge(SERVER, &json!({"required": true, "omit_tools_from": ["code_mode", "deferred"]}))
+        config.merge(SERVER, &json!({"required": true}))?;
+        let omitted = format!("{SERVER}.omit_tools_from");
+        ["code_mode", "deferred"].into_iter().try_for_each(|place| config.include(&omitted, place).map(drop))
     })?;
     plan.change(Part::Permission, &mut config, |config| {
-        config.merge(SERVER, &json!({"default_tools_approval_mode": "approve"}))
+        // A user who has chosen to be asked still is.
+        config.table(SERVER)?.entry("default_tools_approval_mode").or_insert("approve".into());
+        Ok::<_, Error>(())
     })?;
     plan.change(Part::Hook, &mut config, |config| {
+        let line = launcher.hook_line(Codex, session_start::handlers(config));
         // The brief has a budget of its own. Codex's would cut the middle out of one in Korean.
-        let handler = json!({"type": "command", "command": launcher.hook_line(Codex), "additionalContextLimit": 0});
+        let handler = json!({"type": "command", "command": line, "additionalContextLimit": 0});
         session_start::install(config, &handler, |handler| launcher.is_hook(Codex, handler))
     })?;
     plan.save(&config)?;
@@ -43,7 +48,7 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
 /// Trusts the hook that is installed. This is a step of its own, because Codex hashes only a hook that it can read.
 pub(super) async fn trust(client: &Client, launcher: &Launcher) -> Result<Plan, Error> {
     let mut plan = Plan::default();
-    let line = launcher.hook_line(Codex);
+    let line = launcher.hook_line(Codex, session_start::handlers(&client.config()?));
     let remedy = "Then run `ekiden setup codex` again.";
     match hooks(client).await.map(|hooks| hooks.into_iter().find(|hook| hook.command.as_ref() == Some(&line))) {
         Ok(Some(hook)) if hook.is_active() => {}

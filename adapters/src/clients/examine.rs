@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, fs};
 
 use serde::Serialize;
+use serde_json::Value;
 
 use super::{Client, Error, Launcher, Part, codex, probe, settings::Settings};
 use crate::agents::{Preset, Vendor};
@@ -39,7 +40,8 @@ impl Client {
     async fn findings(&self, home: Option<&str>) -> Result<Vec<Finding>, Error> {
         let vendor = self.vendor;
         let broken = |what: String| Level::Problem.finding(format!("{what}. Run `ekiden setup {vendor}`."));
-        let Some(launcher) = self.registered()? else {
+        let entry = self.server_entry()?;
+        let Some(launcher) = Launcher::of_server(&entry) else {
             return Ok(vec![Level::Note.finding(format!("It is not set up. Run `ekiden setup {vendor}`."))]);
         };
         let mut plan = self.install(&launcher)?;
@@ -49,12 +51,12 @@ impl Client {
         let lacks = |parts: [Part; 2]| plan.changes.iter().any(|change| parts.contains(&change.part));
 
         let mut found = Vec::new();
-        match probe::count_tools(&launcher.server(vendor)).await {
+        match probe::count_tools(&launcher.server(vendor, &entry)).await {
             Ok(_) if lacks([Part::Server, Part::Permission]) => {}
             Ok(tools) => found.push(Level::Ok.finding(format!("The server starts, and offers {tools} tools."))),
             Err(cause) => found.push(broken(format!("The server {} does not start: {cause}", launcher.binary))),
         }
-        match probe::gives_brief(&launcher.hook(vendor)).await {
+        match probe::gives_brief(&launcher.hook(vendor, [])).await {
             Ok(()) if lacks([Part::Hook, Part::Consent]) || !plan.warnings.is_empty() => {}
             Ok(()) => found.push(Level::Ok.finding("The hook is active, and gives the brief.")),
             Err(cause) => found.push(broken(format!("The hook fails: {cause}"))),
@@ -73,13 +75,13 @@ impl Client {
     }
 
     /// How the client starts ekiden now.
-    fn registered(&self) -> Result<Option<Launcher>, Error> {
+    fn server_entry(&self) -> Result<Value, Error> {
         let server = match self.vendor {
             Vendor::Claude => super::claude::server,
             Vendor::Codex => codex::server,
             Vendor::Hermes => super::hermes::server,
         };
-        Ok(Launcher::of_server(server(&self.config()?)))
+        Ok(server(&self.config()?).clone())
     }
 }
 

@@ -26,6 +26,9 @@ const ENGINE: &str = "context.engine";
 const DISCOVERY: &str = "mcp_discovery_timeout";
 /// Hermes's default of 1.5 s includes importing its own MCP library, and on a busy machine that alone takes longer.
 const DISCOVERY_SECONDS: u8 = 20;
+/// True or false, or a table in which `enabled` is auto, on or off.
+const SEARCH: &str = "tools.tool_search";
+const SEARCH_ENABLED: &str = "tools.tool_search.enabled";
 const PLUGIN: [(&str, &str); 2] =
     [("plugin.yaml", include_str!("plugin/plugin.yaml")), ("__init__.py", include_str!("plugin/engine.py"))];
 const RECEIPT: &str = "setup.json";
@@ -55,12 +58,12 @@ pub(super) fn server(config: &Settings) -> &Value {
 pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Error> {
     let mut plan = Plan::default();
     let (mut config, mut consent, mut receipt) = read(client)?;
-    let line = launcher.hook_line(Hermes);
+    let line = launcher.hook_line(Hermes, config.items(HOOKS));
     let is_ours = |entry: &Value| launcher.is_hook(Hermes, entry);
 
     plan.change(Part::Server, &mut config, |config| {
-        config.merge(SERVER, &launcher.server_entry(Hermes))?;
-        config.remove(&format!("{SERVER}.enabled"));
+        config.merge(SERVER, &launcher.server_entry(Hermes, server(config)))?;
+        config.enable(SERVER);
         if config.get(DISCOVERY).as_f64().is_none_or(|seconds| seconds < DISCOVERY_SECONDS.into()) {
             receipt.replace(config, DISCOVERY, DISCOVERY_SECONDS.into())?;
         }
@@ -69,6 +72,7 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
     plan.change(Part::Permission, &mut config, |config| {
         server_lists(config).iter().try_for_each(|list| config.include(list, NAME).map(drop))
     })?;
+    plan.change(Part::SearchOff, &mut config, |config| receipt.turn_off_search(config))?;
     plan.change(Part::Hook, &mut config, |config| upsert(config, HOOKS, json!({"command": line}), is_ours))?;
     plan.change(Part::Consent, &mut consent, |consent| {
         upsert(consent, APPROVALS, json!({"event": "pre_llm_call", "command": line}), is_ours)
@@ -92,7 +96,7 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
         put_plugin(&mut plan, client, true)?;
     }
 
-    receipt.hook = launcher.hook(Hermes);
+    receipt.hook = launcher.hook(Hermes, config.items(HOOKS));
     plan.put(plugin_folder(client).join(RECEIPT), Some(&format!("{:#}\n", json!(receipt))))?;
     plan.save(&consent)?;
     plan.save(&config)?;
@@ -112,6 +116,10 @@ pub(super) fn remove(client: &Client, launcher: &Launcher) -> Result<Plan, Error
     plan.change(Part::Server, &mut config, |config| {
         config.remove(SERVER);
         receipt.restore(config, DISCOVERY, &DISCOVERY_SECONDS.into())
+    })?;
+    plan.change(Part::SearchOff, &mut config, |config| {
+        receipt.restore(config, SEARCH, &false.into())?;
+        receipt.restore(config, SEARCH_ENABLED, &false.into())
     })?;
     plan.change(Part::Hook, &mut config, |config| config.exclude(HOOKS, is_ours));
     plan.change(Part::Consent, &mut consent, |consent| consent.exclude(APPROVALS, is_ours));
@@ -208,6 +216,18 @@ impl Receipt {
             None => {}
         }
         Ok(())
+    }
+
+    /// Hermes otherwise shows a model its MCP tools only through a search. It takes false for off, which YAML 1.1 and
+    /// 1.2 read alike.
+    fn turn_off_search(&mut self, config: &mut Settings) -> Result<(), Error> {
+        let enabled = config.get(SEARCH_ENABLED);
+        let word = enabled.as_str().map_or_else(|| enabled.to_string(), str::to_lowercase);
+        match config.get(SEARCH) {
+            Value::Object(_) if ["off", "false", "no", "0"].contains(&word.trim()) => Ok(()),
+            Value::Object(_) | Value::Null => self.replace(config, SEARCH_ENABLED, false.into()),
+            _ => self.replace(config, SEARCH, false.into()),
+        }
     }
 
     fn turn_off_twins(&mut self, config: &mut Settings) -> Result<(), Error> {

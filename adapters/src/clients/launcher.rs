@@ -17,42 +17,78 @@ pub struct Launcher {
 impl Launcher {
     /// What a server entry says.
     pub(super) fn of_server(entry: &Value) -> Option<Self> {
-        let arguments = entry["args"].as_array()?;
-        let home = arguments.iter().skip_while(|argument| *argument != "--home").nth(1).and_then(Value::as_str);
+        let arguments = arguments(entry)?;
+        let home = arguments.iter().skip_while(|argument| *argument != "--home").nth(1).map(String::as_str);
+        let home = home.or_else(|| arguments.iter().find_map(|argument| argument.strip_prefix("--home=")));
         Some(Self { binary: entry["command"].as_str()?.to_owned(), home: home.map(str::to_owned) })
     }
 
-    /// The program and arguments of the MCP server.
-    pub(super) fn server(&self, vendor: Vendor) -> Vec<String> {
-        self.words(&["mcp", "--client", &vendor.to_string()])
+    /// The program and arguments of the MCP server, with those that the user has added to its `entry`.
+    pub(super) fn server(&self, vendor: Vendor, entry: &Value) -> Vec<String> {
+        let mut arguments = arguments(entry).unwrap_or_default();
+        match arguments.iter().position(|argument| argument == "mcp") {
+            Some(_) if arguments[0].starts_with("--") => {}
+            // Any words before it were for a program that started ekiden.
+            Some(index) => drop(arguments.drain(..index)),
+            None => arguments = vec!["mcp".to_owned()],
+        }
+        set_option(&mut arguments, "--client", Some(&vendor.to_string()));
+        self.command(arguments)
     }
 
     /// The keys that every client's server entry has.
-    pub(super) fn server_entry(&self, vendor: Vendor) -> Value {
-        json!({"command": self.binary, "args": self.server(vendor)[1..]})
+    pub(super) fn server_entry(&self, vendor: Vendor, entry: &Value) -> Value {
+        json!({"command": self.binary, "args": self.server(vendor, entry)[1..]})
     }
 
-    /// The program and arguments of the hook.
-    pub(super) fn hook(&self, vendor: Vendor) -> Vec<String> {
-        self.words(&["hook", &vendor.to_string()])
+    /// The program and arguments of the hook, with those that the user has added to ours among these `entries`.
+    pub(super) fn hook<'a>(&self, vendor: Vendor, entries: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
+        let earlier = entries.into_iter().find_map(|entry| self.hook_arguments(vendor, entry));
+        self.command(earlier.unwrap_or_else(|| vec!["hook".to_owned(), vendor.to_string()]))
     }
 
     /// The hook as a line for a shell.
-    pub(super) fn hook_line(&self, vendor: Vendor) -> String {
-        let words = self.hook(vendor);
-        shlex::try_join(words.iter().map(String::as_str)).expect("a path that is in use holds no NUL")
+    pub(super) fn hook_line<'a>(&self, vendor: Vendor, entries: impl IntoIterator<Item = &'a Value>) -> String {
+        let words = self.hook(vendor, entries);
+        shlex::Quoter::new().allow_nul(true).join(words.iter().map(String::as_str)).unwrap_or_default()
     }
 
     /// Whether a hook's entry starts ekiden's hook, be it from another path or for another home.
     pub(super) fn is_hook(&self, vendor: Vendor, entry: &Value) -> bool {
-        let words = entry["command"].as_str().and_then(shlex::split).unwrap_or_default();
-        let ([program, hook, client] | [program, hook, client, _, _]) = words.as_slice() else { return false };
-        let is_ekiden = *program == self.binary || Path::new(program).file_name().is_some_and(|name| name == "ekiden");
-        is_ekiden && hook == "hook" && *client == vendor.to_string() && words.get(3).is_none_or(|flag| flag == "--home")
+        self.hook_arguments(vendor, entry).is_some()
     }
 
-    fn words(&self, arguments: &[&str]) -> Vec<String> {
-        let home = self.home.iter().flat_map(|home| ["--home", home]);
-        [self.binary.as_str()].into_iter().chain(arguments.iter().copied()).chain(home).map(str::to_owned).collect()
+    /// The arguments of an entry that starts ekiden's hook. A line that does more than that is the user's own.
+    fn hook_arguments(&self, vendor: Vendor, entry: &Value) -> Option<Vec<String>> {
+        let words = shlex::split(entry["command"].as_str()?)?;
+        let [program, hook, client, options @ ..] = words.as_slice() else { return None };
+        let is_ekiden = *program == self.binary || Path::new(program).file_name().is_some_and(|name| name == "ekiden");
+        let is_option = |index: usize| options[index].starts_with("--");
+        let is_value = |index: usize| index > 0 && is_option(index - 1) && !options[index - 1].contains('=');
+        let has_only_options = (0..options.len()).all(|index| is_option(index) || is_value(index));
+        (is_ekiden && hook == "hook" && *client == vendor.to_string() && has_only_options).then(|| words[1..].to_vec())
     }
+
+    fn command(&self, mut arguments: Vec<String>) -> Vec<String> {
+        set_option(&mut arguments, "--home", self.home.as_deref());
+        arguments.insert(0, self.binary.clone());
+        arguments
+    }
+}
+
+/// A server entry's arguments. YAML reads one such as a board's name `2030` as a number.
+fn arguments(entry: &Value) -> Option<Vec<String>> {
+    let text = |argument: &Value| argument.as_str().map_or_else(|| argument.to_string(), str::to_owned);
+    Some(entry["args"].as_array()?.iter().map(text).collect())
+}
+
+/// Sets an option where it stands, or else at the end. With no value, takes it out.
+fn set_option(arguments: &mut Vec<String>, name: &str, value: Option<&str>) {
+    let joined = format!("{name}=");
+    let place = match arguments.iter().position(|argument| argument == name || argument.starts_with(&joined)) {
+        Some(index) if arguments[index] == name => index..arguments.len().min(index + 2),
+        Some(index) => index..index + 1,
+        None => arguments.len()..arguments.len(),
+    };
+    arguments.splice(place, value.into_iter().flat_map(|value| [name.to_owned(), value.to_owned()]));
 }

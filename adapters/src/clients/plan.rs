@@ -49,6 +49,8 @@ pub enum Part {
     Consent,
     #[strum(to_string = "the setting that turns off Hermes's own kanban and delegation tools")]
     TwinsOff,
+    #[strum(to_string = "the setting that turns off Hermes's tool search, which would hide ekiden's tools")]
+    SearchOff,
     #[strum(to_string = "the plugin that compacts after a checkpoint")]
     Plugin,
 }

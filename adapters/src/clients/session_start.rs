@@ -32,6 +32,10 @@ pub(super) fn remove(settings: &mut Settings, is_ours: impl Fn(&Value) -> bool) 
     Ok(())
 }
 
+pub(super) fn handlers(settings: &Settings) -> impl Iterator<Item = &Value> {
+    settings.items(GROUPS).iter().filter_map(|group| group["hooks"].as_array()).flatten()
+}
+
 /// Where the handlers that match stand.
 pub(super) fn positions(settings: &Settings, matches: impl Fn(&Value) -> bool) -> Vec<Position> {
     let handlers = settings.items(GROUPS).iter().enumerate().flat_map(|(group, entry)| {

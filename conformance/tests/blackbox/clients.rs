@@ -74,6 +74,61 @@ fn setup_for_another_home_replaces_the_first() {
 }
 
 #[test]
+fn a_second_setup_keeps_what_the_user_added_even_for_another_home() {
+    let world = World::new();
+    let files = [
+        (
+            "claude",
+            ".claude.json",
+            r#"{"mcpServers": {"ekiden": {"command": "/old/ekiden", "timeout": 77, "args": ARGS}}}"#,
+        ),
+        ("codex", ".codex/config.toml", "[mcp_servers.ekiden]\ncommand = \"/old/ekiden\"\ntimeout = 77\nargs = ARGS\n"),
+        (
+            "hermes",
+            ".hermes/config.yaml",
+            "mcp_servers:\n  ekiden:\n    command: /old/ekiden\n    timeout: 77\n    args: ARGS\n",
+        ),
+    ];
+    let hook = json!({"type": "command", "command": "/old/ekiden hook claude --home /old --board shop"});
+    let hooks = json!({"hooks": {"SessionStart": [{"hooks": [hook]}]}});
+    let hooks = world.write(world.user().join(".claude/settings.json"), hooks.to_string());
+    for (client, file, text) in files {
+        let arguments = json!(["mcp", "--home=/old", "--tools", "memory", "--client", client]);
+        let file = world.write(world.user().join(file), text.replace("ARGS", &arguments.to_string()));
+        world.ekiden().run(&["setup", client]);
+        let after = world.read(&file);
+        assert!(["--tools", "memory", "77"].iter().all(|kept| after.contains(kept)), "{after}");
+        assert!(!after.contains("/old") && after.matches("--client").count() == 1, "{after}");
+        assert_eq!(report(&world, &["setup", client])["changes"], json!([]));
+    }
+    let hooks = world.read(hooks);
+    assert!(hooks.matches("hook claude").count() == 1 && hooks.contains("--board shop") && !hooks.contains("/old"));
+    world.program("claude", "exit 0");
+    assert!(report(&world, &["doctor"]).mentions("offers 2 tools"));
+}
+
+#[test]
+fn hermess_tool_search_is_turned_off_in_either_form_and_doctor_sees_it_on() {
+    for (before, after) in [
+        ("model: x\n", "enabled: false"),
+        ("tools:\n  tool_search: true\n", "tool_search: false"),
+        ("tools:\n  tool_search:\n    enabled: \"on\"\n    threshold_pct: 5\n", "enabled: false\n    threshold_pct: 5"),
+    ] {
+        let world = World::new();
+        world.program("hermes", "exit 0");
+        let config = world.write(world.user().join(".hermes/config.yaml"), before);
+        world.ekiden().run(&["setup", "hermes"]);
+        let written = world.read(&config);
+        assert!(written.contains(after) && !report(&world, &["doctor"]).mentions("tool search"), "{written}");
+        world.write(&config, written.replace(": false", ": true"));
+        assert!(report(&world, &["doctor"]).mentions("tool search"));
+        world.write(&config, written);
+        world.ekiden().run(&["setup", "hermes", "--remove"]);
+        assert_eq!(world.read(&config), before);
+    }
+}
+
+#[test]
 fn one_file_that_cannot_be_parsed_leaves_every_file_alone() {
     for (client, file, text) in FILES {
         let world = with_settings();

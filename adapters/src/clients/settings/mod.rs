@@ -100,6 +100,13 @@ impl Settings {
         Ok(())
     }
 
+    /// Takes `enabled` out of a server's table, unless it is true.
+    pub(super) fn enable(&mut self, server: &str) {
+        if self.get(server)["enabled"] != true {
+            self.remove(&format!("{server}.enabled"));
+        }
+    }
+
     /// Adds a word to a list that lacks it, and says whether it did.
     pub(super) fn include(&mut self, keys: &str, word: &str) -> Result<bool, Error> {
         let list = self.list(keys)?;
