@@ -173,6 +173,7 @@ word_enum! {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ListEvents {
     /// 0 starts with the first event. Default: the latest, so that only new events come.
+    #[schemars(extend("x-empty" = "kept"))]
     pub after: Option<EventId>,
     pub task_id: Option<TaskId>,
     /// Default: every board that the caller can see.
@@ -180,6 +181,7 @@ pub struct ListEvents {
     /// 1 to 1000; default 200.
     pub limit: Option<u32>,
     /// Default 0.
+    #[schemars(extend("x-empty" = "kept"))]
     pub wait_seconds: Option<u32>,
 }
 
@@ -202,6 +204,7 @@ pub struct Amend {
     pub task_id: TaskId,
     pub result: Option<String>,
     pub summary: Option<String>,
+    #[schemars(extend("x-empty" = "kept"))]
     pub metadata: Option<Map<String, Value>>,
 }
 
@@ -229,6 +232,7 @@ pub struct Diff {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Land {
     pub task_id: TaskId,
+    #[schemars(extend("x-empty" = "kept"))]
     pub wait_seconds: Option<u32>,
 }
 
@@ -269,8 +273,10 @@ pub struct Spending {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Collect {
     /// Default 30.
+    #[schemars(extend("x-empty" = "kept"))]
     pub log_retention_days: Option<u32>,
     /// Also delete the events of done and archived cards after this long. Only a person does.
+    #[schemars(extend("x-empty" = "kept"))]
     pub event_retention_days: Option<u32>,
     /// Only say which folders would go.
     pub dry_run: Option<bool>,

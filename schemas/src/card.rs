@@ -65,6 +65,11 @@ pub struct Task {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Spec {
+    /// The model of the assignee's worker, instead of the profile's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub provider: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub labels: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]

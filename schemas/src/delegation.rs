@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::{
     BoardName, DelegationId, RunId, Timestamp,
@@ -14,7 +15,7 @@ use crate::{
 };
 
 requests! {
-    "delegate_task": Delegate => Delegated;
+    "delegate_task": Delegate => DelegateReply;
     "delegate_status": AskStatus => StatusReply;
     "delegate_control": Control => Delegation;
     "delegate_result": Report => Reported;
@@ -32,8 +33,26 @@ pub struct Delegate {
     #[serde(flatten)]
     pub options: ChildOptions,
     pub idempotency_key: Option<String>,
+    #[schemars(extend("x-empty" = "kept"))]
     pub wait_seconds: Option<u32>,
     pub board: Option<BoardName>,
+    /// Default spawn. The others act on your live children, and ignore the goal.
+    #[schemars(extend("x-listed" = "hermes"))]
+    pub action: Option<DelegateAction>,
+    /// To steer or stop: the child's `run_id`.
+    #[schemars(extend("x-listed" = "hermes"))]
+    pub subagent_id: Option<String>,
+    /// To steer: what the child is told after its present turn.
+    #[schemars(extend("x-listed" = "hermes"))]
+    pub message: Option<String>,
+    /// Has no effect, as in Hermes.
+    #[schemars(extend("x-listed" = "never"))]
+    pub background: Option<bool>,
+}
+
+word_enum! {
+    #[derive(Default)]
+    DelegateAction { #[default] Spawn, List, Steer, Stop }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -57,10 +76,36 @@ pub struct ChildOptions {
     /// Cap on its tool calls.
     pub max_iterations: Option<u32>,
     pub timeout_seconds: Option<u32>,
+    /// JSON Schema that its summary must fit.
+    pub output_schema: Option<Map<String, Value>>,
 }
 
 word_enum! {
     Role { Leaf, Orchestrator }
+}
+
+/// One shape for each action.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum DelegateReply {
+    Spawned(Delegated),
+    Listed { action: DelegateAction, count: u64, subagents: Vec<Subagent> },
+    Controlled { action: DelegateAction, subagent_id: String, status: RunStatus, delegation_id: DelegationId },
+}
+
+/// A child that has not ended, in Hermes's words.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Subagent {
+    pub subagent_id: String,
+    /// The run that delegated it.
+    pub parent_id: Option<String>,
+    pub delegation_id: DelegationId,
+    /// Its first line.
+    pub goal: Option<String>,
+    pub model: Option<String>,
+    pub status: RunStatus,
+    pub running_seconds: u64,
+    pub live_transcript: PathBuf,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -114,6 +159,11 @@ pub struct ChildResult {
     /// Requests that wait for a person.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approvals: Vec<Approval>,
+    /// Whether the summary fits the task's `output_schema`, once the child has ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub schema_valid: Option<bool>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub schema_errors: Vec<String>,
     pub summary: Option<String>,
 }
 
@@ -121,6 +171,7 @@ pub struct ChildResult {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct AskStatus {
     pub delegation_id: Option<DelegationId>,
+    #[schemars(extend("x-empty" = "kept"))]
     pub wait_seconds: Option<u32>,
     pub cursor: Option<String>,
     pub board: Option<BoardName>,
@@ -158,6 +209,7 @@ pub struct Control {
     pub delegation_id: DelegationId,
     pub action: ControlAction,
     /// Default: every child.
+    #[schemars(extend("x-empty" = "kept"))]
     pub task_index: Option<u32>,
     pub text: Option<String>,
 }

@@ -27,6 +27,8 @@ requests! {
     "kanban_block": Block => Blocked;
     "kanban_unblock": Unblock => Moved;
     "kanban_review": Review => Moved;
+    "kanban_request_review": RequestReview => Completed;
+    "kanban_request_changes": RequestChanges => Moved;
     "kanban_comment": AddComment => Commented;
     "kanban_attach": Attach => Attached;
     "kanban_attachments": ListAttachments => Attachments;
@@ -63,6 +65,9 @@ pub struct NewCard {
     /// Park as a draft.
     pub triage: Option<bool>,
     pub initial_status: Option<InitialStatus>,
+    /// Hermes's. Only local-only, its default, is accepted.
+    #[schemars(extend("x-listed" = "never"))]
+    pub completion_contract: Option<String>,
 }
 
 word_enum! {
@@ -77,6 +82,10 @@ pub struct Fields {
     pub body: Option<String>,
     /// A profile (coder, reviewer, research, claude, codex...) or anyone's name.
     pub assignee: Option<String>,
+    /// Instead of the assignee's own.
+    pub model: Option<String>,
+    /// Of `model`, for Hermes.
+    pub provider: Option<String>,
     /// Higher goes first.
     pub priority: Option<i32>,
     pub labels: Option<Vec<String>>,
@@ -108,6 +117,7 @@ pub struct Fields {
     /// RFC 3339.
     pub start_at: Option<String>,
     pub max_runtime_seconds: Option<u32>,
+    #[schemars(extend("x-empty" = "deliberate"))]
     pub max_retries: Option<u32>,
     pub tenant: Option<String>,
 }
@@ -195,6 +205,7 @@ pub struct Listed {
 /// Edit a card's fields (as in `kanban_create`), drop parents (`kanban_link` adds one), release, reopen or archive it. A new assignee takes
 /// over a running card.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-empty" = "deliberate"))]
 pub struct Update {
     pub task_id: TaskId,
     /// todo releases a triage card or reopens a done one.
@@ -294,7 +305,9 @@ pub struct Complete {
     pub created_cards: Option<Vec<TaskId>>,
     pub metadata: Option<Map<String, Value>>,
     /// A person's override of the gate.
+    #[schemars(extend("x-listed" = "never"))]
     pub force: Option<bool>,
+    #[schemars(extend("x-empty" = "kept"))]
     pub wait_seconds: Option<u32>,
 }
 
@@ -349,6 +362,31 @@ pub struct Review {
     pub task_id: Option<TaskId>,
     pub verdict: Verdict,
     pub note: Option<String>,
+}
+
+/// As `kanban_complete`, but the card then waits for a review, even if it names no reviewer.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-listed" = "hermes"))]
+pub struct RequestReview {
+    pub task_id: Option<TaskId>,
+    pub run_id: Option<RunId>,
+    pub summary: String,
+    /// A profile. Default: a person. A card's own reviewer stays.
+    pub reviewer: Option<String>,
+    pub evidence: Option<Vec<String>>,
+    pub artifacts: Option<Vec<PathBuf>>,
+    pub metadata: Option<Map<String, Value>>,
+    #[schemars(extend("x-listed" = "never"))]
+    #[schemars(extend("x-empty" = "kept"))]
+    pub wait_seconds: Option<u32>,
+}
+
+/// As `kanban_review` with `request_changes`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-listed" = "hermes"))]
+pub struct RequestChanges {
+    pub task_id: Option<TaskId>,
+    pub reason: String,
 }
 
 /// Post to a card's thread, or to "main". "[request] @profile ..." or "[question] @profile ..." wakes that agent;
@@ -408,6 +446,7 @@ pub struct Attachments {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Wait {
     pub task_ids: Vec<TaskId>,
+    #[schemars(extend("x-empty" = "kept"))]
     pub wait_seconds: Option<u32>,
 }
 

@@ -5,6 +5,12 @@
 //!
 //! A doc comment on an argument type is what a model reads in `tools/list`, where every byte is paid for on each
 //! request. Say when to use the tool and what to call next, and no more.
+//!
+//! Two keywords of our own say how an argument is read and listed:
+//!
+//! - `x-empty`. An optional argument that is 0, false, `[]` or `{}` counts as absent, unless this is `kept`, or is
+//!   `deliberate` and the call has few such values. On an object, it holds for each field.
+//! - `x-listed`. `hermes` lists a tool or an argument for Hermes alone, and `never` for nobody. Anyone may still use it.
 #![doc(hidden)]
 
 pub mod admin;

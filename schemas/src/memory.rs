@@ -37,8 +37,10 @@ pub struct Notes {
     /// Scope, and what must never grow again.
     pub rules: Option<Vec<String>>,
     /// [] if none.
+    #[schemars(extend("x-empty" = "kept"))]
     pub risks: Option<Vec<String>>,
     /// [] if none.
+    #[schemars(extend("x-empty" = "kept"))]
     pub open_questions: Option<Vec<String>>,
     pub next_steps: Option<Vec<String>>,
 }

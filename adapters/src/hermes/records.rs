@@ -8,7 +8,7 @@ use std::{
 
 use ekiden_schemas::{
     BoardName, EventId, RunId, TaskId,
-    card::{Attachment, Comment, Spec, Status, Task, WorkspaceKind},
+    card::{Attachment, Comment, Requirement, Spec, Status, Task, Verdict, WorkspaceKind},
     event::{Change, Event},
     run::{Run, RunKind, RunStatus, Usage},
 };
@@ -21,6 +21,10 @@ use super::{
 
 /// The author of what Hermes recorded with none.
 const HERMES: &str = "hermes";
+
+/// The outcomes of a worker's run that asks for a review, and of a reviewer's that sends the card back.
+const REVIEW_REQUESTED: &str = "review_requested";
+const CHANGES_REQUESTED: &str = "changes_requested";
 
 /// One thing on a board. Cards come first, and runs before events.
 pub enum Record {
@@ -43,12 +47,13 @@ pub enum Record {
 }
 
 /// What is known of a card beyond its fields.
-#[derive(Clone, Copy)]
 pub struct Standing {
     pub failures: u32,
     /// Whether it was blocked for failing, and not by anyone.
     pub gave_up: bool,
     pub finished_by: Option<RunId>,
+    /// The changes that a reviewer asked for, unless they have been handed in.
+    pub feedback: Option<String>,
 }
 
 /// What a card's runs say of it.
@@ -57,6 +62,32 @@ struct History {
     finished_by: Option<RunId>,
     /// The reason, if the last run ended in a block.
     block_reason: Option<String>,
+    /// The last step of its review, unless it has been completed since.
+    review: Option<Review>,
+}
+
+enum Review {
+    Requested { worker: String },
+    ChangesRequested { reviewer: String, reason: Option<String> },
+}
+
+impl History {
+    fn add(&mut self, run: &Row) {
+        let status = run_status(run);
+        self.block_reason = run.text("summary").filter(|_| status == RunStatus::Blocked);
+        match run.text("outcome").as_deref() {
+            Some(CHANGES_REQUESTED) => {
+                let reviewer = author(run, "profile");
+                self.review = Some(Review::ChangesRequested { reviewer, reason: run.text("summary") });
+            }
+            outcome if status == RunStatus::Completed => {
+                self.finished_by = run.parsed("id").or(self.finished_by);
+                let is_request = outcome == Some(REVIEW_REQUESTED);
+                self.review = is_request.then(|| Review::Requested { worker: author(run, "profile") });
+            }
+            _ => {}
+        }
+    }
 }
 
 /// Shows `visit` everything on a board, which is to be called `board`.
@@ -104,9 +135,7 @@ fn read_cards<E: From<Unreadable>>(
 ) -> Result<HashSet<TaskId>, E> {
     let mut histories = HashMap::<_, History>::new();
     file.each::<E>("task_runs", |row| {
-        let (history, status) = (histories.entry(row.card("task_id")).or_default(), run_status(&row));
-        history.finished_by = row.parsed("id").filter(|_| status == RunStatus::Completed).or(history.finished_by);
-        history.block_reason = row.text("summary").filter(|_| status == RunStatus::Blocked);
+        histories.entry(row.card("task_id")).or_default().add(&row);
         Ok(())
     })?;
     let (mut cards, mut keys, workdir) = (HashSet::new(), BTreeMap::new(), file.board.settings().default_workdir);
@@ -127,8 +156,8 @@ fn read_cards<E: From<Unreadable>>(
                 id.to_string(),
             ),
             (
-                row.text("model_override").is_some(),
-                "The card's own model is not carried (give it a profile)",
+                row.text("completion_contract").is_some_and(|contract| contract != "local-only"),
+                "The card needs a pull request, but its CI is not waited for",
                 id.to_string(),
             ),
             (row.text("project_id").is_some(), "The card's project is not carried", id.to_string()),
@@ -149,7 +178,12 @@ fn task(row: &Row, board: &BoardName, history: History, workdir: Option<&Path>) 
     let failure = row.text("last_failure_error").or_else(|| row.text("last_spawn_error"));
     let gave_up = history.block_reason.is_none() && failure.is_some();
     let (workspace_kind, workspace_path) = workspace(row, workdir);
+    let model = row.text("model_override");
+    let needs_pr = row.text("completion_contract").is_some_and(|contract| contract != "local-only");
     let spec = Spec {
+        provider: row.text("provider_override").filter(|_| model.is_some()),
+        model,
+        require: needs_pr.then_some(Requirement::Pr).into_iter().collect(),
         skills: row.json("skills").and_then(|skills| serde_json::from_value(skills).ok()).unwrap_or_default(),
         goal_mode: row.parsed("goal_mode").is_some_and(|flag: i64| flag != 0),
         goal_max_turns: row.parsed("goal_max_turns").filter(|turns| *turns > 0),
@@ -159,7 +193,7 @@ fn task(row: &Row, board: &BoardName, history: History, workdir: Option<&Path>) 
         ..Spec::default()
     };
     let priority = row.parsed::<i64>("priority").unwrap_or_default();
-    let task = Task {
+    let mut task = Task {
         id: row.card("id"),
         title: row.text("title").unwrap_or_else(|| "(no title)".to_owned()),
         body: row.text("body"),
@@ -182,7 +216,29 @@ fn task(row: &Row, board: &BoardName, history: History, workdir: Option<&Path>) 
         landed: None,
         spec,
     };
-    (task, Standing { failures, gave_up, finished_by: history.finished_by })
+    let feedback = history.review.and_then(|review| resume_review(&mut task, review));
+    (task, Standing { failures, gave_up, finished_by: history.finished_by, feedback })
+}
+
+/// Keeps a card in the review that has begun, and gives the changes that were asked for. Hermes has no field for a
+/// reviewer: it assigns the card to one.
+fn resume_review(task: &mut Task, review: Review) -> Option<String> {
+    if matches!(task.status, Status::Done | Status::Archived) {
+        return None;
+    }
+    let (reviewer, feedback) = match review {
+        Review::Requested { worker } => {
+            // It is the reviewer who is at work.
+            if task.status == Status::Running {
+                task.status = Status::Review;
+            }
+            (task.assignee.replace(worker), None)
+        }
+        Review::ChangesRequested { reviewer, reason } => (Some(reviewer), reason),
+    };
+    let is_worker = |name: &String| task.assignee.as_ref().is_some_and(|worker| worker.eq_ignore_ascii_case(name));
+    task.spec.reviewer = Some(reviewer.filter(|name| !is_worker(name)).unwrap_or_else(|| "person".to_owned()));
+    feedback
 }
 
 fn workspace(row: &Row, workdir: Option<&Path>) -> (WorkspaceKind, Option<PathBuf>) {
@@ -244,14 +300,21 @@ fn run(row: &Row, card: TaskId, board: &BoardName) -> Run {
         Value::Object(fields) => fields,
         other => Map::from_iter([("value".to_owned(), other)]),
     });
+    let (kind, summary) = match row.text("outcome").as_deref() {
+        Some(CHANGES_REQUESTED) => {
+            let reason = row.text("summary").unwrap_or_default();
+            (RunKind::Review, Some(format!("{}: {reason}", Verdict::RequestChanges)))
+        }
+        _ => (RunKind::Claim, row.text("summary")),
+    };
     Run {
         id: row.parsed("id").unwrap_or_default(),
-        kind: RunKind::Claim,
+        kind,
         on_behalf_of: profile.clone(),
         profile,
         status,
         outcome: None,
-        summary: row.text("summary"),
+        summary,
         error,
         metadata,
         started_at: row.parsed("started_at"),
@@ -271,7 +334,7 @@ fn run(row: &Row, card: TaskId, board: &BoardName) -> Run {
 fn run_status(row: &Row) -> RunStatus {
     match row.text("outcome").or_else(|| row.text("status")).as_deref() {
         None | Some("running") => RunStatus::Running,
-        Some("completed" | "done") => RunStatus::Completed,
+        Some("completed" | "done" | REVIEW_REQUESTED | CHANGES_REQUESTED) => RunStatus::Completed,
         Some("blocked" | "scheduled") => RunStatus::Blocked,
         Some("timed_out") => RunStatus::TimedOut,
         Some("stale" | "reclaimed") => RunStatus::Reclaimed,

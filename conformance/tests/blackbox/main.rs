@@ -14,6 +14,7 @@ mod faults;
 mod formats;
 mod gate;
 mod harness;
+mod hermes_tools;
 mod home;
 mod landing;
 mod manual;

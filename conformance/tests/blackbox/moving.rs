@@ -51,6 +51,40 @@ fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 }
 
 #[test]
+fn a_review_that_began_in_hermes_goes_on_here() {
+    let world = World::new();
+    let board = Connection::open(world.folder("hermes").join("kanban.db")).unwrap();
+    let rows = "
+        CREATE TABLE tasks (id, title, status, assignee, model_override, provider_override);
+        CREATE TABLE task_runs (id, task_id, profile, status, outcome, summary);
+        INSERT INTO tasks VALUES
+            ('t_00000001', 'Being reviewed', 'running', 'judge', 'large', 'acme'),
+            ('t_00000002', 'Sent back', 'ready', 'builder', NULL, NULL);
+        INSERT INTO task_runs VALUES
+            (1, 't_00000001', 'builder', 'review', 'review_requested', 'Built'),
+            (2, 't_00000001', 'judge', 'running', NULL, NULL),
+            (3, 't_00000002', 'builder', 'review', 'review_requested', 'Built'),
+            (4, 't_00000002', 'judge', 'ready', 'changes_requested', 'Handle the empty cart');";
+    board.execute_batch(rows).unwrap();
+    world.person().run(&["import", "hermes", world.root().join("hermes").to_str().unwrap()]);
+    let task = &world.show("t_00000001")["task"];
+    let fields = ["status", "assignee", "reviewer", "model", "provider"].map(|field| task[field].text());
+    assert_eq!(fields, ["review", "builder", "judge", "large", "acme"]);
+    let runs = &world.show("t_00000002")["runs"];
+    assert_eq!(runs.column("status"), ["completed"; 2]);
+    assert_eq!(runs.column("kind"), ["claim", "review"]);
+    assert_eq!(runs.column("summary"), ["Built", "request_changes: Handle the empty cart"]);
+
+    world.agent("builder", script());
+    world.agent("judge", script().call("kanban_review", json!({"verdict": "approve"})));
+    world.person().run(&["unpause"]);
+    world.reaches("t_00000001", "done");
+    world.reaches("t_00000002", "done");
+    assert_eq!([world.records("builder").len(), world.records("judge").len()], [1, 2]);
+    assert!(world.records("builder")[0].brief.contains("Handle the empty cart"));
+}
+
+#[test]
 fn a_live_hermes_home_arrives_paused_and_untouched_and_a_repeat_adds_only_what_is_new() {
     let world = World::new();
     world.agent("builder", script().say("Built"));

@@ -78,7 +78,7 @@ fn a_wrong_argument_is_named_and_nothing_is_written() {
         ("kanban_show", json!({}), "task_id"),
         ("kanban_show", json!({"id": "t_00000000"}), "task_id"),
         ("kanban_list", json!({"status": "finished"}), "done"),
-        ("kanban_list", json!({"limit": 0}), "limit"),
+        ("kanban_list", json!({"limit": 201}), "limit"),
         ("kanban_list", json!({"limit": 201}), "limit"),
         ("kanban_list", json!({"cursor": "made up"}), "cursor"),
         ("kanban_link", json!({"parent_id": "t_00000000"}), "child_id"),
@@ -273,4 +273,41 @@ fn waiting_calls_hold_up_no_other_and_do_not_keep_a_left_server_alive() {
     world.person().ok("kanban_update", json!({"task_id": card, "status": "archived"}));
     assert!(waits.into_iter().all(|wait| wait.reply()["settled"] == true));
     assert!(client.peer.close().success());
+}
+
+#[test]
+fn a_model_that_must_fill_in_every_listed_argument_does_only_what_it_means() {
+    let world = World::new();
+    let client = world.lead().mcp();
+    let tools = client.tools();
+    let call = |tool: &str, mut meant: Value| {
+        let listed = tools.items().iter().find(|listed| listed["name"] == tool).unwrap();
+        for (name, schema) in listed["inputSchema"]["properties"].as_object().unwrap() {
+            meant.as_object_mut().unwrap().entry(name).or_insert(match schema["type"].text() {
+                "integer" => json!(0),
+                "boolean" => json!(false),
+                "array" => json!([]),
+                "object" => json!({}),
+                _ => json!(""),
+            });
+        }
+        client.ok(tool, meant)
+    };
+    let made = call("kanban_create", json!({"title": "Old", "labels": ["ui"], "priority": 5, "acceptance": ["Kept"]}));
+    let card = made["task_id"].text();
+    let mut task = world.show(card)["task"].clone();
+    assert_eq!(task["max_retries"], Value::Null);
+    call("kanban_update", json!({"task_id": card, "title": "New"}));
+    task["title"] = json!("New");
+    assert_eq!(world.show(card)["task"], task);
+    call("kanban_update", json!({"task_id": card, "clear": ["labels"]}));
+    world.person().run(&["kanban", "edit", card, "--priority", "0"]);
+    assert_eq!(call("kanban_list", json!({}))["tasks"], json!([{"id": card, "title": "New", "status": "ready"}]));
+
+    call("kanban_claim", json!({}));
+    call("kanban_heartbeat", json!({}));
+    assert!(call("handoff", json!({}))["brief"].mentions("New"));
+    assert!(call("checkpoint", json!({"rules": ["No new crates"]}))["warnings"].is_null());
+    assert_eq!(call("kanban_complete", json!({"summary": "Done", "evidence": ["Seen"]}))["status"], "done");
+    call("kanban_create", json!({"cards": [{"title": "Next"}]}));
 }

@@ -76,6 +76,24 @@ pub(crate) fn complete(ctx: &Ctx, asked: Complete) -> Result<Completion> {
     submit(ctx, &mut card, claimed)
 }
 
+/// A completion that goes on to a review. The card keeps the reviewer that it gets here, so no later completion is
+/// done without one.
+pub(crate) fn for_review(ctx: &Ctx, asked: Complete, reviewer: Option<&str>) -> Result<Completion> {
+    if let Some(card) = open_card(ctx, &asked)? {
+        // A person's completion of another's work would override the gate and the review.
+        if let Some(holder) = card.current_run.map(|id| ctx.run(id)).transpose()?
+            && holder.holder() != ctx.caller.owner
+        {
+            return Err(Code::Conflict.because(format!(
+                "{} is held by {}, whose work it is to hand in. Give it a `reviewer` with kanban_update instead.",
+                card.id, holder.profile
+            )));
+        }
+        review::appoint(ctx, &card, reviewer)?;
+    }
+    complete(ctx, asked)
+}
+
 /// The completion that a command agent implies by exiting with 0. It has no way to give evidence, or to read comments.
 pub(crate) fn implied(ctx: &Ctx, stdout: String) -> Result<Completion> {
     ctx.fence()?;
@@ -107,8 +125,8 @@ pub(crate) fn checked(ctx: &Ctx, check: RunId, anyway: bool) -> Result<Option<Co
     }
 }
 
-/// The card that a completion's artifacts go to, unless it only repeats one, or is not the caller's to make.
-pub(crate) fn takes_artifacts(ctx: &Ctx, asked: &Complete) -> Result<Option<Card>> {
+/// The card that a completion is about, unless it only repeats one. It is refused if it is not the caller's to make.
+pub(crate) fn open_card(ctx: &Ctx, asked: &Complete) -> Result<Option<Card>> {
     let card = claims::own_or_named(ctx, claims::card_of(ctx, asked.task_id, asked.run_id)?)?;
     if repeated(ctx, &card, asked)?.is_some() {
         return Ok(None);

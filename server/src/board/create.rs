@@ -39,11 +39,16 @@ pub(crate) fn create(ctx: &Ctx, asked: Create) -> Result<Created> {
             let card = one(ctx, &board, asked.card, &Rejections::of(ctx, &board.slug)?)?;
             (created.task_id, created.status) = (Some(card.id), Some(card.status));
         }
-        Some(cards) if asked.card == NewCard::default() => created.task_ids = plan(ctx, &board, cards)?,
+        Some(cards) if says_nothing(&asked.card) => created.task_ids = plan(ctx, &board, cards)?,
         Some(_) => return Err(Code::Invalid.because("With `cards`, put each card's fields inside it, not beside it.")),
     }
     ctx.tx.remember(&board.slug, Create::NAME, key, &created)?;
     Ok(created)
+}
+
+fn says_nothing(card: &NewCard) -> bool {
+    let initial_status = card.initial_status.filter(|status| *status == InitialStatus::Running);
+    *card == NewCard { initial_status, ..NewCard::default() }
 }
 
 pub(crate) fn one(ctx: &Ctx, board: &Board, new: NewCard, rejections: &Rejections) -> Result<Card> {
@@ -126,6 +131,12 @@ fn existing_parent(ctx: &Ctx, board: &Board, parent: &str) -> Result<TaskId> {
 }
 
 fn insert(ctx: &Ctx, board: &Board, mut new: NewCard, parents: &[TaskId], rejections: &Rejections) -> Result<Card> {
+    if new.completion_contract.is_some_and(|contract| contract.trim() != "local-only") {
+        return Err(Code::Invalid.because(
+            "A `completion_contract` waits for a pull request's CI, which ekiden's gate does not read. Leave it out, \
+             and give `require` with pr, and the tests as `verify`.",
+        ));
+    }
     let decomposing = ctx.own_run()?.filter(|run| run.kind == RunKind::Decompose).zip(ctx.caller.card);
     let mut card = blank(ctx, board)?;
     let body = new.fields.body.take();

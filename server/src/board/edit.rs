@@ -83,7 +83,11 @@ pub(crate) fn save_edited(ctx: &Ctx, before: &Card, card: &mut Card) -> Result<(
             ending::end(ctx, &mut check, RunStatus::Failed, Some(why))?;
         }
     }
-    if card.assignee != before.assignee || card.reviewer() != before.reviewer() {
+    let has_new_model = (&card.spec.model, &card.spec.provider) != (&before.spec.model, &before.spec.provider);
+    if has_new_model && card.spec.model.is_none() && card.assignee != before.assignee {
+        ctx.warn("The card's `model` was for its last assignee, and was dropped.");
+    }
+    if card.assignee != before.assignee || card.reviewer() != before.reviewer() || has_new_model {
         fields::warn_of_staffing(ctx, card);
     }
     if card.status == Status::Review && card.reviewer() != before.reviewer() {

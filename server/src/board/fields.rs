@@ -1,5 +1,6 @@
 //! Checks the fields that `kanban_create` and `kanban_update` share, and lays them on a card.
 
+use ekiden_adapters::agents::Preset;
 use ekiden_schemas::{Code, Refusal, Timestamp, card::WorkspaceKind, kanban::Fields};
 
 use super::paths;
@@ -13,12 +14,16 @@ use crate::{
 
 /// Sets each field that is given, but for `body`, which is stored apart.
 pub(super) fn apply(ctx: &Ctx, board: &Board, card: &mut Card, fields: Fields) -> Result<()> {
+    if let Some(assignee) = fields.assignee {
+        assign(card, name(&assignee));
+    }
     let spec = &mut card.spec;
+    if let Some(model) = text::filled(fields.model).map(|model| model.trim().to_owned()) {
+        spec.model = Some(model);
+    }
+    spec.provider = text::filled(fields.provider).map(|provider| provider.trim().to_owned()).or(spec.provider.take());
     if let Some(title) = fields.title {
         title.trim().clone_into(&mut card.title);
-    }
-    if let Some(assignee) = fields.assignee {
-        card.assignee = name(&assignee);
     }
     if let Some(reviewer) = fields.reviewer {
         spec.reviewer = name(&reviewer);
@@ -75,12 +80,34 @@ pub(super) fn apply(ctx: &Ctx, board: &Board, card: &mut Card, fields: Fields) -
     check_whole(card)
 }
 
+/// Gives a card to someone. A model that was chosen for another assignee may mean nothing to this one's agent.
+pub(crate) fn assign(card: &mut Card, assignee: Option<String>) {
+    if card.assignee.is_some() && card.assignee != assignee {
+        (card.spec.model, card.spec.provider) = (None, None);
+    }
+    card.assignee = assignee;
+}
+
 /// Empties one field.
 pub(super) fn clear(card: &mut Card, field: &str) -> Result<()> {
     let spec = &mut card.spec;
     match field {
         "body" => {}
-        "assignee" => card.assignee = None,
+        "assignee" => assign(card, None),
+        "model" => (spec.model, spec.provider) = (None, None),
+        "provider" => spec.provider = None,
+        "priority" => card.priority = 0,
+        "labels" => spec.labels.clear(),
+        "acceptance" => spec.acceptance.clear(),
+        "constraints" => spec.constraints.clear(),
+        "references" => spec.references.clear(),
+        "deliverables" => spec.deliverables.clear(),
+        "files" => spec.files.clear(),
+        "skills" => spec.skills.clear(),
+        "forbidden_files" => spec.forbidden_files.clear(),
+        "require" => spec.require.clear(),
+        "land" => spec.land = false,
+        "goal_mode" => spec.goal_mode = false,
         "tenant" => card.tenant = None,
         "start_at" => card.state.start_at = None,
         "verify" => spec.verify = None,
@@ -91,8 +118,8 @@ pub(super) fn clear(card: &mut Card, field: &str) -> Result<()> {
         "max_retries" => spec.max_retries = None,
         _ => {
             return Err(Code::Invalid.because(format!(
-                "`{}` cannot be cleared. `clear` takes body, assignee, tenant, start_at, verify, reviewer, branch, \
-                 goal_max_turns, max_runtime_seconds and max_retries; empty a list by giving [].",
+                "`{}` cannot be cleared. `clear` takes the name of any field but title, workspace_kind and \
+                 workspace_path, such as body, labels or verify.",
                 text::headline(field)
             )));
         }
@@ -113,9 +140,23 @@ pub(super) fn warn_of_staffing(ctx: &Ctx, card: &Card) {
             None => {}
         }
     }
+    let staffing = assignee.and_then(|name| profiles::staff(ctx, name, &card.lineage).ok());
+    let Some(agent) = staffing.and_then(|staffing| profiles::definition(ctx.config, &staffing.agent).ok()) else {
+        return;
+    };
+    if card.spec.model.is_some() && agent.is_command() {
+        ctx.warn("The assignee's agent is a command, which takes no `model`.");
+    } else if card.spec.provider.is_some() && agent.preset() != Some(Preset::Hermes) {
+        ctx.warn("Only Hermes takes a `provider`. The assignee's agent uses its own.");
+    }
 }
 
-fn name(given: &str) -> Option<String> {
+/// A model's or a provider's name goes on an agent's command line, where it must not pass for an option.
+pub(crate) fn is_model_name(name: &str) -> bool {
+    !name.starts_with('-') && !name.contains(char::is_control)
+}
+
+pub(super) fn name(given: &str) -> Option<String> {
     Some(text::fold(given.trim().trim_start_matches('@'))).filter(|name| !name.is_empty() && name != "none")
 }
 
@@ -175,6 +216,13 @@ pub(crate) fn check_whole(card: &Card) -> Result<()> {
     }
     if let Some(name) = card.reviewer().filter(|name| *name != "person" && Some(*name) == card.assignee.as_deref()) {
         return Err(invalid(format!("`{name}` cannot review its own work. Name another `reviewer`, or \"person\".")));
+    }
+    if spec.provider.is_some() && spec.model.is_none() {
+        return Err(invalid("`provider` says whose `model` to use. Give that too, or leave both out."));
+    }
+    if let Some(name) = spec.model.iter().chain(&spec.provider).find(|name| !is_model_name(name)) {
+        let name = text::headline(name);
+        return Err(invalid(format!("{name:?} cannot name a model or a provider. Leave it out to use the profile's.")));
     }
     if spec.land && card.workspace_kind == WorkspaceKind::Scratch {
         return Err(invalid("`land` needs a git repository, and this card's workspace is scratch. Use a worktree."));

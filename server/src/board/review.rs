@@ -5,18 +5,38 @@ use ekiden_schemas::{
     card::{Status, Verdict},
     config::Config,
     event::Change,
-    kanban::{Moved, Review},
+    kanban::{Fields, Moved, Review, Update},
     run::RunStatus,
 };
 
-use super::{claims, flow, landing, view};
+use super::{claims, edit, fields, flow, landing, view};
 use crate::{
     Result,
     ctx::Ctx,
-    model::{Card, Owner},
+    model::{Card, Owner, Role},
     runs::{ending, profiles},
     text,
 };
+
+/// Gives a card that has no reviewer the one that its worker asks for, else a person.
+pub(super) fn appoint(ctx: &Ctx, card: &Card, asked: Option<&str>) -> Result<()> {
+    let mut asked = asked.and_then(fields::name).filter(|name| Some(name.as_str()) != card.reviewer());
+    if let Some(own) = card.reviewer() {
+        if asked.is_some() {
+            ctx.warn(format!("The card's own reviewer, `{own}`, reviews it."));
+        }
+        return Ok(());
+    }
+    if let Some(name) = asked.as_deref().filter(|name| *name != "person") {
+        profiles::check(ctx.config, name)?;
+        if ctx.caller.role == Role::RemoteWorker {
+            ctx.warn("A worker token starts no agent, so a person reviews it.");
+            asked = None;
+        }
+    }
+    let fields = Fields { reviewer: Some(asked.unwrap_or_else(|| "person".to_owned())), ..Fields::default() };
+    edit::update(ctx, Update { task_id: card.id, status: None, unlink: None, clear: None, fields }).map(drop)
+}
 
 /// Sends a card that is past its gate to review, or on if it needs none. Gives the cards released.
 pub(super) fn request_or_pass(ctx: &Ctx, card: &mut Card) -> Result<Vec<TaskId>> {

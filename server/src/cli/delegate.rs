@@ -49,13 +49,16 @@ pub(super) struct Delegate {
     /// End a child after this long, such as 90 or 10m
     #[arg(long, value_name = "SPAN", value_parser = flags::seconds)]
     timeout: Option<u32>,
+    /// A JSON Schema that each summary must fit
+    #[arg(long, value_name = "JSON", value_parser = flags::object)]
+    output_schema: Option<serde_json::Map<String, serde_json::Value>>,
     /// Repeating a key gives the first call's delegation
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
     /// Send the words as a follow-up to this delegation's children instead
     #[arg(long, value_name = "ID")]
     #[arg(conflicts_with_all = ["tasks", "context", "profile", "model", "role", "workspace"])]
-    #[arg(conflicts_with_all = ["max_iterations", "timeout", "idempotency_key"])]
+    #[arg(conflicts_with_all = ["max_iterations", "timeout", "output_schema", "idempotency_key"])]
     follow_up: Option<DelegationId>,
     /// Return at once
     #[arg(long)]
@@ -70,23 +73,52 @@ impl Delegate {
             let delegation = console.ask(&message)?;
             return report(console, delegation, waits);
         }
-        let Self { tasks, context, profile, model, role, workspace, max_iterations, timeout, idempotency_key, .. } =
-            self;
-        let task = |goal| ChildTask { goal, context: context.clone(), options: ChildOptions::default() };
-        let mut delegated = console.ask(&delegation::Delegate {
-            tasks: flags::given(tasks.into_iter().map(task).collect()),
-            context: context.clone().filter(|_| goal.is_some()),
-            goal,
-            options: ChildOptions { profile, model, role, workspace, max_iterations, timeout_seconds: timeout },
+        let Self {
+            tasks,
+            context,
+            profile,
+            model,
+            role,
+            workspace,
+            max_iterations,
+            timeout,
+            output_schema,
             idempotency_key,
-            wait_seconds: Some(0),
-            board: None,
-        })?;
+            ..
+        } = self;
+        let task = |goal| ChildTask { goal, context: context.clone(), options: ChildOptions::default() };
+        let mut delegated = spawn(
+            console,
+            &delegation::Delegate {
+                tasks: flags::given(tasks.into_iter().map(task).collect()),
+                context: context.clone().filter(|_| goal.is_some()),
+                goal,
+                options: ChildOptions {
+                    profile,
+                    model,
+                    role,
+                    workspace,
+                    max_iterations,
+                    timeout_seconds: timeout,
+                    output_schema,
+                },
+                idempotency_key,
+                wait_seconds: Some(0),
+                ..delegation::Delegate::default()
+            },
+        )?;
         if waits {
             delegated.delegation = wait(console, delegated.delegation)?;
         }
         console.out.report(&delegated, |out| show(out, &delegated.delegation));
         Ok(())
+    }
+}
+
+pub(super) fn spawn(console: &mut Console, asked: &delegation::Delegate) -> Result<delegation::Delegated> {
+    match console.ask(asked)? {
+        delegation::DelegateReply::Spawned(delegated) => Ok(delegated),
+        _ => Err(ekiden_schemas::Code::Internal.because("No delegation came for a goal.")),
     }
 }
 
@@ -117,7 +149,8 @@ fn wait(console: &mut Console, mut delegation: Delegation) -> Result<Delegation>
         progress.say(&activity(&delegation));
         delegation = status(console, id, progress.wait_seconds())?;
     }
-    if delegation.results.iter().any(|child| child.status != RunStatus::Completed) {
+    if delegation.results.iter().any(|child| child.status != RunStatus::Completed || child.schema_valid == Some(false))
+    {
         console.out.fail();
     }
     Ok(delegation)
@@ -152,7 +185,12 @@ pub(super) fn show(out: &mut Output, delegation: &Delegation) {
         let denied = child.denied.iter().map(|denial| format!("denied: {} ({})", denial.action, denial.reason));
         let branch = child.branch.iter().map(|branch| format!("branch: {branch}"));
         let folder = child.workspace.iter().map(|folder| format!("folder: {}", folder.display()));
-        denied.chain(branch).chain(folder).for_each(|fact| out.styled(&[(Tone::Plain, "  "), (Tone::Faint, &fact)]));
+        let misfits = child.schema_errors.iter().map(|error| format!("does not fit the schema: {error}"));
+        misfits
+            .chain(denied)
+            .chain(branch)
+            .chain(folder)
+            .for_each(|fact| out.styled(&[(Tone::Plain, "  "), (Tone::Faint, &fact)]));
         child.approvals.iter().for_each(|approval| access::show_approval(out, approval));
     }
     if delegation.status == delegation::Progress::Running {

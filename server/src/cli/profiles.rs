@@ -149,7 +149,7 @@ fn try_out(console: &mut Console, profile: &str) -> Result<(bool, String)> {
         ..ChildOptions::default()
     };
     let asked = Delegate { goal: Some(TEST_GOAL.to_owned()), options, wait_seconds: Some(0), ..Delegate::default() };
-    let mut delegation = console.ask(&asked)?.delegation;
+    let mut delegation = delegate::spawn(console, &asked)?.delegation;
     let progress = Progress::start(console.out, profile);
     while delegation.status == Running {
         if let Some(why) = &delegation.results[0].waiting {

@@ -23,7 +23,7 @@ const EXACT: &[&str] = &[
 ];
 
 /// Fields whose keys a caller chooses. All in them is masked, whatever it is called.
-const FREE_FORM: &[&str] = &["metadata", "old", "task_ids"];
+const FREE_FORM: &[&str] = &["metadata", "old", "output_schema", "task_ids"];
 
 impl Mask {
     /// Masks JSON that has the form of one of our types, and tells whether that changed it.

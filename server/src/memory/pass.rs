@@ -11,7 +11,7 @@ use ekiden_schemas::{
 use super::{brief::last_checkpoint, revival::Rejections};
 use crate::{
     Result,
-    board::{boards, claims, create, edit, flow, paths},
+    board::{boards, claims, create, edit, fields, flow, paths},
     ctx::Ctx,
     model::{Card, CheckpointRecord, Role},
     runs::{ending, profiles, tree},
@@ -54,7 +54,7 @@ fn reassign(ctx: &Ctx, asked: &Handoff, to: &str) -> Result<Card> {
         (card.workspace_kind, card.workspace_path) = (WorkspaceKind::Dir, Some(workspace.path.clone()));
     }
     let before = card.clone();
-    card.assignee = Some(to.to_owned());
+    fields::assign(&mut card, Some(to.to_owned()));
     edit::save_edited(ctx, &before, &mut card)?;
     // Repeated, this call finds no claim, and must not make a new card.
     if let Some(last) = last(ctx, &card.board)? {

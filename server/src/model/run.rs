@@ -70,6 +70,9 @@ pub(crate) struct RunState {
     /// Follow-ups that a child has not been given yet.
     pub(crate) inbox: Vec<String>,
     pub(crate) report: Option<Report>,
+    /// The JSON Schema that a child's summary is to fit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) output_schema: Option<Value>,
     /// Whether a woken profile has commented, or a decomposer has made a card.
     pub(crate) answered: bool,
     pub(crate) evidence: Vec<String>,

@@ -9,9 +9,9 @@ use ekiden_adapters::hermes::{
 };
 use ekiden_schemas::{
     BoardName, Code, Refusal, Thread,
-    card::Task,
+    card::{Spec, Task},
     kanban::Created,
-    run::{Run, RunKind},
+    run::Run,
 };
 
 use super::{
@@ -105,7 +105,7 @@ fn add(importer: &mut Importer, board: &BoardName, record: Record) -> Result<()>
 }
 
 fn card(task: Task, standing: Standing) -> Entry {
-    let Standing { failures, gave_up, finished_by } = standing;
+    let Standing { failures, gave_up, finished_by, feedback } = standing;
     let stop = task.block_reason.map(|reason| Stop { reason, kind: task.block_kind, gave_up, back_to: None });
     let card = Card {
         id: task.id,
@@ -124,8 +124,8 @@ fn card(task: Task, standing: Standing) -> Entry {
         current_run: None,
         workspace_kind: task.workspace_kind,
         workspace_path: task.workspace_path,
-        spec: task.spec,
-        state: CardState { failures, stop, finished_by, result: task.result, ..CardState::default() },
+        spec: Spec { reviewer: task.spec.reviewer.as_deref().map(text::fold), ..task.spec },
+        state: CardState { failures, stop, finished_by, feedback, result: task.result, ..CardState::default() },
     };
     Entry::Card { card: card.into(), body: task.body }
 }
@@ -133,8 +133,7 @@ fn card(task: Task, standing: Standing) -> Entry {
 /// To this home, Hermes's workers are outside agents that claimed a card.
 fn run_record(run: Run) -> RunRecord {
     let Run { id, status, started_at, ended_at, summary, error, .. } = run;
-    let mut record =
-        RunRecord::new(RunKind::Claim, run.board, run.task_id, &run.profile, &Caller::agent(&run.profile, None));
+    let mut record = RunRecord::new(run.kind, run.board, run.task_id, &run.profile, &Caller::agent(&run.profile, None));
     record.state.metadata = run.metadata;
     RunRecord { id, status, started_at, ended_at, summary, error, ..record }
 }

@@ -238,6 +238,10 @@ impl<'a> Importer<'a> {
             }
             return Ok(false);
         }
+        if !card.spec.model.iter().chain(&card.spec.provider).all(|name| fields::is_model_name(name)) {
+            (card.spec.model, card.spec.provider) = (None, None);
+            self.note("The model's name cannot be used, and was dropped", id);
+        }
         if fields::check_whole(&card).is_err() && card.spec.branch.take().is_some() {
             self.note("The branch's name cannot be used, and was dropped", id);
         }

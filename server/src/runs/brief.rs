@@ -84,6 +84,10 @@ fn child(ctx: &Ctx, run: &RunRecord, is_command: bool, page: &mut Page) -> Resul
         "Call ekiden's delegate_result with a summary, then end your turn. Whoever asked sees only that summary. Set \
          failed if you did not reach the goal."
     })];
+    if let Some(schema) = &run.state.output_schema {
+        lines
+            .push(bullet(&format!("The summary must be JSON, and nothing else, that fits this JSON Schema: {schema}")));
+    }
     lines.push(bullet("Nobody can answer questions. Where something is unclear, choose, and say what you chose."));
     lines.extend(
         run.state.max_iterations.filter(|_| !is_command).map(|limit| bullet(&format!("You have {limit} tool calls."))),

@@ -1,14 +1,14 @@
 //! Acting on runs that exist: cancelling, follow-ups, and a child's report.
 
 use ekiden_schemas::{
-    Code, RunId,
+    Code, Refusal, RunId,
     delegation::{Control, ControlAction, Report, Reported},
     event::Change,
     kanban::Block,
     run::{Run, RunKind, RunStatus},
 };
 
-use super::{ending, profiles, tree, view};
+use super::{ending, output_schema, profiles, tree, view};
 use crate::{Result, board::flow, ctx::Ctx, model::RunRecord, store::Topic, text};
 
 /// Gives the runs that were acted on.
@@ -90,7 +90,8 @@ pub(crate) fn take_inbox(ctx: &Ctx, id: RunId) -> Result<Vec<String>> {
     ctx.tx.save_run(&run).map(|()| messages)
 }
 
-pub(crate) fn report(ctx: &Ctx, report: Report) -> Result<Reported> {
+/// Keeps a report. The first is sent back, and still kept, if it does not fit the child's output schema.
+pub(crate) fn report(ctx: &Ctx, report: Report) -> Result<Result<Reported, Refusal>> {
     let Some(mut run) = ctx.own_run()?.filter(|run| run.kind == RunKind::Child) else {
         return Err(Code::Forbidden.because("Only a delegated child reports. For a card, call kanban_complete."));
     };
@@ -99,8 +100,19 @@ pub(crate) fn report(ctx: &Ctx, report: Report) -> Result<Reported> {
         ctx.warn(format!("{unfinished} of your own children have not ended, and are cancelled when your turn ends."));
     }
     ctx.log_run(&run, &Change::RunReported { failed: report.failed == Some(true) })?;
+    let may_correct = run.state.report.is_none() && report.failed != Some(true);
+    let schema = run.state.output_schema.as_ref().filter(|_| may_correct);
+    let errors = schema.map(|schema| output_schema::errors(schema, &report.summary)).unwrap_or_default();
     run.state.report = Some(report);
-    ctx.tx.save_run(&run).map(|()| Reported { run_id: run.id })
+    ctx.tx.save_run(&run)?;
+    if errors.is_empty() {
+        return Ok(Ok(Reported { run_id: run.id }));
+    }
+    Ok(Err(Code::Invalid.because(format!(
+        "The summary does not fit the JSON Schema in your brief. Call delegate_result once more, with only the \
+         corrected JSON as the summary.\n{}",
+        errors.join("\n")
+    ))))
 }
 
 /// Ends any run. A card that it held is blocked, or left to a person, so that the same run does not start again.

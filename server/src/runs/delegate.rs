@@ -9,10 +9,10 @@ use ekiden_schemas::{
     run::RunKind,
 };
 
-use super::{dispatch, profiles, tree};
+use super::{dispatch, output_schema, profiles, tree};
 use crate::{
     Result,
-    board::{boards, paths},
+    board::{boards, fields, paths},
     ctx::Ctx,
     memory::revival::Rejections,
     model::{Board, ChildJob, DelegationRecord, Job, RunRecord, Site, Staffing},
@@ -85,6 +85,7 @@ fn batch(ctx: &Ctx, asked: Delegate) -> Result<Vec<ChildTask>> {
             workspace: own.workspace.or_else(|| shared.workspace.clone()),
             max_iterations: own.max_iterations.or(shared.max_iterations),
             timeout_seconds: own.timeout_seconds.or(shared.timeout_seconds),
+            output_schema: own.output_schema.or_else(|| shared.output_schema.clone()),
         };
     }
     Ok(tasks)
@@ -108,6 +109,8 @@ fn queue_child(ctx: &Ctx, board: &Board, delegation: DelegationId, task: ChildTa
     }
     run.state.max_iterations = capped(ctx, "max_iterations", options.max_iterations, limits.max_iterations.get());
     run.state.timeout_seconds = capped(ctx, "timeout_seconds", options.timeout_seconds, limits.child_timeout_seconds);
+    run.state.output_schema = options.output_schema.map(Into::into);
+    run.state.output_schema.iter().try_for_each(output_schema::check)?;
     let site = site(ctx, board, options.workspace.as_deref())?;
     dispatch::queue(ctx, &mut run, Some(&Job::Child(ChildJob { goal: task.goal, context: task.context, site })))
 }
@@ -118,7 +121,7 @@ fn staff(ctx: &Ctx, profile: Option<&str>, model: Option<String>) -> Result<Staf
     let name =
         named.or_else(|| profiles::default_agent(ctx, lineage.vendor.as_deref())).ok_or_else(profiles::no_agent)?;
     let mut staffing = profiles::staff(ctx, &name, lineage)?;
-    if model.as_ref().is_some_and(|model| model.starts_with('-') || model.contains(char::is_control)) {
+    if model.as_ref().is_some_and(|model| !fields::is_model_name(model)) {
         return Err(Code::Invalid.because("`model` must be a model's name. Leave it out to use the profile's."));
     }
     let profile = &mut staffing.profile;

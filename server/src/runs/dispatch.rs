@@ -154,7 +154,13 @@ fn wanted(ctx: &Ctx, holds: &[Hold], floor: &Floor, card: &Card) -> Result<(RunK
     if kind == RunKind::Decompose && !card.state.decompose && decomposing() >= unasked as usize {
         return Err(format!("At most {unasked} cards are decomposed unasked at a time, and it waits its turn."));
     }
-    let staffing = stand_in(ctx, holds, profile, &card.lineage).map_err(|refusal| refusal.error)?;
+    let mut staffing = stand_in(ctx, holds, profile, &card.lineage).map_err(|refusal| refusal.error)?;
+    // A fallback, a reviewer or a decomposer may be another vendor's agent, which has no such model.
+    if kind == RunKind::Work && staffing.profile.name == profile {
+        let worker = &mut staffing.profile;
+        worker.model = card.spec.model.clone().or(worker.model.take());
+        worker.provider = card.spec.provider.clone().or(worker.provider.take());
+    }
     let did_the_work = |run| ctx.run(run).is_ok_and(|run| run.profile == staffing.profile.name);
     if kind == RunKind::Review && staffing.profile.name != profile && card.state.finished_by.is_some_and(did_the_work) {
         return Err(format!(

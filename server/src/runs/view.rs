@@ -7,7 +7,7 @@ use ekiden_schemas::{
     run::{RunKind, RunStatus},
 };
 
-use super::{dispatch, oversight, schedule::Seat};
+use super::{dispatch, output_schema, oversight, schedule::Seat};
 use crate::{
     Result,
     board::{boards, view},
@@ -59,6 +59,8 @@ fn result(ctx: &Ctx, child: RunRecord, task_index: u32) -> Result<ChildResult> {
     }
     let (is_open, duration_seconds) = (child.status.is_open(), child.seconds(ctx.now));
     let made = child.state.workspace.filter(|workspace| workspace.made);
+    let schema = child.state.output_schema.as_ref().filter(|_| !is_open);
+    let misfit = schema.map(|schema| output_schema::errors(schema, child.summary.as_deref().unwrap_or_default()));
     Ok(ChildResult {
         task_index,
         run_id: child.id,
@@ -74,6 +76,8 @@ fn result(ctx: &Ctx, child: RunRecord, task_index: u32) -> Result<ChildResult> {
         workspace: made.map(|workspace| workspace.path),
         denied: child.state.denied,
         approvals,
+        schema_valid: misfit.as_ref().map(Vec::is_empty),
+        schema_errors: misfit.unwrap_or_default(),
         summary: child.summary,
     })
 }

@@ -41,6 +41,7 @@ fn coerce(schema: &Value, value: Value, path: &str) -> Result<Value> {
 fn fields(schema: &Value, object: Map<String, Value>, path: &str) -> Result<Value> {
     let known = &schema["properties"];
     let path_of = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
+    let is_filled_in = is_filled_in(schema, &object);
     let mut read = Map::new();
     for (name, value) in object.into_iter().filter(|(_, value)| !value.is_null() && *value != "") {
         let Some(field) = known.get(&name) else {
@@ -51,17 +52,56 @@ fn fields(schema: &Value, object: Map<String, Value>, path: &str) -> Result<Valu
                 Code::Invalid.because(format!("`{}` is not an argument. {advice}", text::headline(&path_of(&name))))
             );
         };
+        let keeps_empty = match field.get("x-empty").unwrap_or(&schema["x-empty"]).as_str() {
+            Some("kept") => true,
+            Some("deliberate") => !is_filled_in,
+            _ => required(schema).any(|required| required == name),
+        };
+        if is_empty(field, &value) && !keeps_empty {
+            continue;
+        }
         let value = coerce(field, value, &path_of(&name))?;
         read.insert(name, value);
     }
     let is_blank = |value: &Value| value.as_str().is_some_and(|text| text.trim().is_empty());
-    let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    match required.find(|name| read.get(*name).is_none_or(is_blank)) {
+    match required(schema).find(|name| read.get(*name).is_none_or(is_blank)) {
         Some(name) => {
             Err(Code::Invalid.because(format!("`{}` is missing or blank. Add it, and call again.", path_of(name))))
         }
         None => Ok(read.into()),
     }
+}
+
+fn required(schema: &Value) -> impl Iterator<Item = &str> {
+    schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+/// Whether a model was made to give every argument, and so has put empty values where it meant none. Nobody means to
+/// empty over a third of them at once. Null does not count, since a caller that uses it for absent means its zeros.
+fn is_filled_in(schema: &Value, object: &Map<String, Value>) -> bool {
+    let known = &schema["properties"];
+    let empty = object.iter().filter(|(name, value)| !value.is_null() && is_empty(&known[*name], value)).count();
+    empty * 3 > known.as_object().map_or(0, Map::len)
+}
+
+/// Whether a value is what a model puts in an argument that it has no use for.
+fn is_empty(schema: &Value, value: &Value) -> bool {
+    let is_text = schema["type"] == "string";
+    match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::Bool(true) => false,
+        Value::Number(number) => !is_text && number.as_f64() == Some(0.0),
+        Value::String(text) => text.is_empty() || (!is_text && is_empty_json(schema, text)),
+        Value::Array(items) => items.iter().all(|item| is_empty(&schema["items"], item)),
+        Value::Object(fields) if schema["additionalProperties"] == true => fields.is_empty(),
+        Value::Object(fields) => fields.iter().all(|(name, value)| is_empty(&schema["properties"][name], value)),
+    }
+}
+
+/// In a list, any other text is a lone item.
+fn is_empty_json(schema: &Value, text: &str) -> bool {
+    let spellings: &[&str] = if schema["type"] == "array" { &["[]"] } else { &["0", "false", "{}"] };
+    spellings.contains(&text.trim())
 }
 
 fn list(item: &Value, value: Value, path: &str) -> Result<Value> {
@@ -155,7 +195,7 @@ fn check_size(bytes: usize, path: &str) -> Result<()> {
 }
 
 fn shape(schema: &Value) -> String {
-    let required: Vec<_> = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    let required: Vec<_> = required(schema).collect();
     if required.is_empty() { "an object".to_owned() } else { format!("an object with {}", required.join(" and ")) }
 }
 
@@ -206,6 +246,50 @@ mod tests {
         assert_eq!(read_for("kanban_create", sloppy).unwrap(), exact);
     }
 
+    /// Every argument but the fixed words, with the empty value of its type, and then `meant`.
+    fn filled_in(schema: &Value, meant: &Value) -> Value {
+        let filler = |field: &Value| match field["type"].as_str() {
+            _ if field["enum"].is_array() => Value::Null,
+            Some("integer") => json!(0),
+            Some("boolean") => json!(false),
+            Some("array") if field["items"]["type"] == "object" => json!([filled_in(&field["items"], &json!({}))]),
+            Some("array") => json!([]),
+            Some("object") => json!({}),
+            _ => json!(""),
+        };
+        let fields = schema["properties"].as_object().unwrap().iter();
+        fields.map(|(name, field)| (name.clone(), meant.get(name).cloned().unwrap_or_else(|| filler(field)))).collect()
+    }
+
+    #[test]
+    fn of_a_call_that_fills_in_every_argument_only_the_empty_values_with_a_meaning_are_left() {
+        let meaningful = "wait_seconds task_index risks open_questions after log_retention_days event_retention_days";
+        for tool in TOOLS.iter().filter(|tool| tool.name != "kanban_amend") {
+            let schema = tool.arguments();
+            let example = |name: &str| match &schema["properties"][name] {
+                field if field["enum"].is_array() => field["enum"][0].clone(),
+                _ => json!(1),
+            };
+            let meant: Value = required(schema).map(|name| (name, example(name))).collect();
+            for name in read(schema, filled_in(schema, &meant)).unwrap().keys() {
+                assert!(meant.get(name).is_some() || meaningful.split(' ').any(|kept| kept == name), "{name}");
+            }
+        }
+    }
+
+    #[test]
+    fn an_update_that_empties_a_few_fields_means_it() {
+        let meant = json!({"task_id": "t_0000beef", "labels": [], "priority": 0, "land": false});
+        let mut with_nulls = meant.clone();
+        for name in Tool::named("kanban_update").unwrap().arguments()["properties"].as_object().unwrap().keys() {
+            with_nulls.as_object_mut().unwrap().entry(name).or_insert(Value::Null);
+        }
+        assert_eq!(read_for("kanban_update", with_nulls).unwrap(), meant);
+        let zeros = json!({"summary": "0", "metadata": {"failed": 0}, "wait_seconds": 0});
+        assert_eq!(read_for("kanban_complete", zeros.clone()).unwrap(), zeros);
+        assert_eq!(read_for("kanban_heartbeat", json!({"run_id": "0"})).unwrap(), json!({}));
+    }
+
     #[test]
     fn the_rest_is_refused_by_name() {
         let deep = (0..40).fold(json!({}), |inner, _| json!({ "a": inner }));
@@ -251,7 +335,7 @@ mod tests {
         }
 
         #[test]
-        fn a_list_reads_the_same_as_its_json_text(labels in prop::collection::vec(".{1,8}", 0..4)) {
+        fn a_list_reads_the_same_as_its_json_text(labels in prop::collection::vec(".{1,8}", 1..4)) {
             let given = json!({ "labels": labels });
             prop_assert_eq!(read_for("kanban_create", json!({"labels": given["labels"].to_string()})), Ok(given));
         }

@@ -3,24 +3,35 @@
 use ekiden_schemas::{
     DelegationId,
     delegation::{
-        AskStatus, Control, ControlAction, Delegate, Delegated, Delegation, Progress, Report, Reported, StatusReply,
+        AskStatus, Control, ControlAction, Delegate, DelegateAction, DelegateReply, Delegated, Delegation, Progress,
+        Report, Reported, StatusReply,
     },
 };
 
 use super::call::{Call, Step};
 use crate::{
     Result,
-    runs::{control, delegate, view},
+    runs::{control, delegate, subagents, view},
 };
 
 /// How long a cancellation waits for the processes to be gone.
 const CANCEL_SECONDS: u32 = 15;
 
-pub(super) fn delegate(call: &Call, asked: Delegate) -> Result<Step<Delegated>> {
+pub(super) fn delegate(call: &Call, asked: Delegate) -> Result<Step<DelegateReply>> {
+    match asked.action.unwrap_or_default() {
+        DelegateAction::Spawn => spawn(call, asked),
+        DelegateAction::List => call.read(|ctx| subagents::list(ctx, &asked)).map(Step::Done),
+        action @ (DelegateAction::Steer | DelegateAction::Stop) => {
+            call.write(|ctx| subagents::control(ctx, action, asked)).map(Step::Done)
+        }
+    }
+}
+
+fn spawn(call: &Call, asked: Delegate) -> Result<Step<DelegateReply>> {
     let seconds = asked.wait_seconds;
     let (id, created) = call.write(|ctx| delegate::delegate(ctx, asked))?;
     call.wait(seconds, move |call, last| {
-        Ok(finished(call, id, last)?.map(|delegation| Delegated { created, delegation }))
+        Ok(finished(call, id, last)?.map(|delegation| DelegateReply::Spawned(Delegated { created, delegation })))
     })
 }
 
@@ -44,7 +55,7 @@ pub(super) fn control(call: &Call, asked: Control) -> Result<Step<Delegation>> {
 }
 
 pub(super) fn report(call: &Call, asked: Report) -> Result<Step<Reported>> {
-    call.write(|ctx| control::report(ctx, asked)).map(Step::Done)
+    call.write(|ctx| control::report(ctx, asked))?.map(Step::Done)
 }
 
 /// The delegation, once it has finished, or `anyway`.

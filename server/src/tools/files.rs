@@ -66,7 +66,7 @@ pub(super) fn attach(call: &Call, asked: Attach) -> Result<Step<Attached>> {
 /// Copies a completion's artifacts into the home, since its workspace may not last.
 pub(super) fn keep_artifacts(call: &Call, asked: &Complete) -> Result<Option<(Card, Vec<Upload>)>> {
     let Some(paths) = asked.artifacts.as_ref().filter(|paths| !paths.is_empty()) else { return Ok(None) };
-    let Some(card) = call.read(|ctx| complete::takes_artifacts(ctx, asked))? else { return Ok(None) };
+    let Some(card) = call.read(|ctx| complete::open_card(ctx, asked))? else { return Ok(None) };
     let intake = Intake::new(call, &card)?;
     let uploads = paths.iter().map(|path| intake.keep_file(path, None)).collect::<Result<_>>()?;
     Ok(Some((card, uploads)))

@@ -1,12 +1,14 @@
 //! Handlers of the board's tools.
 #![expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
 
-use ekiden_schemas::kanban::{
-    AddComment, Attachments, Block, Blocked, Claim, Claimed, Commented, Complete, Completed, Create, Created,
-    Heartbeat, Link, Linked, List, ListAttachments, Listed, Moved, NewCard, Renewed, Review, Show, Shown, Unblock,
-    Update, Wait, Waited,
+use ekiden_schemas::{
+    card::Verdict,
+    kanban::{
+        AddComment, Attachments, Block, Blocked, Claim, Claimed, Commented, Complete, Completed, Create, Created,
+        Heartbeat, Link, Linked, List, ListAttachments, Listed, Moved, Renewed, RequestChanges, RequestReview, Review,
+        Show, Shown, Unblock, Update, Wait, Waited,
+    },
 };
-use serde_json::{Value, json};
 
 use super::{
     call::{Call, Step},
@@ -19,19 +21,11 @@ use crate::{
         complete::{self, Completion},
         create, edit, flow, review, threads, view,
     },
+    ctx::Ctx,
 };
 
-pub(super) fn create(call: &Call, mut asked: Create) -> Result<Step<Created>> {
-    if says_nothing(&asked.card) {
-        asked.card = NewCard::default();
-    }
+pub(super) fn create(call: &Call, asked: Create) -> Result<Step<Created>> {
     call.write(|ctx| create::create(ctx, asked)).map(Step::Done)
-}
-
-/// Models fill in the arguments that they have no use for with `[]`, `false` and 0.
-fn says_nothing(card: &NewCard) -> bool {
-    let is_filler = |value: &Value| [Value::Null, json!([]), json!(false), json!(0), json!("running")].contains(value);
-    json!(card).as_object().is_some_and(|fields| fields.values().all(is_filler))
 }
 
 pub(super) fn show(call: &Call, asked: Show) -> Result<Step<Shown>> {
@@ -63,14 +57,30 @@ pub(super) fn heartbeat(call: &Call, asked: Heartbeat) -> Result<Step<Renewed>> 
     call.write(|ctx| claims::heartbeat(ctx, asked)).map(Step::Done)
 }
 
-pub(super) fn complete(call: &Call, mut asked: Complete) -> Result<Step<Completed>> {
+pub(super) fn complete(call: &Call, asked: Complete) -> Result<Step<Completed>> {
+    hand_in(call, asked, complete::complete)
+}
+
+pub(super) fn request_review(call: &Call, asked: RequestReview) -> Result<Step<Completed>> {
+    let RequestReview { task_id, run_id, summary, reviewer, evidence, artifacts, metadata, wait_seconds } = asked;
+    let summary = Some(summary);
+    let completion =
+        Complete { task_id, run_id, summary, evidence, artifacts, metadata, wait_seconds, ..Complete::default() };
+    hand_in(call, completion, |ctx, completion| complete::for_review(ctx, completion, reviewer.as_deref()))
+}
+
+fn hand_in(
+    call: &Call,
+    mut asked: Complete,
+    rule: impl FnOnce(&Ctx, Complete) -> Result<Completion>,
+) -> Result<Step<Completed>> {
     let artifacts = files::keep_artifacts(call, &asked)?;
     // Paths are not masked, and these have served.
     asked.artifacts = None;
     let seconds = asked.wait_seconds;
     // The rule has its own fence, which lets an ended run repeat the completion that ended it.
     let completion = call.write_unfenced(|ctx| {
-        let completion = complete::complete(ctx, asked)?;
+        let completion = rule(ctx, asked)?;
         if let Some((card, uploads)) = artifacts.filter(|_| !matches!(completion, Completion::Refused(_))) {
             uploads.into_iter().try_for_each(|upload| attachments::attach(ctx, &card, upload).map(drop))?;
         }
@@ -95,6 +105,10 @@ pub(super) fn unblock(call: &Call, asked: Unblock) -> Result<Step<Moved>> {
 
 pub(super) fn review(call: &Call, asked: Review) -> Result<Step<Moved>> {
     call.write(|ctx| review::review(ctx, asked)).map(Step::Done)
+}
+
+pub(super) fn request_changes(call: &Call, asked: RequestChanges) -> Result<Step<Moved>> {
+    review(call, Review { task_id: asked.task_id, verdict: Verdict::RequestChanges, note: Some(asked.reason) })
 }
 
 pub(super) fn comment(call: &Call, asked: AddComment) -> Result<Step<Commented>> {

@@ -44,6 +44,8 @@ pub(crate) static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool(Kanban, HOLDERS, kanban::block),
         tool(Kanban, LEADS, kanban::unblock),
         tool(Kanban, JUDGES, kanban::review),
+        tool(Kanban, HOLDERS, kanban::request_review),
+        tool(Kanban, JUDGES, kanban::request_changes),
         tool(Kanban, SPEAKERS, kanban::comment),
         tool(Kanban, HOLDERS, files::attach),
         tool(Kanban, ANYONE, kanban::attachments).reading(),

@@ -146,6 +146,12 @@ struct Fields {
     /// Scratch, dir:PATH, worktree or worktree:REPOSITORY [default: a worktree in a repository]
     #[arg(long, value_name = "KIND", help_heading = "Running", value_parser = workspace)]
     workspace: Option<(WorkspaceKind, Option<PathBuf>)>,
+    /// The worker's model, instead of its profile's
+    #[arg(long, value_name = "NAME", help_heading = "Running")]
+    model: Option<String>,
+    /// That model's provider, for Hermes
+    #[arg(long, value_name = "NAME", help_heading = "Running")]
+    provider: Option<String>,
     /// The worktree's branch
     #[arg(long, value_name = "NAME", help_heading = "Running")]
     branch: Option<String>,
@@ -209,7 +215,8 @@ impl Create {
             console.call(kanban::Create::NAME, read_plan(console, &plan, idempotency_key)?)?
         } else {
             let (parents, triage) = (flags::given(parents), triage.then_some(true));
-            let card = NewCard { fields: fields.titled(title), parents, triage, initial_status };
+            let card =
+                NewCard { fields: fields.titled(title), parents, triage, initial_status, completion_contract: None };
             console.ask(&kanban::Create { card, idempotency_key, ..kanban::Create::default() })?
         };
         console.out.report(&created, |out| show_created(out, &created));
@@ -271,6 +278,8 @@ impl Fields {
             title,
             body: self.body,
             assignee: self.assignee,
+            model: self.model,
+            provider: self.provider,
             priority: self.priority,
             labels: flags::given(self.label),
             acceptance: flags::given(self.acceptance),

@@ -105,6 +105,8 @@ pub(super) fn head(out: &mut Output, card: &Task) {
         [
             ("Board", card.board.to_string()),
             ("Assignee", cells::optional(card.assignee.as_ref())),
+            ("Model", cells::optional(spec.model.as_ref())),
+            ("Provider", cells::optional(spec.provider.as_ref())),
             ("Priority", cells::optional((card.priority != 0).then_some(card.priority))),
             ("Labels", spec.labels.join(", ")),
             ("Tenant", cells::optional(card.tenant.as_ref())),

@@ -2,39 +2,41 @@
 
 use std::collections::HashSet;
 
+use ekiden_adapters::agents::Vendor;
 use rmcp::model::{self, ToolAnnotations};
 use serde_json::{Value, json};
 
 use crate::tools::Tool;
 
 /// Clients drop these or warn of them, and the server checks them anyway.
-const UNLISTED_KEYWORDS: [&str; 6] = ["$schema", "title", "format", "minimum", "pattern", "contentEncoding"];
+const UNLISTED_KEYWORDS: [&str; 8] =
+    ["$schema", "title", "format", "minimum", "pattern", "contentEncoding", "x-empty", "x-listed"];
 
 /// The tools whose replies are likely to be paged, beyond those with a `cursor` of their own.
 const LONG_REPLIES: [&str; 3] = ["kanban_show", "kanban_claim", "delegate_task"];
 
-pub(super) fn list(tools: impl Iterator<Item = &'static Tool>) -> Vec<model::Tool> {
+pub(super) fn list(tools: impl Iterator<Item = &'static Tool>, client: Option<Vendor>) -> Vec<model::Tool> {
     let mut said = HashSet::new();
     let entry = |tool: &'static Tool| {
         let mut schema = tool.arguments().clone();
-        shorten(&mut schema, &mut said);
+        shorten(&mut schema, client, &mut said);
         let mut schema = schema.as_object().cloned().unwrap_or_default();
         schema.shift_remove("description");
-        if let Some(Value::Object(arguments)) = schema.get_mut("properties") {
-            // Only a person may use it.
-            arguments.shift_remove("force");
-            if LONG_REPLIES.contains(&tool.name) {
-                arguments.insert("cursor".to_owned(), json!({"type": "string"}));
-            }
+        if LONG_REPLIES.contains(&tool.name) {
+            schema["properties"]["cursor"] = json!({"type": "string"});
         }
         let entry = model::Tool::new(tool.name, tool.description().replace('`', ""), schema);
         if tool.reads_only { entry.with_annotations(ToolAnnotations::new().read_only(true)) } else { entry }
     };
-    tools.map(entry).collect()
+    tools.filter(|tool| is_listed(tool.arguments(), client)).map(entry).collect()
 }
 
-/// Drops the keywords that are not listed, and each description that has been `said` before.
-fn shorten(schema: &mut Value, said: &mut HashSet<String>) {
+fn is_listed(schema: &Value, client: Option<Vendor>) -> bool {
+    schema["x-listed"].as_str().is_none_or(|only| client.is_some_and(|client| client.to_string() == only))
+}
+
+/// Drops the keywords and arguments that are not listed, and each description that has been `said` before.
+fn shorten(schema: &mut Value, client: Option<Vendor>, said: &mut HashSet<String>) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.retain(|keyword, value| match (keyword.as_str(), value) {
         ("description", Value::String(description)) => {
@@ -44,10 +46,11 @@ fn shorten(schema: &mut Value, said: &mut HashSet<String>) {
         (keyword, _) => !UNLISTED_KEYWORDS.contains(&keyword),
     });
     if let Some(item) = schema.get_mut("items") {
-        shorten(item, said);
+        shorten(item, client, said);
     }
     if let Some(Value::Object(fields)) = schema.get_mut("properties") {
-        fields.values_mut().for_each(|field| shorten(field, said));
+        fields.retain(|_, field| is_listed(field, client));
+        fields.values_mut().for_each(|field| shorten(field, client, said));
     }
 }
 
@@ -58,12 +61,20 @@ mod tests {
 
     #[test]
     fn the_whole_list_stays_under_18_kb_and_no_schema_is_large_enough_for_codex_to_strip() {
-        let listed = list(TOOLS.iter().filter(|tool| tool.group != Group::Admin));
-        let size = serde_json::to_string(&listed).unwrap().len();
-        assert!(size < 17_500, "{size}");
-        for tool in listed {
-            let size = serde_json::to_string(&tool.input_schema).unwrap().len();
-            assert!(size < 4500, "{}: {size}", tool.name);
+        for (client, limit) in [(None, 17_500), (Some(Vendor::Hermes), 18_000)] {
+            let listed = list(TOOLS.iter().filter(|tool| tool.group != Group::Admin), client);
+            let text = serde_json::to_string(&listed).unwrap();
+            assert!(text.len() < limit, "{client:?}: {}", text.len());
+            for word in ["kanban_request_review", "kanban_request_changes", "subagent_id"] {
+                assert_eq!(text.contains(word), client.is_some(), "{word}");
+            }
+            assert!(
+                !["x-empty", "x-listed", "\"force\"", "completion_contract"].iter().any(|word| text.contains(word))
+            );
+            for tool in listed {
+                let size = serde_json::to_string(&tool.input_schema).unwrap().len();
+                assert!(size < 4500, "{}: {size}", tool.name);
+            }
         }
     }
 }

@@ -87,7 +87,7 @@ impl ServerHandler for Door {
     }
 
     async fn list_tools(&self, _: Cursor, _: Context) -> Answer<ListToolsResult> {
-        Ok(ListToolsResult::with_all_items(listing::list(self.tools())))
+        Ok(ListToolsResult::with_all_items(listing::list(self.tools(), self.session.client)))
     }
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Answer<CallToolResponse> {
