@@ -1,6 +1,6 @@
 //! GitHub, through the `gh` program and the user's own login.
 
-use std::{io, process::Command};
+use std::process::Command;
 
 use ekiden_schemas::{Code, Refusal};
 use serde::Deserialize;
@@ -10,15 +10,13 @@ use crate::git::{self, Checkout, Commit};
 /// Whether an open or merged pull request from `branch` ends at `head`. By the name alone, `gh` also finds those from
 /// other people's forks, and from earlier uses of the branch. This blocks on the network.
 pub fn has_pull_request(checkout: &Checkout, branch: &str, head: Option<&Commit>) -> Result<bool, Error> {
-    let mut gh = Command::new("gh");
-    git::isolate(&mut gh, checkout.root());
+    let mut gh = Command::new(git::find_program("gh").ok_or(Error::Missing)?);
+    // It has the user's login, so it must not read a config that an agent wrote.
+    git::isolate(&mut gh, if checkout.is_clone() { checkout.repository() } else { checkout.root() });
     gh.args(["pr", "list", "--state", "all", "--json", "state,headRefOid", "--head", branch]);
     // The last two would put colour into the JSON.
     gh.env("GH_PROMPT_DISABLED", "1").env_remove("GH_FORCE_TTY").env_remove("CLICOLOR_FORCE");
-    let output = gh.output().map_err(|cause| match cause.kind() {
-        io::ErrorKind::NotFound => Error::Missing,
-        _ => Error::Failed(cause.to_string()),
-    })?;
+    let output = gh.output().map_err(|cause| Error::Failed(cause.to_string()))?;
     if !output.status.success() {
         return Err(Error::Failed(String::from_utf8_lossy(&output.stderr).trim().chars().take(1000).collect()));
     }

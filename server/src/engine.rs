@@ -12,6 +12,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use crate::{
     Result,
     ctx::{Ctx, Effects, Here},
+    git_host,
     home::Home,
     machine::{self, ThisMachine},
     model::Caller,
@@ -22,7 +23,10 @@ use crate::{
     },
     settings::{self, Settings},
     store::{Store, Topic, Tx},
-    supervisor::process::{self, RunLock},
+    supervisor::{
+        process::{self, RunLock},
+        workspace,
+    },
 };
 
 const BLOCKING_THREADS: usize = 16;
@@ -81,6 +85,7 @@ impl Engine {
 
     /// For a supervisor, which is inside no run.
     pub(crate) fn new(home: Home) -> Self {
+        git_host::set(&home, None);
         let store = Store::new(home.clone());
         Self {
             home,
@@ -198,6 +203,10 @@ impl Engine {
         let mut retries = Vec::new();
         for run in self.store.read(|tx| tx.live_runs())?.into_iter().filter(|run| process::is_lost(&self.home, *run)) {
             process::end_orphans(&self.home, Some(run));
+            // The run's next attempt, its gate and its landing each publish again, and say why if that fails.
+            if let Some(workspace) = self.store.read(|tx| tx.run_record(run))?.and_then(|run| run.state.workspace) {
+                workspace::publish(&workspace.path).ok();
+            }
             let exit =
                 ending::Exit { tail: crate::supervisor::transcript::tail_of(&self.home, run), ..Cause::Lost.into() };
             // Another process may have recovered it, and started it again, since the look above.

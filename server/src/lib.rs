@@ -9,6 +9,7 @@ mod cli;
 mod ctx;
 mod doors;
 mod engine;
+mod git_host;
 mod home;
 mod machine;
 mod mask;

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{self, File},
+    fs::File,
     io,
     path::{Component, Path},
 };
@@ -10,6 +10,7 @@ use std::{
 use super::{
     Checkout, Commit, Error, Result,
     command::{Git, names, text},
+    files,
 };
 
 /// A unified diff.
@@ -40,18 +41,23 @@ impl Checkout {
 
     /// Every path that differs between two commits.
     pub(super) fn changed_between(&self, base: Option<&Commit>, tip: &Commit) -> Result<Vec<String>> {
-        let git = self.git("diff-tree -r -z --name-only --no-renames --ignore-submodules=none");
-        Ok(names(&git.arg(self.tree(base)?).arg(tip.as_str()).arg("--").run()?))
+        let origin = self.origin()?;
+        let git = origin.git("diff-tree -r -z --name-only --no-renames --ignore-submodules=none");
+        Ok(names(&git.arg(origin.tree(base)?).arg(tip.as_str()).arg("--").run()?))
     }
 
     /// The folder as it is now against `base`, untracked files included, in at most `limit` bytes.
     pub fn diff(&self, base: Option<&Commit>, limit: usize) -> Result<Patch> {
         // Git shows only what an index names, so the untracked files are named in a copy of it.
-        let scratch = tempfile::tempdir().map_err(Error::at(&std::env::temp_dir()))?;
+        let scratch = tempfile::tempdir().map_err(Error::in_temporary)?;
         let index = scratch.path().join("index");
+        self.check_intact()?;
         copy_index(&self.git_dir.join("index"), &index).map_err(Error::at(&index))?;
-        self.git("add --all --intent-to-add --ignore-errors").env("GIT_INDEX_FILE", &index).ask()?;
-        patch(self.unified().env("GIT_INDEX_FILE", &index).arg(self.tree(base)?), limit)
+        self.git("add --all --intent-to-add --ignore-errors")
+            .scratch(scratch.path())
+            .env("GIT_INDEX_FILE", &index)
+            .ask()?;
+        patch(self.unified().scratch(scratch.path()).env("GIT_INDEX_FILE", &index).arg(self.tree(base)?), limit)
     }
 
     /// One commit against `base`, in at most `limit` bytes. This needs no worktree of the commit's own.
@@ -81,11 +87,11 @@ fn patch(diff: Git<'_>, limit: usize) -> Result<Patch> {
 }
 
 /// Keeps the index's time, by which git knows to look again at a file that changed just as it was written.
-fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
+pub(super) fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
     if !from.exists() {
         return Ok(());
     }
-    let written = from.metadata()?.modified()?;
-    fs::copy(from, to)?;
-    File::options().write(true).open(to)?.set_modified(written)
+    let (mut index, mut copy) = (files::open_unlinked(from)?, File::create_new(to)?);
+    io::copy(&mut index, &mut copy)?;
+    copy.set_modified(index.metadata()?.modified()?)
 }

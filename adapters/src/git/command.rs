@@ -1,16 +1,24 @@
 //! Running `git` so that neither the repository nor our own environment changes what it does.
 
 use std::{
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fs::File,
-    io::{self, Read, Seek},
-    path::Path,
-    process::{Command, Output, Stdio},
+    io::{self, Read, Seek, Write},
+    os::unix::{fs::MetadataExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Child, ChildStdout, Command, ExitStatus, Stdio},
+    sync::mpsc::{self, RecvTimeoutError},
     thread,
     time::{Duration, Instant},
 };
 
-use super::{Checkout, Error, Result};
+use rustix::{
+    fs::{Mode, OFlags},
+    process::{Pid, Signal},
+};
+
+use super::{Checkout, Error, Result, confine, discover::Kind};
+use crate::sandbox::Access;
 
 const SETTINGS: [&str; 9] = [
     "core.hooksPath=/dev/null",
@@ -26,21 +34,44 @@ const SETTINGS: [&str; 9] = [
     "submodule.recurse=false",
 ];
 
-/// Git's variables that say who the user is and how git is installed. The others could point it at another repository.
-const KEPT: [&str; 6] = ["GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_LFS_", "GIT_SSH"];
-
 /// Git does not wait for the lock of an index, which an editor's `git status` may hold at any moment.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
+/// How long a call in a workspace may take. A filter that an agent named there may never end.
+const WORKSPACE_PATIENCE: Duration = Duration::from_mins(20);
+
 /// One call of git.
 pub(super) struct Git<'a> {
-    command: Command,
+    checkout: &'a Checkout,
     action: &'static str,
-    folder: &'a Path,
+    arguments: Vec<OsString>,
+    env: Vec<(String, OsString)>,
+    stdin: Option<File>,
+    scratch: Option<PathBuf>,
 }
 
-/// Our turn at a repository's list of worktrees and its branches. Git's own commands for them race with each other.
+/// How a program ended, with what was made of its output.
+pub(super) struct Ended<T> {
+    pub(super) status: ExitStatus,
+    pub(super) printed: T,
+    pub(super) said: Vec<u8>,
+}
+
+/// A lock among ekiden's processes, held until it is dropped.
 pub(super) struct Turn(File);
+
+impl Turn {
+    pub(super) fn take(path: &Path) -> Result<Self> {
+        let flags = OFlags::RDONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let open = rustix::fs::open(path, flags, Mode::from_raw_mode(0o666)).map(File::from).map_err(io::Error::from);
+        open.and_then(|file| file.lock().map(|()| Self(file))).map_err(Error::at(path))
+    }
+
+    /// Whether the locked file is still the one at `path`.
+    pub(super) fn is_on(&self, path: &Path) -> bool {
+        self.0.metadata().is_ok_and(|locked| path.metadata().is_ok_and(|named| named.ino() == locked.ino()))
+    }
+}
 
 impl Checkout {
     /// Prepares `git WORDS`, where `words` is split at spaces.
@@ -52,126 +83,175 @@ impl Checkout {
     pub(super) fn git_merge(&self, words: &'static str) -> Result<Git<'_>> {
         let branch = self.position()?.1.filter(|branch| !branch.contains('='));
         let no_options = branch.map(|branch| format!("branch.{branch}.mergeoptions="));
-        let mut merge = self.git_with(no_options.as_deref(), "merge");
-        merge.command.args("--quiet --strategy=recursive --no-squash --no-autostash --no-verify-signatures".split(' '));
-        merge.command.args(words.split(' '));
-        Ok(merge)
+        let merge = self.git_with(no_options.as_deref(), "merge");
+        let plain = "--quiet --strategy=recursive --no-squash --no-autostash --no-verify-signatures";
+        Ok(merge.args(plain.split(' ')).args(words.split(' ')))
     }
 
     fn git_with(&self, setting: Option<&str>, words: &'static str) -> Git<'_> {
-        let mut command = Command::new("git");
-        isolate(&mut command, self.root());
-        command.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0");
-        command.args(SETTINGS.into_iter().chain(setting).flat_map(|setting| ["-c", setting])).args(words.split(' '));
-        Git { command, action: words.split(" -").next().unwrap_or(words), folder: self.root() }
+        let action = words.split(" -").next().unwrap_or(words);
+        let git = Git { checkout: self, action, arguments: Vec::new(), env: Vec::new(), stdin: None, scratch: None };
+        git.args(SETTINGS.into_iter().chain(setting).flat_map(|setting| ["-c", setting])).args(words.split(' '))
     }
 
-    /// Waits until no other ekiden process is changing this repository.
+    /// Waits until no other ekiden process is changing this repository's branches.
     pub(super) fn take_turn(&self) -> Result<Turn> {
-        let path = self.common_dir.join("ekiden-turn");
-        let open = File::options().read(true).append(true).create(true).open(&path);
-        open.and_then(|file| file.lock().map(|()| Turn(file))).map_err(Error::at(&path))
+        Turn::take(&self.common_dir.join("ekiden-turn"))
     }
-}
-
-/// Makes a program that uses git see the repository at `root` and no other, and ask nothing.
-pub(crate) fn isolate(command: &mut Command, root: &Path) {
-    for (name, _) in std::env::vars_os() {
-        let text = name.to_string_lossy();
-        if text.starts_with("GIT_") && !KEPT.iter().any(|kept| text.starts_with(kept)) {
-            command.env_remove(&name);
-        }
-    }
-    command.env_remove("GIT_CONFIG_PARAMETERS").env("GIT_TERMINAL_PROMPT", "0");
-    // A worktree that has lost its `.git` must not be taken for part of a repository above it.
-    command.env("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root));
-    command.current_dir(root).stdin(Stdio::null());
 }
 
 impl Git<'_> {
     pub(super) fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
-        self.command.arg(argument);
+        self.arguments.push(argument.as_ref().to_owned());
         self
+    }
+
+    pub(super) fn args(self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        arguments.into_iter().fold(self, Self::arg)
     }
 
     pub(super) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.command.env(name, value);
+        self.env.push((name.to_owned(), value.as_ref().to_owned()));
         self
     }
 
-    pub(super) fn stdin(mut self, file: File) -> Self {
-        self.command.stdin(file);
+    /// Lets git write to a temporary folder of ours.
+    pub(super) fn scratch(mut self, folder: &Path) -> Self {
+        self.scratch = Some(folder.to_owned());
         self
+    }
+
+    /// Has git read this file from its start.
+    pub(super) fn stdin(mut self, file: &File) -> Result<Self> {
+        let shared = file.try_clone().and_then(|mut file| file.rewind().map(|()| file));
+        self.stdin = Some(shared.map_err(Error::at(self.checkout.root()))?);
+        Ok(self)
+    }
+
+    pub(super) fn input(self, bytes: &[u8]) -> Result<Self> {
+        let file = tempfile::tempfile().and_then(|mut file| file.write_all(bytes).map(|()| file));
+        self.stdin(&file.map_err(Error::in_temporary)?)
     }
 
     /// Shares the turn with git, which goes on to its end even if we are killed.
     pub(super) fn during(self, turn: &Turn) -> Result<Self> {
-        let shared = turn.0.try_clone().map_err(Error::at(self.folder))?;
-        Ok(self.stdin(shared))
+        self.stdin(&turn.0)
     }
 
     /// What git printed. Any exit but 0 is an error.
-    pub(super) fn run(mut self) -> Result<Vec<u8>> {
-        let output = self.output()?;
-        if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output.stderr)) }
+    pub(super) fn run(self) -> Result<Vec<u8>> {
+        let ended = self.output()?;
+        if ended.status.success() { Ok(ended.printed) } else { Err(self.failure(&ended)) }
     }
 
     /// What git printed, or nothing if it answered "no" by exiting with 1.
-    pub(super) fn ask(mut self) -> Result<Option<Vec<u8>>> {
-        let output = self.output()?;
-        match output.status.code() {
-            Some(0) => Ok(Some(output.stdout)),
+    pub(super) fn ask(self) -> Result<Option<Vec<u8>>> {
+        let ended = self.output()?;
+        match ended.status.code() {
+            Some(0) => Ok(Some(ended.printed)),
             Some(1) => Ok(None),
-            _ => Err(self.failure(&output.stderr)),
+            _ => Err(self.failure(&ended)),
         }
     }
 
     /// The first `limit` bytes that git prints, and whether there were more.
-    pub(super) fn run_up_to(mut self, limit: usize) -> Result<(Vec<u8>, bool)> {
-        // A second pipe could fill while we read the first.
-        let mut stderr = tempfile::tempfile().map_err(Error::at(&std::env::temp_dir()))?;
-        let mut read = || {
-            let mut child = self.command.stdout(Stdio::piped()).stderr(stderr.try_clone()?).spawn()?;
-            let (mut printed, mut said) = (Vec::new(), Vec::new());
-            let stdout = child.stdout.take().expect("stdout is piped");
-            // Closing the pipe ends a git that has more to print.
-            let outcome = stdout.take((limit as u64).saturating_add(1)).read_to_end(&mut printed);
-            let status = child.wait()?;
-            outcome?;
-            stderr.rewind()?;
-            stderr.read_to_end(&mut said)?;
-            Ok((status, printed, said))
-        };
-        let (status, mut printed, said) = read().map_err(|cause| self.not_run(cause))?;
-        let cut = printed.len() > limit;
-        printed.truncate(limit);
-        if cut || status.success() { Ok((printed, cut)) } else { Err(self.failure(&said)) }
+    pub(super) fn run_up_to(self, limit: usize) -> Result<(Vec<u8>, bool)> {
+        // Closing the pipe ends a git that has more to print.
+        let mut ended = self.execute(|stdout| read_all(stdout.take((limit as u64).saturating_add(1))))?;
+        let cut = ended.printed.len() > limit;
+        ended.printed.truncate(limit);
+        if cut || ended.status.success() { Ok((ended.printed, cut)) } else { Err(self.failure(&ended)) }
     }
 
-    fn output(&mut self) -> Result<Output> {
+    /// Hands git's output to `read`, which must take all of it.
+    pub(super) fn stream<T>(self, read: impl FnOnce(ChildStdout) -> io::Result<T>) -> Result<T> {
+        let ended = self.execute(read)?;
+        if ended.status.success() { Ok(ended.printed) } else { Err(self.failure(&ended)) }
+    }
+
+    fn output(&self) -> Result<Ended<Vec<u8>>> {
         let deadline = Instant::now() + LOCK_PATIENCE;
         loop {
-            let output = self.command.output().map_err(|cause| self.not_run(cause))?;
-            let locked = !output.status.success() && text(&output.stderr).contains(".lock': File exists");
+            let ended = self.execute(read_all)?;
+            let locked = !ended.status.success() && text(&ended.said).contains(".lock': File exists");
             if !locked || Instant::now() > deadline {
-                return Ok(output);
+                return Ok(ended);
             }
             thread::sleep(Duration::from_millis(50));
+            self.stdin.as_ref().map_or(Ok(()), |mut file| file.rewind()).map_err(Error::in_temporary)?;
         }
     }
 
-    fn not_run(&self, cause: io::Error) -> Error {
-        match cause.kind() {
-            _ if !self.folder.is_dir() => Error::FolderGone(self.folder.to_owned()),
-            io::ErrorKind::NotFound => Error::Missing,
-            _ => Error::Io { path: "git".into(), cause },
+    fn execute<T>(&self, read: impl FnOnce(ChildStdout) -> io::Result<T>) -> Result<Ended<T>> {
+        let checkout = self.checkout;
+        checkout.check_intact()?;
+        let mut sandbox = checkout.sandbox()?;
+        if let Some(folder) = &self.scratch {
+            sandbox.set(folder, Access::Write);
         }
+        let mut command = confine::git_command(&sandbox)?;
+        confine::isolate(&mut command, checkout.root());
+        confine::remove_secrets(&mut command)?;
+        command.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0");
+        if checkout.is_clone() {
+            // Whatever its config says, it is this folder, and an id stands for the object that has it.
+            command.env("GIT_DIR", &checkout.git_dir).env("GIT_WORK_TREE", checkout.root());
+            command.env("GIT_NO_REPLACE_OBJECTS", "1");
+        }
+        command.args(&self.arguments).envs(self.env.iter().map(|(name, value)| (name, value)));
+        let not_run = |cause| Error::Io { path: "git".into(), cause };
+        if let Some(file) = &self.stdin {
+            command.stdin(file.try_clone().map_err(not_run)?);
+        }
+        let limit = (checkout.kind != Kind::Users).then_some(WORKSPACE_PATIENCE);
+        run_within(&sandbox, command, limit, read).map_err(not_run)
     }
 
-    fn failure(&self, stderr: &[u8]) -> Error {
-        let said = text(stderr).chars().take(2000).collect();
-        Error::Failed { action: self.action.to_owned(), folder: self.folder.to_owned(), said }
+    fn failure<T>(&self, ended: &Ended<T>) -> Error {
+        let said = if ended.said.is_empty() { ended.status.to_string() } else { text(&ended.said) };
+        Error::Failed {
+            action: self.action.to_owned(),
+            folder: self.checkout.root().to_owned(),
+            said: said.chars().take(2000).collect(),
+        }
     }
+}
+
+/// Runs a command in a sandbox. After `limit`, it is killed with all that it started.
+pub(super) fn run_within<T>(
+    sandbox: &crate::sandbox::Sandbox,
+    mut command: Command,
+    limit: Option<Duration>,
+    read: impl FnOnce(ChildStdout) -> io::Result<T>,
+) -> io::Result<Ended<T>> {
+    if limit.is_some() {
+        command.process_group(0);
+    }
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child: Child = confine::enter(sandbox, || command.spawn())?;
+    let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
+    let (has_ended, ending) = mpsc::channel::<()>();
+    let group = Pid::from_child(&child);
+    thread::scope(|scope| {
+        if let Some(limit) = limit {
+            scope.spawn(move || {
+                if ending.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
+                    rustix::process::kill_process_group(group, Signal::KILL).ok();
+                }
+            });
+        }
+        let said = scope.spawn(|| read_all(stderr));
+        let printed = read(stdout);
+        let said = said.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let status = child.wait();
+        drop(has_ended);
+        Ok(Ended { status: status?, printed: printed?, said: said? })
+    })
+}
+
+pub(super) fn read_all(mut source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// Output as text, without the line end.
@@ -187,4 +267,15 @@ pub(super) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// The records of `-z` output, as text.
 pub(super) fn names(output: &[u8]) -> Vec<String> {
     records(output).map(|name| String::from_utf8_lossy(name).into_owned()).collect()
+}
+
+/// The lines of output, without their ends.
+pub(super) fn lines(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == b'\n').filter(|line| !line.is_empty())
+}
+
+/// What comes before and after the first `separator`.
+pub(super) fn split_at_byte(bytes: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    let at = bytes.iter().position(|&byte| byte == separator)?;
+    Some((&bytes[..at], &bytes[at + 1..]))
 }

@@ -2,12 +2,13 @@
 
 use std::{
     ffi::OsStr,
-    fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
-/// A folder that git works in: a main checkout, a linked worktree, a submodule or a bare repository.
+use super::{Error, Result, confine, files, record::Record};
+
+/// A folder that git works in: a main checkout, a linked worktree, a submodule, a bare repository, or a clone of ours.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkout {
     root: PathBuf,
@@ -16,12 +17,32 @@ pub struct Checkout {
     pub(super) git_dir: PathBuf,
     /// Holds the objects and branches that all worktrees share.
     pub(super) common_dir: PathBuf,
+    pub(super) kind: Kind,
+}
+
+/// Whose a checkout's git folder is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Users,
+    /// Made by ekiden from the user's checkout `source`, at the top of a workspace or as a submodule in it.
+    Clone {
+        workspace: PathBuf,
+        source: PathBuf,
+    },
+    /// Made by an agent or a set-up command, somewhere in a workspace.
+    Agents {
+        workspace: PathBuf,
+    },
 }
 
 impl Checkout {
-    /// The nearest checkout at or above `folder`.
+    /// The nearest checkout at or above `folder`. From a workspace in the home, nothing above that is found.
     pub fn discover(folder: &Path) -> Option<Self> {
-        folder.canonicalize().ok()?.ancestors().find_map(Self::at)
+        let folder = folder.canonicalize().ok()?;
+        match workspace_of(&folder) {
+            Some(workspace) => folder.ancestors().take_while(|above| above.starts_with(&workspace)).find_map(Self::at),
+            None => folder.ancestors().find_map(Self::at),
+        }
     }
 
     /// The checkout whose root is `folder` itself.
@@ -30,6 +51,21 @@ impl Checkout {
     }
 
     fn at(root: &Path) -> Option<Self> {
+        let Some(workspace) = workspace_of(root) else { return Self::by_its_files(root) };
+        if root == workspace
+            && let Some(record) = Record::read(root).ok()?
+        {
+            return Some(Self::clone_at(root, root, &record.repository, &record.source));
+        }
+        // An agent wrote these files, so they are believed only as far as they stay in its workspace.
+        let found = Self::by_its_files(root)?;
+        if [&found.git_dir, &found.common_dir, &found.repository].iter().all(|folder| folder.starts_with(&workspace)) {
+            return Some(Self { kind: Kind::Agents { workspace }, ..found });
+        }
+        (root == workspace && found.is_known_to_its_repository()).then_some(found)
+    }
+
+    fn by_its_files(root: &Path) -> Option<Self> {
         let bare = || (!root.ends_with(".git") && is_repository(root)).then(|| root.to_owned());
         let git_dir = git_dir_of(root).or_else(bare)?;
         let linked = pointer(&git_dir.join("commondir"), "").and_then(|path| path.canonicalize().ok());
@@ -38,7 +74,67 @@ impl Checkout {
             None if git_dir == root => (git_dir.clone(), main_folder(git_dir.clone())),
             None => (git_dir.clone(), root.to_owned()),
         };
-        is_repository(&common_dir).then(|| Self { root: root.to_owned(), repository, git_dir, common_dir })
+        let kind = Kind::Users;
+        is_repository(&common_dir).then(|| Self { root: root.to_owned(), repository, git_dir, common_dir, kind })
+    }
+
+    /// The clone at `root`, which need not exist yet.
+    pub(super) fn clone_at(root: &Path, workspace: &Path, repository: &Path, source: &Path) -> Self {
+        // Some of git's commands move a submodule's git folder into its superproject's.
+        let moved = git_dir_of(root).filter(|git_dir| root != workspace && git_dir.starts_with(workspace));
+        let git_dir = moved.unwrap_or_else(|| root.join(".git"));
+        Self {
+            root: root.to_owned(),
+            repository: repository.to_owned(),
+            common_dir: git_dir.clone(),
+            git_dir,
+            kind: Kind::Clone { workspace: workspace.to_owned(), source: source.to_owned() },
+        }
+    }
+
+    /// Whether this is a linked worktree by its repository's word, and not only by its own.
+    fn is_known_to_its_repository(&self) -> bool {
+        let named = pointer(&self.git_dir.join("gitdir"), "").and_then(|path| path.canonicalize().ok());
+        self.git_dir.parent() == Some(&self.common_dir.join("worktrees")) && named == Some(self.root.join(".git"))
+    }
+
+    /// Fails if the folder is gone, or if it is a clone whose git folder now stands for another.
+    pub(super) fn check_intact(&self) -> Result<()> {
+        if !self.root.is_dir() {
+            return Err(Error::FolderGone(self.root.clone()));
+        }
+        let is_own = || {
+            self.git_dir.canonicalize().is_ok_and(|found| found == self.git_dir && found.is_dir())
+                && self.git_dir.join("commondir").symlink_metadata().is_err()
+        };
+        if self.is_clone() && !is_own() { Err(Error::Replaced(self.git_dir.clone())) } else { Ok(()) }
+    }
+
+    /// The checkout whose branches and history count: the user's repository for a clone, and otherwise this one.
+    pub fn origin(&self) -> Result<Self> {
+        if !self.is_clone() {
+            return Ok(self.clone());
+        }
+        Self::open(&self.repository).ok_or_else(|| Error::FolderGone(self.repository.clone()))
+    }
+
+    /// The user's checkout that a clone was made from, and otherwise this one.
+    pub(super) fn source(&self) -> Result<Self> {
+        let Kind::Clone { source, .. } = &self.kind else { return Ok(self.clone()) };
+        let is_usable = |source: &Self| !source.is_clone() && source.repository == self.repository;
+        Self::open(source).filter(is_usable).map_or_else(|| self.origin(), Ok)
+    }
+
+    /// The folders of the user's that a clone borrows from, and that nothing in it may write to.
+    pub fn users_folders(&self) -> Vec<PathBuf> {
+        let Kind::Clone { source, .. } = &self.kind else { return Vec::new() };
+        let git_dir = self.origin().ok().map(|origin| origin.common_dir);
+        [self.repository.clone(), source.clone()].into_iter().chain(git_dir).collect()
+    }
+
+    /// Whether ekiden made this checkout, with a git folder of its own.
+    pub fn is_clone(&self) -> bool {
+        matches!(self.kind, Kind::Clone { .. })
     }
 
     /// The top of this checkout, canonical.
@@ -46,8 +142,8 @@ impl Checkout {
         &self.root
     }
 
-    /// The main checkout's folder, canonical, which is the same for all its worktrees. A submodule is a repository of
-    /// its own, and a bare repository is its own folder.
+    /// The main checkout's folder, canonical, which is the same for all its worktrees and our clones of it. A
+    /// submodule is a repository of its own, and a bare repository is its own folder.
     pub fn repository(&self) -> &Path {
         &self.repository
     }
@@ -56,6 +152,7 @@ impl Checkout {
     pub fn git_dirs(&self) -> Vec<PathBuf> {
         let mut folders = vec![self.common_dir.clone(), self.git_dir.clone()];
         folders.dedup();
+        folders.retain(|_| self.check_intact().is_ok());
         folders
     }
 
@@ -66,6 +163,13 @@ impl Checkout {
     pub(super) fn is_bare(&self) -> bool {
         !self.is_linked() && (self.git_dir == self.root || setting(&self.common_dir, "bare").as_deref() == Some("true"))
     }
+}
+
+/// The workspace in the home that holds a canonical path, if one does.
+pub(super) fn workspace_of(path: &Path) -> Option<PathBuf> {
+    let host = confine::host().ok()?;
+    let name = path.strip_prefix(host.workspaces()).ok()?.iter().next()?;
+    Some(host.workspaces().join(name))
 }
 
 /// `root` is canonical, and so is the result.
@@ -91,14 +195,14 @@ fn main_folder(common_dir: PathBuf) -> PathBuf {
 
 /// The path that one of git's one-line files holds after `prefix`. It may be relative to the file's folder.
 pub(super) fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
-    let content = fs::read(file).ok()?;
+    let content = files::read(file).ok()?;
     let path = content.strip_prefix(prefix.as_bytes())?.trim_ascii_end();
     file.parent().filter(|_| !path.is_empty()).map(|folder| folder.join(OsStr::from_bytes(path)))
 }
 
 /// A `core` setting in the form that git itself writes.
 fn setting(common_dir: &Path, key: &str) -> Option<String> {
-    let config = fs::read_to_string(common_dir.join("config")).ok()?;
+    let config = files::read_text(&common_dir.join("config")).ok()?;
     let mut pairs = config.lines().filter_map(|line| line.split_once('='));
     pairs.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim().trim_matches('"').to_owned())
 }

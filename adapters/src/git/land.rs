@@ -8,7 +8,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Checkout, Commit, Error, Result, command::Turn, state::reference};
+use super::{
+    Checkout, Commit, Error, Result,
+    clone::Start,
+    command::Turn,
+    record::{Lock, LockedRecord, Stage},
+    state::reference,
+};
 
 /// The outcome of merging aside.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,24 +41,27 @@ impl Checkout {
     /// Merges `commit` onto the tip of `branch` in a temporary worktree at the absolute `path`, in place of any left
     /// there. Whatever the outcome, call [`Self::remove_aside`] afterwards.
     pub fn merge_aside(&self, path: &Path, branch: &str, commit: &Commit, message: &str) -> Result<Aside> {
-        let turn = self.take_turn()?;
-        self.discard_worktree(path, &turn)?;
+        self.remove_aside(path)?;
         let onto = self.existing_tip(branch)?;
         if self.contains(&onto, commit)? {
             return Ok(Aside::Contained(onto));
         }
-        self.git("worktree add --quiet --detach --").arg(path).arg(onto.as_str()).during(&turn)?.run()?;
-        let worktree = Self::open(path).ok_or_else(|| Error::FolderGone(path.to_owned()))?;
-        let files = worktree.merge(commit, message, &turn)?;
-        if files.is_empty() {
-            Ok(Aside::Merged { merged: worktree.head()?, worktree, onto })
-        } else {
-            Ok(Aside::Conflicted { onto, files })
+        let mut record = LockedRecord::begin(Lock::take(path)?, self, Stage::Disposable)?;
+        let worktree = record.checkout();
+        worktree.fill(self, &Start::Detached(onto.clone()), &mut record)?;
+        let files = worktree.merge(commit, message, &mut record)?;
+        if !files.is_empty() {
+            return Ok(Aside::Conflicted { onto, files });
         }
+        // The merge is taken out now, before any of the card's code has run here.
+        worktree.publish_with(&mut record)?;
+        Ok(Aside::Merged { merged: worktree.head()?, worktree, onto })
     }
 
     /// Moves `branch` from `onto` to its descendant `merged`, along with the folder in which it is checked out, if any.
     pub fn fast_forward(&self, branch: &str, onto: &Commit, merged: &Commit) -> Result<Forward> {
+        // The branch may be another card's, whose worker has commits that are not published yet.
+        let worker = self.clone_holding(branch).filter(|clone| clone.publish().is_ok());
         let turn = self.take_turn()?;
         let tip = self.existing_tip(branch)?;
         if tip != *onto {
@@ -60,6 +69,13 @@ impl Checkout {
         }
         if self.is_being_rebased(branch) {
             return Ok(Forward::InTheWay(format!("{branch} is being rebased. Finish or abort that.")));
+        }
+        let is_at_tip =
+            |clone: &Self| clone.position().is_ok_and(|at| at == (Some(onto.clone()), Some(branch.to_owned())));
+        if let Some(worker) = worker.filter(is_at_tip)
+            && let stopped @ Forward::InTheWay(_) = worker.advance(onto, merged, &turn)?
+        {
+            return Ok(stopped);
         }
         let outcome = if let Some(checkout) = self.checkout_of(branch)? {
             checkout.advance(onto, merged, &turn)
@@ -75,7 +91,9 @@ impl Checkout {
 
     /// Deletes the temporary worktree at `path`, if there is one.
     pub fn remove_aside(&self, path: &Path) -> Result<()> {
-        self.discard_worktree(path, &self.take_turn()?)
+        let lock = Lock::take(path)?;
+        self.discard_linked(path)?;
+        lock.discard()
     }
 
     fn advance(&self, onto: &Commit, merged: &Commit, turn: &Turn) -> Result<Forward> {
@@ -113,8 +131,8 @@ impl Checkout {
     }
 
     /// During a rebase the branch is checked out nowhere, yet moving it would make the rebase fail at its end.
-    fn is_being_rebased(&self, branch: &str) -> bool {
-        let git_dirs = self.records().chain([self.common_dir.clone()]);
+    pub(super) fn is_being_rebased(&self, branch: &str) -> bool {
+        let git_dirs = self.linked_git_dirs().chain([self.common_dir.clone()]);
         let mut files = git_dirs.flat_map(|dir| ["rebase-merge", "rebase-apply"].map(|kind| dir.join(kind)));
         files.any(|file| fs::read_to_string(file.join("head-name")).is_ok_and(|name| name.trim() == reference(branch)))
     }

@@ -1,9 +1,6 @@
 //! Merging in a worktree of our own.
 
-use super::{
-    Checkout, Commit, Result,
-    command::{Turn, names},
-};
+use super::{Checkout, Commit, Result, command::names, record::LockedRecord};
 
 /// What is left for a worker to merge. Empty when everything went in.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,25 +15,25 @@ impl Checkout {
     /// Merges each commit that HEAD lacks, in order. It stops at the first conflict and leaves that in place, and it
     /// starts no merge over uncommitted changes to tracked files. Repeating it goes on from where things stand.
     pub fn merge_in(&self, commits: &[Commit]) -> Result<Unmerged> {
-        let turn = self.take_turn()?;
+        let mut record = LockedRecord::of(self)?;
         let mut left = Unmerged { conflicts: self.conflicts()?, commits: Vec::new() };
         let mut under_way = self.resolve("MERGE_HEAD")?;
         for commit in commits {
-            if under_way.as_ref() == Some(commit) || self.contains(&self.head()?, commit)? {
+            if under_way.as_ref() == Some(commit) || self.has_merged(commit)? {
                 continue;
             }
             if under_way.is_some() || !self.git("status --porcelain --untracked-files=no").run()?.is_empty() {
                 left.commits.push(commit.clone());
                 continue;
             }
-            left.conflicts = self.merge(commit, &format!("Merge commit {}", commit.short()), &turn)?;
+            left.conflicts = self.merge(commit, &format!("Merge commit {}", commit.short()), &mut record)?;
             under_way = (!left.conflicts.is_empty()).then(|| commit.clone());
         }
         Ok(left)
     }
 
     /// Merges one commit, by fast-forward if it can, and gives the files with conflicts.
-    pub(super) fn merge(&self, commit: &Commit, message: &str, turn: &Turn) -> Result<Vec<String>> {
+    pub(super) fn merge(&self, commit: &Commit, message: &str, record: &mut LockedRecord) -> Result<Vec<String>> {
         // Each flag overrides a setting that would prompt, stop short of the commit, or refuse.
         let mut merge = self.git_merge("--ff --commit --no-edit --no-gpg-sign")?;
         if self.git("var GIT_COMMITTER_IDENT").run().is_err() || self.git("var GIT_AUTHOR_IDENT").run().is_err() {
@@ -45,11 +42,14 @@ impl Checkout {
                 merge = merge.env(&format!("GIT_{role}_EMAIL"), "ekiden@localhost");
             }
         }
-        let Err(error) = merge.arg("-m").arg(message).arg(commit.as_str()).during(turn)?.run() else {
-            return Ok(Vec::new());
-        };
-        let conflicts = self.conflicts()?;
-        if conflicts.is_empty() { Err(error) } else { Ok(conflicts) }
+        let before = self.gitlinks()?;
+        let merged = merge.arg("-m").arg(message).arg(commit.as_str()).during(&record.lock.turn)?.run();
+        let conflicts = if merged.is_ok() { Vec::new() } else { self.conflicts()? };
+        if conflicts.is_empty() {
+            merged?;
+        }
+        self.update_submodules(&before, record)?;
+        Ok(conflicts)
     }
 
     /// The files that still have the conflict markers of a merge of one of these commits.

@@ -1,15 +1,32 @@
 //! Git, through the `git` program. Every call blocks.
 //!
-//! Everything starts from a [`Checkout`]. No call runs a repository's hook or fsmonitor, prompts, or reaches the
-//! network, and only [`Checkout::fast_forward`] changes a folder that the user works in.
+//! Everything starts from a [`Checkout`]. Each call is confined. None runs a repository's hook or fsmonitor, or prompts,
+//! and only a partial clone or LFS makes one reach the network.
+//!
+//! A worktree of ours is a *clone*: it has a git folder of its own, which borrows the user's objects. An agent can write
+//! all of it, so what is trusted about it is kept in a record outside, its commits reach the user's repository only
+//! through [`Checkout::publish`], and questions about history are put to that repository.
 
 mod changes;
+mod clone;
 mod command;
+mod config;
+mod confine;
 mod discover;
+mod files;
 mod include;
 mod land;
+mod lfs;
+mod linked;
 mod merge;
+mod publish;
+mod record;
+mod refs;
+mod removal;
+mod screen;
+mod signing;
 mod state;
+mod submodules;
 #[cfg(test)]
 mod tests;
 mod worktree;
@@ -21,14 +38,16 @@ use std::{
 };
 
 pub use changes::Patch;
-pub(crate) use command::isolate;
+pub use confine::{Host, set_host};
+pub(crate) use confine::{find_program, isolate};
 pub use discover::Checkout;
 use ekiden_schemas::{Code, Refusal};
 pub use land::{Aside, Forward};
 pub use merge::Unmerged;
+pub use publish::Publication;
+pub use removal::Obstacle;
 use serde::{Deserialize, Serialize};
 pub use state::{Movement, State};
-pub use worktree::Obstacle;
 
 /// A commit's full id. It holds only hex digits, so git can never take it for an option.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -82,6 +101,22 @@ pub enum Error {
     NoBranch { branch: String, repository: PathBuf },
     #[error("{0} holds files and is not a worktree of this repository. Move it away, or name another path.")]
     Occupied(PathBuf),
+    #[error("The branch {branch} is checked out in {folder}. Switch to another there, or name another branch.")]
+    CheckedOut { branch: String, folder: PathBuf },
+    #[error(
+        "{0} is no longer the git folder that ekiden made. Put that back, or move the workspace away so that it is \
+         made again from its branch."
+    )]
+    Replaced(PathBuf),
+    #[error(
+        "The submodule {folder} lacks the commit {commit}. Run `git submodule update` in your checkout, then retry."
+    )]
+    SubmoduleBehind { folder: PathBuf, commit: Commit },
+    /// Commits that would carry a secret out of their workspace. This says which file, and what to do.
+    #[error("{0}")]
+    Withheld(String),
+    #[error("git was not run, as this process has no home to take its sandbox from.")]
+    NoHost,
     #[error("{0:?} is not a commit's full id.")]
     NotACommit(String),
     #[error("`git {action}` failed in {folder}: {said}\nPut that right, then retry.")]
@@ -95,11 +130,16 @@ impl Error {
     fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
         |cause| Self::Io { path: path.to_owned(), cause }
     }
+
+    fn in_temporary(cause: io::Error) -> Self {
+        Self::Io { path: std::env::temp_dir(), cause }
+    }
 }
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        Code::Unavailable.because(error.to_string())
+        let code = if matches!(error, Error::Withheld(_)) { Code::GateFailed } else { Code::Unavailable };
+        code.because(error.to_string())
     }
 }
 

@@ -1,13 +1,11 @@
 //! Where a checkout and its branches stand.
 
-use std::{
-    fs::{self, File},
-    io::{BufRead, BufReader, ErrorKind},
-};
+use std::io::{BufRead, BufReader, ErrorKind};
 
 use super::{
     Checkout, Commit, Error, Result,
     command::{names, records, text},
+    files,
 };
 
 /// A checkout at one moment.
@@ -88,6 +86,7 @@ impl Checkout {
     /// HEAD and the branch, as in [`State`]. Every claim needs them, so they are read from git's files where those
     /// are plain text, and no process is started.
     pub fn position(&self) -> Result<(Option<Commit>, Option<String>)> {
+        self.check_intact()?;
         if let Some(position) = self.read_position() {
             return Ok(position);
         }
@@ -97,13 +96,13 @@ impl Checkout {
     }
 
     fn read_position(&self) -> Option<(Option<Commit>, Option<String>)> {
-        let head = fs::read_to_string(self.git_dir.join("HEAD")).ok()?;
+        let head = files::read_text(&self.git_dir.join("HEAD")).ok()?;
         let Some(name) = head.trim_end().strip_prefix("ref: ") else {
             return Some((Some(head.trim_end().parse().ok()?), None));
         };
         // This name stands in the file when the references are kept in a reftable.
         let branch = name.strip_prefix("refs/heads/").filter(|&branch| branch != ".invalid")?;
-        let id = match fs::read_to_string(self.common_dir.join(name)) {
+        let id = match files::read_text(&self.common_dir.join(name)) {
             Ok(id) => Some(id),
             Err(error) if error.kind() == ErrorKind::NotFound => self.packed(name).ok()?,
             Err(_) => return None,
@@ -112,7 +111,7 @@ impl Checkout {
     }
 
     fn packed(&self, name: &str) -> std::io::Result<Option<String>> {
-        let file = match File::open(self.common_dir.join("packed-refs")) {
+        let file = match files::open(&self.common_dir.join("packed-refs")) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             file => file?,
         };
@@ -124,9 +123,9 @@ impl Checkout {
         Ok(None)
     }
 
-    /// The last commit of a branch, if there is such a branch.
+    /// The last commit of a branch in the user's repository, if there is such a branch.
     pub fn tip(&self, branch: &str) -> Result<Option<Commit>> {
-        self.resolve(&reference(branch))
+        self.origin()?.resolve(&reference(branch))
     }
 
     pub(super) fn existing_tip(&self, branch: &str) -> Result<Commit> {
@@ -134,22 +133,37 @@ impl Checkout {
         self.tip(branch)?.ok_or_else(missing)
     }
 
-    /// Whether `commit` is `tip` or one of its ancestors.
+    /// Whether `commit` is `tip` or one of its ancestors. The user's repository answers, so both must be published.
     pub fn contains(&self, tip: &Commit, commit: &Commit) -> Result<bool> {
+        self.origin()?.is_ancestor(commit, tip)
+    }
+
+    /// Whether HEAD, published or not, has `commit`. In a clone this is only the word of whoever works there.
+    pub fn has_merged(&self, commit: &Commit) -> Result<bool> {
+        self.is_ancestor(commit, &self.head()?)
+    }
+
+    fn is_ancestor(&self, commit: &Commit, tip: &Commit) -> Result<bool> {
         Ok(self.git("merge-base --is-ancestor").arg(commit.as_str()).arg(tip.as_str()).ask()?.is_some())
     }
 
     /// The latest commit that HEAD has in common with `branch`.
     pub fn merge_base(&self, branch: &str) -> Result<Option<Commit>> {
         let Some(tip) = self.tip(branch)? else { return Ok(None) };
-        self.git("merge-base HEAD").arg(tip.as_str()).ask()?.map(|id| text(&id).try_into()).transpose()
+        let common = self.origin()?.git("merge-base").arg(self.head()?.as_str()).arg(tip.as_str()).ask()?;
+        common.map(|id| text(&id).try_into()).transpose()
     }
 
-    /// Whether a remote's branch held HEAD when it was last pushed to or fetched.
+    /// Whether a remote's branch held HEAD when it was last pushed to or fetched, here or in the user's repository.
     pub fn is_pushed(&self) -> Result<bool> {
         let Some(head) = self.resolve("HEAD")? else { return Ok(false) };
-        let holders = self.git("for-each-ref --count=1 --contains").arg(head.as_str()).arg("refs/remotes").run()?;
-        Ok(!holders.is_empty())
+        Ok(self.origin()?.is_held_by(&head, &["refs/remotes"])?
+            || (self.is_clone() && self.is_held_by(&head, &["refs/remotes"])?))
+    }
+
+    /// Whether a ref below one of these prefixes has the commit.
+    pub(super) fn is_held_by(&self, commit: &Commit, prefixes: &[&str]) -> Result<bool> {
+        Ok(!self.git("for-each-ref --count=1 --contains").arg(commit.as_str()).args(prefixes).run()?.is_empty())
     }
 
     pub(super) fn resolve(&self, revision: &str) -> Result<Option<Commit>> {

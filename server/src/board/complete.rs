@@ -1,5 +1,7 @@
 //! `kanban_complete`: from someone's word that a card is done to its acceptance.
 
+use std::path::PathBuf;
+
 use ekiden_schemas::{
     Code, Refusal, RunId, TaskId,
     card::Status,
@@ -134,6 +136,23 @@ pub(crate) fn open_card(ctx: &Ctx, asked: &Complete) -> Result<Option<Card>> {
     ctx.fence()?;
     let holder = claims::fenced_holder(ctx, &card, asked.run_id)?;
     check_can_complete(ctx, &card, holder.as_ref(), ctx.caller.is_person()).map(|()| Some(card))
+}
+
+/// The card and the folder whose commits a completion hands in, unless it only repeats one, or is not the caller's.
+pub(crate) fn hands_in(ctx: &Ctx, asked: &Complete) -> Option<(TaskId, PathBuf)> {
+    let card = open_card(ctx, asked).ok()??;
+    Some((card.id, claims::outside_workspace(ctx, &card, false)?.path))
+}
+
+/// Refuses a completion whose commits could not be published, unless it overrides the gate.
+pub(crate) fn refuse_unpublished(ctx: &Ctx, card: TaskId, asked: &Complete, fault: &str) -> Result<Option<Refusal>> {
+    let mut card = ctx.card(card)?;
+    let holder = claims::fenced_holder(ctx, &card, asked.run_id)?;
+    if overrides(ctx, &card, asked, holder.is_some_and(|run| run.holder() == ctx.caller.owner))? {
+        ctx.warn(fault);
+        return Ok(None);
+    }
+    gate::record_failure(ctx, &mut card, fault).map(Some)
 }
 
 /// The run that already finished the card, if this call only repeats that.

@@ -22,8 +22,16 @@ pub(crate) struct Order {
     pub(crate) target: Option<String>,
     /// Where an earlier attempt worked.
     pub(crate) earlier: Option<Workspace>,
-    /// The commits to build on, each with its repository.
-    pub(crate) parents: Vec<(PathBuf, Commit)>,
+    /// The commits to build on.
+    pub(crate) parents: Vec<HandedIn>,
+}
+
+/// The commit with which a card was completed.
+pub(crate) struct HandedIn {
+    pub(crate) repository: PathBuf,
+    /// Where it was made.
+    pub(crate) folder: PathBuf,
+    pub(crate) commit: Commit,
 }
 
 pub(crate) fn order(ctx: &Ctx, run: &RunRecord) -> Result<Order> {
@@ -68,7 +76,7 @@ pub(crate) fn order(ctx: &Ctx, run: &RunRecord) -> Result<Order> {
 }
 
 /// What a card's parents handed in. One that had no worktree, such as a sign-off, passes on its own parents' work.
-fn handed_in(ctx: &Ctx, card: TaskId, counts: fn(&CardState) -> bool) -> Result<Vec<(PathBuf, Commit)>> {
+fn handed_in(ctx: &Ctx, card: TaskId, counts: fn(&CardState) -> bool) -> Result<Vec<HandedIn>> {
     let (mut commits, mut seen, mut unvisited) = (Vec::new(), HashSet::new(), vec![card]);
     while let Some(child) = unvisited.pop() {
         for id in ctx.tx.parents(child)?.into_iter().filter(|id| seen.insert(*id)) {
@@ -77,14 +85,16 @@ fn handed_in(ctx: &Ctx, card: TaskId, counts: fn(&CardState) -> bool) -> Result<
             if !worked_in.made || worked_in.head.is_none() {
                 unvisited.push(id);
             }
-            commits.extend(worked_in.repository.zip(worked_in.head).filter(|_| counts));
+            if counts && let Some((repository, commit)) = worked_in.repository.zip(worked_in.head) {
+                commits.push(HandedIn { repository, folder: worked_in.path, commit });
+            }
         }
     }
     Ok(commits)
 }
 
 /// The commits in its parents' worktrees that a card's landing has to bring along.
-pub(crate) fn unlanded_parents(ctx: &Ctx, card: TaskId) -> Result<Vec<(PathBuf, Commit)>> {
+pub(crate) fn unlanded_parents(ctx: &Ctx, card: TaskId) -> Result<Vec<HandedIn>> {
     handed_in(ctx, card, |parent| parent.landed.is_none() && parent.workspace.as_ref().is_some_and(|at| at.made))
 }
 

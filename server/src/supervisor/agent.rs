@@ -99,6 +99,9 @@ async fn conclude_command(run: &Supervised, stdout: String) -> Result<Cause> {
     if current.kind != RunKind::Work || !current.status.is_open() {
         return Ok(Cause::Succeeded);
     }
+    if let Err(refusal) = workspace::publish_own(run).await {
+        return Ok(Cause::Failed(format!("Its work did not pass the gate. {}", refusal.error)));
+    }
     let completion =
         run.write(|ctx| complete::implied(&ctx.acting_as(&identity::caller_of(ctx.tx, &current)?), stdout))?;
     let Completion::Checking(check) = completion else { return Ok(Cause::Succeeded) };

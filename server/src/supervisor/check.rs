@@ -1,12 +1,9 @@
 //! A check run: finds out whether a card's files pass its gate.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::Path, sync::Arc};
 
 use ekiden_adapters::{
-    git::{Checkout, Commit, State},
+    git::{Checkout, State},
     github,
 };
 use ekiden_schemas::{
@@ -14,12 +11,15 @@ use ekiden_schemas::{
     card::{Requirement, Spec},
 };
 
-use super::supervised::Supervised;
+use super::{supervised::Supervised, workspace};
 use crate::{
     Result,
     board::{claims, gate},
     model::{Job, Workspace},
-    runs::{ending::Cause, placement},
+    runs::{
+        ending::Cause,
+        placement::{self, HandedIn},
+    },
     text,
 };
 
@@ -45,12 +45,7 @@ pub(super) async fn check(run: &Arc<Supervised>) -> Result<Cause> {
 }
 
 /// Git comes first: it is quick, and `verify` may leave files behind.
-async fn faults(
-    run: &Supervised,
-    workspace: Workspace,
-    spec: Spec,
-    parents: Vec<(PathBuf, Commit)>,
-) -> Result<(), String> {
+async fn faults(run: &Supervised, workspace: Workspace, spec: Spec, parents: Vec<HandedIn>) -> Result<(), String> {
     let (folder, verify) = (workspace.path.clone(), spec.verify.clone());
     if !folder.is_dir() {
         return Err(format!(
@@ -58,7 +53,7 @@ async fn faults(
             folder.display()
         ));
     }
-    let found = run.chore(move || git_faults(&workspace, &spec, &parents)).await.map_err(|refusal| refusal.error)?;
+    let found = run.chore(move || git_faults(&workspace, &spec, parents)).await.map_err(|refusal| refusal.error)?;
     if !found.is_empty() {
         return Err(found.join("\n"));
     }
@@ -72,7 +67,8 @@ pub(super) async fn verify(run: &Supervised, line: Option<&str>, folder: &Path) 
     }
 }
 
-fn git_faults(workspace: &Workspace, spec: &Spec, parents: &[(PathBuf, Commit)]) -> Result<Vec<String>> {
+fn git_faults(workspace: &Workspace, spec: &Spec, parents: Vec<HandedIn>) -> Result<Vec<String>> {
+    workspace::publish(&workspace.path)?;
     if spec.forbidden_files.is_empty() && spec.require.is_empty() && !spec.land {
         return Ok(Vec::new());
     }
@@ -126,11 +122,11 @@ fn merge_faults(
     checkout: &Checkout,
     state: &State,
     workspace: &Workspace,
-    parents: &[(PathBuf, Commit)],
+    parents: Vec<HandedIn>,
 ) -> Result<Vec<String>> {
     let base = workspace.base_branch.as_deref().map(|branch| checkout.tip(branch)).transpose()?.flatten();
     let mut faults = Vec::new();
-    for (_, commit) in parents.iter().filter(|(repository, _)| repository == checkout.repository()) {
+    for commit in &workspace::published_in(checkout.repository(), parents)? {
         let holders = state.head.iter().chain(&base).map(|tip| checkout.contains(tip, commit));
         if !holders.collect::<Result<Vec<_>, _>>()?.contains(&true) {
             faults.push(format!("HEAD lacks the work of a parent card. Run `git merge {commit}`."));

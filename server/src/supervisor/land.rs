@@ -66,6 +66,8 @@ async fn attempt(
         Code::Conflict
             .because("The card started from a detached HEAD, so there is no branch to land on. Merge it yourself.")
     })?;
+    let (main, folder, commit) = (repository.root().to_owned(), worked_in.path.clone(), head.clone());
+    run.chore(move || workspace::publish_commit(&main, &folder, &commit)).await?;
     // The check runs in the folder that it ran in at the gate, which may lie below the top of the checkout.
     let worked_at = worked_in.path.canonicalize().unwrap_or_default();
     let top = Checkout::discover(&worked_at);

@@ -24,6 +24,7 @@ use self::supervised::Supervised;
 use crate::{
     Result,
     engine::{self, Engine},
+    git_host,
     home::Home,
     machine,
     runs::ending::{self, Cause},
@@ -38,6 +39,7 @@ pub(crate) fn supervise(home: Home, id: RunId) -> Result<()> {
         let waiter = engine.store.subscribe(Topic::Run(id))?;
         engine.store.settle()?;
         let run = Arc::new(Supervised::open(engine.clone(), id)?);
+        git_host::set(&engine.home, Some(run.record.board.clone()));
         let cause = tokio::select! {
             // Dropping the work ends its processes.
             biased;
@@ -46,7 +48,7 @@ pub(crate) fn supervise(home: Home, id: RunId) -> Result<()> {
         };
         let cause = cause.unwrap_or_else(|refusal| Cause::Failed(refusal.error));
         run.end_processes().await;
-        let exit = run.exit(cause);
+        let exit = run.exit(workspace::publish_at_exit(&run, cause).await);
         record(|| run.write(|ctx| ending::exit(ctx, id, &exit))).await
     })?;
     stay_for(&engine, retry_at)

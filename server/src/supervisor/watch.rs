@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ekiden_schemas::run::{RunKind, RunStatus};
 
-use super::supervised::Supervised;
+use super::{supervised::Supervised, workspace};
 use crate::{Result, runs::ending::Cause, store::Waiter};
 
 /// How long an agent that has finished its card may take to end its turn, which is when it reports its usage.
@@ -58,6 +58,8 @@ pub(super) async fn watch(run: &Supervised, waiter: &Waiter) -> Result<Cause> {
         if tokio::time::timeout(pause, waiter.rung()).await.is_ok() {
             run.transcribe("");
             status = look(run).await;
+            // Whoever needs the commits publishes again, and is told why if that fails.
+            workspace::publish_own(run).await.ok();
         }
     }
 }

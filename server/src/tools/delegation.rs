@@ -1,7 +1,7 @@
 //! Handlers of delegation's tools.
 
 use ekiden_schemas::{
-    DelegationId,
+    DelegationId, Refusal,
     delegation::{
         AskStatus, Control, ControlAction, Delegate, DelegateAction, DelegateReply, Delegated, Delegation, Progress,
         Report, Reported, StatusReply,
@@ -12,6 +12,7 @@ use super::call::{Call, Step};
 use crate::{
     Result,
     runs::{control, delegate, subagents, view},
+    supervisor::workspace,
 };
 
 /// How long a cancellation waits for the processes to be gone.
@@ -55,6 +56,13 @@ pub(super) fn control(call: &Call, asked: Control) -> Result<Step<Delegation>> {
 }
 
 pub(super) fn report(call: &Call, asked: Report) -> Result<Step<Reported>> {
+    let own = call.read(|ctx| ctx.own_run())?.and_then(|run| run.state.workspace).filter(|workspace| workspace.made);
+    // Whoever waits for the result looks at the branch at once.
+    match own.map_or(Ok(None), |own| workspace::publish(&own.path)) {
+        Err(refusal) if asked.failed != Some(true) => return Err(refusal),
+        Ok(Some(warning)) | Err(Refusal { error: warning, .. }) => call.warn(warning),
+        Ok(None) => {}
+    }
     call.write(|ctx| control::report(ctx, asked))?.map(Step::Done)
 }
 

@@ -22,6 +22,7 @@ use crate::{
         create, edit, flow, review, threads, view,
     },
     ctx::Ctx,
+    supervisor::workspace,
 };
 
 pub(super) fn create(call: &Call, asked: Create) -> Result<Step<Created>> {
@@ -74,6 +75,7 @@ fn hand_in(
     mut asked: Complete,
     rule: impl FnOnce(&Ctx, Complete) -> Result<Completion>,
 ) -> Result<Step<Completed>> {
+    publish_work(call, &asked)?;
     let artifacts = files::keep_artifacts(call, &asked)?;
     // Paths are not masked, and these have served.
     asked.artifacts = None;
@@ -95,6 +97,18 @@ fn hand_in(
     }
 }
 
+/// Whoever waits for a card looks at its branch as soon as it is done, so the commits go first.
+fn publish_work(call: &Call, asked: &Complete) -> Result<()> {
+    let Some((card, folder)) = call.read(|ctx| Ok(complete::hands_in(ctx, asked)))? else { return Ok(()) };
+    match workspace::publish(&folder) {
+        Ok(warning) => warning.into_iter().for_each(|warning| call.warn(warning)),
+        Err(fault) => {
+            call.write(|ctx| complete::refuse_unpublished(ctx, card, asked, &fault.error))?.map_or(Ok(()), Err)?
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn block(call: &Call, asked: Block) -> Result<Step<Blocked>> {
     call.write(|ctx| flow::block(ctx, &asked)).map(Step::Done)
 }
@@ -104,6 +118,11 @@ pub(super) fn unblock(call: &Call, asked: Unblock) -> Result<Step<Moved>> {
 }
 
 pub(super) fn review(call: &Call, asked: Review) -> Result<Step<Moved>> {
+    // A person's approval takes in what they have committed in the worktree. Landing reports a failure to publish it.
+    let card = call.read(|ctx| Ok(claims::own_or_named(ctx, asked.task_id).ok()))?;
+    if let Some(worked_in) = card.and_then(|card| card.state.workspace) {
+        workspace::publish(&worked_in.path).ok();
+    }
     call.write(|ctx| review::review(ctx, asked)).map(Step::Done)
 }
 

@@ -98,7 +98,6 @@ fn is_our_database(bytes: &[u8]) -> bool {
 pub(super) struct Included(Vec<PathBuf>);
 
 impl Included {
-    /// These must be the user's own checkouts, since git runs there unconfined.
     pub(super) fn from_checkouts(checkouts: &BTreeSet<&PathBuf>) -> Result<Self, ekiden_adapters::git::Error> {
         let mut files = Vec::new();
         for checkout in checkouts.iter().filter_map(|folder| Checkout::open(folder)) {

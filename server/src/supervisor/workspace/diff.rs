@@ -3,7 +3,7 @@
 use ekiden_adapters::git::{Checkout, Commit};
 use ekiden_schemas::Code;
 
-use super::repository;
+use super::{publish, repository};
 use crate::{Result, model::Workspace};
 
 /// What was done in a workspace. A folder of the user's own goes on changing after the card is done, so then only the
@@ -13,6 +13,7 @@ pub(crate) fn diff(workspace: &Workspace, is_done: bool, limit: usize) -> Result
     let folder = Checkout::discover(&workspace.path)
         .filter(|_| workspace.path.is_dir() && (workspace.made || !is_done || handed_in.is_none()));
     let repository = repository(workspace)?;
+    let is_published = publish(&workspace.path).is_ok();
     let tip = match (&folder, &workspace.branch) {
         (Some(folder), _) => folder.position()?.0,
         (None, Some(branch)) => repository.tip(branch)?.or(workspace.head.clone()),
@@ -23,6 +24,10 @@ pub(crate) fn diff(workspace: &Workspace, is_done: bool, limit: usize) -> Result
     let first = workspace.bases.first().map_or(tip.as_ref(), Option::as_ref);
     let base = workspace.bases.iter().flatten().rfind(is_merged).or(first);
     let patch = match (folder, &tip) {
+        // A worker can change how git shows things in its own worktree, and not in the user's repository.
+        (Some(folder), Some(tip)) if folder.is_clone() && is_published && folder.state()?.dirty.is_empty() => {
+            repository.diff_between(base, tip, limit)?
+        }
         (Some(folder), _) => folder.diff(base, limit)?,
         (None, Some(tip)) => repository.diff_between(base, tip, limit)?,
         (None, None) => return Err(Code::Conflict.because("The card's workspace is gone, and it left no commit.")),

@@ -1,6 +1,7 @@
 //! Makes the folder that a run works in.
 
 mod diff;
+mod publish;
 mod removal;
 mod worktree;
 
@@ -13,6 +14,8 @@ use std::{
 pub(crate) use diff::diff;
 use ekiden_adapters::git::Checkout;
 use ekiden_schemas::{Code, run::RunKind};
+pub(crate) use publish::publish;
+pub(super) use publish::{publish_at_exit, publish_commit, publish_own, published_in};
 pub(crate) use removal::collect;
 pub(super) use removal::remove_worktree;
 
@@ -38,11 +41,11 @@ pub(super) async fn prepare(run: &Arc<Supervised>) -> Result<(Workspace, Finding
             make_folder(&run.engine.home.workspaces(), true)?;
             let Opened { source, checkout, workspace, unmerged } =
                 run.chore(move || worktree::open(&from, path, order)).await?;
-            if !checkout.is_prepared() {
+            if checkout.set_up_mark().is_none() {
                 // Recorded first, so that a set-up that fails leaves no worktree that nobody knows of.
                 run.write(|ctx| placement::record(ctx, &mut ctx.run(run.record.id)?, workspace.clone()))?;
                 furnish(run, &source, &checkout).await?;
-                checkout.mark_prepared()?;
+                checkout.mark_set_up("")?;
             }
             findings.unmerged = unmerged;
             workspace
@@ -65,6 +68,9 @@ async fn under_review(run: &Supervised) -> Result<Option<String>> {
 /// A folder that is used as it is. In a repository, its first base commit is kept from one attempt to the next.
 fn plain(path: PathBuf, made: bool, earlier: Option<Workspace>) -> Result<Workspace> {
     make_folder(&path, made)?;
+    // A reviewer, or a card that names it, may be the first to use a worktree that version 0.1 made.
+    let branch = Checkout::discover(&path).and_then(|checkout| checkout.position().ok()?.1);
+    Checkout::convert_linked(&path, branch.as_deref().filter(|branch| worktree::is_our_branch(branch)))?;
     let mut workspace = Workspace { path, made, ..Workspace::default() };
     if let Some(checkout) = Checkout::discover(&workspace.path).filter(|_| !made) {
         let (head, branch) = checkout.position()?;

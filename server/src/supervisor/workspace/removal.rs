@@ -5,7 +5,7 @@ use std::fs;
 use ekiden_adapters::git::{Checkout, Obstacle};
 use ekiden_schemas::admin::Collected;
 
-use super::{repository, worktree::OUR_BRANCHES};
+use super::{repository, worktree::is_our_branch};
 use crate::{
     Result,
     board::{gate, retention::Due},
@@ -42,7 +42,7 @@ pub(in crate::supervisor) fn remove_worktree(
     deliverables: &[String],
     dry_run: bool,
 ) -> Result<Option<String>> {
-    if let Some(worktree) = Checkout::open(&workspace.path) {
+    if let Some(worktree) = Checkout::open(&workspace.path).filter(|_| workspace.path.join(".git").exists()) {
         for file in deliverables {
             if worktree.holds_ignored(gate::plain(file))? {
                 return Ok(Some(format!("It has the only copy of {file}, which git ignores. Move that out.")));
@@ -58,15 +58,16 @@ pub(in crate::supervisor) fn remove_worktree(
     let Some((branch, base)) = workspace.branch.as_deref().zip(base) else {
         return Ok(Some("It has no base branch that could hold its commits.".to_owned()));
     };
-    let obstacle = repository.obstacle_to_removal(&workspace.path, branch, &base)?;
+    let mut obstacle = repository.obstacle_to_removal(&workspace.path, branch, &base)?;
     if obstacle.is_none() && !dry_run {
-        repository.remove_worktree(&workspace.path)?;
-        if OUR_BRANCHES.iter().any(|ours| branch.starts_with(ours)) {
+        obstacle = repository.remove_worktree(&workspace.path)?;
+        if obstacle.is_none() && is_our_branch(branch) {
             repository.remove_merged_branch(branch, &base)?;
         }
     }
     Ok(obstacle.map(|obstacle| match obstacle {
         Obstacle::Dirty(files) => format!("It has uncommitted files: {}.", text::list(files)),
         Obstacle::Unmerged => format!("It has commits that {base} lacks."),
+        Obstacle::Submodule(path) => format!("Its submodule {} has commits that are on no remote.", path.display()),
     }))
 }

@@ -2,14 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use ekiden_adapters::git::{Checkout, Commit, Unmerged};
+use ekiden_adapters::git::{self, Checkout, Commit, Unmerged};
 use ekiden_schemas::Code;
 
+use super::published_in;
 use crate::{Result, model::Workspace, runs::placement::Order, text};
 
 /// These start the name of each branch that ekiden chose, and so may delete. Git has no room for the first beside a
 /// branch named `ekiden`.
-pub(super) const OUR_BRANCHES: [&str; 2] = ["ekiden/", "ekiden-work/"];
+const OUR_BRANCHES: [&str; 2] = ["ekiden/", "ekiden-work/"];
+
+pub(super) fn is_our_branch(branch: &str) -> bool {
+    OUR_BRANCHES.iter().any(|ours| branch.starts_with(ours))
+}
 
 pub(super) struct Opened {
     /// The checkout that it branches from.
@@ -31,31 +36,37 @@ pub(super) fn open(from: &Path, path: PathBuf, order: Order) -> Result<Opened> {
         Some(branch) => branch,
         None => format!("{}{}", OUR_BRANCHES[usize::from(source.tip("ekiden")?.is_some())], order.name),
     };
-    // With its branch gone, as after landing, earlier work is no starting point.
-    let earlier = if earlier.is_some() && source.tip(&branch)?.is_some() { earlier } else { None };
+    // With its folder and its branch gone, as after landing, earlier work is no starting point.
+    let remains = Checkout::open(&path).is_some() || source.tip(&branch)?.is_some();
+    let earlier = earlier.filter(|_| remains);
     let (start, base_branch) = match order.target.as_deref().map(|target| source.tip(target)).transpose()?.flatten() {
         Some(tip) => (tip, order.target),
         None => (source.head()?, source.position()?.1),
     };
     let checkout = source.make_worktree(&path, &branch, &start)?;
-    checkout.clear_stale_locks(&branch);
 
     let repository = Some(source.repository().to_owned());
     let fresh = Workspace { path, made: true, repository, branch: Some(branch), base_branch, ..Workspace::default() };
     let mut workspace = earlier.unwrap_or(fresh);
-    let parents = order.parents.into_iter().filter(|(repository, _)| repository == source.repository());
-    let mut wanted: Vec<_> = parents.map(|(_, commit)| commit).collect();
+    let mut wanted = published_in(source.repository(), order.parents)?;
     if let Some(base_branch) = workspace.base_branch.as_ref().filter(|_| std::mem::take(&mut workspace.behind)) {
         wanted.extend(source.tip(base_branch)?);
     }
     let left = catch_up(&checkout, wanted, &mut workspace.bases)?;
+    match checkout.publish() {
+        // The worker is the one who can mend its commits, and its gate tells it how.
+        Ok(_) | Err(git::Error::Withheld(_)) => {}
+        Err(error) => return Err(error.into()),
+    }
     Ok(Opened { source, checkout, workspace, unmerged: instructions(&left) })
 }
 
 /// Merges in what is wanted, and adds it to the bases, so that it is not taken for the card's own work.
 fn catch_up(checkout: &Checkout, wanted: Vec<Commit>, bases: &mut Vec<Option<Commit>>) -> Result<Unmerged> {
     let mut incoming = lacking(checkout, wanted)?;
-    let left = checkout.merge_in(&incoming)?;
+    // What a person has committed on the card's branch is part of the card's work, and so is no base.
+    let added = checkout.tip_moved_by_others()?;
+    let left = checkout.merge_in(&added.into_iter().chain(incoming.clone()).collect::<Vec<_>>())?;
     if bases.is_empty() {
         bases.push(Some(checkout.head()?));
         incoming = lacking(checkout, incoming)?;
@@ -69,9 +80,9 @@ fn catch_up(checkout: &Checkout, wanted: Vec<Commit>, bases: &mut Vec<Option<Com
 }
 
 fn lacking(checkout: &Checkout, commits: Vec<Commit>) -> Result<Vec<Commit>> {
-    let (head, mut lacking) = (checkout.head()?, Vec::new());
+    let mut lacking = Vec::new();
     for commit in commits {
-        if !lacking.contains(&commit) && !checkout.contains(&head, &commit)? {
+        if !lacking.contains(&commit) && !checkout.has_merged(&commit)? {
             lacking.push(commit);
         }
     }

@@ -1,19 +1,78 @@
 //! Real git, in folders with spaces and Korean in their names.
 
-use std::{fs, os::unix::fs::PermissionsExt, process::Command, thread};
+mod clones;
+
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    process::Command,
+    sync::{Arc, LazyLock},
+    thread,
+};
 
 use tempfile::TempDir;
 
 use super::*;
+use crate::sandbox::{Sandbox, usual::User};
+
+const SECRET: &str = "made-up-key-0123456789";
+
+/// A process has one home, so all tests share it, and each names its workspaces after its own scratch folder.
+struct TestHome {
+    root: PathBuf,
+    workspaces: PathBuf,
+}
+
+static HOME: LazyLock<Arc<TestHome>> = LazyLock::new(|| {
+    let name = format!("ekiden-git-tests-{}", rustix::process::geteuid().as_raw());
+    let root = std::env::temp_dir().canonicalize().unwrap().join(name);
+    let home = Arc::new(TestHome { workspaces: root.join("작업 폴더"), root });
+    fs::create_dir_all(&home.workspaces).unwrap();
+    set_host(home.clone());
+    home
+});
+
+impl Host for TestHome {
+    fn home(&self) -> &Path {
+        &self.root
+    }
+
+    fn workspaces(&self) -> &Path {
+        &self.workspaces
+    }
+
+    fn sandbox(&self) -> Sandbox {
+        let mut sandbox = User { variable: &|name| std::env::var(name).ok() }.sandbox();
+        sandbox.protect(&self.root);
+        sandbox
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        vec![SECRET.to_owned()]
+    }
+}
 
 struct Shop {
     scratch: TempDir,
     main: Checkout,
 }
 
+impl Drop for Shop {
+    fn drop(&mut self) {
+        let prefix = self.name("");
+        for folder in [HOME.workspaces.clone(), HOME.workspaces.join(".clones")] {
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix)) {
+                files::remove(&entry.path()).ok();
+            }
+        }
+    }
+}
+
 impl Shop {
     fn empty() -> Self {
-        let scratch = tempfile::tempdir().unwrap();
+        LazyLock::force(&HOME);
+        let scratch = tempfile::Builder::new().prefix("shop").tempdir().unwrap();
         git(scratch.path(), &["init", "-b", "main", "우리 가게"]);
         let main = Checkout::open(&scratch.path().join("우리 가게")).unwrap();
         Self { scratch, main }
@@ -25,8 +84,12 @@ impl Shop {
         shop
     }
 
+    fn name(&self, name: &str) -> String {
+        format!("{}-{}", self.scratch.path().file_name().unwrap().display(), name.replace('/', "-"))
+    }
+
     fn path(&self, name: &str) -> PathBuf {
-        self.scratch.path().join("작업 폴더").join(name)
+        HOME.workspaces.join(self.name(name))
     }
 
     fn worktree(&self, name: &str) -> Checkout {
@@ -66,6 +129,7 @@ fn commit(checkout: &Checkout, file: &str, content: &str) -> Commit {
     write(checkout, file, content);
     git(checkout.root(), &["add", "--force", file]);
     git(checkout.root(), &["commit", "-m", &format!("Write {file}")]);
+    checkout.publish().unwrap();
     checkout.head().unwrap()
 }
 
@@ -76,7 +140,7 @@ fn worktrees_share_a_repository_and_a_submodule_has_its_own() {
     write(&card, "deep/down/file", "");
     assert_eq!(Checkout::discover(&card.root().join("deep/down")).as_ref(), Some(&card));
     assert_eq!(card.repository(), shop.main.root());
-    assert_eq!(card.git_dirs(), [".git", ".git/worktrees/card"].map(|dir| shop.main.root().join(dir)));
+    assert_eq!(card.git_dirs(), [card.root().join(".git")]);
     assert_eq!(Checkout::discover(&shop.main.root().join(".git/refs")).as_ref(), Some(&shop.main));
     assert_eq!(Checkout::open(shop.scratch.path()), None);
 
@@ -84,14 +148,14 @@ fn worktrees_share_a_repository_and_a_submodule_has_its_own() {
     let module = Checkout::discover(&shop.main.root().join("lib")).unwrap();
     let linked = module.make_worktree(&shop.path("lib"), "card", &module.head().unwrap()).unwrap();
     assert_eq!([module.repository(), linked.repository()], [&shop.main.root().join("lib"); 2]);
-    assert_eq!(linked.checkout_of("main").unwrap(), Some(module));
+    assert_eq!(module.checkout_of("main").unwrap(), Some(module));
 }
 
 #[test]
 fn a_bare_repository_is_its_own_folder_and_can_be_landed_on() {
-    let shop = Shop::new();
+    let mut shop = Shop::new();
     git(shop.scratch.path(), &["clone", "--bare", "우리 가게", "bare.git"]);
-    let shop = Shop { main: Checkout::open(&shop.scratch.path().join("bare.git")).unwrap(), ..shop };
+    shop.main = Checkout::open(&shop.scratch.path().join("bare.git")).unwrap();
     assert_eq!(shop.main.state().unwrap().branch.as_deref(), Some("main"));
     assert_eq!(shop.worktree("card").repository(), shop.main.root());
     let (onto, merged) = shop.ready_to_land("new");
@@ -101,7 +165,8 @@ fn a_bare_repository_is_its_own_folder_and_can_be_landed_on() {
 
 #[test]
 fn state_follows_a_repository_from_before_its_first_commit() {
-    let Shop { main, scratch: _scratch } = Shop::empty();
+    let shop = Shop::empty();
+    let main = shop.main.clone();
     write(&main, "새 파일", "new\n");
     assert_eq!(main.state().unwrap(), State { head: None, branch: Some("main".into()), dirty: vec!["새 파일".into()] });
     assert!(matches!(main.head(), Err(Error::NoCommit(_))));
@@ -148,23 +213,28 @@ fn a_worktree_is_kept_remade_or_refused_by_what_is_at_its_path() {
     let card = shop.worktree("card");
     let work = commit(&card, "work", "done");
     write(&card, "draft", "unsaved");
-    card.mark_prepared().unwrap();
-    assert!(shop.worktree("card").is_prepared() && read(&card, "draft").is_some());
+    card.mark_set_up("npm ci").unwrap();
+    assert_eq!(shop.worktree("card").set_up_mark().as_deref(), Some("npm ci"));
+    assert!(read(&card, "draft").is_some());
 
-    fs::remove_dir_all(shop.path("")).unwrap();
+    fs::remove_dir_all(card.root()).unwrap();
     assert!(matches!(card.state(), Err(Error::FolderGone(_))));
     assert_eq!(shop.worktree("card").head().unwrap(), work);
-    assert!(!card.is_prepared());
+    assert_eq!(card.set_up_mark(), None);
 
-    // As git leaves it when it is killed half-way.
-    fs::write(card.git_dir.join("locked"), "initializing\n").unwrap();
-    fs::write(card.git_dir.join("commondir"), "").unwrap();
+    // As it is left by a kill half-way.
+    let mut record = record::LockedRecord::of(&card).unwrap();
+    record.stage = record::Stage::Disposable;
+    record.save().unwrap();
+    drop(record);
     fs::remove_file(card.root().join("work")).unwrap();
     assert!(read(&shop.worktree("card"), "work").is_some());
 
-    fs::remove_file(card.root().join(".git")).unwrap();
-    assert!(matches!(shop.main.make_worktree(card.root(), "card", &work), Err(Error::Occupied(_))));
-    assert!(read(&card, "work").is_some());
+    fs::remove_dir_all(card.root().join(".git")).unwrap();
+    assert!(matches!(shop.main.make_worktree(card.root(), "card", &work), Err(Error::Replaced(_))));
+    fs::rename(card.root(), shop.path("moved")).unwrap();
+    assert!(matches!(shop.main.make_worktree(&shop.path("moved"), "new", &work), Err(Error::Occupied(_))));
+    assert!(shop.path("moved").join("work").exists());
     assert!(shop.main.make_worktree(&shop.path("other"), "--force", &work).is_err());
 }
 
@@ -222,7 +292,7 @@ fn a_worktree_is_removed_only_when_clean_and_merged() {
     let obstacle = || shop.main.obstacle_to_removal(card.root(), "card", "main").unwrap();
     write(&card, "work", "");
     assert_eq!(obstacle(), Some(Obstacle::Dirty(vec!["work".into()])));
-    assert!(shop.main.remove_worktree(card.root()).is_err());
+    assert_eq!(shop.main.remove_worktree(card.root()).unwrap(), obstacle());
     git(card.root(), &["checkout", "--detach"]);
     let work = commit(&card, "work", "");
     assert_eq!(obstacle(), Some(Obstacle::Unmerged));
@@ -237,7 +307,8 @@ fn a_worktree_is_removed_only_when_clean_and_merged() {
 
 #[test]
 fn every_kind_of_change_is_seen_and_the_index_is_left_alone() {
-    let Shop { main, scratch: _scratch } = Shop::new();
+    let shop = Shop::new();
+    let main = shop.main.clone();
     let base = commit(&main, "edited", "old\n");
     let tip = commit(&main, "committed", "1\n");
     git(main.root(), &["mv", "읽어 보기.md", "renamed"]);
@@ -285,7 +356,7 @@ fn landing_merges_aside_again_when_the_branch_moves_and_spares_the_users_changes
     }
     main.remove_aside(&aside).unwrap();
     assert_eq!(main.state().unwrap().dirty, ["읽어 보기.md"]);
-    assert!(read(main, "new").is_some() && !aside.exists() && main.records().count() == 1);
+    assert!(read(main, "new").is_some() && !aside.exists());
     assert_eq!(main.merge_aside(&aside, "main", &work, "Land").unwrap(), Aside::Contained(merged));
 
     let (work, onto) = (commit(&shop.worktree("card"), "new", "ours"), commit(main, "new", "theirs"));

@@ -1,0 +1,131 @@
+//! Bringing a clone's commits to the user's repository. They travel as a pack between two confined calls, so no git
+//! that reads the clone's config can write that repository.
+
+use std::{fmt::Write, io};
+
+use super::{
+    Checkout, Commit, Error, Result,
+    record::{LockedRecord, Record},
+    screen::Screen,
+    state::reference,
+};
+
+/// What became of a clone's branch. Either way, the user's repository has its commits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Publication {
+    Done,
+    /// The user has moved the branch or is on it, so it was left. This says so, and where the commits are.
+    BranchLeft(String),
+}
+
+impl Checkout {
+    /// Gives the user's repository this clone's HEAD and its submodules', and moves its branch there. It starts no
+    /// process if HEAD is on that branch and nothing has moved, and does nothing in any other kind of checkout.
+    pub fn publish(&self) -> Result<Publication> {
+        if !self.is_clone() {
+            return Ok(Publication::Done);
+        }
+        Self::convert_linked(self.root(), None)?;
+        self.publish_with(&mut LockedRecord::of(self)?)
+    }
+
+    pub(super) fn publish_with(&self, record: &mut LockedRecord) -> Result<Publication> {
+        for (path, submodule) in self.submodule_clones(record) {
+            let head = submodule.position()?.0.filter(|head| record.submodules[&path].head.as_ref() != Some(head));
+            let Some(head) = head else { continue };
+            submodule.send(&head, record)?;
+            submodule.origin()?.keep(&record.lock.head_ref(), &head)?;
+            record.submodules.entry(path).and_modify(|submodule| submodule.head = Some(head));
+            record.save()?;
+        }
+        let (Some(head), current) = self.position()? else { return Ok(Publication::Done) };
+        if record.head.as_ref() != Some(&head) {
+            self.send(&head, record)?;
+            self.origin()?.keep(&record.lock.head_ref(), &head)?;
+            record.head = Some(head.clone());
+            record.save()?;
+        }
+        let Some(branch) = record.branch.clone() else { return Ok(Publication::Done) };
+        let tip = if current.as_ref() == Some(&branch) { head } else { self.tip_away_from(&branch, head, record)? };
+        if record.tip.as_ref() == Some(&tip) { Ok(Publication::Done) } else { self.move_branch(&branch, tip, record) }
+    }
+
+    /// What the branch is to hold while HEAD is elsewhere: HEAD if that builds on it, and otherwise its own tip.
+    fn tip_away_from(&self, branch: &str, head: Commit, record: &LockedRecord) -> Result<Commit> {
+        let Some(own) = self.resolve(&reference(branch))?.or(record.tip.clone()) else { return Ok(head) };
+        if own != head && record.tip.as_ref() != Some(&own) {
+            self.send(&own, record)?;
+        }
+        Ok(if self.contains(&head, &own)? { head } else { own })
+    }
+
+    fn move_branch(&self, branch: &str, tip: Commit, record: &mut LockedRecord) -> Result<Publication> {
+        let origin = self.origin()?;
+        let turn = origin.take_turn()?;
+        let found = origin.tip(branch)?;
+        if found.as_ref() != Some(&tip) {
+            let left = |why: &str| {
+                let kept = record.lock.head_ref();
+                Ok(Publication::BranchLeft(format!(
+                    "The branch {branch} was left as it is, since {why}. The commits are in {kept}."
+                )))
+            };
+            if let Some(found) = &found
+                && !record.has_published(found)
+                && !origin.contains(&tip, found)?
+            {
+                return left("someone else has moved it");
+            }
+            if origin.checkout_of(branch)?.is_some() || origin.is_being_rebased(branch) {
+                return left("it is checked out");
+            }
+            record.tip = found.clone().filter(|found| record.has_published(found)).or(record.tip.clone());
+            record.next_tip = Some(tip.clone());
+            record.save()?;
+            let update = origin.git("update-ref --no-deref -m").arg("ekiden: publish").arg(reference(branch));
+            update.arg(tip.as_str()).arg(found.as_ref().map_or("", Commit::as_str)).during(&turn)?.run()?;
+        }
+        drop(turn);
+        (record.tip, record.next_tip) = (Some(tip), None);
+        record.save()?;
+        record.show_branch_to_parent();
+        Ok(Publication::Done)
+    }
+
+    /// The tip of this clone's branch in the user's repository, if someone else has put it there.
+    pub fn tip_moved_by_others(&self) -> Result<Option<Commit>> {
+        let Some(record) = Record::read(self.root())? else { return Ok(None) };
+        let tip = record.branch.as_deref().map(|branch| self.tip(branch)).transpose()?.flatten();
+        Ok(tip.filter(|tip| !record.has_published(tip)))
+    }
+
+    /// Gives the user's repository every object that `commit` needs, unless one holds a secret.
+    pub(super) fn send(&self, commit: &Commit, record: &LockedRecord) -> Result<()> {
+        let origin = self.origin()?;
+        let mut wanted = format!("{commit}\n");
+        if let Some(known) = origin.resolve(&record.lock.head_ref())? {
+            writeln!(wanted, "^{known}").ok();
+        }
+        let mut pack = tempfile::tempfile().map_err(Error::in_temporary)?;
+        // `--local` leaves out what is borrowed. Whether anything is missing is for the receiver to find out.
+        let packer = self.git("pack-objects --quiet --stdout --revs --local --missing=allow-any");
+        packer.input(wanted.as_bytes())?.stream(|mut stdout| io::copy(&mut stdout, &mut pack))?;
+
+        Screen::of(self, record)?.check(&origin, &pack, commit)?;
+        origin.git("unpack-objects -q").stdin(&pack)?.run()?;
+        let walk = origin.git("rev-list --objects --quiet --missing=allow-promisor").arg(commit.as_str());
+        walk.args(["--not", "--all", "--"]).run()?;
+        self.send_lfs_objects(&origin, commit)
+    }
+}
+
+impl Record {
+    /// Lets the worker that asked for this clone merge its branch by name.
+    pub(super) fn show_branch_to_parent(&self) {
+        let parent = self.parent.as_deref().and_then(Checkout::open).filter(Checkout::is_clone);
+        let (Some(parent), Some(branch), Some(tip)) = (parent, &self.branch, &self.tip) else { return };
+        if let Err(error) = parent.show_branch(branch, tip) {
+            tracing::warn!(%error, "a child's branch was not shown in its parent's worktree");
+        }
+    }
+}

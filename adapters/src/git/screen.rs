@@ -1,0 +1,159 @@
+//! Looking for secrets in a clone's commits before the user's repository gets them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    os::unix::ffi::OsStrExt,
+    path::Path,
+};
+
+use aho_corasick::AhoCorasick;
+
+use super::{
+    Checkout, Commit, Error, Result,
+    command::{Git, lines, names, read_all, text},
+    confine, files,
+    lfs::POINTER_BYTES,
+    record::LockedRecord,
+};
+use crate::environment::is_secret;
+
+/// A shorter value would turn up in ordinary code by chance.
+const SHORTEST_SECRET: usize = 6;
+
+/// What must not leave one clone.
+pub(super) struct Screen<'a> {
+    clone: &'a Checkout,
+    secrets: Vec<String>,
+    included: BTreeSet<String>,
+}
+
+/// The user's repository as it would be with a pack's objects, which lie in a temporary folder meanwhile.
+struct Trial<'a> {
+    origin: &'a Checkout,
+    objects: &'a Path,
+    tip: &'a Commit,
+}
+
+impl<'a> Screen<'a> {
+    pub(super) fn of(clone: &'a Checkout, record: &LockedRecord) -> Result<Self> {
+        let mut secrets = confine::host()?.secrets();
+        let dotenv_files = || record.included.iter().map(Path::new).filter(|path| is_dotenv(path));
+        if dotenv_files().next().is_some() {
+            // Either copy may have been changed since it was made.
+            let folders = [&record.source, &record.lock.workspace];
+            let paths = folders.iter().flat_map(|folder| dotenv_files().map(|path| folder.join(path)));
+            let texts: Vec<_> =
+                clone.confined(|| Ok(paths.filter_map(|path| files::read_text(&path).ok()).collect()))?;
+            secrets.extend(texts.iter().flat_map(|text| secret_values(text)));
+        }
+        secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+        secrets.sort();
+        secrets.dedup();
+        let included = if clone.root() == record.lock.workspace { record.included.clone() } else { BTreeSet::new() };
+        Ok(Self { clone, secrets, included })
+    }
+
+    /// Fails if a commit up to `tip` that `origin` lacks adds an included file, or a secret that is new to its history.
+    pub(super) fn check(&self, origin: &Checkout, pack: &File, tip: &Commit) -> Result<()> {
+        if self.secrets.is_empty() && self.included.is_empty() {
+            return Ok(());
+        }
+        let objects = tempfile::tempdir().map_err(Error::in_temporary)?;
+        let theirs = origin.common_dir.join("objects");
+        files::replace(objects.path(), "info/alternates", theirs.as_os_str().as_bytes())
+            .map_err(Error::in_temporary)?;
+        let trial = Trial { origin, objects: objects.path(), tip };
+        trial.git("unpack-objects -q").stdin(pack)?.run()?;
+
+        let commits = trial.over_new_commits("rev-list --boundary").run()?;
+        let bases: Vec<_> = lines(&commits).filter_map(|line| line.strip_prefix(b"-")).map(text).collect();
+        let Some((fault, remedy)) = self.find_fault(&trial, &bases)? else { return Ok(()) };
+        let undo = bases.first().map_or("git update-ref -d HEAD".to_owned(), |base| format!("git reset --soft {base}"));
+        Err(Error::Withheld(format!(
+            "The new commits in {} are held back, as {fault}. A later commit that removes it is not enough: run \
+             `{undo}`, {remedy}, and commit again.",
+            self.clone.root().display()
+        )))
+    }
+
+    /// What is wrong, and how to mend it.
+    fn find_fault(&self, trial: &Trial, bases: &[String]) -> Result<Option<(String, String)>> {
+        let added = trial.over_new_commits(
+            "log -z -c --root --format= --name-only --no-renames --diff-filter=A --no-show-signature",
+        );
+        if let Some(file) = names(&added.run()?).into_iter().find(|file| self.included.contains(file)) {
+            let fault = format!("they add {file}, which was copied from the user's checkout and belongs in no commit");
+            let quoted = shlex::try_quote(&file).unwrap_or_default();
+            return Ok(Some((fault, format!("then `git rm --cached --ignore-unmatch {quoted}`"))));
+        }
+        for (secret, place) in self.find_secrets(trial)? {
+            // Git looks for each line of a pattern by itself, so the longest stands for a key of several.
+            let pattern = secret.lines().max_by_key(|line| line.len()).unwrap_or(secret);
+            let grep = trial.git("grep --quiet --fixed-strings --no-textconv -f -").args(bases).arg("--");
+            if bases.is_empty() || grep.input(pattern.as_bytes())?.ask()?.is_none() {
+                let remedy = "take the secret out, stage the change".to_owned();
+                return Ok(Some((format!("{place} holds a secret"), remedy)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Each secret that a new object holds, with the first place where it was found.
+    fn find_secrets(&self, trial: &Trial) -> Result<BTreeMap<&str, String>> {
+        let mut found = BTreeMap::new();
+        if self.secrets.is_empty() {
+            return Ok(found);
+        }
+        let objects = trial.over_new_commits("rev-list --objects --missing=allow-promisor").run()?;
+        let contents = trial.git("cat-file").arg("--batch=%(objectsize) %(rest)").input(&objects)?;
+        contents.stream(|stdout| {
+            let finder = AhoCorasick::new(&self.secrets).map_err(io::Error::other)?;
+            let (mut stdout, mut header) = (BufReader::new(stdout), Vec::new());
+            while stdout.read_until(b'\n', &mut header)? > 0 {
+                let line = text(&std::mem::take(&mut header));
+                let (size, path) = line.split_once(' ').unwrap_or((&line, ""));
+                let size: u64 = size.parse().map_err(|_| io::Error::other(format!("git answered {line:?}")))?;
+                let mut object = stdout.by_ref().take(size);
+                let start = read_all(object.by_ref().take(POINTER_BYTES))?;
+                let content: Box<dyn Read> = match self.clone.lfs_content(&start) {
+                    Some(file) => Box::new(start.as_slice().chain(object).chain(file)),
+                    None => Box::new(start.as_slice().chain(object)),
+                };
+                for hit in finder.stream_find_iter(content) {
+                    let place = if path.is_empty() { "a commit's message" } else { path };
+                    found.entry(self.secrets[hit?.pattern()].as_str()).or_insert_with(|| place.to_owned());
+                }
+                stdout.skip_until(b'\n')?;
+            }
+            Ok(())
+        })?;
+        Ok(found)
+    }
+}
+
+impl Trial<'_> {
+    fn git(&self, words: &'static str) -> Git<'_> {
+        self.origin.git(words).scratch(self.objects).env("GIT_OBJECT_DIRECTORY", self.objects)
+    }
+
+    fn over_new_commits(&self, words: &'static str) -> Git<'_> {
+        self.git(words).arg(self.tip.as_str()).args(["--not", "--all", "--"])
+    }
+}
+
+fn is_dotenv(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with(".env") || path.extension().is_some_and(|extension| extension == "env") || name == ".dev.vars"
+}
+
+/// The keys in a dotenv file. Its dialects differ on `$`, so each value is taken both as written and as expanded.
+fn secret_values(text: &str) -> Vec<String> {
+    let as_written = text.lines().filter_map(|line| line.trim().trim_start_matches("export ").split_once('='));
+    let as_written = as_written
+        .filter(|(name, value)| !name.starts_with('#') && !value.starts_with('$') && !value.trim().contains(' '))
+        .map(|(name, value)| (name.trim().to_owned(), value.trim().trim_matches(['"', '\'']).to_owned()));
+    let pairs = dotenvy::from_read_iter(text.as_bytes()).flatten().chain(as_written);
+    pairs.filter(|(name, value)| is_secret(name, value)).map(|(_, value)| value).collect()
+}

@@ -1,0 +1,42 @@
+//! Finding out beforehand whether an agent will be able to sign its commits.
+
+use std::{ffi::OsStr, process::Stdio, time::Duration};
+
+use super::{
+    Checkout, Error, Result,
+    command::{read_all, run_within, text},
+    confine,
+};
+use crate::sandbox::{Access, Sandbox};
+
+/// A signer that takes longer is waiting for a person.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+impl Checkout {
+    /// If commits here are to be signed, and that fails in this sandbox and environment, git's complaint.
+    pub fn signing_fault(&self, sandbox: &Sandbox, env: &[(impl AsRef<OsStr>, impl AsRef<OsStr>)]) -> Option<String> {
+        self.try_signing(sandbox, env).unwrap_or_else(|error| Some(error.to_string()))
+    }
+
+    fn try_signing(&self, sandbox: &Sandbox, env: &[(impl AsRef<OsStr>, impl AsRef<OsStr>)]) -> Result<Option<String>> {
+        let wanted = self.git("config --type=bool --get commit.gpgsign").ask()?;
+        if wanted.is_none_or(|wanted| text(&wanted) != "true") {
+            return Ok(None);
+        }
+        let empty_tree = text(&self.git("hash-object -t tree --stdin").run()?);
+        // The commit goes to a store of its own, and is gone with that.
+        let (objects, mut sandbox) = (tempfile::tempdir().map_err(Error::in_temporary)?, sandbox.clone());
+        sandbox.set(objects.path(), Access::Write);
+        let mut git = confine::git_command(&sandbox)?;
+        git.env_clear().envs(env.iter().map(|(name, value)| (name, value))).env("GIT_OBJECT_DIRECTORY", objects.path());
+        git.args(["commit-tree", "-S", "-m", "Try signing", &empty_tree]).current_dir(self.root()).stdin(Stdio::null());
+        let ended = run_within(&sandbox, git, Some(PATIENCE), read_all).map_err(Error::at(self.root()))?;
+        Ok(match ended.status.code() {
+            Some(0) => None,
+            Some(_) => Some(text(&ended.said)),
+            None => {
+                Some(format!("signing did not finish in {} s, and may be waiting for a passphrase", PATIENCE.as_secs()))
+            }
+        })
+    }
+}
