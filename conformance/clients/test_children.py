@@ -116,3 +116,17 @@ def test_a_child_out_of_quota_hands_over_to_its_fallback(machine, model, child, 
     model.script(Rule("spent-plan", status=status, error_code=code, answer="slow down"))
     result = outcome(machine, delegate(machine, "child-goal"))
     assert (result["status"], result["summary"], result["profile"]) == ("completed", "taken over", "spare")
+
+
+@pytest.mark.parametrize("parent", ["codex", "hermes"])
+def test_a_child_has_the_toolchains_of_a_parent_that_strips_its_servers_environment(machine, model, parent):
+    machine.ekiden("setup", parent)
+    command = ["sh", "-c", 'echo "java=$JAVA_HOME go=${GOROOT-unset}"']
+    machine.append(".ekiden/config.toml", f'[agents.kid]\nkind = "command"\ncommand = {json.dumps(command)}\n')
+    model.script(Rule("parent-goal", [Call("__delegate_task", {"goal": "look", "profile": "kid"})], answer="{result}"))
+    machine.env["JAVA_HOME"] = "/opt/java"
+    machine.env.pop("GOROOT", None)
+
+    machine.turn(parent, "parent-goal")
+
+    assert "java=/opt/java go=unset" in model.asked("parent-goal")[-1].text

@@ -9,7 +9,7 @@ use super::{
     session_start::{self, Position},
     settings::Settings,
 };
-use crate::agents::Vendor::Codex;
+use crate::{agents::Vendor::Codex, environment};
 
 const SERVER: &str = "mcp_servers.ekiden";
 /// Trust in each hook, under a key that names its file, event and position.
@@ -30,6 +30,7 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
         let omitted = format!("{SERVER}.omit_tools_from");
         ["code_mode", "deferred"].into_iter().try_for_each(|place| config.include(&omitted, place).map(drop))
     })?;
+    plan.change(Part::Variables, &mut config, forward_variables)?;
     plan.change(Part::Permission, &mut config, |config| {
         // A user who has chosen to be asked still is.
         config.table(SERVER)?.entry("default_tools_approval_mode").or_insert("approve".into());
@@ -43,6 +44,17 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
     })?;
     plan.save(&config)?;
     Ok(plan)
+}
+
+/// Codex gives a server only a few variables and those in `env_vars`, where each is a name or a table with a `name`.
+fn forward_variables(config: &mut Settings) -> Result<(), Error> {
+    let listed = config.list(&format!("{SERVER}.env_vars"))?;
+    for name in environment::forwarded() {
+        if !listed.iter().any(|item| item == name || item["name"] == name) {
+            listed.push(name.into());
+        }
+    }
+    Ok(())
 }
 
 /// Trusts the hook that is installed. This is a step of its own, because Codex hashes only a hook that it can read.

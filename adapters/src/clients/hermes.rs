@@ -2,6 +2,8 @@
 
 use std::{
     collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
     fs,
     path::{Path, PathBuf},
 };
@@ -13,10 +15,11 @@ use super::{
     Client, Error, Launcher, Part, Plan,
     settings::{Settings, read_text},
 };
-use crate::{agents::Vendor::Hermes, hermes::boards};
+use crate::{agents::Vendor::Hermes, environment, hermes::boards};
 
 const NAME: &str = "ekiden";
 const SERVER: &str = "mcp_servers.ekiden";
+const VARIABLES: &str = "mcp_servers.ekiden.env";
 const HOOKS: &str = "hooks.pre_llm_call";
 const APPROVALS: &str = "approvals";
 const DISABLED: &str = "agent.disabled_toolsets";
@@ -69,6 +72,16 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
         }
         Ok::<_, Error>(())
     })?;
+    if is_multiplexed(&config) {
+        plan.change(Part::Variables, &mut config, withdraw_variables);
+        plan.notes.push(
+            "With `multiplex_profiles`, Hermes cannot hand its variables to ekiden. Put the proxies, toolchains and \
+             cloud logins that runs need in ekiden's .env."
+                .to_owned(),
+        );
+    } else {
+        plan.change(Part::Variables, &mut config, forward_variables)?;
+    }
     plan.change(Part::Permission, &mut config, |config| {
         server_lists(config).iter().try_for_each(|list| config.include(list, NAME).map(drop))
     })?;
@@ -135,6 +148,40 @@ pub(super) fn remove(client: &Client, launcher: &Launcher) -> Result<Plan, Error
     plan.save(&config)?;
     plan.save(&consent)?;
     Ok(plan)
+}
+
+/// Hermes gives a server only a few variables and those in `env`, where it replaces a reference with its own value.
+fn forward_variables(config: &mut Settings) -> Result<(), Error> {
+    let variables = config.table(VARIABLES)?;
+    for name in environment::forwarded() {
+        variables.entry(name).or_insert_with(|| reference(name).into());
+    }
+    Ok(())
+}
+
+fn withdraw_variables(config: &mut Settings) {
+    for name in environment::forwarded() {
+        if config.get(VARIABLES)[name] == reference(name) {
+            config.remove(&format!("{VARIABLES}.{name}"));
+        }
+    }
+}
+
+/// Whether one gateway serves several profiles. It then loads no server at all if one refers to an unset variable.
+fn is_multiplexed(config: &Settings) -> bool {
+    let is_on =
+        |value: &Value| *value == true || *value == 1 || ["true", "yes", "on", "1"].iter().any(|on| value == on);
+    ["multiplex_profiles", "gateway.multiplex_profiles"].iter().any(|keys| is_on(config.get(keys)))
+}
+
+fn reference(name: &str) -> String {
+    format!("${{{name}}}")
+}
+
+/// This process's variables that hold a reference to themselves, which is how Hermes hands on one that it lacks.
+pub fn unset_by_hermes() -> Vec<OsString> {
+    let is_reference = |name: &OsStr, value: &OsStr| name.to_str().is_some_and(|name| *value == *reference(name));
+    env::vars_os().filter(|(name, value)| is_reference(name, value)).map(|(name, _)| name).collect()
 }
 
 /// Deletes the plugin's folder once only Python's cache is left in it. Anything else there is the user's.

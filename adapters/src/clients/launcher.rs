@@ -10,7 +10,7 @@ use crate::agents::Vendor;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Launcher {
     pub binary: String,
-    /// Absent for the default home. Codex and Hermes pass no variable on to a server, so it must be an argument.
+    /// Absent for the default home. A client may not have the variable, so it must be an argument.
     pub home: Option<String>,
 }
 

@@ -22,6 +22,7 @@ use std::{
 
 use ekiden_schemas::{Code, Refusal};
 pub use examine::{Finding, Level, examine_preset};
+pub use hermes::unset_by_hermes;
 pub use launcher::Launcher;
 pub use plan::{Change, Part, Plan};
 

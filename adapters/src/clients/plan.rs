@@ -41,6 +41,8 @@ pub struct Change {
 pub enum Part {
     #[strum(to_string = "the MCP server")]
     Server,
+    #[strum(to_string = "the names of the variables that the server is to be given, such as proxies")]
+    Variables,
     #[strum(to_string = "permission to use its tools")]
     Permission,
     #[strum(to_string = "the hook that brings back the brief")]

@@ -129,6 +129,33 @@ fn hermess_tool_search_is_turned_off_in_either_form_and_doctor_sees_it_on() {
 }
 
 #[test]
+fn codex_and_hermes_are_told_which_variables_to_hand_on_and_never_their_values() {
+    let world = World::new();
+    let codex = "[mcp_servers.ekiden]\nenv_vars = [\"MINE\", { name = \"JAVA_HOME\" }]\n";
+    let codex = world.write(world.user().join(".codex/config.toml"), codex);
+    let hermes = "mcp_servers:\n  ekiden:\n    env:\n      MINE: x\n      JAVA_HOME: /mine\n";
+    let hermes = world.write(world.user().join(".hermes/config.yaml"), hermes);
+    for (client, file, entry) in [("codex", &codex, "\"CARGO_HOME\""), ("hermes", &hermes, "${CARGO_HOME}")] {
+        world.ekiden().env("CARGO_HOME", "/opt/crates").run(&["setup", client]);
+        let after = world.read(file);
+        assert!(after.contains(entry) && after.contains("MINE") && !after.contains("/opt/crates"), "{after}");
+        assert_eq!(after.matches("JAVA_HOME").count(), 1);
+    }
+    world.write(&hermes, world.read(&hermes) + "gateway:\n  multiplex_profiles: true\n");
+    assert!(world.ekiden().run(&["setup", "hermes"]).contains("multiplex_profiles"));
+    assert!(!world.read(&hermes).contains("${") && world.read(&hermes).contains("/mine"));
+}
+
+#[test]
+fn a_variable_that_hermes_lacked_reaches_no_run() {
+    let world = World::new();
+    world.agent("kid", script().sh("echo \"${HTTPS_PROXY-unset} $JAVA_HOME\""));
+    let client = world.lead().env("HTTPS_PROXY", "${HTTPS_PROXY}").env("JAVA_HOME", "/opt/java").mcp();
+    let delegation = client.ok("delegate_task", json!({"goal": "Look", "profile": "kid"}));
+    assert_eq!(client.finished(&delegation)[0]["summary"].text().trim(), "unset /opt/java");
+}
+
+#[test]
 fn one_file_that_cannot_be_parsed_leaves_every_file_alone() {
     for (client, file, text) in FILES {
         let world = with_settings();

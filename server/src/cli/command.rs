@@ -132,7 +132,10 @@ impl Command {
                 hook.run(globals, out);
                 Ok(())
             }
-            Self::Mcp { client, tools, run } => doors::mcp::serve_stdio(globals.session(client, run)?, tools),
+            Self::Mcp { client, tools, run } => {
+                setup::shed_unset_variables()?;
+                doors::mcp::serve_stdio(globals.session(client, run)?, tools)
+            }
             Self::Token(token) => token.run(globals.boards()?, &mut globals.console_on(None, out)?),
             Self::Import(import) => import.run(globals, out),
             Self::Export => moving::export(&mut globals.console(out)?),

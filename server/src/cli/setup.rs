@@ -1,11 +1,11 @@
 //! Connecting a client to ekiden, and taking that back.
 
-use std::{fs, path::Path};
+use std::{env, fs, os::unix::process::CommandExt, path::Path, process::Command};
 
 use clap::Args;
 use ekiden_adapters::{
     agents::Vendor,
-    clients::{Client, Launcher, Part, Plan},
+    clients::{self, Client, Launcher, Part, Plan},
 };
 use ekiden_schemas::Code;
 
@@ -89,4 +89,21 @@ pub(super) fn launcher(home: &Home) -> Result<Launcher> {
         binary: text(on_path.as_deref().unwrap_or(process::binary()))?,
         home: (!home.is_default()).then(|| text(home.root())).transpose()?,
     })
+}
+
+/// Starts this process afresh without the variables that Hermes was told to hand on and did not have. Git, the
+/// notifier and every run would take `${HTTPS_PROXY}` for an address, and a process cannot safely unset its own.
+pub(super) fn shed_unset_variables() -> Result<()> {
+    let unset = clients::unset_by_hermes();
+    if unset.is_empty() {
+        return Ok(());
+    }
+    let mut again = Command::new(process::binary());
+    again.args(env::args_os().skip(1));
+    for name in unset {
+        again.env_remove(name);
+    }
+    let cause = again.exec();
+    Err(Code::Unavailable
+        .because(format!("{} cannot be started again: {cause}. Reinstall it.", process::binary().display())))
 }
