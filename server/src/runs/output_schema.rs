@@ -1,6 +1,6 @@
 //! Holds a child's summary to the JSON Schema that its parent asked for.
 
-use boon::{Compiler, SchemaIndex, Schemas, SchemeUrlLoader, ValidationError};
+use boon::{CompileError, Compiler, SchemaIndex, Schemas, SchemeUrlLoader, ValidationError};
 use ekiden_schemas::Code;
 use serde_json::Value;
 
@@ -42,8 +42,9 @@ fn compile(schema: &Value) -> Result<(Schemas, SchemaIndex), String> {
     let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
     // The default loader would follow a `$ref` to any file.
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-    let index = compiler.add_resource(LOCATION, schema.clone()).and_then(|()| compiler.compile(LOCATION, &mut schemas));
-    let index = index.map_err(|error| text::head(&format!("{error:#}").replace('\n', " "), 500).to_string())?;
+    let describe = |error: CompileError| text::head(&format!("{error:#}").replace('\n', " "), 500).to_string();
+    compiler.add_resource(LOCATION, schema.clone()).map_err(describe)?;
+    let index = compiler.compile(LOCATION, &mut schemas).map_err(describe)?;
     Ok((schemas, index))
 }
 
