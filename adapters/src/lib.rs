@@ -11,6 +11,7 @@ pub mod git;
 pub mod github;
 pub mod hermes;
 pub mod network;
+pub mod projects;
 pub mod sandbox;
 
 /// Property tests are repeatable, and write no file.

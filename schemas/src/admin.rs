@@ -39,6 +39,7 @@ requests! {
     "runs_transcript": ReadTranscript => Transcript;
     "runs_cancel": CancelRun => Cancelled;
     "approvals_list": ListApprovals => PendingApprovals;
+    "approvals_forget": ForgetApproval => Empty;
     "approvals_decide": DecideApproval => Empty;
     "standing_list": ListItems => Items;
     "standing_retire": RetireItem => Retired;
@@ -362,6 +363,23 @@ pub struct ListApprovals {}
 pub struct PendingApprovals {
     pub total: u64,
     pub approvals: Vec<Approval>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remembered: Vec<RememberedApproval>,
+}
+
+/// An action that a person has allowed for every run of a board.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RememberedApproval {
+    pub id: i64,
+    pub board: BoardName,
+    pub action: String,
+}
+
+/// Ask again about an action that was allowed with `always`. Only a person does.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ForgetApproval {
+    /// From `remembered`, in `approvals_list`.
+    pub id: i64,
 }
 
 /// A run's request to do something that `safe` would deny.
@@ -372,7 +390,10 @@ pub struct Approval {
     pub board: BoardName,
     pub task_id: Option<TaskId>,
     pub profile: String,
+    /// All of it: the command line, or the verb with every path, or the tool with its arguments.
     pub action: String,
+    /// Where it would be done.
+    pub folder: Option<PathBuf>,
     /// When it is denied for want of an answer.
     pub expires_at: Timestamp,
 }
@@ -382,6 +403,8 @@ pub struct Approval {
 pub struct DecideApproval {
     pub approval_id: i64,
     pub decision: ApprovalDecision,
+    /// Also allow the same action on this board from now on, unasked.
+    pub always: Option<bool>,
 }
 
 word_enum! {

@@ -26,6 +26,14 @@ pub struct Config {
     pub notify: Vec<Notify>,
 }
 
+impl Config {
+    /// The globs of the checks that are allowed on a board.
+    pub fn allowed_checks(&self, board: &BoardName) -> Vec<String> {
+        let added = self.boards.get(board).into_iter().flat_map(|board| &board.allowed_checks);
+        self.kanban.allowed_checks.iter().chain(added).cloned().collect()
+    }
+}
+
 const fn positive(number: u32) -> NonZeroU32 {
     NonZeroU32::new(number).expect("a default is above zero")
 }
@@ -107,49 +115,42 @@ pub struct Kanban {
     pub orchestrator_profile: String,
     /// The profile that works cards with no assignee.
     pub default_assignee: Option<String>,
-    /// Globs over command lines: what an agent may give as `verify`, and run under `safe`.
+    /// Globs over command lines: what an agent may give as `verify`, and run under `safe` if it cannot be confined.
     pub allowed_checks: Vec<String>,
 }
 
-/// The usual test runners, each alone or with arguments.
+/// The usual runners, linters and formatters.
+#[rustfmt::skip]
 const USUAL_CHECKS: &[&str] = &[
-    "cargo test",
-    "cargo nextest run",
-    "cargo check",
-    "cargo build",
-    "cargo clippy",
-    "cargo fmt",
-    "npm test",
-    "npm run test",
-    "npm run lint",
-    "npm run build",
-    "pnpm test",
-    "yarn test",
-    "bun test",
-    "node --test",
-    "pytest",
-    "python -m pytest",
-    "python3 -m pytest",
-    "python -m unittest",
-    "python3 -m unittest",
-    "uv run pytest",
-    "ruff check",
-    "mypy",
-    "go test",
-    "go vet",
-    "go build",
-    "make test",
-    "make check",
-    "just test",
-    "ctest",
-    "mvn test",
-    "gradle test",
-    "./gradlew test",
-    "dotnet test",
-    "swift test",
-    "mix test",
-    "bundle exec rspec",
+    "cargo test", "cargo nextest run", "cargo check", "cargo build", "cargo clippy", "cargo fmt", "cargo doc",
+    "npm test", "pnpm test", "yarn test", "bun test", "node --test", "deno test", "deno check", "deno lint", "deno fmt",
+    "go test", "go vet", "go build", "gofmt", "golangci-lint run",
+    "python -m unittest", "python3 -m unittest", "ctest", "shellcheck",
+    "mvn test", "mvn verify", "./mvnw test", "./mvnw verify", "gradle test", "gradle check", "./gradlew test", "./gradlew check",
+    "dotnet test", "dotnet build", "dotnet format", "swift test", "swift build", "mix test", "mix format", "zig build test",
+    "bundle exec rspec", "bundle exec rake test", "bundle exec rubocop", "composer test", "vendor/bin/phpunit",
 ];
+
+/// Tools, and the ways in which each of them is started.
+#[rustfmt::skip]
+const USUAL_TOOLS: [(&[&str], &[&str]); 2] = [
+    (&["", "python -m ", "python3 -m ", "uv run ", "poetry run "], &["pytest", "ruff check", "ruff format", "mypy", "pyright", "black", "flake8", "tox"]),
+    (&["npx ", "pnpm exec "], &["vitest", "jest", "mocha", "tsc", "eslint", "prettier", "biome", "playwright test"]),
+];
+
+/// Runners of a project's own scripts, and how the names of those that check begin. One such as `deploy` is no check.
+const SCRIPT_RUNNERS: &str = "{npm run,pnpm run,pnpm,yarn run,yarn,bun run,deno task,make,just}";
+const CHECKING_SCRIPTS: &str =
+    "{test,lint,check,build,type,tsc,format,fmt,prettier,verify,validate,ci,e2e,coverage,compile}";
+
+fn usual_checks() -> Vec<String> {
+    let tools = USUAL_TOOLS.iter().flat_map(|(starts, tools)| {
+        starts.iter().flat_map(|start| tools.iter().map(move |tool| format!("{start}{tool}")))
+    });
+    let commands = USUAL_CHECKS.iter().copied().map(str::to_owned).chain(tools);
+    let alone_or_with_arguments = commands.flat_map(|command| [format!("{command} *"), command]);
+    alone_or_with_arguments.chain([format!("{SCRIPT_RUNNERS} {CHECKING_SCRIPTS}*")]).collect()
+}
 
 impl Default for Kanban {
     fn default() -> Self {
@@ -164,7 +165,7 @@ impl Default for Kanban {
             auto_decompose_per_tick: 3,
             orchestrator_profile: "orchestrator".to_owned(),
             default_assignee: None,
-            allowed_checks: USUAL_CHECKS.iter().flat_map(|check| [(*check).to_owned(), format!("{check} *")]).collect(),
+            allowed_checks: usual_checks(),
         }
     }
 }
@@ -231,7 +232,7 @@ word_enum! {
 }
 
 word_enum! {
-    /// What happens to an action that is not known to be safe: it is denied, waits for a person, or goes ahead.
+    /// What happens to an action beyond the sandbox: it is denied, waits for a person, or goes ahead with no sandbox.
     // The order is from strictest to loosest.
     #[derive(Default)]
     Approvals { #[default] Safe, Ask, Allow }

@@ -19,6 +19,7 @@ requests! {
     "delegate_status": AskStatus => StatusReply;
     "delegate_control": Control => Delegation;
     "delegate_result": Report => Reported;
+    "run_unconfined": RunUnconfined => UnconfinedReply;
 }
 
 /// Hand work to fresh agents of any vendor, in parallel with `tasks`. A child sees only its goal, its context and the
@@ -230,4 +231,25 @@ pub struct Report {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Reported {
     pub run_id: RunId,
+}
+
+/// Ask a person to run one shell command outside your sandbox, with their keys. Use it only for what the sandbox stops.
+/// If status is waiting or running, make the same call again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct RunUnconfined {
+    pub command: String,
+    /// Default: your workspace.
+    pub folder: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct UnconfinedReply {
+    pub status: CommandProgress,
+    /// The end of what the command printed, or why it has not run.
+    pub output: String,
+}
+
+word_enum! {
+    /// `waiting` is for a person's answer.
+    CommandProgress { Waiting, Running, Succeeded, Failed, Denied }
 }

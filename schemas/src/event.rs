@@ -102,7 +102,12 @@ pub enum Change {
     /// A profile is out of quota.
     ProfileHeld { profile: String, until: Timestamp },
     /// A run waits for a person's permission.
-    ApprovalRequested { approval_id: i64, action: String },
+    ApprovalRequested {
+        approval_id: i64,
+        action: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        folder: Option<std::path::PathBuf>,
+    },
     /// A request for permission was settled.
     ApprovalDecided { approval_id: i64, outcome: ApprovalOutcome },
     /// A checkpoint was saved.

@@ -207,6 +207,7 @@ impl Engine {
             if let Some(workspace) = self.store.read(|tx| tx.run_record(run))?.and_then(|run| run.state.workspace) {
                 workspace::publish(&workspace.path).ok();
             }
+            crate::supervisor::confinement::clean_up(&self.home, run);
             let exit =
                 ending::Exit { tail: crate::supervisor::transcript::tail_of(&self.home, run), ..Cause::Lost.into() };
             // Another process may have recovered it, and started it again, since the look above.

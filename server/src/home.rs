@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use ekiden_adapters::sandbox::follow_links;
 use ekiden_schemas::{BoardName, CheckpointId, Code, Refusal, RunId, SessionId, TaskId};
 
 /// A home. Naming one creates nothing.
@@ -84,6 +85,25 @@ impl Home {
     /// Holds every scratch folder and worktree that ekiden makes.
     pub(crate) fn workspaces(&self) -> PathBuf {
         self.root.join("workspaces")
+    }
+
+    /// The workspace that a folder is, or lies in. None if ekiden did not make it.
+    pub(crate) fn workspace_of(&self, folder: &Path) -> Option<PathBuf> {
+        let workspaces = follow_links(&self.workspaces());
+        Some(workspaces.join(follow_links(folder).strip_prefix(&workspaces).ok()?.iter().next()?))
+    }
+
+    pub(crate) fn has_workspace(&self, folder: &Path) -> bool {
+        self.workspace_of(folder).is_some()
+    }
+
+    pub(crate) fn sandboxes(&self) -> PathBuf {
+        self.root.join("sandboxes")
+    }
+
+    /// Holds a live run's limits, its wrappers and its temporary folder. No other run can read it.
+    pub(crate) fn sandbox(&self, run: RunId) -> PathBuf {
+        self.sandboxes().join(run.to_string())
     }
 
     /// Holds the package caches that confined programs do not share with the user.

@@ -33,7 +33,8 @@ mod tools;
 /// ekiden starts its supervisors by running the current executable again, so call this first thing in `main`.
 pub fn main() -> std::process::ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
-    supervisor::process::intercept(&arguments).unwrap_or_else(|| cli::run(&arguments))
+    let played = supervisor::confinement::intercept(&arguments).or_else(|| supervisor::process::intercept(&arguments));
+    played.unwrap_or_else(|| cli::run(&arguments))
 }
 
 /// Whatever goes wrong is worded for the caller where it happens, and travels up unchanged.

@@ -7,13 +7,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use ekiden_adapters::git::Checkout;
+use ekiden_adapters::{git::Checkout, sandbox::follow_links};
 use ekiden_schemas::{BoardName, Timestamp};
 
-use crate::{
-    ctx::{Here, Machine, Position},
-    runs::approvals,
-};
+use crate::ctx::{Here, Machine, Position};
 
 /// Lasts for one transaction, so that a program installed since the last is found.
 #[derive(Default)]
@@ -32,7 +29,7 @@ impl Machine for ThisMachine {
     }
 
     fn resolve(&self, path: &Path) -> PathBuf {
-        approvals::follow_links(path)
+        follow_links(path)
     }
 
     fn position(&self, folder: &Path) -> Option<Position> {

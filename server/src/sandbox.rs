@@ -1,12 +1,15 @@
-//! What every confined program of a home has in common.
+//! Which agents are confined, and what every confined program of a home has in common.
 
-use std::path::Path;
+use std::{fmt, path::Path};
 
-use ekiden_adapters::sandbox::{
-    Access, Sandbox,
-    usual::{self, User},
+use ekiden_adapters::{
+    agents::{Definition, Oversight},
+    sandbox::{
+        self, Access, Sandbox,
+        usual::{self, User},
+    },
 };
-use ekiden_schemas::BoardName;
+use ekiden_schemas::{BoardName, config::Approvals};
 
 use crate::{home::Home, settings::Settings};
 
@@ -43,4 +46,52 @@ pub(crate) fn base(home: &Home, settings: &Settings, board: Option<&BoardName>) 
         usual::hide(&mut sandbox, &path);
     }
     sandbox
+}
+
+/// What holds an agent's commands on this machine.
+#[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Restraint {
+    /// The kernel does, less these gaps.
+    Sandbox(Vec<&'static str>),
+    /// A list of commands that are known to be safe does, for this reason.
+    List(&'static str),
+    /// Nothing does, for this reason.
+    #[strum(serialize = "none")]
+    Nothing(&'static str),
+}
+
+impl Restraint {
+    pub(crate) fn of(agent: &Definition, approvals: Approvals) -> Self {
+        if approvals == Approvals::Allow {
+            Self::Nothing("its approvals are allow")
+        } else if agent.oversight() == Oversight::Unseen {
+            Self::Nothing("ekiden does not see this agent's commands")
+        } else if !agent.can_be_confined() {
+            Self::List("an agent of kind acp runs its commands itself")
+        } else {
+            sandbox::support().map_or_else(Self::List, Self::Sandbox)
+        }
+    }
+
+    pub(crate) fn is_sandbox(&self) -> bool {
+        matches!(self, Self::Sandbox(_))
+    }
+}
+
+impl fmt::Display for Restraint {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sandbox(gaps) if gaps.is_empty() => write!(formatter, "run in the sandbox"),
+            Self::Sandbox(gaps) => {
+                write!(
+                    formatter,
+                    "run in the sandbox, though this kernel is too old to stop them from {}",
+                    gaps.join(", or ")
+                )
+            }
+            Self::List(why) => write!(formatter, "are held to the list of safe commands, since {why}"),
+            Self::Nothing(why) => write!(formatter, "are not confined, since {why}"),
+        }
+    }
 }

@@ -9,7 +9,10 @@ use std::{
 };
 
 use ekiden_adapters::{agents::Preset, chat, environment, network::Network};
-use ekiden_schemas::{Code, config::Config};
+use ekiden_schemas::{
+    Code,
+    config::{Config, Sandbox},
+};
 use toml::de::DeTable;
 
 use crate::{Result, home::Home, mask::Mask, text};
@@ -146,33 +149,63 @@ pub(crate) fn parse_config(text: &str) -> Result<Config, String> {
 }
 
 /// What the types let through, and where it is.
-fn first_mistake(config: &Config) -> Option<([String; 2], String)> {
-    let at = |table: &str, key: &dyn ToString, mistake: &dyn ToString| {
-        ([table.to_owned(), key.to_string()], mistake.to_string())
+fn first_mistake(config: &Config) -> Option<(Vec<String>, String)> {
+    let at = |path: &[&str], mistake: &dyn ToString| {
+        (path.iter().copied().map(str::to_owned).collect(), mistake.to_string())
     };
     let agents = config.agents.keys().map(|name| ("agents", name));
     let mut names = agents.chain(config.profiles.keys().map(|name| ("profiles", name)));
     if let Some((table, name)) = names.find(|(_, name)| name.eq_ignore_ascii_case("person")) {
         return Some(at(
-            table,
-            name,
+            &[table, name],
             &"`person` stands for a person's review, so no agent or profile can have that name",
         ));
     }
-    if let Some(error) = config.kanban.allowed_checks.iter().find_map(|glob| globset::Glob::new(glob).err()) {
-        return Some(at("kanban", &"allowed_checks", &error));
-    }
-    let mut targets = config.notify.iter().enumerate();
-    targets.find_map(|(index, target)| Some(at("notify", &index, &chat::address(target).err()?)))
+    let bad_glob = |table: &[&str], globs: &[String]| {
+        let error = globs.iter().find_map(|glob| globset::Glob::new(glob).err())?;
+        Some(at(&[table, &["allowed_checks"]].concat(), &error))
+    };
+    let bad_path = |table: &[&str], sandbox: &Sandbox| {
+        let lists = [("read", &sandbox.read), ("write", &sandbox.write), ("hide", &sandbox.hide)];
+        let is_plain = |path: &&String| {
+            (path.starts_with('/') || path.starts_with("~/") || *path == "~") && !path.contains(['*', '$'])
+        };
+        let (key, path) =
+            lists.into_iter().find_map(|(key, paths)| Some((key, paths.iter().find(|path| !is_plain(path))?)))?;
+        let mistake = format!("`{path}` must start with / or ~/, and have no wildcard or variable");
+        Some(at(&[table, &["sandbox", key]].concat(), &mistake))
+    };
+    let of_boards = || {
+        config.boards.iter().find_map(|(slug, board)| {
+            let table = ["boards", slug.as_str()];
+            let is_bad = |name: &String| name.is_empty() || name.contains(['=', '\0']);
+            let bad_name = board.env.keys().chain(&board.pass_env).any(is_bad);
+            let bad_name = bad_name
+                .then(|| at(&table, &"a variable's name is empty or holds `=`. `pass_env` takes names, `env` values"));
+            bad_name.or_else(|| bad_glob(&table, &board.allowed_checks)).or_else(|| bad_path(&table, &board.sandbox))
+        })
+    };
+    let of_targets = || {
+        let mut targets = config.notify.iter().enumerate();
+        targets.find_map(|(index, target)| Some(at(&["notify", &index.to_string()], &chat::address(target).err()?)))
+    };
+    bad_glob(&["kanban"], &config.kanban.allowed_checks)
+        .or_else(|| bad_path(&[], &config.sandbox))
+        .or_else(of_boards)
+        .or_else(of_targets)
 }
 
-/// The line of a table's key, or of a list's item.
-fn line_of(text: &str, [table, key]: &[String; 2]) -> usize {
-    let start = DeTable::parse(text).ok().and_then(|document| {
-        let table = document.get_ref().get(table.as_str())?.get_ref();
-        Some(table.get(key.as_str()).or_else(|| table.get(key.parse::<usize>().ok()?))?.span().start)
-    });
-    text[..start.unwrap_or_default()].matches('\n').count() + 1
+/// The line of the key or the list's item at the end of a path, or else of the last that is found on the way.
+fn line_of(text: &str, path: &[String]) -> usize {
+    let Ok(document) = DeTable::parse(text) else { return 1 };
+    let (mut start, mut value) = (0, path.first().and_then(|table| document.get_ref().get(table.as_str())));
+    let mut keys = path.iter().skip(1);
+    while let Some(found) = value {
+        start = found.span().start;
+        let within = found.get_ref();
+        value = keys.next().and_then(|key| within.get(key.as_str()).or_else(|| within.get(key.parse::<usize>().ok()?)));
+    }
+    text[..start].matches('\n').count() + 1
 }
 
 fn parse_dotenv(text: &str) -> Result<BTreeMap<String, String>, String> {
@@ -219,6 +252,9 @@ mod tests {
                 "[[notify]]\nkind = 'json'\nurl = 'http://a'\n[[notify]]\nkind = 'json'\nurl = 'b'",
                 "line 4, key `notify.1`: `url`",
             ),
+            ("[sandbox]\n\nhide = ['secrets']", "line 3, key `sandbox.hide`: `secrets` must start"),
+            ("[boards.shop]\n[boards.shop.sandbox]\nread = ['~/*']", "line 3, key `boards.shop.sandbox.read`: "),
+            ("\n[boards.shop]\npass_env = ['A=1']", "line 2, key `boards.shop`: "),
             ("\ndefault_agent = codex", "line 2, key `default_agent`: "),
         ] {
             let mistake = parse_config(text).unwrap_err();

@@ -111,12 +111,15 @@ impl Definition {
         dotenv: impl Fn(&str) -> Option<String>,
         inherited: impl Fn(&str) -> Option<String>,
     ) -> BTreeMap<String, String> {
-        let (keys, inherits) = self.preset().map(|preset| (preset.keys(), preset.inherits())).unwrap_or_default();
-        let keys = keys.iter().map(|name| (*name, dotenv(name)));
-        let passed = inherits.iter().copied().chain(self.pass_env.iter().map(String::as_str));
-        let passed = passed.map(|name| (name, dotenv(name).or_else(|| inherited(name))));
-        let found = keys.chain(passed).filter_map(|(name, value)| Some((name.to_owned(), value?)));
-        found.chain(self.env.clone()).collect()
+        let mut variables = self.preset().map(|preset| preset.login(&dotenv, &inherited)).unwrap_or_default();
+        let passed = |name: &String| Some((name.clone(), dotenv(name).or_else(|| inherited(name))?));
+        variables.extend(self.pass_env.iter().filter_map(passed).chain(self.env.clone()));
+        variables
+    }
+
+    /// Whether ekiden can get between this agent and its shell.
+    pub fn can_be_confined(&self) -> bool {
+        self.preset().and_then(Preset::vendor).is_some()
     }
 
     /// The names whose values are secrets, wherever they were found.
@@ -150,12 +153,10 @@ impl Definition {
     }
 
     /// What a profile asks for and this agent cannot be held to, as sentences.
-    pub fn unenforced(&self) -> Vec<&'static str> {
+    pub fn unenforced(&self, is_confined: bool) -> Vec<&'static str> {
         let general = match self.oversight() {
             Oversight::Hook => None,
-            Oversight::Updates if self.preset() == Some(Preset::ClaudeAcp) => {
-                Some("approvals do not hold for calls that your own Claude settings allow.")
-            }
+            Oversight::Updates if is_confined || self.preset() == Some(Preset::ClaudeAcp) => None,
             Oversight::Updates => Some("approvals and toolsets hold only for the calls that this agent asks about."),
             Oversight::Unseen if !self.is_command() => {
                 Some("approvals and max_iterations do not hold for this agent's own tools.")
@@ -165,7 +166,12 @@ impl Definition {
         let particular = match self.kind {
             _ if !self.has_our_tools() => Some("An agent on another machine gets neither our tools nor the workspace."),
             Kind::Preset(Preset::Codex) => Some("Codex reads files through its shell, so read needs terminal too."),
-            Kind::Preset(Preset::CodexAcp) => Some("Codex runs any command that its sandbox permits without asking."),
+            Kind::Preset(Preset::CodexAcp) if !is_confined => {
+                Some("Codex runs any command that its sandbox permits without asking.")
+            }
+            Kind::Preset(Preset::Hermes) if is_confined && hermes::is_administered() => {
+                Some("An administrator manages Hermes here, so it cannot be confined, and starts only under allow.")
+            }
             Kind::Preset(Preset::Hermes) if general.is_some() => {
                 Some("An administrator manages Hermes here, so it runs without ekiden's hook and keeps its subagents.")
             }
@@ -177,7 +183,11 @@ impl Definition {
     /// A conversation with this agent. Nothing starts before its first turn.
     pub fn open(&self, setup: Setup, host: Arc<dyn Host>) -> Box<dyn Agent> {
         let (setup, command) = (self.fit(setup), self.command.clone());
-        match (self.acp(self.oversight() == Oversight::Hook), self.preset()) {
+        let is_hooked = match self.preset() {
+            Some(Preset::CodexAcp) => setup.wrappers.is_some(),
+            _ => self.oversight() == Oversight::Hook,
+        };
+        match (self.acp(is_hooked), self.preset()) {
             (Some((endpoint, dialect)), _) => Box::new(Acp::new(endpoint, dialect, setup, host)),
             (None, Some(Preset::Claude)) => Box::new(Claude::new(command, setup, host)),
             (None, Some(Preset::Codex)) => Box::new(Codex::new(command, setup, host)),
@@ -201,7 +211,7 @@ impl Definition {
         audience: Arc<dyn Audience>,
     ) -> Result<(Relay, BoxFuture<'static, Ending>), Ending> {
         let acp = self.acp(false).ok_or_else(|| Ending::NotStarted("The agent does not speak ACP.".to_owned()))?;
-        Relay::open(acp, &self.fit(setup), host, wishes, audience).await
+        Relay::open(acp, &Setup { hook: Vec::new(), ..self.fit(setup) }, host, wishes, audience).await
     }
 
     fn fit(&self, mut setup: Setup) -> Setup {
@@ -221,7 +231,7 @@ impl Definition {
             Kind::Remote(url) => return Some((Endpoint::Remote(url.clone()), Dialect::Plain)),
             Kind::Acp => Dialect::Plain,
             Kind::Preset(Preset::ClaudeAcp) => Dialect::Claude,
-            Kind::Preset(Preset::CodexAcp) => Dialect::Codex,
+            Kind::Preset(Preset::CodexAcp) => Dialect::Codex { hooked },
             Kind::Preset(Preset::Hermes) => Dialect::Hermes { hooked },
         };
         Some((Endpoint::Program(self.command.clone()), dialect))

@@ -5,8 +5,9 @@ use std::{fs, io, path::Path};
 use serde_json::json;
 
 use super::{
-    Launch, SERVER, Setup, Vendor,
+    Launch, SERVER, Setup, Vendor, Wrappers,
     process::{quoted, with_arguments},
+    wrappers::text,
 };
 
 /// Names a folder whose `config.yaml` Hermes lays over the user's, key by key.
@@ -28,9 +29,18 @@ pub(super) fn is_administered() -> bool {
     Path::new("/etc/hermes").exists() || std::env::var_os(MANAGED_DIR).is_some_and(|folder| !folder.is_empty())
 }
 
+/// Whether the Hermes that started this process, as its hook, would start a command through the wrappers.
+pub(super) fn uses(wrappers: &Wrappers) -> bool {
+    let shell = wrappers.shell();
+    which::which("bash").is_ok_and(|found| found == shell)
+        && std::env::var_os("SHELL").is_some_and(|named| named == shell)
+        && std::env::var("TERMINAL_ENV").is_ok_and(|backend| backend == "local")
+}
+
 /// Starts Hermes under an overlay that holds our hook and the run's model.
 pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Result<Launch> {
-    let hook = json!({"command": quoted(&setup.hook), "timeout": Vendor::Hermes.hook_timeout_seconds()});
+    let hook = quoted(&Vendor::Hermes.failing_closed(&setup.hook));
+    let hook = json!({"command": hook, "timeout": Vendor::Hermes.hook_timeout_seconds()});
     let mut overlay = json!({
         // The user's entry of this name would win over the session's.
         "mcp_servers": {SERVER: {"enabled": false}},
@@ -48,6 +58,22 @@ pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Resu
     }
     let folder = setup.files.join("hermes");
     fs::create_dir_all(&folder)?;
+    // Safe mode skips every hook.
+    let mut variables = vec![("HERMES_SAFE_MODE", "0".to_owned())];
+    if let Some(wrappers) = &setup.wrappers {
+        // Its other runtime hands each turn to Codex, and runs no hook.
+        overlay["model"]["openai_runtime"] = json!("auto");
+        overlay["terminal"] = json!({"backend": "local", "auto_source_bashrc": false, "shell_init_files": []});
+        // A language server runs the workspace's build scripts and plugins.
+        overlay["lsp"] = json!({"enabled": false});
+        let shell = wrappers.shell();
+        let path = format!("{}:{}", text(&wrappers.shell_folder()), setup.path);
+        variables.extend([("PATH", path), ("SHELL", text(&shell)), ("TERMINAL_ENV", "local".to_owned())]);
+    }
+    // This file is read after the user's own, and after a launcher script has run with the real bash.
+    let assignment =
+        |(name, value): &(&str, String)| format!("{name}='{}'\n", value.replace('\\', r"\\").replace('\'', r"\'"));
+    fs::write(folder.join(".env"), variables.iter().map(assignment).collect::<String>())?;
     // JSON is YAML.
     fs::write(folder.join("config.yaml"), overlay.to_string())?;
     Ok(Launch {

@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Action, Verdict, process::quoted};
+use super::{Action, FileChange, Verb, Verdict, Wrappers, hermes, process::quoted};
 
 /// A maker of agents that run our pre-tool hook. It parses from, and displays as, the hook's last argument.
 #[derive(
@@ -36,8 +36,7 @@ impl Vendor {
         Ok(self.understand(&tool_name, &tool_input, cwd.as_deref()))
     }
 
-    /// What the hook prints before it exits with 0. Codex and Hermes go ahead when a hook fails, so the hook must
-    /// turn every error of its own into a denial.
+    /// What the hook prints before it exits with 0.
     pub fn answer(self, verdict: &Verdict) -> String {
         let decided = |decision: &str, reason: &str| {
             json!({"hookSpecificOutput": {
@@ -51,6 +50,28 @@ impl Vendor {
             (Self::Hermes, Verdict::Deny(reason)) => json!({"decision": "block", "reason": reason}),
         }
         .to_string()
+    }
+
+    /// What the hook prints for an allowed call of a confined agent. It sees to it that a command meets the wrappers.
+    pub fn answer_confined(self, action: &Action, wrappers: &Wrappers) -> Result<String, String> {
+        match (self, action) {
+            // Without the decision, Codex would drop the new line and run the first.
+            (Self::Codex, Action::Shell { line, .. }) => Ok(json!({"hookSpecificOutput": {
+                "hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": {"command": wrappers.wrap(line)},
+            }})
+            .to_string()),
+            (Self::Hermes, Action::Shell { .. } | Action::Read(_) | Action::Edit(_)) if !hermes::uses(wrappers) => {
+                Err("Hermes is not using ekiden's shell, so nothing can be confined. Report that you are blocked.".to_owned())
+            }
+            _ => Ok(self.answer(&Verdict::Allow)),
+        }
+    }
+
+    /// A command line that runs the hook, and denies the call if the hook fails. Every vendor would let it go ahead.
+    pub(super) fn failing_closed(self, hook: &[String]) -> Vec<String> {
+        let denial = self.answer(&Verdict::Deny("ekiden's hook failed, so nothing may run.".to_owned()));
+        let shell = ["/bin/sh", "-c", r#""$@" || printf %s "$0""#, &denial];
+        shell.into_iter().map(str::to_owned).chain(hook.iter().cloned()).collect()
     }
 
     /// The longest that the hook may wait for a person before it denies. A hook that times out allows the call.
@@ -75,6 +96,9 @@ impl Vendor {
             _ => PathBuf::from(path),
         };
         let named = || first(&["file_path", "notebook_path", "path"]);
+        let changes = |changes: Vec<(Verb, &str)>| {
+            Action::Edit(changes.into_iter().map(|(verb, path)| FileChange { verb, path: place(path) }).collect())
+        };
         let name = tool.to_owned();
         match (self, tool) {
             (Self::Claude | Self::Codex, "Bash") | (Self::Hermes, "terminal") => match text("command") {
@@ -84,25 +108,28 @@ impl Vendor {
                     let cd = moved.map(|folder| format!("cd {} && ", quoted(&[folder.to_owned()]))).unwrap_or_default();
                     Action::Shell { line: cd + line, folder: cwd.map(Path::to_owned) }
                 }
-                None => Action::Other(name),
+                None => Action::other(tool, input),
             },
             (Self::Claude, "Read" | "Glob" | "Grep")
             | (Self::Codex, "view_image")
             | (Self::Hermes, "read_file" | "search_files") => Action::Read(vec![place(named().unwrap_or("."))]),
             (Self::Claude, "Edit" | "Write" | "NotebookEdit") | (Self::Hermes, "write_file" | "patch") => {
-                let patched = patched(text("patch").unwrap_or_default());
-                Action::Edit(named().into_iter().chain(patched).map(place).collect())
+                let named = named().map(|path| (Verb::Edit, path));
+                changes(named.into_iter().chain(patched(text("patch").unwrap_or_default())).collect())
             }
-            (Self::Codex, "apply_patch") => {
-                Action::Edit(patched(text("command").unwrap_or_default()).map(place).collect())
-            }
+            (Self::Codex, "apply_patch") => changes(patched(text("command").unwrap_or_default())),
             (Self::Claude, "WebFetch" | "WebSearch") | (Self::Hermes, "web_search" | "web_extract") => {
-                Action::Web(first(&["url", "query"]).or(input["urls"][0].as_str()).unwrap_or(tool).to_owned())
+                let urls = input["urls"].as_array().into_iter().flatten().filter_map(Value::as_str);
+                Action::Web(first(&["url", "query"]).into_iter().chain(urls).collect::<Vec<_>>().join(" "))
             }
             (Self::Claude, "Agent" | "Task" | "Workflow")
             | (Self::Codex, "spawn_agent")
             | (Self::Hermes, "delegate_task") => Action::Subagent(name),
-            (Self::Claude, "TodoWrite" | "ToolSearch")
+            // A file that a skill's arguments mention is read with no call.
+            (Self::Claude, "Skill") if !text("args").is_some_and(|arguments| arguments.contains('@')) => {
+                Action::Bookkeeping(name)
+            }
+            (Self::Claude, "TodoWrite" | "ToolSearch" | "TaskStop")
             | (
                 Self::Codex,
                 "update_plan"
@@ -112,20 +139,39 @@ impl Vendor {
                 | "list_mcp_resources"
                 | "list_mcp_resource_templates",
             )
-            | (Self::Hermes, "todo" | "skills_list" | "skill_view" | "tool_search" | "tool_describe") => {
+            | (Self::Hermes, "todo" | "todo_list" | "skills_list" | "skill_view" | "tool_search" | "tool_describe") => {
                 Action::Bookkeeping(name)
             }
-            // Typing into a background process could run anything, while watching or ending one cannot.
-            (Self::Hermes, "process") if matches!(text("action"), Some("list" | "poll" | "log" | "wait" | "kill")) => {
-                Action::Bookkeeping(name)
-            }
-            _ => Action::mcp_named(tool).unwrap_or(Action::Other(name)),
+            (Self::Hermes, "process" | "process_manage") => match (text("action"), text("data")) {
+                (Some("list" | "poll" | "log" | "wait" | "kill" | "close"), _) => Action::Bookkeeping(name),
+                // The process that is typed into may be a shell.
+                (Some("write" | "submit"), typed) => {
+                    Action::Shell { line: typed.unwrap_or_default().to_owned(), folder: cwd.map(Path::to_owned) }
+                }
+                _ => Action::other(tool, input),
+            },
+            _ => Action::mcp_named(tool, input).unwrap_or_else(|| Action::other(tool, input)),
         }
     }
 }
 
-/// The files that a patch in the `*** Begin Patch` format touches. Headers are matched as loosely as Hermes does.
-fn patched(patch: &str) -> impl Iterator<Item = &str> {
-    let headers = patch.lines().filter_map(|line| line.trim_start().strip_prefix("***")?.split_once(':'));
-    headers.flat_map(|(_, paths)| paths.split("->")).map(str::trim)
+/// What a patch in the `*** Begin Patch` format does to which file. Headers are matched as loosely as Hermes does.
+fn patched(patch: &str) -> Vec<(Verb, &str)> {
+    let mut changes = Vec::new();
+    for (header, paths) in patch.lines().filter_map(|line| line.trim_start().strip_prefix("***")?.split_once(':')) {
+        let verb = match header.split_whitespace().collect::<Vec<_>>()[..] {
+            ["Delete", ..] => Verb::Delete,
+            ["Move", "to"] => {
+                // It belongs to the header before it.
+                changes.last_mut().into_iter().for_each(|(verb, _)| *verb = Verb::Move);
+                Verb::Move
+            }
+            ["Move", ..] => Verb::Move,
+            _ => Verb::Edit,
+        };
+        // Codex takes an arrow for part of a name.
+        let whole = Some(paths).filter(|paths| paths.contains("->") && header.trim() != "Move File");
+        changes.extend(paths.split("->").chain(whole).map(|path| (verb, path.trim())));
+    }
+    changes
 }

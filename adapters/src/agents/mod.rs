@@ -13,16 +13,18 @@ mod command;
 mod definition;
 mod hermes;
 mod hook;
+mod login;
 mod openclaw;
 mod output;
 mod preset;
 mod process;
 mod report;
+mod wrappers;
 
 use std::{io, path::PathBuf, process::ExitStatus};
 
 pub use acp::{Audience, Opened, Relay, Wishes};
-pub use action::{Action, Verdict};
+pub use action::{Action, FileChange, Verb, Verdict};
 use async_trait::async_trait;
 pub use definition::{BadAgent, Definition, Oversight};
 use ekiden_schemas::{
@@ -31,8 +33,10 @@ use ekiden_schemas::{
 };
 use futures_util::future::BoxFuture;
 pub use hook::Vendor;
+pub use login::{chooses_account, chosen_account};
 pub use preset::Preset;
 use tokio::io::{AsyncRead, AsyncWrite};
+pub use wrappers::{WrapperParts, Wrappers};
 
 /// One conversation with an agent. Dropping it drops its [`Process`], if one is left.
 #[async_trait]
@@ -96,11 +100,16 @@ pub struct Setup {
     pub toolsets: Vec<Toolset>,
     /// The command line of our MCP server for this run. A preset appends `--client` and its [`Vendor`].
     pub server: Vec<String>,
-    /// The command line of our pre-tool hook, the same for every run. A preset appends its [`Vendor`].
+    /// The command line of our pre-tool hook, the same for every run. A preset appends its [`Vendor`]. It is empty if
+    /// the user's own client decides what the agent may do.
     pub hook: Vec<String>,
+    /// What starts its commands, if they are to be confined. An agent that cannot be made to use them is not started.
+    pub wrappers: Option<Wrappers>,
+    /// The agent's own `PATH`.
+    pub path: String,
     /// An existing folder of this run's own, for the files that a preset needs.
     pub files: PathBuf,
-    /// Folders beside `cwd` that a sandbox must leave writable: the git folders of the repository and its worktree.
+    /// Folders beside `cwd` that Codex's own sandbox must leave writable: the git folders of the repository and its worktree.
     pub writable: Vec<PathBuf>,
     /// The conversation to go on with, instead of a new one.
     pub earlier: Option<Earlier>,
@@ -142,6 +151,9 @@ pub trait Host: Send + Sync {
 
     /// Decides whether a call may go ahead, perhaps by waiting for a person. The call was already [seen](Self::saw).
     async fn permit(&self, action: &Action) -> Verdict;
+
+    /// Notes a call that the agent says was refused, be it by the host or by the agent's own rules.
+    fn refused(&self, action: &Action);
 }
 
 /// A program to start.

@@ -64,28 +64,4 @@ impl Preset {
             Self::Openclaw => None,
         }
     }
-
-    /// The variables that it takes from the home's `.env` alone. An inherited key would be billed in place of the
-    /// user's subscription, and an inherited endpoint would be sent the user's login.
-    pub fn keys(self) -> &'static [&'static str] {
-        match self {
-            Self::Claude | Self::ClaudeAcp => {
-                &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_BASE_URL"]
-            }
-            Self::Codex | Self::CodexAcp => &["CODEX_API_KEY", "OPENAI_API_KEY"],
-            Self::Hermes | Self::Openclaw => &["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY"],
-        }
-    }
-
-    /// The variables that it inherits, to find its own login and config.
-    pub fn inherits(self) -> &'static [&'static str] {
-        match self {
-            Self::Claude => &["CLAUDE_CONFIG_DIR"],
-            Self::ClaudeAcp => &["CLAUDE_CONFIG_DIR", "CLAUDE_CODE_EXECUTABLE"],
-            Self::Codex => &["CODEX_HOME"],
-            Self::CodexAcp => &["CODEX_HOME", "CODEX_PATH"],
-            Self::Hermes => &["HERMES_HOME", "HERMES_MANAGED_DIR"],
-            Self::Openclaw => &["OPENCLAW_HOME", "OPENCLAW_STATE_DIR", "OPENCLAW_CONFIG_PATH"],
-        }
-    }
 }

@@ -1,10 +1,11 @@
 //! Running a program for one turn, and reading its exit.
 
-use std::{io, pin::pin, process::ExitStatus, time::Duration};
+use std::{io, ops::ControlFlow, pin::pin, process::ExitStatus, time::Duration};
 
 use futures_util::{StreamExt, future};
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Ending, Host, Launch, Process,
@@ -24,8 +25,8 @@ pub(super) const MAX_COMPLAINT: usize = 8 << 10;
 pub(super) enum Stdout<'a> {
     /// Copy it to the transcript, and keep its end.
     Text(&'a mut Tail),
-    /// Hand over each line that is a JSON object, and copy the others to the transcript.
-    Events(&'a mut (dyn FnMut(&Value) + Send)),
+    /// Hand over each line that is a JSON object, and copy the others to the transcript. A break ends the program.
+    Events(&'a mut (dyn FnMut(&Value) -> ControlFlow<()> + Send)),
 }
 
 /// Runs a program to its end, with `input` on its stdin.
@@ -37,6 +38,7 @@ pub(super) async fn run(host: &dyn Host, launch: Launch, input: &str, reading: S
         // A program is free not to read its input.
         let _ = stdin.write_all(input.as_bytes()).await;
     };
+    let enough = CancellationToken::new();
     let read = async {
         match reading {
             Stdout::Text(tail) => output::relay(stdout, transcribe, tail).await,
@@ -45,7 +47,9 @@ pub(super) async fn run(host: &dyn Host, launch: Launch, input: &str, reading: S
                 while let Some(line) = lines.next().await {
                     if let Ok(event @ Value::Object(_)) = serde_json::from_str(&line) {
                         host.transcribe("");
-                        hear(&event);
+                        if hear(&event).is_break() {
+                            enough.cancel();
+                        }
                     } else {
                         host.transcribe(&(line + "\n"));
                     }
@@ -53,7 +57,8 @@ pub(super) async fn run(host: &dyn Host, launch: Launch, input: &str, reading: S
             }
         }
     };
-    let status = drained(exit, future::join3(write, read, output::relay(stderr, transcribe, &mut complaint))).await;
+    let pipes = future::join3(write, read, output::relay(stderr, transcribe, &mut complaint));
+    let status = enough.run_until_cancelled(drained(exit, pipes)).await.unwrap_or(Ok(ExitStatus::default()));
     Ok(Exit::new(status, &complaint))
 }
 

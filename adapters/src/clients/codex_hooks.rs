@@ -31,6 +31,11 @@ pub(crate) struct Hook {
     pub(crate) current_hash: String,
     /// Absent for a hook that is not a command.
     pub(crate) command: Option<String>,
+    #[serde(default)]
+    pub(crate) event_name: String,
+    /// The kind of config that defines it, such as `user` or `project`.
+    #[serde(default)]
+    pub(crate) source: String,
     enabled: bool,
     trust_status: String,
 }

@@ -49,7 +49,7 @@ pub fn is_passed(name: &str) -> bool {
 /// The variables that a client must hand to our server, if the runs that it starts are to get them.
 pub fn forwarded() -> impl Iterator<Item = &'static str> {
     let logins = Preset::ALL.iter().flat_map(|preset| preset.inherits());
-    let mut names: Vec<_> = [TOOLCHAINS, REGISTRIES, NETWORK].into_iter().flatten().chain(logins).copied().collect();
+    let mut names: Vec<_> = [TOOLCHAINS, REGISTRIES, NETWORK].into_iter().flatten().copied().chain(logins).collect();
     names.extend(ACCOUNT.iter().filter(|name| name.starts_with("XDG_")));
     names.sort_unstable();
     names.dedup();

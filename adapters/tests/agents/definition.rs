@@ -37,7 +37,8 @@ fn a_bad_entry_is_named_with_its_fault() {
 fn a_preset_inherits_a_key_only_when_told_to() {
     let environment = |entry| {
         let dotenv = |name: &str| (name == "CODEX_API_KEY").then(|| "file".to_owned());
-        resolve("codex", entry).unwrap().environment(dotenv, |_| Some("ours".to_owned()))
+        let inherited = |name: &str| (name.ends_with("_KEY") || name == "CODEX_HOME").then(|| "ours".to_owned());
+        resolve("codex", entry).unwrap().environment(dotenv, inherited)
     };
     let usual = BTreeMap::from([("CODEX_API_KEY".into(), "file".into()), ("CODEX_HOME".into(), "ours".into())]);
     assert_eq!(environment(Value::Null), usual);
@@ -49,4 +50,22 @@ fn a_preset_inherits_a_key_only_when_told_to() {
 fn only_an_agent_on_this_machine_gets_our_tools() {
     let urls = ["ws://127.0.0.1:1", "ws://[::1]:1", "ws://localhost/acp", "wss://example.com"];
     assert_eq!(urls.map(|url| resolve("far", json!({"url": url})).unwrap().has_our_tools()), [true, true, true, false]);
+}
+
+#[test]
+fn claude_inherits_the_login_of_a_cloud_or_a_gateway_only_where_that_is_chosen() {
+    let passed = |shell: &[&str], file: &[&str]| {
+        let lookup = |names: &[&str], name: &str| names.contains(&name).then(|| "1".to_owned());
+        let claude = resolve("claude", Value::Null).unwrap();
+        claude.environment(|name| lookup(file, name), |name| lookup(shell, name)).into_keys().collect::<Vec<_>>()
+    };
+    let (switch, key) = ("CLAUDE_CODE_USE_BEDROCK", "AWS_SECRET_ACCESS_KEY");
+    assert_eq!(passed(&[key, "ANTHROPIC_API_KEY"], &[]), [""; 0]);
+    assert_eq!(passed(&[key, switch], &[]), [key, switch]);
+    assert_eq!(passed(&[key], &[switch]), [key, switch]);
+
+    let gateway = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"];
+    assert_eq!(passed(&gateway, &[]), gateway);
+    assert_eq!(passed(&gateway[1..], &[]), [""; 0]);
+    assert_eq!(passed(&gateway, &["ANTHROPIC_API_KEY"]), ["ANTHROPIC_API_KEY"]);
 }

@@ -88,6 +88,8 @@ impl Host for Bench {
         self.seen.lock().unwrap().push(action.clone());
     }
 
+    fn refused(&self, _: &Action) {}
+
     async fn permit(&self, action: &Action) -> Verdict {
         if action.to_string().contains("push") { Verdict::Deny("No.".into()) } else { Verdict::Allow }
     }

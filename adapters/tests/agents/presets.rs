@@ -1,4 +1,4 @@
-use ekiden_adapters::agents::{Earlier, Ending, Setup};
+use ekiden_adapters::agents::{Earlier, Ending, Setup, Wrappers};
 use ekiden_schemas::{config::Toolset, run::Usage};
 
 use crate::{acp, host::Bench};
@@ -18,9 +18,12 @@ async fn claude_is_read_by_its_result_and_resumed_by_its_session() {
     assert_eq!(turn.ending, Ending::Failed("No model.".into()));
     assert_eq!(agent.turn("").await.ending, Ending::Failed("The agent exited with code 0.".into()));
     let arguments = last_arguments(&bench);
-    for part in
-        ["--tools Read,Glob,Grep --", "--resume s1", "'/my bin/ekiden' pre-tool claude", r#""--client","claude""#]
-    {
+    for part in [
+        "--tools Read,Glob,Grep,Skill --",
+        "--resume s1",
+        r#""/my bin/ekiden","pre-tool","claude""#,
+        r#""--client","claude""#,
+    ] {
         assert!(arguments.contains(part), "{arguments}");
     }
 }
@@ -88,5 +91,16 @@ async fn codexs_adapter_reports_a_failed_model_by_its_threads_status_or_its_erro
         let bench = Bench::new();
         let ending = bench.script("codex-acp", &script, bench.setup()).turn("Go").await.ending;
         assert_eq!(matches!(ending, Ending::OutOfQuota(_)), is_quota, "{ending:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_codex_that_does_not_take_our_hook_is_not_started_where_it_should_be_confined() {
+    for preset in ["codex", "codex-acp"] {
+        let bench = Bench::new();
+        let setup = Setup { wrappers: Some(Wrappers::at("/nowhere".into())), ..bench.setup() };
+        let ending = bench.script(preset, "true", setup).turn("Go").await.ending;
+        assert!(matches!(&ending, Ending::NotStarted(why) if why.contains("cannot be confined")), "{ending:?}");
+        assert_eq!(bench.launches.lock().unwrap().len(), 1);
     }
 }

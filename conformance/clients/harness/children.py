@@ -31,7 +31,15 @@ class Child:
     def shell(self, line: str) -> Call:
         tools = {"claude": ("Bash", "command"), "codex": ("exec_command", "cmd"), "hermes": ("terminal", "command")}
         tool, key = tools[self.vendor]
-        return Call(tool, {key: line})
+        # Each would otherwise stop waiting for an install or a build.
+        patience = {"claude": {"timeout": 240_000}, "codex": {"yield_time_ms": 30_000}, "hermes": {"timeout": 240}}
+        return Call(tool, {key: line} | patience[self.vendor])
+
+    def read(self, path: str) -> Call:
+        """Read a file with the agent's own tool. Codex has one only for images."""
+        tools = {"claude": ("Read", "file_path"), "codex": ("view_image", "path"), "hermes": ("read_file", "path")}
+        tool, key = tools[self.vendor]
+        return Call(tool, {key: path})
 
     def write(self, path: str, line: str) -> Call:
         """Make a file of one line, with the tool that the agent has for it."""
@@ -64,6 +72,19 @@ def outcome(machine: Machine, delegation: str) -> Json:
     assert reply["status"] == "finished", reply
     result: Json = reply["results"][0]
     return result
+
+
+def settle(machine: Machine, card: str) -> Json:
+    """A card, once it is done or waits for someone."""
+    machine.call("kanban_wait", task_ids=[card], wait_seconds=PATIENCE - 20)
+    task: Json = machine.call("kanban_show", task_id=card)["task"]
+    return task
+
+
+def transcripts(machine: Machine, kind: str) -> list[str]:
+    """The transcript of every run of one kind."""
+    runs = [run for run in machine.call("runs_list")["runs"] if run["kind"] == kind]
+    return [(machine.ekiden_home / f"runs/{run['id']}/transcript.log").read_text() for run in runs]
 
 
 def until(look: Callable[[], Any]) -> Any:

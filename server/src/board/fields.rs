@@ -29,7 +29,7 @@ pub(super) fn apply(ctx: &Ctx, board: &Board, card: &mut Card, fields: Fields) -
         spec.reviewer = name(&reviewer);
     }
     if let Some(verify) = text::filled(fields.verify).filter(|verify| spec.verify.as_ref() != Some(verify)) {
-        check_verify(ctx, &verify)?;
+        check_verify(ctx, board, &verify)?;
         spec.verify = Some(verify);
     }
     if let Some(start_at) = fields.start_at {
@@ -160,14 +160,15 @@ pub(super) fn name(given: &str) -> Option<String> {
     Some(text::fold(given.trim().trim_start_matches('@'))).filter(|name| !name.is_empty() && name != "none")
 }
 
-fn check_verify(ctx: &Ctx, line: &str) -> Result<()> {
+fn check_verify(ctx: &Ctx, board: &Board, line: &str) -> Result<()> {
     let shown = text::headline(line);
     let words = shlex::split(line).filter(|words| !words.is_empty());
     let words = words.ok_or_else(|| invalid(format!("`verify` has an open quote: {shown}. Close it.")))?;
-    if !ctx.caller.is_person() && !approvals::is_allowed_check(line, &ctx.config.kanban.allowed_checks) {
+    if !ctx.caller.is_person() && !approvals::is_allowed_check(line, &ctx.config.allowed_checks(&board.slug)) {
         return Err(Code::Forbidden.because(format!(
             "`{shown}` is not among the checks that an agent may give as `verify`. Use the project's usual test \
-             command, or ask the user to add it to kanban.allowed_checks in config.toml."
+             command, or ask the user to add it to allowed_checks under [boards.{}] in config.toml.",
+            board.slug
         )));
     }
     let is_operator = |word: &String| ["&&", "||", "|", ">", "2>&1"].contains(&word.as_str());

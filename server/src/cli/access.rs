@@ -4,7 +4,8 @@ use clap::Subcommand;
 use ekiden_schemas::{
     BoardName,
     admin::{
-        Approval, ApprovalDecision, CreateToken, DecideApproval, ListApprovals, ListTokens, RevokeToken, TokenRole,
+        Approval, ApprovalDecision, CreateToken, DecideApproval, ForgetApproval, ListApprovals, ListTokens,
+        RememberedApproval, RevokeToken, TokenRole,
     },
 };
 
@@ -13,13 +14,22 @@ use crate::{Result, machine, text};
 
 #[derive(Subcommand, Default)]
 pub(super) enum Approvals {
-    /// List the requests that wait (the default)
+    /// List the requests that wait, and the answers that are remembered (the default)
     #[default]
     #[command(alias = "ls")]
     List,
     /// Let the agent go ahead
     Allow {
         /// The requests' numbers
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<i64>,
+        /// Also allow the same action on this board from now on, unasked
+        #[arg(long)]
+        always: bool,
+    },
+    /// Ask again about what was allowed with --always
+    Forget {
+        /// The remembered answers' numbers
         #[arg(required = true, value_name = "ID")]
         ids: Vec<i64>,
     },
@@ -54,21 +64,34 @@ pub(super) enum Token {
 
 impl Approvals {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
-        let (ids, decision, done) = match self {
-            Self::Allow { ids } => (ids, ApprovalDecision::Allow, "Allowed"),
-            Self::Deny { ids } => (ids, ApprovalDecision::Deny, "Denied"),
+        let (ids, decision, always, done) = match self {
+            Self::Allow { ids, always: true } => (ids, ApprovalDecision::Allow, Some(true), "Allowed and remembered"),
+            Self::Allow { ids, .. } => (ids, ApprovalDecision::Allow, None, "Allowed"),
+            Self::Deny { ids } => (ids, ApprovalDecision::Deny, None, "Denied"),
+            Self::Forget { ids } => {
+                return console.each(ids, |console, id| {
+                    console.answer(&ForgetApproval { id }, |out, _| out.line(format!("Forgot answer {id}.")))
+                });
+            }
             Self::List => {
                 return console.answer(&ListApprovals {}, |out, waiting| {
                     waiting.approvals.iter().for_each(|approval| show_approval(out, approval));
                     if waiting.approvals.is_empty() {
                         out.note("No agent is waiting for permission.");
                     }
+                    for RememberedApproval { id, board, action } in &waiting.remembered {
+                        out.styled(&[
+                            (Tone::Good, "always    "),
+                            (Tone::Faint, &format!("on {board}, until `ekiden approvals forget {id}`:")),
+                        ]);
+                        out.indented(10, action);
+                    }
                 });
             }
         };
         console.each(ids, |console, approval_id| {
             let said = format!("{done} request {approval_id}.");
-            console.answer(&DecideApproval { approval_id, decision }, |out, _| out.line(said))
+            console.answer(&DecideApproval { approval_id, decision, always }, |out, _| out.line(said))
         })
     }
 }
@@ -80,8 +103,14 @@ pub(super) fn show_approval(out: &mut Output, approval: &Approval) {
     let asker = format!("{id}  {profile} (run {run_id}{card}) asks for:");
     out.styled(&[(Tone::Warn, "approval  "), (Tone::Plain, &asker), (Tone::Faint, &format!("  ({board})"))]);
     out.indented(10, &approval.action);
+    if let Some(folder) = &approval.folder {
+        out.indented(10, &format!("in {}", folder.display()));
+    }
     let left = text::span(approval.expires_at.since(machine::now()));
-    out.styled(&[(Tone::Faint, &format!("{:10}ekiden approvals allow {id}  (or deny; denied in {left})", ""))]);
+    out.styled(&[(
+        Tone::Faint,
+        &format!("{:10}ekiden approvals allow {id}  (with --always, or deny; denied in {left})", ""),
+    )]);
 }
 
 impl Token {

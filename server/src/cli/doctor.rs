@@ -6,6 +6,7 @@ use ekiden_adapters::{
     agents::Vendor,
     clients::{self, Client, Finding, Level},
 };
+use ekiden_schemas::config::Approvals;
 use futures_util::future::join_all;
 use serde::Serialize;
 use strum::VariantArray;
@@ -17,6 +18,7 @@ use crate::{
     model::Lineage,
     notify,
     runs::profiles,
+    sandbox::Restraint,
     settings::Settings,
     supervisor::environment,
     text,
@@ -83,7 +85,15 @@ fn home(engine: &Engine) -> Vec<Finding> {
             root.display()
         ))
     });
-    [config, integrity].into_iter().chain(remote).collect()
+    let settings = engine.settings().unwrap_or_default();
+    let passed =
+        settings.config.boards.iter().flat_map(|(slug, board)| board.pass_env.iter().map(move |name| (slug, name)));
+    let unset = passed.filter(|(_, name)| settings.variable(name).is_none()).map(|(slug, name)| {
+        Level::Problem.finding(format!(
+            "`pass_env` of [boards.{slug}] names {name}, which is not set. Put it in the home's .env."
+        ))
+    });
+    [config, integrity].into_iter().chain(remote).chain(unset).collect()
 }
 
 /// What the senders have met with. Nothing is sent to find out.
@@ -145,11 +155,22 @@ async fn agents(engine: &Engine) -> Vec<Row> {
             // The board and the memory need none.
             (None, _) => Level::Note.finding(profiles::no_agent().error),
         };
+        let restraint = name.as_ref().and_then(|name| restraint(settings, name));
         let users = text::list(users.iter().map(|(name, _)| name));
-        about(&format!("agent {} (for {users})", name.as_deref().unwrap_or("none")), [finding])
+        about(
+            &format!("agent {} (for {users})", name.as_deref().unwrap_or("none")),
+            [finding].into_iter().chain(restraint),
+        )
     });
     let faults = about("profiles", faults.into_iter().map(|fault| Level::Problem.finding(fault)));
     join_all(checks).await.into_iter().flatten().chain(faults).collect()
+}
+
+/// What holds an agent's commands under `safe` and `ask`.
+fn restraint(settings: &Settings, agent: &str) -> Option<Finding> {
+    let restraint = Restraint::of(&profiles::definition(&settings.config, agent).ok()?, Approvals::Safe);
+    let level = if restraint == Restraint::Sandbox(Vec::new()) { Level::Ok } else { Level::Note };
+    Some(level.finding(format!("Under safe and ask, its commands {restraint}.")))
 }
 
 async fn agent(settings: &Settings, name: &str) -> Finding {
@@ -157,13 +178,12 @@ async fn agent(settings: &Settings, name: &str) -> Finding {
         Ok(definition) => definition,
         Err(refusal) => return Level::Problem.finding(refusal.error),
     };
-    let own = definition.environment(|name| settings.dotenv.get(name).cloned(), |name| std::env::var(name).ok());
+    let own = environment::of_agent(&definition, settings, &Lineage::default());
     if let Some(absent) = definition.pass_env().iter().find(|name| !own.contains_key(*name)) {
         return Level::Problem
             .finding(format!("`pass_env` names {absent}, which is not set. Put it in the home's .env."));
     }
-    let inherited = environment::inherited();
-    let inherited = inherited.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let inherited = environment::inherited(settings).into_iter();
     let mut finding = match (definition.preset(), definition.program()) {
         (Some(preset), _) => {
             clients::examine_preset(preset, definition.command(), &inherited.chain(own).collect()).await

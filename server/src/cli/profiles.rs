@@ -15,7 +15,7 @@ use super::{
     progress::Progress,
     table::{Cell, Table},
 };
-use crate::{Result, runs::profiles, text};
+use crate::{Result, runs::profiles, sandbox::Restraint, text};
 
 const TEST_GOAL: &str = "This is a test that you can start and report. Do no work: report the summary `ready`.";
 const TEST_SECONDS: u32 = 180;
@@ -42,6 +42,8 @@ pub(super) enum Profiles {
 struct Shown {
     #[serde(flatten)]
     profile: Profile,
+    /// What holds its commands: `sandbox`, `list` or `none`.
+    confinement: Option<&'static str>,
     unenforced: Vec<&'static str>,
 }
 
@@ -88,13 +90,15 @@ fn show(console: &mut Console, name: &str) -> Result<()> {
     profiles::check(config, name)?;
     let profile = console.session.engine.read(&scope, |ctx| Ok(profiles::describe(ctx, name, &ctx.caller.lineage)))?;
     let definition = profile.agent.as_ref().map(|agent| profiles::definition(config, agent)).transpose()?;
-    let mut unenforced = definition.as_ref().map(ekiden_adapters::agents::Definition::unenforced).unwrap_or_default();
+    let restraint = definition.as_ref().map(|agent| Restraint::of(agent, profile.approvals));
+    let is_confined = restraint.as_ref().is_some_and(Restraint::is_sandbox);
+    let mut unenforced = definition.as_ref().map(|agent| agent.unenforced(is_confined)).unwrap_or_default();
     if profile.provider.is_some() && definition.is_some_and(|agent| agent.preset() != Some(Preset::Hermes)) {
         unenforced.push("provider applies only to Hermes.");
     }
-    let shown = Shown { profile, unenforced };
+    let shown = Shown { profile, confinement: restraint.as_ref().map(Into::into), unenforced };
     console.out.report(&shown, |out| {
-        let Shown { profile, unenforced } = &shown;
+        let Shown { profile, unenforced, .. } = &shown;
         out.styled(&[(Tone::Strong, &profile.name)]);
         let facts = [
             ("agent", profile.agent.clone().unwrap_or_else(|| "none is installed".to_owned())),
@@ -102,6 +106,7 @@ fn show(console: &mut Console, name: &str) -> Result<()> {
             ("provider", profile.provider.clone().unwrap_or_default()),
             ("toolsets", if profile.toolsets.is_empty() { "none".to_owned() } else { text::list(&profile.toolsets) }),
             ("approvals", profile.approvals.to_string()),
+            ("commands", restraint.as_ref().map(Restraint::to_string).unwrap_or_default()),
             ("fallback", text::list(&profile.fallback)),
         ];
         for (label, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {

@@ -11,7 +11,7 @@ use super::Mask;
 const EXACT: &[&str] = &[
     // Files and folders.
     "path", "workspace_path", "stored_path", "workspace", "folder", "dir", "worktree", "source", "repository",
-    "artifacts",
+    "artifacts", "account",
     // Branches and commits.
     "branch", "base_branch", "target", "commit", "head", "bases", "landed",
     // Ids.

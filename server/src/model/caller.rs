@@ -1,6 +1,6 @@
 //! Who is calling, and on whose behalf.
 
-use std::{fmt, path::PathBuf, str::FromStr};
+use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr};
 
 use ekiden_schemas::{
     BoardName, RunId, SessionId, TaskId,
@@ -83,6 +83,9 @@ pub(crate) struct Lineage {
     /// The preset that is tried first for a profile with no agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) vendor: Option<String>,
+    /// The variables that chose an agent's account where it all began. None of them is a key.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) account: BTreeMap<String, String>,
 }
 
 impl Caller {

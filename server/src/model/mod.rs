@@ -14,6 +14,7 @@ pub(crate) use caller::{Caller, Lineage, Owner, Role};
 pub(crate) use card::{Board, Card, CardState, GateBase, Stop, ThreadState, Workspace};
 pub(crate) use memory::{CheckpointRecord, RepositoryState};
 pub(crate) use run::{
-    ChildJob, Claimed, DelegationRecord, Footprint, Hold, Job, Notice, RunRecord, RunState, Site, Staffing,
+    ChildJob, Claimed, CommandResult, DelegationRecord, Footprint, Hold, Job, Notice, RunRecord, RunState, Site,
+    Staffing, UnconfinedCommand,
 };
 pub(crate) use session::{SessionRecord, SessionState};

@@ -60,6 +60,8 @@ pub(crate) struct RunState {
     pub(crate) workspace: Option<Workspace>,
     /// Whether its supervisor got as far as starting the agent.
     pub(crate) begun: bool,
+    /// Whether the kernel confines its agent's commands.
+    pub(crate) confined: bool,
     /// Times that a landing was cut short.
     pub(crate) losses: u32,
     pub(crate) usage: Usage,
@@ -152,6 +154,25 @@ pub(crate) struct DelegationRecord {
     /// A hash of what was asked, to recognise a repeated call.
     pub(crate) digest: String,
     pub(crate) finished: bool,
+}
+
+/// A command that a run has asked to have run outside its sandbox.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct UnconfinedCommand {
+    /// The request for it.
+    pub(crate) approval: i64,
+    pub(crate) line: String,
+    pub(crate) folder: PathBuf,
+    /// When it is denied for want of an answer.
+    pub(crate) expires_at: Timestamp,
+    pub(crate) result: Option<CommandResult>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct CommandResult {
+    /// How it ended, unless it succeeded.
+    pub(crate) failure: Option<String>,
+    pub(crate) output: String,
 }
 
 /// A profile that is out of quota.

@@ -58,4 +58,6 @@ pub(super) fn run_state(state: &mut RunState) {
 /// The limits on its rights stay, since they can only take away.
 fn lineage(lineage: &mut Lineage) {
     lineage.tree = None;
+    // These name folders of the other machine, from which an agent would take its hooks.
+    lineage.account.clear();
 }

@@ -30,8 +30,14 @@ pub(crate) fn queue(ctx: &Ctx, id: EventId, occasion: &Occasion, change: &Change
         Change::ReviewRequested { needs_person: true, .. } => {
             (NotifyEvent::ReviewRequested, None, Some(format!("kanban review {thread} approve")))
         }
-        Change::ApprovalRequested { approval_id, action } => {
-            (NotifyEvent::ApprovalRequested, Some(action), Some(format!("approvals allow {approval_id}")))
+        Change::ApprovalRequested { approval_id, action, .. } => {
+            // Nobody is led to allow what they have seen only the start of.
+            let next_step = if first_line(action) == *action {
+                format!("approvals allow {approval_id}")
+            } else {
+                "approvals".to_owned()
+            };
+            (NotifyEvent::ApprovalRequested, Some(action), Some(next_step))
         }
         Change::Completed { summary } => (NotifyEvent::Completed, Some(summary), None),
         Change::LoopBraked { .. } => {

@@ -1,8 +1,13 @@
 //! The prompt that each kind of run starts with, and its one reminder.
 
-use ekiden_schemas::{Thread, card::Requirement, run::RunKind};
+use ekiden_schemas::{
+    Thread,
+    card::Requirement,
+    config::{Approvals, Toolset},
+    run::RunKind,
+};
 
-use super::profiles;
+use super::{profiles, requests};
 use crate::{
     Result,
     board::brief as card_brief,
@@ -19,6 +24,8 @@ use crate::{
 pub(crate) struct Findings {
     /// A merge that is left for the worker.
     pub(crate) unmerged: Option<String>,
+    /// Why the usual install of its dependencies failed.
+    pub(crate) install_fault: Option<String>,
     /// The card's work, for its reviewer.
     pub(crate) diff: Option<String>,
 }
@@ -46,11 +53,58 @@ pub(crate) fn prompt(ctx: &Ctx, run: &RunRecord, findings: &Findings) -> Result<
         (RunKind::Reply, _) => woken(ctx, run, &mut page)?,
         _ => child(ctx, run, is_command, &mut page)?,
     };
+    page.section("The install that failed here", findings.install_fault.as_deref().unwrap_or_default());
+    page.section("What you may do", &limits(ctx, run).join("\n"));
     page.section("How to finish", &finish);
     if is_command {
         page.paragraph("ekiden's tools are called as: \"$EKIDEN_BIN\" call TOOL 'JSON'");
     }
     Ok(page.finish())
+}
+
+/// What the run's agent may do, where that is less than everything.
+fn limits(ctx: &Ctx, run: &RunRecord) -> Vec<String> {
+    let staffing = run.state.staffing.as_ref().filter(|staffing| !staffing.opaque);
+    let Some(profile) =
+        staffing.map(|staffing| &staffing.profile).filter(|profile| profile.approvals != Approvals::Allow)
+    else {
+        return Vec::new();
+    };
+    let (has, mut lines) = (|toolset| profile.toolsets.contains(&toolset), Vec::new());
+    let beyond = match profile.approvals {
+        _ if requests::may_leave_sandbox(run) => {
+            "For one command that needs more, such as a push, call ekiden's run_unconfined, and a person decides."
+        }
+        Approvals::Ask => "Anything else waits for a person.",
+        _ => "If the work needs more, say what and why instead of looking for a way round.",
+    };
+    if has(Toolset::Terminal) && run.state.confined {
+        lines.push(if has(Toolset::Edit) {
+            "Any command runs, in a sandbox: it writes only to your folder, $TMPDIR and package caches. Install \
+             dependencies in your folder."
+        } else {
+            "Any command runs, in a sandbox: it writes only to $TMPDIR and package caches. Copy your folder to $TMPDIR \
+             if a build must write."
+        });
+        lines.push(
+            "The network is open, but keys and logins are hidden. A command cannot signal a process that an earlier one \
+             started, and none outlives your turn.",
+        );
+    } else if has(Toolset::Terminal) {
+        lines.push(
+            "Only plain commands run: reading, local git, edits in your folder, and the usual test runners. Use no \
+             `$`, parentheses or `&`. Keys and logins are hidden.",
+        );
+    }
+    let workspace = run.state.workspace.as_ref();
+    if has(Toolset::Edit) && workspace.is_some_and(|workspace| !workspace.path.starts_with(ctx.home.workspaces())) {
+        lines.push(
+            "This is the user's own folder. Leave their uncommitted work, their branches and their stash as they are: no \
+             reset, restore, clean, stash, rebase or change of branch.",
+        );
+    }
+    lines.extend((!lines.is_empty()).then_some(beyond));
+    lines.into_iter().map(bullet).collect()
 }
 
 /// What to tell an agent whose turn ended with its duty undone, unless it is done.

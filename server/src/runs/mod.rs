@@ -2,6 +2,7 @@
 
 pub(crate) mod approvals;
 pub(crate) mod brief;
+pub(crate) mod confined;
 pub(crate) mod control;
 pub(crate) mod delegate;
 pub(crate) mod dispatch;
@@ -11,6 +12,7 @@ mod output_schema;
 pub(crate) mod oversight;
 pub(crate) mod placement;
 pub(crate) mod profiles;
+pub(crate) mod requests;
 pub(crate) mod schedule;
 pub(crate) mod session;
 pub(crate) mod subagents;

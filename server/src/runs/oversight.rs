@@ -1,8 +1,7 @@
-//! What is recorded of an agent's tool calls: the count, the denials, and requests that wait for a person.
+//! What is recorded of an agent's tool calls: the count and the denials.
 
 use ekiden_schemas::{
-    Code, Request, RunId,
-    admin::{Approval, ApprovalDecision, ApprovalOutcome, DecideApproval},
+    Request, RunId,
     delegation::Report,
     event::Change,
     run::{Denial, RunStatus},
@@ -48,39 +47,12 @@ pub(crate) fn deny(ctx: &Ctx, id: RunId, denial: Denial) -> Result<()> {
     ctx.tx.save_run(&run)
 }
 
-/// Asks a person, and gives the request's id.
-pub(crate) fn ask(ctx: &Ctx, id: RunId, action: &str, seconds: u32) -> Result<i64> {
-    let approval_id = ctx.tx.insert_approval(id, action, ctx.after(seconds))?;
-    ctx.log_run(&ctx.run(id)?, &Change::ApprovalRequested { approval_id, action: action.to_owned() })?;
-    Ok(approval_id)
-}
-
-/// Lets a request expire unless it has been answered, and gives the outcome that stands.
-pub(crate) fn close(ctx: &Ctx, id: RunId, approval_id: i64) -> Result<ApprovalOutcome> {
-    ctx.tx.approval_outcome(approval_id)?.map_or_else(|| settle(ctx, id, approval_id, ApprovalOutcome::Expired), Ok)
-}
-
-pub(crate) fn waiting(ctx: &Ctx) -> Result<Vec<Approval>> {
-    let mut approvals = ctx.tx.waiting_approvals(ctx.now)?;
-    approvals.retain(|approval| ctx.caller.sees(&approval.board));
-    Ok(approvals)
-}
-
-pub(crate) fn decide(ctx: &Ctx, asked: &DecideApproval) -> Result<()> {
-    let id = asked.approval_id;
-    let approval = waiting(ctx)?.into_iter().find(|approval| approval.approval_id == id).ok_or_else(|| {
-        Code::NotFound
-            .because(format!("No request {id} is waiting; it may have expired. `ekiden approvals` lists them."))
-    })?;
-    let outcome = match asked.decision {
-        ApprovalDecision::Allow => ApprovalOutcome::Allowed,
-        ApprovalDecision::Deny => ApprovalOutcome::Denied,
-    };
-    settle(ctx, approval.run_id, id, outcome).map(drop)
-}
-
-fn settle(ctx: &Ctx, run: RunId, approval_id: i64, outcome: ApprovalOutcome) -> Result<ApprovalOutcome> {
-    ctx.tx.settle_approval(approval_id, outcome)?;
-    ctx.tx.ring(Topic::Run(run));
-    ctx.log_run(&ctx.run(run)?, &Change::ApprovalDecided { approval_id, outcome }).map(|()| outcome)
+/// As [`deny`], unless the action has been denied already, with a better reason.
+pub(crate) fn deny_once(ctx: &Ctx, id: RunId, denial: Denial) -> Result<()> {
+    let run = ctx.run(id)?;
+    // Once a run has ended, the hook refuses every call, and records none.
+    if !run.status.is_open() || run.state.denied.iter().any(|known| known.action == denial.action) {
+        return Ok(());
+    }
+    deny(ctx, id, denial)
 }

@@ -7,7 +7,7 @@ use ekiden_schemas::{
     run::{RunKind, RunStatus},
 };
 
-use super::{dispatch, output_schema, oversight, schedule::Seat};
+use super::{dispatch, output_schema, requests, schedule::Seat};
 use crate::{
     Result,
     board::{boards, view},
@@ -55,7 +55,7 @@ fn result(ctx: &Ctx, child: RunRecord, task_index: u32) -> Result<ChildResult> {
     if child.status == RunStatus::Queued {
         waiting = dispatch::floor(ctx)?.check(&Seat::for_run(&child)).err().map(|wait| wait.to_string());
     } else if child.status == RunStatus::Running {
-        approvals = oversight::waiting(ctx)?.into_iter().filter(|approval| approval.run_id == child.id).collect();
+        approvals = requests::waiting(ctx)?.into_iter().filter(|approval| approval.run_id == child.id).collect();
     }
     let (is_open, duration_seconds) = (child.status.is_open(), child.seconds(ctx.now));
     let made = child.state.workspace.filter(|workspace| workspace.made);

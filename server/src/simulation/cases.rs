@@ -15,7 +15,7 @@ use crate::{
     board::{claims, complete, create, edit, flow, retention, review, view},
     memory::checkpoint,
     model::{Caller, Workspace},
-    runs::{control, delegate, ending::Cause, oversight},
+    runs::{control, delegate, ending::Cause, requests},
 };
 
 fn lead() -> Caller {
@@ -100,12 +100,12 @@ fn a_request_that_nobody_answers_expires_and_a_late_answer_is_refused() {
     let mut world = World::new("");
     world.new_card(&lead(), json!({"assignee": "bob"}));
     let run = only_run(&world);
-    let request = world.write(&Caller::server(), |ctx| oversight::ask(ctx, run, "git push", 600)).unwrap();
+    let request = world.write(&Caller::server(), |ctx| requests::ask(ctx, run, "git push", 600)).unwrap();
     world.wait(601);
     let late = json!({"approval_id": request, "decision": "allow"});
-    let refusal = world.call(&Caller::person("person"), |ctx, asked| oversight::decide(ctx, &asked), late);
+    let refusal = world.call(&Caller::person("person"), |ctx, asked| requests::decide(ctx, &asked), late);
     assert_eq!(refusal.unwrap_err().code, Code::NotFound);
-    let outcome = world.write(&Caller::server(), |ctx| oversight::close(ctx, run, request));
+    let outcome = world.write(&Caller::server(), |ctx| requests::close(ctx, run, request));
     assert_eq!(outcome.unwrap(), ApprovalOutcome::Expired);
 }
 

@@ -89,6 +89,7 @@ impl Tx<'_> {
             "runs",
             "delegations",
             "notices",
+            "remembered_approvals",
             "repeats",
             "checkpoints",
             "items",

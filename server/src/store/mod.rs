@@ -2,6 +2,7 @@
 //!
 //! All processes share one SQLite file. Writers queue on a file lock, and ring the waiters before they commit.
 
+mod approvals;
 mod boards;
 mod cards;
 mod events;

@@ -1,9 +1,6 @@
-//! Runs, delegations, quota holds and approvals.
+//! Runs, delegations and quota holds.
 
-use ekiden_schemas::{
-    BoardName, DelegationId, RunId, TaskId, Timestamp,
-    admin::{Approval, ApprovalOutcome},
-};
+use ekiden_schemas::{BoardName, DelegationId, RunId, TaskId, Timestamp};
 
 use super::{
     Tx,
@@ -228,36 +225,5 @@ impl Tx<'_> {
 
     pub(crate) fn forget_ended_hold(&self, profile: &str, now: Timestamp) -> Result<()> {
         self.execute("DELETE FROM holds WHERE profile = ? AND until <= ?", &[&profile, &now]).map(drop)
-    }
-
-    pub(crate) fn insert_approval(&self, run: RunId, action: &str, expires_at: Timestamp) -> Result<i64> {
-        self.insert("approvals", "run, action, expires_at", &[&run, &action, &expires_at])
-    }
-
-    /// The requests of open runs that have no answer and have not expired.
-    pub(crate) fn waiting_approvals(&self, now: Timestamp) -> Result<Vec<Approval>> {
-        let sql = "SELECT approvals.id, run, board, card, profile, action, approvals.expires_at \
-                   FROM approvals INDEXED BY approvals_waiting JOIN runs ON runs.id = run \
-                   WHERE outcome IS NULL AND approvals.expires_at > ? AND status = 'running' ORDER BY 1";
-        self.all(sql, &[&now], |row| {
-            Ok(Approval {
-                approval_id: row.take()?,
-                run_id: row.take()?,
-                board: row.take()?,
-                task_id: row.take()?,
-                profile: row.take()?,
-                action: row.take()?,
-                expires_at: row.take()?,
-            })
-        })
-    }
-
-    /// None while the request waits.
-    pub(crate) fn approval_outcome(&self, id: i64) -> Result<Option<ApprovalOutcome>> {
-        self.value("SELECT outcome FROM approvals WHERE id = ?", &[&id])
-    }
-
-    pub(crate) fn settle_approval(&self, id: i64, outcome: ApprovalOutcome) -> Result<()> {
-        self.execute("UPDATE approvals SET outcome = ? WHERE id = ?", &[&outcome, &id]).map(drop)
     }
 }

@@ -1,57 +1,91 @@
 //! Drives a run's agent: its prompt, its follow-ups and its one reminder.
 
-use std::{
-    ffi::OsString,
-    io,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::Path, sync::Arc};
 
-use async_trait::async_trait;
-use ekiden_adapters::{
-    agents::{Action, Agent, Definition, Earlier, Ending, Host, Launch, Process, Setup, Verdict},
-    git::Checkout,
-};
+use ekiden_adapters::agents::{Agent, Definition, Ending};
 use ekiden_schemas::{Code, run::RunKind};
 
-use super::{
-    environment, permit,
-    process::{self, Program},
-    supervised::Supervised,
-    workspace,
-};
+use super::{host::RunHost, supervised::Supervised, unconfined, workspace};
 use crate::{
     Result,
     board::complete::{self, Completion},
-    model::{RunRecord, Staffing},
-    runs::{brief, control, ending::Cause, identity, oversight, placement, profiles},
+    model::{RunRecord, Staffing, Workspace},
+    runs::{
+        brief::{self, Findings},
+        confined, control,
+        ending::Cause,
+        identity, placement, profiles, requests,
+    },
     store::Topic,
 };
 
+struct Prepared {
+    definition: Definition,
+    workspace: Workspace,
+    findings: Findings,
+    host: RunHost,
+}
+
 pub(super) async fn drive(run: &Arc<Supervised>) -> Result<Cause> {
     let id = run.record.id;
-    let staffing = staffing(run)?;
-    let prepared =
-        async { Ok((profiles::definition(&run.settings.config, &staffing.agent)?, workspace::prepare(run).await?)) };
-    let prepared: Result<_> = prepared.await;
-    let (definition, (workspace, findings)) = match prepared {
+    let Prepared { definition, workspace, findings, host } = match prepare(run).await {
         Ok(prepared) => prepared,
         Err(refusal) => return Ok(Cause::NotStarted(refusal.error)),
     };
-    let folder = workspace.path.clone();
-    let (mut prompt, resumes) = run.write(|ctx| {
-        let record = placement::begin(ctx, id, Some(workspace))?;
+    let (record, prompt, resumes) = run.write(|ctx| {
+        let folder = workspace.path.clone();
+        let mut record = placement::begin(ctx, id, Some(workspace))?;
+        record.state.confined = run.is_confined;
+        ctx.tx.save_run(&record)?;
+        confined::note(ctx, &record, &folder)?;
         let messages = control::take_inbox(ctx, id)?.join("\n\n");
         if record.state.conversation.is_some() && !messages.is_empty() {
-            return Ok((messages, true));
+            return Ok((record, messages, true));
         }
         let caller = identity::caller_of(ctx.tx, &record)?;
         let prompt = brief::prompt(&ctx.acting_as(&caller), &record, &findings)?;
-        Ok((if messages.is_empty() { prompt } else { format!("{prompt}\n\n## Added since\n{messages}") }, false))
+        Ok((
+            record,
+            if messages.is_empty() { prompt } else { format!("{prompt}\n\n## Added since\n{messages}") },
+            false,
+        ))
     })?;
 
-    let host = Arc::new(RunHost::new(run, &definition, &folder));
-    let mut conversation = Conversation { agent: definition.open(setup(run, staffing, folder, resumes), host), run };
+    let setup = host.setup(staffing(run)?, resumes);
+    let conversation = Conversation { agent: definition.open(setup, Arc::new(host)), run };
+    tokio::select! {
+        cause = converse(conversation, &definition, prompt) => cause,
+        Err(refusal) = unconfined::serve(run), if requests::may_leave_sandbox(&record) => Err(refusal),
+    }
+}
+
+async fn prepare(run: &Arc<Supervised>) -> Result<Prepared> {
+    let definition = profiles::definition(&run.settings.config, &staffing(run)?.agent)?;
+    let (workspace, findings) = workspace::prepare(run).await?;
+    check_unmoved(run, &workspace.path)?;
+    let (supervised, agent, folder) = (run.clone(), definition.clone(), workspace.path.clone());
+    let host = run.chore(move || RunHost::new(&supervised, staffing(&supervised)?, &agent, &folder)).await?;
+    Ok(Prepared { definition, workspace, findings, host })
+}
+
+/// A folder that another run named was within that run's own. It may since have been swapped for a link to anywhere.
+fn check_unmoved(run: &Supervised, folder: &Path) -> Result<()> {
+    let (home, is_by_a_run) = (&run.engine.home, run.record.lineage.tree.is_some());
+    let stays = match folder.strip_prefix(home.workspaces()) {
+        Ok(below) => {
+            home.workspace_of(folder).is_some_and(|top| below.starts_with(top.file_name().unwrap_or_default()))
+        }
+        Err(_) => !is_by_a_run || ekiden_adapters::sandbox::follow_links(folder) == folder,
+    };
+    if stays {
+        return Ok(());
+    }
+    Err(Code::Forbidden
+        .because(format!("{} has become a link to another place. Name the folder anew.", folder.display())))
+}
+
+async fn converse(mut conversation: Conversation<'_>, definition: &Definition, mut prompt: String) -> Result<Cause> {
+    let (run, id) = (conversation.run, conversation.run.record.id);
     let mut may_remind = definition.continues() && definition.has_our_tools();
     loop {
         let turn = conversation.agent.turn(&prompt).await;
@@ -66,7 +100,7 @@ pub(super) async fn drive(run: &Arc<Supervised>) -> Result<Cause> {
             Ending::NotStarted(reason) => return Ok(Cause::NotStarted(reason)),
         }
         if definition.is_command() {
-            return conclude_command(run, run.masked(&turn.text)).await;
+            return conclude_command(run, turn.text).await;
         }
         let current = after_check(run).await?;
         if current.status.is_open() && !current.state.inbox.is_empty() {
@@ -129,80 +163,4 @@ async fn after_check(run: &Supervised) -> Result<RunRecord> {
 
 pub(super) fn staffing(run: &Supervised) -> Result<&Staffing> {
     run.record.state.staffing.as_ref().ok_or_else(|| Code::Internal.because("The run names no agent."))
-}
-
-pub(super) fn setup(run: &Supervised, staffing: &Staffing, cwd: PathBuf, resumes: bool) -> Setup {
-    let (home, state, profile) = (&run.engine.home, &run.record.state, &staffing.profile);
-    let [binary, root] = [process::binary(), home.root()].map(|path| path.to_string_lossy().into_owned());
-    let earlier =
-        state.conversation.clone().filter(|_| resumes).map(|conversation| Earlier { conversation, usage: state.usage });
-    Setup {
-        model: profile.model.clone(),
-        provider: profile.provider.clone(),
-        mode: staffing.mode.clone(),
-        approvals: profile.approvals,
-        toolsets: profile.toolsets.clone(),
-        server: [&binary, "mcp", "--home", &root, "--run", &run.record.id.to_string()].map(str::to_owned).into(),
-        hook: vec![binary, "pre-tool".to_owned()],
-        files: home.run(run.record.id),
-        writable: Checkout::discover(&cwd).map(|checkout| checkout.git_dirs()).unwrap_or_default(),
-        earlier,
-        cwd,
-    }
-}
-
-/// The supervisor, as an agent's adapter sees it.
-pub(super) struct RunHost {
-    run: Arc<Supervised>,
-    folder: PathBuf,
-    pub(super) env: Vec<(OsString, OsString)>,
-}
-
-impl RunHost {
-    pub(super) fn new(run: &Arc<Supervised>, definition: &Definition, folder: &Path) -> Self {
-        let own =
-            definition.environment(|name| run.settings.dotenv.get(name).cloned(), |name| std::env::var(name).ok());
-        let mut env = environment::common(&run.engine.home, &run.record, folder);
-        env.extend(own.into_iter().map(|(name, value)| (name.into(), value.into())));
-        Self { run: run.clone(), folder: folder.to_owned(), env }
-    }
-}
-
-#[async_trait]
-impl Host for RunHost {
-    fn network(&self) -> ekiden_adapters::network::Network {
-        self.run.settings.network()
-    }
-
-    async fn spawn(&self, launch: Launch) -> io::Result<Process> {
-        let env = self
-            .env
-            .iter()
-            .cloned()
-            .chain(launch.env.into_iter().map(|(name, value)| (name.into(), value.into())))
-            .collect();
-        let kept =
-            self.run.keepers.start(Program { command: launch.command, cwd: self.folder.clone().into(), env }).await?;
-        Ok(Process {
-            stdin: Box::new(kept.stdin),
-            stdout: Box::new(kept.stdout),
-            stderr: Box::new(kept.stderr),
-            exit: kept.exit,
-        })
-    }
-
-    fn transcribe(&self, text: &str) {
-        self.run.transcribe(text);
-    }
-
-    fn saw(&self, action: &Action) {
-        let line = self.run.masked(&action.to_string());
-        if let Err(refusal) = self.run.write(|ctx| oversight::count(ctx, self.run.record.id, &line)) {
-            tracing::warn!(%refusal, "a tool call was not counted");
-        }
-    }
-
-    async fn permit(&self, action: &Action) -> Verdict {
-        permit::permit(&self.run.engine, self.run.record.id, action, oversight::PATIENCE_SECONDS).await
-    }
 }

@@ -33,7 +33,7 @@ pub(super) async fn check(run: &Arc<Supervised>) -> Result<Cause> {
     })?;
     let Some(Job::Check(claimed)) = job else { return Err(Code::Internal.because("The check has nothing to check.")) };
     let fault = match claimed.workspace.clone() {
-        Some(workspace) => faults(run, workspace, card.spec, parents).await.err().map(|fault| run.masked(&fault)),
+        Some(workspace) => faults(run, workspace, card.spec, parents).await.err(),
         None => Some("There is no folder to check. Complete the card from the folder that holds its work.".to_owned()),
     };
     run.transcribe(&format!(

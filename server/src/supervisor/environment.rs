@@ -1,41 +1,93 @@
-//! The environment of whatever a run starts. It is an allow-list, so that no key is passed on by accident.
+//! The environment of whatever a run starts.
 
-use std::{ffi::OsString, path::Path};
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
+use ekiden_adapters::{
+    agents::{self, Definition},
+    environment::is_passed,
+    git::Checkout,
+    projects::VIRTUALENV,
+    sandbox::follow_links,
+};
 use ekiden_schemas::run::RunKind;
 
-use super::process;
-use crate::{home::Home, model::RunRecord};
+use super::{process, supervised::Supervised};
+use crate::{home::Home, model::Lineage, settings::Settings};
 
-#[rustfmt::skip]
-const INHERITED: &[&str] = &[
-    // The user, and paths.
-    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR",
-    "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR",
-    "CARGO_HOME", "RUSTUP_HOME", "GOPATH", "GOROOT", "JAVA_HOME", "NVM_DIR", "PYENV_ROOT", "VIRTUAL_ENV",
-    // The locale, with every LC_ variable.
-    "LANG", "LANGUAGE", "TZ",
-    // Proxies, and the certificates that they need.
-    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
-    "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
-];
+pub(crate) type Variables = BTreeMap<String, String>;
 
-/// What agents and checks alike are given.
-pub(crate) fn common(home: &Home, run: &RunRecord, folder: &Path) -> Vec<(OsString, OsString)> {
-    let mut env: Vec<_> = inherited().collect();
-    let mut set = |name: &str, value: OsString| env.push((name.into(), value));
-    set("EKIDEN_HOME", home.root().into());
-    set("EKIDEN_RUN", run.id.to_string().into());
-    set("EKIDEN_BIN", process::binary().into());
-    if let Some(card) = run.card.filter(|_| run.kind != RunKind::Child) {
-        set("EKIDEN_TASK", card.to_string().into());
-        set("EKIDEN_WORKSPACE", folder.into());
+/// The variables on the allow-list, from the home's `.env`, else from our own environment.
+pub(crate) fn inherited(settings: &Settings) -> Variables {
+    let ours = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    ours.chain(settings.dotenv.clone()).filter(|(name, _)| is_passed(name)).collect()
+}
+
+/// What an agent gets beside the [common](common) variables. Whichever process starts it, it works on the account that
+/// was in use where its work was asked for.
+pub(crate) fn of_agent(definition: &Definition, settings: &Settings, lineage: &Lineage) -> Variables {
+    let chosen = |name: &str| lineage.account.get(name).filter(|_| agents::chooses_account(name)).cloned();
+    let inherited = |name: &str| chosen(name).or_else(|| std::env::var(name).ok());
+    definition.environment(|name| settings.dotenv.get(name).cloned(), inherited)
+}
+
+/// What agents, checks and set-up alike are given.
+pub(super) fn common(run: &Supervised, folder: &Path) -> Variables {
+    let (home, record, settings) = (&run.engine.home, &run.record, &run.settings);
+    let mut env = inherited(settings);
+    if let Some(board) = settings.config.boards.get(&record.board) {
+        env.extend(board.pass_env.iter().filter_map(|name| Some((name.clone(), settings.variable(name)?))));
+        env.extend(board.env.clone());
+    }
+    let mut set = |name: &str, value: String| env.insert(name.to_owned(), value);
+    set("EKIDEN_HOME", text(home.root()));
+    set("EKIDEN_RUN", record.id.to_string());
+    set("EKIDEN_BIN", text(process::binary()));
+    // The home may lie in a repository of the user's dotfiles.
+    set("GIT_CEILING_DIRECTORIES", joined([home.workspaces(), home.sandboxes()]));
+    if let Some(card) = record.card.filter(|_| record.kind != RunKind::Child) {
+        set("EKIDEN_TASK", card.to_string());
+        set("EKIDEN_WORKSPACE", text(folder));
     }
     env
 }
 
-/// The part of our own environment that is passed on.
-pub(crate) fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
-    let is_allowed = |name: &str| INHERITED.contains(&name) || name.starts_with("LC_");
-    std::env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_allowed))
+/// In a worktree, puts its own programs in place of the user's virtualenv and of those in their checkout. Either would
+/// run the user's code, where the worktree's is meant.
+pub(super) fn prefer_worktree(env: &mut Variables, home: &Home, folder: &Path) {
+    let Some(worktree) = Checkout::discover(folder).filter(|_| home.has_workspace(folder)) else { return };
+    let is_users_own = |programs: &PathBuf| {
+        let is_in_checkout = Checkout::discover(programs).is_some_and(|found| {
+            found.repository() == worktree.repository() && Some(found.root()) != std::env::home_dir().as_deref()
+        });
+        is_in_checkout || programs.parent().is_some_and(|above| above.join("pyvenv.cfg").is_file())
+    };
+    let usual = path_of(env).into_iter().filter(|programs| programs.is_absolute() && !is_users_own(programs));
+    let mut places = vec![follow_links(folder), worktree.root().to_owned()];
+    places.dedup();
+    let own = places.iter().flat_map(|place| [place.join(VIRTUALENV).join("bin"), place.join("node_modules/.bin")]);
+    env.insert("PATH".to_owned(), joined(own.chain(usual)));
+    env.remove("VIRTUAL_ENV");
+    env.insert("POETRY_VIRTUALENVS_IN_PROJECT".to_owned(), "true".to_owned());
+}
+
+pub(super) fn path_of(env: &Variables) -> Vec<PathBuf> {
+    env.get("PATH").map(|path| std::env::split_paths(path).collect()).unwrap_or_default()
+}
+
+/// Folders as the value of a variable such as `PATH`, less any whose name cannot be told from a separator.
+pub(super) fn joined(folders: impl IntoIterator<Item = PathBuf>) -> String {
+    let folders = folders.into_iter().map(|folder| text(&folder)).filter(|folder| !folder.contains(':'));
+    folders.collect::<Vec<_>>().join(":")
+}
+
+pub(super) fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+pub(super) fn for_program(env: Variables) -> Vec<(OsString, OsString)> {
+    env.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
 }

@@ -89,12 +89,14 @@ async fn attempt(
                 )));
             }
         };
-        if card.spec.verify.is_some() {
-            workspace::furnish(run, repository, &worktree).await?;
-        }
+        let install_fault =
+            if card.spec.verify.is_some() { workspace::set_up(run, repository, &worktree).await? } else { None };
         if let Err(fault) = check::verify(run, card.spec.verify.as_deref(), &worktree.root().join(subfolder)).await {
             return Ok(Landed::Refused(format!(
-                "It could not be landed, as its check fails once it is merged with {branch}.\n{fault}"
+                "It could not be landed, as its check fails once it is merged with {branch}.\n{fault}{}",
+                install_fault
+                    .map(|fault| format!("\nIts dependencies were not installed. {fault}"))
+                    .unwrap_or_default()
             )));
         }
         let forward = (repository.clone(), branch.clone(), merged.clone());

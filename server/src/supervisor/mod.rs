@@ -5,13 +5,17 @@
 
 mod agent;
 mod check;
+mod command;
+pub(crate) mod confinement;
 pub(crate) mod environment;
+mod host;
 mod land;
 mod permit;
 pub(crate) mod process;
 pub(crate) mod session;
 mod supervised;
 pub(crate) mod transcript;
+mod unconfined;
 mod watch;
 pub(crate) mod workspace;
 
@@ -49,6 +53,7 @@ pub(crate) fn supervise(home: Home, id: RunId) -> Result<()> {
         let cause = cause.unwrap_or_else(|refusal| Cause::Failed(refusal.error));
         run.end_processes().await;
         let exit = run.exit(workspace::publish_at_exit(&run, cause).await);
+        confinement::clean_up(&engine.home, id);
         record(|| run.write(|ctx| ending::exit(ctx, id, &exit))).await
     })?;
     stay_for(&engine, retry_at)

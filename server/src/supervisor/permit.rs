@@ -1,17 +1,21 @@
 //! Decides an agent's tool call, for the pre-tool hook and for ACP's permission requests alike.
 
-use std::{io::Read, sync::Arc, time::Duration};
+use std::{io::Read, path::Path, sync::Arc, time::Duration};
 
-use ekiden_adapters::agents::{Action, Vendor, Verdict};
+use ekiden_adapters::{
+    agents::{Action, Preset, Vendor, Verdict},
+    sandbox::follow_links,
+};
 use ekiden_schemas::{Code, RunId, admin::ApprovalOutcome, config::Approvals, run::Denial};
 
+use super::confinement::{self, Limits};
 use crate::{
     Result,
     engine::{self, Engine},
     home::Home,
     runs::{
         approvals::{self, Decision, Policy},
-        oversight,
+        oversight, requests,
     },
     store::Topic,
 };
@@ -19,8 +23,8 @@ use crate::{
 /// A hook's input holds whole files that are about to be written.
 const MAX_INPUT_BYTES: u64 = 64 << 20;
 
-/// The hook that Claude Code, Codex and Hermes run before each tool call of a run. Gives what to print. Two of them
-/// go ahead when a hook fails, so every failure here is an answer, and a denial.
+/// The hook that Claude Code, Codex and Hermes run before each tool call of a run. Gives what to print. Every
+/// failure here is an answer, and a denial.
 pub(crate) fn pre_tool(home: Result<Home>, vendor: Vendor, input: impl Read) -> String {
     let decide = std::panic::AssertUnwindSafe(|| {
         let mut bytes = Vec::new();
@@ -31,15 +35,24 @@ pub(crate) fn pre_tool(home: Result<Home>, vendor: Vendor, input: impl Read) -> 
         let engine = Engine::open(home?, None)?;
         let run = engine.inside.ok_or_else(|| Code::Forbidden.because("This hook was started outside any run."))?;
         let scope = engine.own_scope()?;
-        let line = scope.settings.mask().apply(&action.to_string());
-        if let Some(why) = engine.write(&scope, |ctx| oversight::count(ctx, run, &line))?.0 {
-            return Ok(Verdict::Deny(why));
-        }
+        let count = |ctx: &crate::ctx::Ctx| {
+            Ok((oversight::count(ctx, run, &action.to_string())?, ctx.run(run)?.state.confined))
+        };
+        let ((ended, is_confined), _) = engine.write(&scope, count)?;
         let patience = u32::try_from(vendor.patience().as_secs()).unwrap_or(u32::MAX).min(oversight::PATIENCE_SECONDS);
-        Ok(engine::runtime()?.block_on(permit(&engine, run, &action, patience)))
+        let verdict = match ended {
+            Some(why) => Verdict::Deny(why),
+            None => engine::runtime()?.block_on(permit(&engine, run, &action, patience)),
+        };
+        if verdict != Verdict::Allow || !is_confined {
+            return Ok(vendor.answer(&verdict));
+        }
+        vendor
+            .answer_confined(&action, &confinement::wrappers(&engine.home, run))
+            .or_else(|reason| deny(&engine, run, &action, reason).map(|verdict| vendor.answer(&verdict)))
     });
-    let verdict = std::panic::catch_unwind(decide).unwrap_or_else(|_| Err(engine::panicked()));
-    vendor.answer(&verdict.unwrap_or_else(|refusal| Verdict::Deny(refusal.error)))
+    let answer = std::panic::catch_unwind(decide).unwrap_or_else(|_| Err(engine::panicked()));
+    answer.unwrap_or_else(|refusal| vendor.answer(&Verdict::Deny(refusal.error)))
 }
 
 /// Decides a call that has been counted, waiting up to `patience` seconds for a person, and records a denial.
@@ -57,42 +70,57 @@ async fn decide(engine: &Engine, id: RunId, action: &Action, patience: u32) -> R
     // A worker may run the check that it is held to, even one that only a person could have given.
     let verify =
         run.card.map(|card| engine.read(&scope, |ctx| ctx.card(card))).transpose()?.and_then(|card| card.spec.verify);
-    let mut allowed_checks = scope.settings.config.kanban.allowed_checks.clone();
+    let mut allowed_checks = scope.settings.config.allowed_checks(&run.board);
     allowed_checks.extend(verify.map(|verify| globset::escape(&verify)));
-    let user_home = std::env::home_dir();
+    let (profile, user_home) = (&staffing.profile, std::env::home_dir());
+    let limits =
+        if profile.approvals == Approvals::Allow { Limits::default() } else { Limits::kept(&engine.home, id)? };
     let decision = approvals::decide(
         action,
         &Policy {
-            approvals: staffing.profile.approvals,
-            toolsets: &staffing.profile.toolsets,
+            approvals: profile.approvals,
+            toolsets: &profile.toolsets,
             workspace: &workspace.path,
-            home: &engine.home,
+            is_users_folder: !engine.home.has_workspace(&workspace.path),
+            uncommitted: &limits.uncommitted,
+            sandbox: &limits.sandbox,
+            is_confined: run.state.confined,
             user_home: user_home.as_deref(),
             allowed_checks: &allowed_checks,
-            resolve: &approvals::follow_links,
+            resolve: &follow_links,
+            exists: &Path::exists,
         },
     );
-    let masked = |text: &str| scope.settings.mask().apply(text);
-    let line = masked(&action.to_string());
-    let reason = match decision {
-        Decision::Allow => return Ok(Verdict::Allow),
-        Decision::Unknown(_) if staffing.profile.approvals == Approvals::Ask => {
-            let whole = if let Action::Shell { line, .. } = action { masked(line) } else { line.clone() };
-            match ask_a_person(engine, id, &whole, patience).await? {
-                ApprovalOutcome::Allowed => return Ok(Verdict::Allow),
-                ApprovalOutcome::Denied => "A person was asked, and did not allow it.".to_owned(),
-                ApprovalOutcome::Expired => "A person was asked, and did not answer in time.".to_owned(),
-            }
+    // Hermes's file tools go through its shell, so the kernel would refuse them whatever a person said.
+    let is_final = run.state.confined
+        && staffing.agent.parse() == Ok(Preset::Hermes)
+        && matches!(action, Action::Read(_) | Action::Edit(_));
+    match decision {
+        Decision::Allow => Ok(Verdict::Allow),
+        Decision::Unknown(_) if profile.approvals == Approvals::Ask && !is_final => {
+            let named = if let Action::Shell { folder, .. } = action { folder.as_deref() } else { None };
+            let folder = named.map_or_else(|| workspace.path.clone(), |named| workspace.path.join(named));
+            let outcome = ask_a_person(engine, id, &action.in_full(), &folder, patience).await?;
+            requests::refusal(outcome).map_or(Ok(Verdict::Allow), |reason| deny(engine, id, action, reason.to_owned()))
         }
-        Decision::Deny(reason) | Decision::Unknown(reason) => masked(&reason),
-    };
-    engine.write(&scope, |ctx| oversight::deny(ctx, id, Denial { action: line, reason: reason.clone() }))?;
-    Ok(Verdict::Deny(reason))
+        Decision::Deny(reason) | Decision::Unknown(reason) => deny(engine, id, action, reason),
+    }
 }
 
-async fn ask_a_person(engine: &Engine, run: RunId, action: &str, patience: u32) -> Result<ApprovalOutcome> {
+fn deny(engine: &Engine, run: RunId, action: &Action, reason: String) -> Result<Verdict> {
+    let denial = Denial { action: action.to_string(), reason: reason.clone() };
+    engine.write(&engine.own_scope()?, |ctx| oversight::deny(ctx, run, denial)).map(|_| Verdict::Deny(reason))
+}
+
+async fn ask_a_person(
+    engine: &Engine,
+    run: RunId,
+    action: &str,
+    folder: &Path,
+    patience: u32,
+) -> Result<ApprovalOutcome> {
     let (scope, waiter) = (engine.own_scope()?, engine.store.subscribe(Topic::Run(run))?);
-    let (request, _) = engine.write(&scope, |ctx| oversight::ask(ctx, run, action, patience))?;
+    let (request, _) = engine.write(&scope, |ctx| requests::ask(ctx, run, action, folder, patience))?;
     let answered = async {
         while engine.store.read(|tx| tx.approval_outcome(request))?.is_none() {
             waiter.rung().await;
@@ -101,5 +129,5 @@ async fn ask_a_person(engine: &Engine, run: RunId, action: &str, patience: u32) 
         Result::<()>::Ok(())
     };
     tokio::time::timeout(Duration::from_secs(patience.into()), answered).await.unwrap_or(Ok(()))?;
-    Ok(engine.write(&scope, |ctx| oversight::close(ctx, run, request))?.0)
+    Ok(engine.write(&scope, |ctx| requests::close(ctx, run, request))?.0)
 }

@@ -16,12 +16,7 @@ use tokio_util::{
     task::TaskTracker,
 };
 
-use super::{
-    agent::{self, RunHost},
-    process::RunLock,
-    supervised::Supervised,
-    watch,
-};
+use super::{agent, host::RunHost, process::RunLock, supervised::Supervised, watch};
 use crate::{
     Result,
     engine::{self, Engine, Scope},
@@ -147,11 +142,11 @@ async fn open(
     let not_started = |refusal: ekiden_schemas::Refusal| Ending::NotStarted(refusal.error);
     let staffing = agent::staffing(run).map_err(not_started)?;
     let definition = profiles::definition(&run.settings.config, &staffing.agent).map_err(not_started)?;
-    let mut host = RunHost::new(run, &definition, &folder);
-    let mut setup = agent::setup(run, staffing, folder, true);
+    let mut host = RunHost::new(run, staffing, &definition, &folder).map_err(not_started)?;
+    let mut setup = host.setup(staffing, true);
     if let Some(board) = board {
         setup.server.extend(["--board".to_owned(), board.to_string()]);
-        host.env.push(("EKIDEN_BOARD".into(), board.as_str().into()));
+        host.env.insert("EKIDEN_BOARD".to_owned(), board.to_string());
     }
     let host: Arc<dyn Host> = Arc::new(host);
     let attempt = async |setup| {

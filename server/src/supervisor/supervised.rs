@@ -1,36 +1,26 @@
 //! What the parts of one supervisor share.
 
 use std::{
-    ffi::OsString,
-    path::Path,
-    process::ExitStatus,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Instant,
 };
 
 use ekiden_adapters::agents::Turn;
-use ekiden_schemas::RunId;
-use futures_util::StreamExt;
-use tokio::io::AsyncRead;
-use tokio_util::{io::ReaderStream, task::TaskTracker};
+use ekiden_schemas::{RunId, run::RunKind};
+use tokio_util::task::TaskTracker;
 
-use super::{
-    environment,
-    process::{Keepers, Program},
-    transcript::Transcript,
-};
+use super::{process::Keepers, transcript::Transcript};
 use crate::{
     Result,
     ctx::Ctx,
     engine::{self, Engine, Scope},
     model::RunRecord,
-    runs::ending::{Cause, Exit},
+    runs::{
+        ending::{Cause, Exit},
+        profiles,
+    },
     settings::Settings,
-    text,
 };
-
-/// Characters of a command's output that are quoted when it fails.
-const QUOTED_OUTPUT: usize = 3000;
 
 pub(super) struct Supervised {
     pub(super) engine: Arc<Engine>,
@@ -38,6 +28,8 @@ pub(super) struct Supervised {
     pub(super) record: RunRecord,
     /// The settings as they were then.
     pub(super) settings: Arc<Settings>,
+    /// Whether the kernel confines its agent's commands.
+    pub(super) is_confined: bool,
     pub(super) keepers: Keepers,
     /// Git work, which cannot be stopped half way.
     chores: TaskTracker,
@@ -57,7 +49,21 @@ impl Supervised {
         let transcript = Transcript::open(&engine.home.transcript(id), scope.settings.clone());
         let progress = Mutex::new(Progress { transcript, last_sign_of_life: Instant::now(), exit: Exit::default() });
         let keepers = Keepers::new(engine.home.clone(), id);
-        Ok(Self { engine, record, settings: scope.settings, keepers, chores: TaskTracker::new(), progress })
+        // The user's own client decides what a session's agent may do.
+        let staffing = record.state.staffing.as_ref().filter(|_| record.kind != RunKind::Session);
+        let is_confined = staffing.is_some_and(|staffing| {
+            let definition = profiles::definition(&scope.settings.config, &staffing.agent);
+            definition.is_ok_and(|agent| crate::sandbox::Restraint::of(&agent, staffing.profile.approvals).is_sandbox())
+        });
+        Ok(Self {
+            engine,
+            record,
+            settings: scope.settings,
+            is_confined,
+            keepers,
+            chores: TaskTracker::new(),
+            progress,
+        })
     }
 
     pub(super) fn read<T>(&self, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
@@ -107,7 +113,7 @@ impl Supervised {
         let exit = &mut self.progress().exit;
         exit.usage += turn.usage;
         if !turn.text.is_empty() {
-            exit.text = self.masked(&turn.text);
+            exit.text.clone_from(&turn.text);
         }
     }
 
@@ -115,38 +121,13 @@ impl Supervised {
         self.progress().exit.conversation = conversation.map(str::to_owned);
     }
 
-    /// Runs a check or a set-up command under a keeper. If it fails, gives why, with the end of its output.
-    pub(super) async fn run_command(&self, command: Vec<String>, folder: &Path) -> Result<(), String> {
-        let line = shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default();
-        self.transcribe(&format!("$ {line}\n"));
-        self.progress().transcript.forget_tail();
-        let env: Vec<(OsString, OsString)> = environment::common(&self.engine.home, &self.record, folder);
-        let kept = self.keepers.start(Program { command, cwd: folder.into(), env }).await;
-        let kept = kept.map_err(|error| self.masked(&format!("`{line}` could not be started: {error}")))?;
-        drop(kept.stdin);
-        let ((), (), status): (_, _, std::io::Result<ExitStatus>) =
-            tokio::join!(self.copy(kept.stdout), self.copy(kept.stderr), kept.exit);
-        let how = match status {
-            Ok(status) if status.success() => return Ok(()),
-            Ok(status) => status.to_string(),
-            Err(error) => error.to_string(),
-        };
-        let output = self.progress().transcript.tail();
-        Err(self.masked(&format!(
-            "`{line}` failed ({how}). The end of its output:\n{}",
-            text::tail(output.trim_end(), QUOTED_OUTPUT)
-        )))
+    /// The end of the transcript since [`Self::forget_tail`].
+    pub(super) fn tail(&self) -> String {
+        self.progress().transcript.tail()
     }
 
-    async fn copy(&self, output: impl AsyncRead + Unpin) {
-        let (mut chunks, mut pending) = (ReaderStream::new(output), Vec::new());
-        while let Some(Ok(chunk)) = chunks.next().await {
-            pending.extend(chunk);
-            let whole = super::transcript::whole_characters(&pending);
-            self.transcribe(&String::from_utf8_lossy(&pending[..whole]));
-            pending.drain(..whole);
-        }
-        self.transcribe(&String::from_utf8_lossy(&pending));
+    pub(super) fn forget_tail(&self) {
+        self.progress().transcript.forget_tail();
     }
 
     pub(super) async fn end_processes(&self) {
@@ -155,11 +136,8 @@ impl Supervised {
         self.chores.wait().await;
     }
 
-    /// All that there is to tell of the run, with no secret in it.
-    pub(super) fn exit(&self, mut cause: Cause) -> Exit {
-        if let Cause::Failed(why) | Cause::OutOfQuota(why) | Cause::NotStarted(why) = &mut cause {
-            *why = self.masked(why);
-        }
+    /// All that there is to tell of the run.
+    pub(super) fn exit(&self, cause: Cause) -> Exit {
         let mut progress = self.progress();
         Exit { cause, tail: progress.transcript.tail(), ..progress.exit.clone() }
     }

@@ -4,9 +4,9 @@
 use ekiden_schemas::{
     admin::{
         Amend, AskOverview, AskStats, Board, Boards, CancelRun, Cancelled, CreateBoard, CreateToken, DecideApproval,
-        Decompose, Empty, Events, Items, Land, Landing, ListApprovals, ListBoards, ListEvents, ListItems, ListProfiles,
-        ListRuns, ListTokens, NewToken, Overview, Pause, PendingApprovals, Profiles, RemoveBoard, RetireItem, Retired,
-        RevokeToken, Runs, Stats, SwitchBoard, Tokens, Unpause,
+        Decompose, Empty, Events, ForgetApproval, Items, Land, Landing, ListApprovals, ListBoards, ListEvents,
+        ListItems, ListProfiles, ListRuns, ListTokens, NewToken, Overview, Pause, PendingApprovals, Profiles,
+        RemoveBoard, RetireItem, Retired, RevokeToken, Runs, Stats, SwitchBoard, Tokens, Unpause,
     },
     kanban::Moved,
 };
@@ -16,7 +16,7 @@ use crate::{
     Result, access,
     board::{boards, edit, landing, overview, record},
     memory::standing,
-    runs::{control, oversight, profiles, view},
+    runs::{control, profiles, requests, view},
 };
 
 pub(super) fn status(call: &Call, asked: AskOverview) -> Result<Step<Overview>> {
@@ -90,12 +90,18 @@ pub(super) fn cancel_run(call: &Call, asked: CancelRun) -> Result<Step<Cancelled
 }
 
 pub(super) fn list_approvals(call: &Call, _: ListApprovals) -> Result<Step<PendingApprovals>> {
-    call.read(oversight::waiting)
-        .map(|approvals| Step::Done(PendingApprovals { total: approvals.len() as u64, approvals }))
+    call.read(|ctx| {
+        let (approvals, remembered) = (requests::waiting(ctx)?, requests::remembered(ctx)?);
+        Ok(Step::Done(PendingApprovals { total: approvals.len() as u64, approvals, remembered }))
+    })
+}
+
+pub(super) fn forget_approval(call: &Call, asked: ForgetApproval) -> Result<Step<Empty>> {
+    call.write(|ctx| requests::forget(ctx, asked.id)).map(empty)
 }
 
 pub(super) fn decide_approval(call: &Call, asked: DecideApproval) -> Result<Step<Empty>> {
-    call.write(|ctx| oversight::decide(ctx, &asked)).map(empty)
+    call.write(|ctx| requests::decide(ctx, &asked)).map(empty)
 }
 
 pub(super) fn list_items(call: &Call, asked: ListItems) -> Result<Step<Items>> {

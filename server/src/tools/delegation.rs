@@ -3,15 +3,15 @@
 use ekiden_schemas::{
     DelegationId, Refusal,
     delegation::{
-        AskStatus, Control, ControlAction, Delegate, DelegateAction, DelegateReply, Delegated, Delegation, Progress,
-        Report, Reported, StatusReply,
+        AskStatus, CommandProgress, Control, ControlAction, Delegate, DelegateAction, DelegateReply, Delegated,
+        Delegation, Progress, Report, Reported, RunUnconfined, StatusReply, UnconfinedReply,
     },
 };
 
 use super::call::{Call, Step};
 use crate::{
     Result,
-    runs::{control, delegate, subagents, view},
+    runs::{control, delegate, requests, subagents, view},
     supervisor::workspace,
 };
 
@@ -74,4 +74,16 @@ fn finished(call: &Call, id: DelegationId, anyway: bool) -> Result<Option<Delega
         call.tells_of(&id);
     }
     Ok((is_finished || anyway).then_some(delegation))
+}
+
+pub(super) fn run_unconfined(call: &Call, asked: RunUnconfined) -> Result<Step<UnconfinedReply>> {
+    let approval = call.write(|ctx| requests::ask_to_run(ctx, &asked))?;
+    let run = call.scope.caller.run().unwrap_or_default();
+    call.wait(None, move |call, last| match call.read(|ctx| requests::progress(ctx, run, approval))? {
+        status @ (CommandProgress::Waiting | CommandProgress::Running) => {
+            Ok(last
+                .then(|| UnconfinedReply { status, output: "Make the same call again to go on waiting.".to_owned() }))
+        }
+        _ => call.write(|ctx| requests::take_result(ctx, run, approval)).map(Some),
+    })
 }

@@ -27,6 +27,7 @@ const SPEAKERS: &[Role] = &[Person, Agent, RemoteWorker, CardWorker, Reviewer, A
 const JUDGES: &[Role] = &[Person, Agent, Reviewer];
 const PARENTS: &[Role] = &[Person, Agent, CardWorker, Orchestrator];
 const CHILDREN: &[Role] = &[Leaf, Orchestrator];
+const RUNS: &[Role] = &[CardWorker, Reviewer, Adviser, Leaf, Orchestrator];
 const DOERS: &[Role] = &[Person, Agent, RemoteWorker, CardWorker, Leaf, Orchestrator];
 
 /// In the order in which they are listed.
@@ -54,6 +55,7 @@ pub(crate) static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool(Delegate, PARENTS, delegation::status).reading(),
         tool(Delegate, PARENTS, delegation::control),
         tool(Delegate, CHILDREN, delegation::report),
+        tool(Delegate, RUNS, delegation::run_unconfined).only_under_ask(),
         tool(Memory, DOERS, memory::checkpoint),
         tool(Memory, ANYONE, memory::handoff),
         tool(Admin, ONLOOKERS, admin::status).reading(),
@@ -77,6 +79,7 @@ pub(crate) static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool(Admin, LEADS, admin::cancel_run),
         tool(Admin, ONLOOKERS, admin::list_approvals).reading(),
         tool(Admin, PEOPLE, admin::decide_approval),
+        tool(Admin, PEOPLE, admin::forget_approval),
         tool(Admin, ANYONE, admin::list_items).reading(),
         tool(Admin, PEOPLE, admin::retire_item),
         tool(Admin, ANYONE, admin::list_profiles).reading(),
@@ -104,6 +107,8 @@ pub(crate) struct Tool {
     pub(crate) roles: &'static [Role],
     /// Whether it never changes anything.
     pub(crate) reads_only: bool,
+    /// Whether it is offered only to a run that can ask a person to let a command out of its sandbox.
+    pub(super) needs_ask: bool,
     pub(super) handler: Handler,
     arguments: (OnceLock<Value>, fn() -> Value),
     #[cfg(test)]
@@ -126,6 +131,7 @@ pub(super) fn tool<R: Request>(
         group,
         roles,
         reads_only: false,
+        needs_ask: false,
         handler: Box::new(handler),
         arguments: (OnceLock::new(), schema::of_arguments::<R>),
         #[cfg(test)]
@@ -160,6 +166,10 @@ impl Tool {
 
     pub(super) fn takes(&self, argument: &str) -> bool {
         !self.arguments()["properties"][argument].is_null()
+    }
+
+    fn only_under_ask(self) -> Self {
+        Self { needs_ask: true, ..self }
     }
 
     fn reading(self) -> Self {

@@ -21,7 +21,7 @@ use crate::{
     engine::{self, Engine, Scope},
     machine,
     model::Caller,
-    runs::{identity, oversight},
+    runs::{identity, oversight, requests},
     store::Topic,
     text,
 };
@@ -55,6 +55,7 @@ pub(crate) struct Session {
     usual_board: Option<BoardName>,
     /// Whether the caller's agent is seen only through the calls that it makes here.
     counts_calls: bool,
+    may_leave_sandbox: bool,
     /// The boards that its calls have named, of which it hears the news too.
     pub(super) named_boards: Arc<Mutex<BTreeSet<BoardName>>>,
     /// The claims that [`Self::keep_claims`] renews.
@@ -67,23 +68,26 @@ type Begun = (Call, Result<Step<Value>>);
 impl Session {
     pub(crate) fn local(engine: Arc<Engine>, local: Local) -> Result<Arc<Self>> {
         let Local { name, is_person, client, board, folder } = local;
-        let mut counts_calls = false;
+        let (mut counts_calls, mut may_leave_sandbox) = (false, false);
         let caller = if let Some(id) = engine.inside {
             engine.store.read(|tx| {
                 let run =
                     tx.run_record(id)?.ok_or_else(|| Code::NotFound.because(format!("This home has no run {id}.")))?;
                 counts_calls =
                     run.kind == RunKind::Child && run.state.staffing.as_ref().is_some_and(|staffing| staffing.opaque);
+                may_leave_sandbox = requests::may_leave_sandbox(&run);
                 identity::caller_of(tx, &run)
             })?
         } else {
             let vendor = client.map(|vendor| vendor.to_string());
             let name = text::filled(name).map(|name| text::fold(name.trim())).or_else(|| vendor.clone());
-            if is_person {
+            let mut caller = if is_person {
                 Caller::person(name.as_deref().unwrap_or("person"))
             } else {
                 Caller::agent(name.as_deref().unwrap_or("agent"), vendor)
-            }
+            };
+            caller.lineage.account = ekiden_adapters::agents::chosen_account(|name| std::env::var(name).ok());
+            caller
         };
         let wait_seconds = if client.is_some() { KNOWN_CLIENT_WAIT_SECONDS } else { WAIT_SECONDS };
         let folder = folder.filter(|_| !caller.remote);
@@ -98,6 +102,7 @@ impl Session {
             board,
             usual_board: None,
             counts_calls,
+            may_leave_sandbox,
             named_boards: Arc::default(),
             kept_claims,
         }))
@@ -120,6 +125,7 @@ impl Session {
             board,
             usual_board: None,
             counts_calls: false,
+            may_leave_sandbox: false,
             named_boards: Arc::default(),
             kept_claims: watch::Sender::default(),
         })
@@ -144,7 +150,9 @@ impl Session {
 
     /// The tools that the caller may use.
     pub(crate) fn tools(&self) -> impl Iterator<Item = &'static Tool> {
-        TOOLS.iter().filter(|tool| tool.roles.contains(&self.caller.role))
+        TOOLS
+            .iter()
+            .filter(|tool| tool.roles.contains(&self.caller.role) && (self.may_leave_sandbox || !tool.needs_ask))
     }
 
     /// The caller as the rules see it, for the few commands that are no tool.

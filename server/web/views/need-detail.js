@@ -15,21 +15,23 @@ import { transcript } from "../ui/transcript.js";
 import { acceptance, gate, outcome } from "./brief.js";
 
 /** @param {Approval} approval */
-export function approvalDetail({ approval_id, run_id, action, expires_at }) {
+export function approvalDetail({ approval_id, run_id, action, folder, expires_at }) {
   const deadline = h("p.faint", `With no answer, this is denied in ${duration(expires_at - now())}.`);
   const decide = form(
     async ({ answer }) => {
-      await act("approvals_decide", { approval_id, decision: answer === "allow" ? "allow" : "deny" });
-      toast(answer === "allow" ? "Allowed" : "Denied");
+      const isAllowed = answer === "allow" || answer === "always";
+      await act("approvals_decide", { approval_id, decision: isAllowed ? "allow" : "deny", always: answer === "always" });
+      toast(isAllowed ? "Allowed" : "Denied");
     },
     null,
     deadline,
     submitButton("Deny", { name: "answer", value: "deny", "data-kind": null }),
+    submitButton("Always on this board", { name: "answer", value: "always", "data-kind": null }),
     submitButton("Allow", { name: "answer", value: "allow" }),
   );
   return h(
     "div.sections.narrow",
-    h("div.stack", h("pre.code", action), may("approvals_decide") ? decide : deadline),
+    h("div.stack", h("pre.code", action), folder && h("p.faint", `In ${folder}`), may("approvals_decide") ? decide : deadline),
     may("runs_transcript") && section("What led to it", transcript(run_id)),
   );
 }

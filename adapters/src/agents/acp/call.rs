@@ -6,11 +6,7 @@ use agent_client_protocol::v1::schema::{ContentBlock, ToolCallContent, ToolCallI
 use serde_json::{Map, Value};
 
 use super::{Dialect, dialect::Product};
-use crate::agents::{Action, SERVER, Vendor, output::one_line, process::quoted};
-
-/// The keys of a tool's input that say what it acts on. The others may hold whole files, and are not kept.
-const TARGETS: &[&str] =
-    &["command", "cwd", "workdir", "file_path", "notebook_path", "path", "url", "query", "server", "tool"];
+use crate::agents::{Action, SERVER, Vendor, Verb, output::one_line, process::quoted, wrappers};
 
 /// What the updates with one id have said so far.
 pub(super) struct Call {
@@ -57,7 +53,7 @@ impl Call {
             self.explanation = fields.content.iter().flatten().find_map(text_of).map(one_line);
         }
         if let Some(Value::Object(input)) = fields.raw_input.filter(|input| *input != Value::Object(Map::new())) {
-            self.input = input.into_iter().filter(|(key, _)| TARGETS.contains(&key.as_str())).collect();
+            self.input = Value::Object(input);
         }
         let located = fields.locations.into_iter().flatten().map(|location| location.path);
         let changed = fields.content.into_iter().flatten().filter_map(|content| match content {
@@ -70,6 +66,11 @@ impl Call {
         }
     }
 
+    /// An input may hold whole files.
+    pub(super) fn forget_input(&mut self) {
+        self.input = Value::Null;
+    }
+
     pub(super) fn has_input(&self) -> bool {
         !self.input.is_null()
     }
@@ -80,40 +81,44 @@ impl Call {
             return Vendor::Claude.understand(name, &self.input, None);
         }
         if let Some((server, tool)) = &self.mcp {
-            return Action::mcp(server, tool);
+            return Action::mcp(server, tool, &self.input);
         }
         let title = one_line(&self.title);
         let name = self.name.as_deref().unwrap_or(&title);
         match self.kind {
-            ToolKind::Execute if !self.input["command"].is_null() => self.shell(),
+            ToolKind::Execute if !self.input["command"].is_null() => self.shell(dialect),
             // Another agent's title may only describe the command.
             ToolKind::Execute if product == Some(Product::Gemini) => {
                 Action::Shell { line: self.title.clone(), folder: self.explanation.as_deref().and_then(gemini_folder) }
             }
             ToolKind::Read | ToolKind::Search => Action::Read(self.all_paths()),
-            ToolKind::Edit | ToolKind::Delete | ToolKind::Move => Action::Edit(self.all_paths()),
+            ToolKind::Edit => Action::change(Verb::Edit, self.all_paths()),
+            ToolKind::Delete => Action::change(Verb::Delete, self.all_paths()),
+            ToolKind::Move => Action::change(Verb::Move, self.all_paths()),
             ToolKind::Fetch => Action::Web(text("url").or(text("query")).unwrap_or(name).to_owned()),
             ToolKind::Think => Action::Bookkeeping(name.to_owned()),
             _ => text("server")
                 .zip(text("tool"))
-                .map(|(server, tool)| Action::mcp(server, tool))
+                .map(|(server, tool)| Action::mcp(server, tool, &self.input["arguments"]))
                 .or_else(|| ours(name))
-                .unwrap_or_else(|| Action::Other(name.to_owned())),
+                .unwrap_or_else(|| Action::other(name, &self.input)),
         }
     }
 
-    fn shell(&self) -> Action {
+    fn shell(&self, dialect: Dialect) -> Action {
         let command = &self.input["command"];
         let words = || serde_json::from_value::<Vec<String>>(command.clone()).ok().map(|words| quoted(&words));
         let folder = ["cwd", "workdir"].iter().find_map(|key| self.input[key].as_str()).map(PathBuf::from);
         match command.as_str().map(str::to_owned).or_else(words) {
+            Some(line) if dialect.is_hooked() => Action::Shell { line: wrappers::unwrap(&line), folder },
             Some(line) => Action::Shell { line, folder },
-            None => Action::Other(one_line(&self.title)),
+            None => Action::other(&self.title, &self.input),
         }
     }
 
     fn all_paths(&self) -> Vec<PathBuf> {
-        let named = ["file_path", "path"].iter().filter_map(|key| self.input[key].as_str()).map(PathBuf::from);
+        let keys = ["file_path", "filePath", "path", "source", "destination", "old_path", "new_path"];
+        let named = keys.iter().filter_map(|key| self.input[key].as_str()).map(PathBuf::from);
         let mut paths: Vec<_> = self.paths.iter().cloned().chain(named).collect();
         paths.dedup();
         paths

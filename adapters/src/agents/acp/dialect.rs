@@ -5,13 +5,16 @@ use std::io;
 use ekiden_schemas::config::Approvals;
 use serde_json::{Map, Value, json};
 
-use crate::agents::{Launch, RUN_SERVER, SERVER, Setup, claude, codex, hermes, process::with_arguments};
+use crate::agents::{Ending, Host, Launch, RUN_SERVER, SERVER, Setup, claude, codex, hermes, process::with_arguments};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::agents) enum Dialect {
     Plain,
     Claude,
-    Codex,
+    /// It is `hooked` if its commands are confined.
+    Codex {
+        hooked: bool,
+    },
     /// It is `hooked` unless an administrator has the overlay that would hold our hook.
     Hermes {
         hooked: bool,
@@ -19,7 +22,8 @@ pub(in crate::agents) enum Dialect {
 }
 
 impl Dialect {
-    pub(super) fn launch(self, command: &[String], setup: &Setup) -> io::Result<Launch> {
+    pub(super) async fn launch(self, command: &[String], setup: &Setup, host: &dyn Host) -> Result<Launch, Ending> {
+        let unwritten = |error: io::Error| Ending::NotStarted(format!("Its config was not written: {error}"));
         let mut launch = Launch { command: command.to_vec(), env: Vec::new() };
         match self {
             Self::Plain => {}
@@ -27,13 +31,23 @@ impl Dialect {
                 launch.env.push(claude::bounded_retries());
                 launch.env.extend(setup.model.clone().map(|model| ("ANTHROPIC_MODEL".to_owned(), model)));
             }
-            Self::Codex => {
+            Self::Codex { hooked } => {
                 let mut settings = codex::settings(setup);
+                if hooked {
+                    settings.extend(codex::confining_settings(host, command, setup).await?);
+                }
                 settings.extend(setup.model.as_ref().map(|model| ("model".to_owned(), json!(model))));
                 launch.env.push(("CODEX_CONFIG".to_owned(), Value::Object(settings).to_string()));
                 launch.env.push(("NO_BROWSER".to_owned(), "1".to_owned()));
             }
-            Self::Hermes { hooked: true } => return hermes::launch_with_overlay(command, setup),
+            Self::Hermes { hooked: true } => return hermes::launch_with_overlay(command, setup).map_err(unwritten),
+            Self::Hermes { hooked: false } if setup.wrappers.is_some() => {
+                return Err(Ending::NotStarted(
+                    "An administrator manages Hermes here, so it takes no hook of ekiden's and cannot be confined. Use \
+                     another agent, or give the profile approvals = \"allow\"."
+                        .to_owned(),
+                ));
+            }
             Self::Hermes { hooked: false } => launch.command = with_arguments(command, ["acp"]),
         }
         Ok(launch)
@@ -41,21 +55,36 @@ impl Dialect {
 
     /// Whether our hook counts and decides every call, so that ACP must do neither again.
     pub(super) fn is_hooked(self) -> bool {
-        self == Self::Hermes { hooked: true }
+        matches!(self, Self::Hermes { hooked: true } | Self::Codex { hooked: true })
     }
 
     pub(super) fn server_name(self) -> &'static str {
         match self {
-            Self::Codex | Self::Hermes { hooked: false } => RUN_SERVER,
+            Self::Codex { .. } | Self::Hermes { hooked: false } => RUN_SERVER,
             _ => SERVER,
         }
     }
 
     /// The `_meta` of the request that opens a session.
-    pub(super) fn session_meta(self, setup: &Setup) -> Option<Map<String, Value>> {
+    pub(super) fn session_meta(self, setup: &Setup) -> io::Result<Option<Map<String, Value>>> {
+        if self != Self::Claude {
+            return Ok(None);
+        }
         // Without `strictMcpConfig` it starts the user's servers, and a repository's.
-        let options = json!({"options": {"tools": claude::tools(&setup.toolsets), "strictMcpConfig": true}});
-        (self == Self::Claude).then(|| Map::from_iter([("claudeCode".to_owned(), options)]))
+        let mut options = json!({"tools": claude::tools(&setup.toolsets), "strictMcpConfig": true});
+        if claude::ignores_project(setup) {
+            let plugins = claude::skills_plugin(setup)?.map(|folder| json!({"type": "local", "path": folder}));
+            options["settings"] = claude::settings(setup);
+            options["settingSources"] = json!(["user"]);
+            options["additionalDirectories"] = json!([setup.cwd]);
+            options["plugins"] = plugins.into_iter().collect();
+        }
+        Ok(Some(Map::from_iter([("claudeCode".to_owned(), json!({"options": options}))])))
+    }
+
+    /// A prompt in which this agent takes nothing for an order to read a file.
+    pub(super) fn plain_prompt(self, prompt: &str, setup: &Setup) -> String {
+        if self == Self::Claude { claude::without_outside_mentions(prompt, &setup.cwd) } else { prompt.to_owned() }
     }
 
     /// The model to ask the session for, unless the launch has settled it.
@@ -71,8 +100,8 @@ impl Dialect {
     pub(super) fn mode(self, setup: &Setup) -> Option<&str> {
         setup.mode.as_deref().or(match self {
             Self::Claude => Some("default"),
-            Self::Codex if setup.approvals == Approvals::Allow => Some("agent-full-access"),
-            Self::Codex => Some("workspace-write"),
+            Self::Codex { hooked } if hooked || setup.approvals == Approvals::Allow => Some("agent-full-access"),
+            Self::Codex { .. } => Some("workspace-write"),
             Self::Plain | Self::Hermes { .. } => None,
         })
     }
@@ -82,7 +111,7 @@ impl Dialect {
         match self {
             Self::Hermes { .. } => line.contains(" [INFO] ") || line.contains("tools.registry: check_fn "),
             Self::Claude => line.starts_with("[session/") || line.starts_with("[idle-compaction]"),
-            Self::Plain | Self::Codex => false,
+            Self::Plain | Self::Codex { .. } => false,
         }
     }
 
@@ -96,7 +125,7 @@ impl Dialect {
         match self {
             Self::Hermes { .. } => hermes::failure(text),
             // For an adapter that does not pass on its thread's status.
-            Self::Codex => {
+            Self::Codex { .. } => {
                 let signs =
                     ["unexpected status ", "exceeded retry limit", "Quota exceeded", "You’ve hit your usage limit"];
                 text.lines().last().filter(|line| signs.iter().any(|sign| line.starts_with(sign))).map(str::to_owned)

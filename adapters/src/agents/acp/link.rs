@@ -127,9 +127,7 @@ impl Transport {
     ) -> Result<Self, Ending> {
         match endpoint {
             Endpoint::Program(command) => {
-                let launch = dialect.launch(command, setup);
-                let launch =
-                    launch.map_err(|error| Ending::NotStarted(format!("Its config was not written: {error}")))?;
+                let launch = dialect.launch(command, setup, &**host).await?;
                 Ok(Self::stdio(process::start(&**host, launch).await?, dialect, host.clone()))
             }
             Endpoint::Remote(url) => Self::websocket(url, &host.network()).await.map_err(|error| {

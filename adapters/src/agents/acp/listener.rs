@@ -179,6 +179,9 @@ impl Listener {
             self.end_line(heard);
             self.host.transcribe(&result);
         }
+        if ended {
+            call.forget_input();
+        }
         heard.calls.truncate(MAX_CALLS - 1);
         heard.calls.push_front(call);
         action

@@ -99,7 +99,8 @@ impl Acp {
             _ => self.start().await?,
         };
         live.listener.begin_turn(live.product);
-        let request = PromptRequest::new(live.session.clone(), vec![prompt.into()]);
+        let request =
+            PromptRequest::new(live.session.clone(), vec![self.dialect.plain_prompt(prompt, &self.setup).into()]);
         let response = live.link.agent.send_request(request).block_task().await;
         let Updates { text, cost_usd, broke_off } = live.listener.end_turn();
         let mut usage = Usage { cost_usd: report::cost_growth(&mut self.total.cost_usd, cost_usd), ..Usage::default() };

@@ -100,8 +100,10 @@ impl Opening<'_> {
     }
 
     async fn session(&self, earlier: Option<SessionId>, servers: Vec<McpServer>) -> Result<Opened, Error> {
-        let (cwd, meta) = (&self.setup.cwd, self.dialect.session_meta(self.setup));
-        let writable = if self.dialect == Dialect::Codex { self.setup.writable.clone() } else { Vec::new() };
+        let unwritten = |error| Error::new(ErrorCode::INTERNAL_ERROR, format!("Its skills were not copied: {error}"));
+        let (cwd, meta) = (&self.setup.cwd, self.dialect.session_meta(self.setup).map_err(unwritten)?);
+        let writable =
+            if matches!(self.dialect, Dialect::Codex { .. }) { self.setup.writable.clone() } else { Vec::new() };
         let (session, modes, options) = match earlier {
             None => {
                 let request = NewSessionRequest::new(cwd).mcp_servers(servers).additional_directories(writable);
@@ -115,7 +117,7 @@ impl Opening<'_> {
                 (id, loaded.modes, loaded.config_options)
             }
             Some(id) if self.can.session_capabilities.resume.is_some() => {
-                let request = ResumeSessionRequest::new(id.clone(), cwd).mcp_servers(servers);
+                let request = ResumeSessionRequest::new(id.clone(), cwd).mcp_servers(servers).meta(meta);
                 let resumed = self.agent.send_request(request).block_task().await?;
                 (id, resumed.modes, resumed.config_options)
             }

@@ -4,9 +4,9 @@ use ekiden_schemas::run::Usage;
 use serde_json::Value;
 
 use crate::agents::{
-    Action, Ending, Host,
+    Action, Ending, FileChange, Host, Verb,
     output::{MAX_TEXT, Tail, call_line, result_lines},
-    report,
+    report, wrappers,
 };
 
 /// One turn's events, so far.
@@ -45,12 +45,17 @@ impl<'a> Heard<'a> {
 
     fn hear_call(&self, item: &Value) {
         let action = match text(&item["type"]) {
-            "command_execution" => Action::Shell { line: text(&item["command"]).to_owned(), folder: None },
-            "mcp_tool_call" => Action::mcp(text(&item["server"]), text(&item["tool"])),
+            "command_execution" => Action::Shell { line: wrappers::unwrap(text(&item["command"])), folder: None },
+            "mcp_tool_call" => Action::mcp(text(&item["server"]), text(&item["tool"]), &item["arguments"]),
             "web_search" => Action::Web(text(&item["query"]).to_owned()),
             "file_change" => {
                 let changes = item["changes"].as_array().into_iter().flatten();
-                Action::Edit(changes.map(|change| text(&change["path"]).into()).collect())
+                let verb = |change: &Value| if change["kind"] == "delete" { Verb::Delete } else { Verb::Edit };
+                Action::Edit(
+                    changes
+                        .map(|change| FileChange { verb: verb(change), path: text(&change["path"]).into() })
+                        .collect(),
+                )
             }
             _ => return,
         };

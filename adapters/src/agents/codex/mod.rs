@@ -1,9 +1,10 @@
 //! The preset `codex`: one `codex exec` for each turn.
 
 mod events;
+mod project;
 mod survey;
 
-use std::sync::Arc;
+use std::{ops::ControlFlow, sync::Arc};
 
 use async_trait::async_trait;
 use ekiden_schemas::{
@@ -15,9 +16,10 @@ use serde_json::{Map, Value, json};
 use survey::Survey;
 
 use super::{
-    Agent, Ending, Host, Launch, RUN_SERVER, SERVER, Setup, Turn, Vendor,
+    Agent, Ending, Host, Launch, RUN_SERVER, Setup, Turn, Vendor,
     process::{self, Exit, Stdout, quoted, with_arguments},
     report,
+    wrappers::text,
 };
 
 /// The user's config may have turned every hook off.
@@ -39,15 +41,8 @@ impl Codex {
         Self { command, setup, host, survey: None, thread, spent }
     }
 
-    /// The override that adds our hook.
-    fn hook(&self) -> String {
-        let (command, timeout) = (quoted(&self.setup.hook), Vendor::Codex.hook_timeout_seconds());
-        let hook = json!({"type": "command", "command": command, "timeout": timeout});
-        assignment("hooks.PreToolUse", &json!([{"hooks": [hook]}]))
-    }
-
-    fn launch(&self, survey: &Survey) -> Launch {
-        let Setup { server, model, approvals, toolsets, writable, .. } = &self.setup;
+    fn launch(&self, survey: &Survey, is_distrusted: bool) -> Launch {
+        let Setup { cwd, server, model, approvals, toolsets, writable, wrappers, .. } = &self.setup;
         let mut settings = settings(&self.setup);
         settings.insert("approval_policy".to_owned(), json!("never"));
         // Without `omit_tools_from`, most models are not shown the tools' names.
@@ -56,24 +51,26 @@ impl Codex {
             "default_tools_approval_mode": "approve", "omit_tools_from": ["code_mode", "deferred"],
         });
         settings.insert(format!("mcp_servers.{RUN_SERVER}"), server);
-        if survey.has_our_server {
-            settings.insert(format!("mcp_servers.{SERVER}.enabled"), json!(false));
+        settings.extend(survey.unwanted_servers(&self.setup));
+        if is_distrusted {
+            let untrusted = |folder| (text(folder), json!({"trust_level": "untrusted"}));
+            settings
+                .insert("projects".to_owned(), project::folders(cwd).iter().map(|folder| untrusted(folder)).collect());
         }
-        if let Some((key, hash)) = &survey.hook {
-            settings.insert("hooks.state".to_owned(), json!({key: {"trusted_hash": hash}}));
+        settings.insert("hooks".to_owned(), hooks(&self.setup, Some(survey)));
+        if survey.hook.is_some() {
             // The hook decides what runs, and tests cannot even bind to loopback without this.
             settings.insert("sandbox_workspace_write.network_access".to_owned(), json!(true));
         }
         let sandbox = match approvals {
             _ if survey.hook.is_none() && !toolsets.contains(&Toolset::Edit) => "read-only",
+            // Ours takes its place.
+            _ if wrappers.is_some() => "danger-full-access",
             Approvals::Allow => "danger-full-access",
             Approvals::Safe | Approvals::Ask => "workspace-write",
         };
-        let overrides: Vec<_> = settings
-            .iter()
-            .map(|(key, value)| assignment(key, value))
-            .chain([HOOKS_ON.to_owned(), self.hook()])
-            .collect();
+        let overrides: Vec<_> =
+            settings.iter().map(|(key, value)| assignment(key, value)).chain([HOOKS_ON.to_owned()]).collect();
         let arguments = ["exec", "--json", "--skip-git-repo-check", "-s", sandbox]
             .into_iter()
             .chain(model.iter().flat_map(|model| ["-m", model]))
@@ -87,12 +84,24 @@ impl Codex {
     async fn try_turn(&mut self, prompt: &str) -> Result<Turn, Ending> {
         let survey = match self.survey.take() {
             Some(survey) => survey,
-            None => Survey::take(&*self.host, &self.command, &self.hook(), &self.setup).await?,
+            None => Survey::take(&*self.host, &self.command, &self.setup).await?,
         };
-        let launch = self.launch(&survey);
+        let is_distrusted =
+            self.setup.approvals != Approvals::Allow && project::unsafe_config(&self.setup.cwd).is_some();
+        let launch = self.launch(&survey, is_distrusted);
+        // Codex leaves out the instructions of a project that it does not trust.
+        let prompt = &if is_distrusted {
+            format!("{prompt}\n\nIf there is an AGENTS.md here, read it first.")
+        } else {
+            prompt.to_owned()
+        };
         let hooked = self.survey.insert(survey).hook.is_some();
         let mut heard = Heard::new(&*self.host, hooked, &mut self.thread);
-        let exit = process::run(&*self.host, launch, prompt, Stdout::Events(&mut |event| heard.hear(event))).await?;
+        let mut hear = |event: &Value| {
+            heard.hear(event);
+            ControlFlow::Continue(())
+        };
+        let exit = process::run(&*self.host, launch, prompt, Stdout::Events(&mut hear)).await?;
         let ending = heard.ending.unwrap_or_else(|| Exit::into_failure(exit));
         Ok(Turn { text: heard.text.text(), usage: report::growth(&mut self.spent, heard.total), ending })
     }
@@ -117,13 +126,52 @@ pub(super) fn settings(setup: &Setup) -> Map<String, Value> {
     settings.insert("features.goals".to_owned(), json!(false));
     settings.insert("features.unbounded_connection_retries".to_owned(), json!(false));
     // The model's provider does the search, so nobody is asked about it.
-    if setup.approvals != Approvals::Allow || !setup.toolsets.contains(&Toolset::Web) {
+    if !setup.toolsets.contains(&Toolset::Web) {
         settings.insert("web_search".to_owned(), json!("disabled"));
     }
     if !setup.toolsets.contains(&Toolset::Terminal) {
         settings.insert("features.shell_tool".to_owned(), json!(false));
     }
+    if !setup.hook.is_empty() {
+        // A login shell resets PATH, so a command would lack programs that the gate finds.
+        settings.insert("allow_login_shell".to_owned(), json!(false));
+        settings.insert("features.shell_snapshot".to_owned(), json!(false));
+    }
     settings
+}
+
+/// What the config of `codex-acp` also needs if its commands are to be confined.
+pub(super) async fn confining_settings(
+    host: &dyn Host,
+    adapter: &[String],
+    setup: &Setup,
+) -> Result<Map<String, Value>, Ending> {
+    if let Some(file) = project::unsafe_config(&setup.cwd) {
+        return Err(Ending::NotStarted(format!(
+            "codex-acp trusts every project, so what {} names would run unconfined. Use the agent `codex`, or remove the file.",
+            file.display()
+        )));
+    }
+    let survey = Survey::take(host, &with_arguments(adapter, ["cli"]), setup).await?;
+    let hooks = [("hooks".to_owned(), hooks(setup, Some(&survey))), ("features.hooks".to_owned(), json!(true))];
+    Ok(hooks.into_iter().chain(survey.unwanted_servers(setup)).collect())
+}
+
+fn hook_line(setup: &Setup) -> String {
+    quoted(&Vendor::Codex.failing_closed(&setup.hook))
+}
+
+/// The table `hooks`: ours, and once that is known, the trust in it.
+fn hooks(setup: &Setup, survey: Option<&Survey>) -> Value {
+    let hook = json!({"type": "command", "command": hook_line(setup), "timeout": Vendor::Codex.hook_timeout_seconds()});
+    let mut hooks = json!({"PreToolUse": [{"hooks": [hook]}]});
+    if let Some((key, hash)) = survey.and_then(|survey| survey.hook.as_ref()) {
+        hooks["state"][key] = json!({"trusted_hash": hash, "enabled": true});
+    }
+    for key in survey.iter().filter(|_| setup.wrappers.is_some()).flat_map(|survey| &survey.rival_hooks) {
+        hooks["state"][key] = json!({"enabled": false});
+    }
+    hooks
 }
 
 /// The value of a `-c`, which is TOML.

@@ -2,15 +2,16 @@
 
 use std::{io, pin::pin, time::Duration};
 
+use ekiden_schemas::config::Approvals;
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
-use super::HOOKS_ON;
+use super::{HOOKS_ON, assignment, hook_line, hooks};
 use crate::{
     agents::{
         Ending, Host, Launch, Process, SERVER, Setup, output,
-        process::{self, quoted, with_arguments},
+        process::{self, with_arguments},
     },
     clients::codex_hooks,
 };
@@ -23,12 +24,16 @@ pub(super) struct Survey {
     /// The key and hash under which our hook is trusted. Codex skips an untrusted hook without a word, and the flag
     /// that bypasses trust would run a repository's hooks too.
     pub(super) hook: Option<(String, String)>,
-    /// Whether the user's config has our server. Disabling one that it lacks is fatal.
-    pub(super) has_our_server: bool,
+    /// The keys of the hooks that could rewrite a command after ours has, or that the workspace defines.
+    pub(super) rival_hooks: Vec<String>,
+    /// The MCP servers in the user's config. Disabling one that it lacks is fatal.
+    servers: Vec<String>,
 }
 
 impl Survey {
-    pub(super) async fn take(host: &dyn Host, command: &[String], hook: &str, setup: &Setup) -> Result<Self, Ending> {
+    /// An agent whose commands are to be confined is not started without the hook, which is what confines them.
+    pub(super) async fn take(host: &dyn Host, command: &[String], setup: &Setup) -> Result<Self, Ending> {
+        let hook = &assignment("hooks", &hooks(setup, None));
         let launch =
             Launch { command: with_arguments(command, ["app-server", "-c", HOOKS_ON, "-c", hook]), env: Vec::new() };
         let Process { stdin, stdout, mut stderr, exit } = process::start(host, launch).await?;
@@ -37,10 +42,23 @@ impl Survey {
         let ignore = async { tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await };
         let pipes = async { tokio::join!(survey.ask(stdin, stdout, setup), ignore) };
         let _ = tokio::time::timeout(PATIENCE, process::drained(exit, pipes)).await;
-        if survey.hook.is_none() {
+        if survey.hook.is_none() && setup.wrappers.is_some() {
+            return Err(Ending::NotStarted(
+                "Codex did not take ekiden's hook, so its commands cannot be confined. Update Codex, and see that its \
+                 managed config allows hooks; or give the profile approvals = \"allow\"."
+                    .to_owned(),
+            ));
+        } else if survey.hook.is_none() {
             host.transcribe("[Codex did not take ekiden's hook, so only its sandbox limits this run.]\n");
         }
         Ok(survey)
+    }
+
+    /// The settings that turn off the user's entry for our server, and under `safe` every other: their tools would be
+    /// denied, and they start in the workspace, whose code they may load.
+    pub(super) fn unwanted_servers(&self, setup: &Setup) -> impl Iterator<Item = (String, Value)> {
+        let unwanted = self.servers.iter().filter(|name| *name == SERVER || setup.approvals == Approvals::Safe);
+        unwanted.map(|name| (format!("mcp_servers.{name}.enabled"), json!(false)))
     }
 
     async fn ask(
@@ -49,16 +67,22 @@ impl Survey {
         mut stdout: impl AsyncRead + Unpin,
         setup: &Setup,
     ) -> io::Result<()> {
-        let ours = Some(quoted(&setup.hook));
-        let hooks = codex_hooks::list(&mut stdin, &mut stdout).await?;
-        self.hook = hooks.into_iter().find(|hook| hook.command == ours).map(|hook| (hook.key, hook.current_hash));
-        let question = json!({"id": "config", "method": "config/read", "params": {"cwd": setup.cwd.to_string_lossy()}});
+        let line = Some(hook_line(setup));
+        for hook in codex_hooks::list(&mut stdin, &mut stdout).await? {
+            if hook.command == line {
+                self.hook = Some((hook.key, hook.current_hash));
+            } else if hook.event_name == "preToolUse" || hook.source == "project" {
+                self.rival_hooks.push(hook.key);
+            }
+        }
+        let question = json!({"id": "config", "method": "config/read", "params": {}});
         stdin.write_all(format!("{question}\n").as_bytes()).await?;
         let mut lines = pin!(output::lines(stdout));
         while let Some(line) = lines.next().await {
             let message: Value = serde_json::from_str(&line).unwrap_or_default();
             if message["id"] == "config" {
-                self.has_our_server = message["result"]["config"]["mcp_servers"][SERVER].is_object();
+                let servers = message["result"]["config"]["mcp_servers"].as_object();
+                self.servers = servers.into_iter().flat_map(|servers| servers.keys().cloned()).collect();
                 break;
             }
         }

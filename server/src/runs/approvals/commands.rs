@@ -38,8 +38,7 @@ const MAX_SHELLS: u8 = 2;
 
 /// Judges a line that starts in `folder`.
 pub(super) fn judge(line: &str, folder: &Path, bounds: &Bounds<'_>) -> Judgement {
-    let folder = bounds.locate(folder, Path::new("."))?;
-    Site { bounds, folder: &folder, shells: 0 }.line(line)
+    Site { bounds, folder, shells: 0 }.line(line)
 }
 
 /// Where a command runs.

@@ -4,7 +4,7 @@ use ekiden_schemas::config::Toolset;
 
 use super::{
     Judgement,
-    commands::{Site, operands, without},
+    commands::{Site, find_option, operands, without},
     gravest,
     paths::Access,
     shell::Word,
@@ -72,7 +72,7 @@ fn subcommand(arguments: &[Word], site: Site<'_>) -> Judgement {
         _ if CHANGING.contains(&name) => false,
         _ => return unknown(format!("`git {name}` is not among the local git commands that are known to be safe.")),
     };
-    // Every worktree shares the branches and the stash, so nothing may delete or move those of others.
+    // Nothing may delete or move a branch but the run's own.
     let barred: &[&str] = match name {
         "apply" => &["--unsafe-paths", "--directory", "--build-fake-ancestor"],
         "branch" => &[
@@ -96,12 +96,12 @@ fn subcommand(arguments: &[Word], site: Site<'_>) -> Judgement {
         "grep" => &["-O", "--open-files-in-pager"],
         "merge" => &["-s"],
         "rebase" => &["-x", "-i", "-s", "--exec", "--interactive", "--edit-todo", "--update-refs"],
-        "stash" => &["clear", "drop", "branch"],
+        "stash" => &["branch"],
         _ => &[],
     };
-    let shared = match (name, first) {
-        ("stash", Some("pop")) => {
-            unknown("The user shares this stash, so nothing is dropped from it. Use `git stash apply`.")
+    let other_branch = match (name, first) {
+        ("checkout" | "switch", Some(first)) if names_another_branch(name, first, arguments) => {
+            unknown("Switching to another branch needs approval. To bring back a file, put `--` before its name.")
         }
         ("rebase", _) if operands.len() > 1 + usize::from(arguments.iter().any(|word| word.text == "--onto")) => {
             unknown("Rebasing another branch needs approval. Leave its name out to rebase your own.")
@@ -115,12 +115,21 @@ fn subcommand(arguments: &[Word], site: Site<'_>) -> Judgement {
     let compared = operands.iter().copied().filter(|path| name == "diff" && path.text != ".");
     gravest([
         place,
-        shared,
+        other_branch,
         without(&program, arguments, NEVER),
         without(&program, arguments, barred),
         site.read_arguments(&without_messages(name, arguments), Access::Read),
         site.touch(compared, Access::Search),
     ])
+}
+
+/// Whether a `checkout` or `switch` goes to a branch that it does not make.
+fn names_another_branch(subcommand: &str, first: &str, arguments: &[Word]) -> bool {
+    let names_files = arguments.iter().rev().skip(1).any(|word| word.text == "--")
+        || first == "."
+        || find_option(arguments, &["--ours", "--theirs"]).is_some();
+    let makes_one = find_option(arguments, &["-b", "-c", "--create"]).is_some();
+    !makes_one && (subcommand == "switch" || !names_files)
 }
 
 /// A commit's message is text, whatever it looks like.

@@ -1,7 +1,8 @@
 //! Whether an agent's tool call may go ahead: a pure function of the call and the run's policy.
 //!
-//! These are guard rails around an agent that shares the user's account, not a sandbox. An allowed check runs code
-//! that the agent wrote.
+//! A confined run's commands all go ahead, since the kernel holds them, and its file tools are judged by the same
+//! limits. Any other run is held to a list of commands. That is a guard rail: an allowed check runs code that the agent
+//! wrote.
 
 mod checks;
 mod commands;
@@ -11,16 +12,17 @@ mod programs;
 mod shell;
 #[cfg(test)]
 mod tests;
+mod users_folder;
 
 use std::path::{Path, PathBuf};
 
 pub(crate) use checks::is_allowed_check;
-use ekiden_adapters::agents::Action;
+use ekiden_adapters::{
+    agents::{Action, FileChange, Verb},
+    sandbox::Sandbox,
+};
 use ekiden_schemas::config::{Approvals, Toolset};
-pub(crate) use paths::follow_links;
 use paths::{Access, Bounds};
-
-use crate::home::Home;
 
 /// Decides one call.
 pub(crate) fn decide(action: &Action, policy: &Policy<'_>) -> Decision {
@@ -36,12 +38,19 @@ pub(crate) struct Policy<'a> {
     pub(crate) approvals: Approvals,
     pub(crate) toolsets: &'a [Toolset],
     pub(crate) workspace: &'a Path,
-    pub(crate) home: &'a Home,
+    /// Whether ekiden did not make the workspace.
+    pub(crate) is_users_folder: bool,
+    /// The user's uncommitted files there.
+    pub(crate) uncommitted: &'a [PathBuf],
+    pub(crate) sandbox: &'a Sandbox,
+    /// Whether the kernel holds the run's commands to the sandbox.
+    pub(crate) is_confined: bool,
     /// What `~` stands for.
     pub(crate) user_home: Option<&'a Path>,
     pub(crate) allowed_checks: &'a [String],
-    /// Where a path leads, after symlinks and `..`. Outside tests it is [`follow_links`].
+    /// Where a path leads, after symlinks and `..`.
     pub(crate) resolve: &'a dyn Fn(&Path) -> PathBuf,
+    pub(crate) exists: &'a dyn Fn(&Path) -> bool,
 }
 
 /// Each reason is worded for the model that made the call.
@@ -76,10 +85,7 @@ fn judge(action: &Action, policy: &Policy<'_>) -> Judgement {
     if let Some(toolset) = action.toolset() {
         policy.require(toolset)?;
     }
-    let touch = |paths: &[PathBuf], access| {
-        let bounds = Bounds::new(policy);
-        gravest(paths.iter().map(|path| bounds.check(policy.workspace, path, access)))
-    };
+    let bounds = Bounds::new(policy);
     match action {
         Action::Subagent(_) => Err(Objection::Forbidden(
             "An agent's own subagents are off here. Do the work yourself, or use ekiden's delegate_task if you have it."
@@ -87,20 +93,32 @@ fn judge(action: &Action, policy: &Policy<'_>) -> Judgement {
         )),
         Action::Ours(_) | Action::Bookkeeping(_) => Ok(()),
         // Nobody knows what such a tool does, so it could stand in for a toolset that was withheld.
-        Action::Other(_) if policy.approvals == Approvals::Allow => {
+        Action::Other { .. } if policy.approvals == Approvals::Allow => {
             [Toolset::Read, Toolset::Edit, Toolset::Terminal, Toolset::Web].into_iter().try_for_each(|toolset| policy.require(toolset))
         }
         _ if policy.approvals == Approvals::Allow => Ok(()),
-        Action::Read(paths) => touch(paths, Access::Search),
-        Action::Edit(paths) if paths.is_empty() => unknown("The edit names no file."),
-        Action::Edit(paths) => touch(paths, Access::Replace),
+        Action::Web(_) => Ok(()),
+        Action::Read(paths) => gravest(paths.iter().map(|path| bounds.check(policy.workspace, path, Access::Search))),
+        Action::Edit(changes) if changes.is_empty() => unknown("The edit names no file."),
+        Action::Edit(changes) => gravest(changes.iter().map(|change| judge_change(change, &bounds))),
         Action::Shell { line, folder } => {
-            let folder = policy.workspace.join(folder.as_deref().unwrap_or(policy.workspace));
-            commands::judge(line, &folder, &Bounds::new(policy))
+            let folder = bounds.locate(policy.workspace, folder.as_deref().unwrap_or(policy.workspace))?;
+            gravest([
+                if policy.is_users_folder { users_folder::judge(line, &folder, &bounds) } else { Ok(()) },
+                if policy.is_confined { Ok(()) } else { commands::judge(line, &folder, &bounds) },
+            ])
         }
-        Action::Web(_) => unknown("Using the web needs approval."),
-        Action::Other(_) => unknown(format!("`{action}` is not a tool that is known to be safe.")),
+        Action::Other { .. } => unknown(format!("`{action}` is not a tool that is known to be safe.")),
     }
+}
+
+fn judge_change(change: &FileChange, bounds: &Bounds<'_>) -> Judgement {
+    let policy = bounds.policy;
+    bounds.check(policy.workspace, &change.path, Access::Replace)?;
+    if policy.is_users_folder && change.verb == Verb::Delete {
+        users_folder::deletion(&bounds.locate_entry(policy.workspace, &change.path)?, bounds)?;
+    }
+    Ok(())
 }
 
 impl Policy<'_> {

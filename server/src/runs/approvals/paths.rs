@@ -1,13 +1,22 @@
 //! Which files a run may read and change.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use ekiden_adapters::sandbox::Access::{Hidden, Write};
 use ekiden_schemas::config::Toolset;
 
 use super::{Judgement, Objection, Policy, shell::Word, unknown};
 
-/// The folders of the home that agents may read. All else there is keys, settings, or the database and its copies.
-const SHARED: &[&str] = &["workspaces", "attachments", "runs", "handoffs"];
+/// What an agent runs from a folder as it starts there, outside every limit of ours.
+const AGENT_SETTINGS: [&str; 7] = [
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".codex",
+    ".gemini/settings.json",
+    ".mcp.json",
+    ".opencode",
+    "opencode.json",
+];
 
 /// What is done to a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,16 +35,19 @@ pub(super) enum Access {
 pub(super) struct Bounds<'a> {
     pub(super) policy: &'a Policy<'a>,
     workspace: PathBuf,
-    home: PathBuf,
-    /// Where `.env` and the config really are, which users like to link from elsewhere.
-    secrets: [PathBuf; 2],
 }
 
 impl<'a> Bounds<'a> {
     pub(super) fn new(policy: &'a Policy<'a>) -> Self {
-        let Policy { resolve, home, workspace, .. } = policy;
-        let secrets = [resolve(&home.env_file()), resolve(&home.config())];
-        Self { policy, workspace: resolve(workspace), home: resolve(home.root()), secrets }
+        Self { policy, workspace: (policy.resolve)(policy.workspace) }
+    }
+
+    pub(super) fn workspace(&self) -> &Path {
+        &self.workspace
+    }
+
+    pub(super) fn exists(&self, path: &Path) -> bool {
+        (self.policy.exists)(path)
     }
 
     /// Judges an access to `path`, as seen from `folder`.
@@ -44,21 +56,48 @@ impl<'a> Bounds<'a> {
             return if access == Access::Replace { unknown("A device is not in the workspace.") } else { Ok(()) };
         }
         let place = self.locate(folder, path)?;
-        let shown = path.display();
-        if self.is_private(&place) {
-            return Err(Objection::Forbidden(format!("{shown} is among ekiden's own keys, settings and database.")));
+        let (shown, sandbox) = (path.display(), self.policy.sandbox);
+        // A process's environment holds its keys.
+        if sandbox.access(&place) == Hidden || place.starts_with("/proc") {
+            return Err(Objection::Forbidden(format!(
+                "{shown} is hidden from agents, as keys and ekiden's own files are."
+            )));
         }
-        if matches!(access, Access::Search | Access::Replace) && self.home.starts_with(&place) {
-            return unknown(format!("{shown} holds ekiden's own keys and database. Name a narrower path."));
+        if matches!(access, Access::Search | Access::Replace) && sandbox.least_access(&place) == Hidden {
+            return Err(Objection::Forbidden(format!(
+                "{shown} holds files that are hidden from agents. Name a narrower path."
+            )));
         }
         match access {
-            // A process's environment holds its keys.
-            Access::Read | Access::Search if place.starts_with("/proc") => unknown("Reading /proc needs approval."),
             Access::Read | Access::Search => Ok(()),
             Access::Replace if place == self.workspace => unknown("That would change the whole workspace at once."),
             Access::Write | Access::Replace => {
                 self.policy.require(Toolset::Edit)?;
-                self.within(&place)
+                let is_elsewhere = !place.starts_with(&self.workspace);
+                if is_elsewhere
+                    && self.policy.is_confined
+                    && sandbox.least_access(&place) == Write
+                    && !has_dot_git(&place)
+                {
+                    return Ok(());
+                }
+                self.within(&place)?;
+                let is_setting = |setting: &&str| {
+                    place
+                        .ancestors()
+                        .take_while(|above| *above != self.workspace)
+                        .any(|above| ends_with(above, setting))
+                };
+                if AGENT_SETTINGS.iter().any(is_setting) {
+                    return unknown(format!(
+                        "{shown} says what an agent runs as it starts, so changing it needs approval."
+                    ));
+                }
+                if sandbox.access(&place) == Write {
+                    Ok(())
+                } else {
+                    unknown(format!("{shown} is read-only for agents."))
+                }
             }
         }
     }
@@ -100,49 +139,31 @@ impl<'a> Bounds<'a> {
         Ok((self.policy.resolve)(&path))
     }
 
+    /// The same, but a link at the end of the path is not followed, as it is not by a removal.
+    pub(super) fn locate_entry(&self, folder: &Path, path: &Path) -> Judgement<PathBuf> {
+        match path.parent().zip(path.file_name()).filter(|_| path != Path::new("~")) {
+            Some((above, name)) => Ok(self.locate(folder, above)?.join(name)),
+            None => self.locate(folder, path),
+        }
+    }
+
     /// Judges whether a resolved path is the run's own to work in.
     pub(super) fn within(&self, place: &Path) -> Judgement {
         match place.strip_prefix(&self.workspace) {
-            Ok(below) if below.iter().any(|name| name.eq_ignore_ascii_case(".git")) => {
+            Ok(below) if has_dot_git(below) => {
                 Err(Objection::Forbidden("Only git itself may change .git. Use git commands.".to_owned()))
             }
-            Ok(_) if !place.starts_with(&self.home) || self.workspace.starts_with(&self.home) => Ok(()),
-            _ => unknown(format!("{} is outside the workspace, {}.", place.display(), self.workspace.display())),
+            Ok(_) => Ok(()),
+            Err(_) => unknown(format!("{} is outside the workspace, {}.", place.display(), self.workspace.display())),
         }
-    }
-
-    fn is_private(&self, place: &Path) -> bool {
-        let entry = place.strip_prefix(&self.home).ok().and_then(|below| below.iter().next());
-        let is_own =
-            self.workspace != self.home && self.workspace.starts_with(&self.home) && place.starts_with(&self.workspace);
-        self.secrets.iter().any(|secret| secret == place)
-            || entry.is_some_and(|entry| !is_own && !SHARED.iter().any(|shared| entry == *shared))
     }
 }
 
-/// Where an absolute path leads on this machine. It need not exist: writing through a dangling link makes its target.
-pub(crate) fn follow_links(path: &Path) -> PathBuf {
-    /// The kernel gives up after as many, so what comes of a longer chain cannot be opened.
-    const MAX_LINKS: u8 = 40;
-    fn walk(place: &mut PathBuf, path: &Path, links: &mut u8) {
-        for step in path.components() {
-            match step {
-                Component::CurDir => {}
-                Component::ParentDir => drop(place.pop()),
-                step => {
-                    place.push(step);
-                    if let Ok(target) = place.read_link()
-                        && *links < MAX_LINKS
-                    {
-                        *links += 1;
-                        place.pop();
-                        walk(place, &target, links);
-                    }
-                }
-            }
-        }
-    }
-    let mut place = PathBuf::new();
-    walk(&mut place, path, &mut 0);
-    place
+fn has_dot_git(path: &Path) -> bool {
+    path.iter().any(|name| name.eq_ignore_ascii_case(".git"))
+}
+
+/// Letter case is ignored, as it is by the disks of macOS.
+fn ends_with(path: &Path, end: &str) -> bool {
+    Path::new(&path.to_string_lossy().to_lowercase()).ends_with(end)
 }

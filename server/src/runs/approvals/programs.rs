@@ -92,7 +92,8 @@ fn only_flags(program: &str, arguments: &[Word], flags: &str) -> Judgement {
 fn sed(arguments: &[Word], site: Site<'_>) -> Judgement {
     // What follows `-i` in one word is the suffix of a backup.
     let in_place = arguments.iter().any(|word| word.text == "-i");
-    let others: Vec<_> = arguments.iter().filter(|word| word.text != "-i").cloned().collect();
+    // On macOS that suffix is the next word, and an empty one means none.
+    let others: Vec<_> = arguments.iter().filter(|word| !["-i", ""].contains(&word.text.as_str())).cloned().collect();
     let operands = operands(&others);
     match operands.split_first() {
         Some((script, files)) if !script.glob && is_plain_script(&script.text) => gravest([

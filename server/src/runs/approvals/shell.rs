@@ -7,10 +7,22 @@ use std::{iter::Peekable, mem, str::Chars};
 
 /// The simple commands of a line, or what in it cannot be judged.
 pub(super) fn parse(line: &str) -> Result<Vec<Command>, Unsupported> {
-    let mut parser =
-        Parser { rest: line.chars().peekable(), done: Vec::new(), command: Command::default(), documents: Vec::new() };
+    let mut parser = Parser::new(line, true);
     parser.run()?;
     Ok(parser.done)
+}
+
+/// The simple commands that can be made out in any line, those in parentheses and substitutions too. A variable stays
+/// as it was written.
+pub(super) fn skim(line: &str) -> Vec<Command> {
+    let mut parser = Parser::new(line, false);
+    // What it cannot read is skipped.
+    while parser.run().is_err() && parser.rest.peek().is_some() {
+        parser.rest.next_if(|c| "()`&".contains(*c));
+        parser.finish(Joint::Sequence);
+    }
+    parser.finish(Joint::Sequence);
+    parser.done
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -54,6 +66,8 @@ struct Parser<'a> {
     command: Command,
     /// Here-documents that begin on the next line.
     documents: Vec<Document>,
+    /// Whether a word that is not known before the line runs is refused.
+    is_strict: bool,
 }
 
 struct Document {
@@ -61,7 +75,17 @@ struct Document {
     literal: bool,
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    fn new(line: &'a str, is_strict: bool) -> Self {
+        Self {
+            rest: line.chars().peekable(),
+            done: Vec::new(),
+            command: Command::default(),
+            documents: Vec::new(),
+            is_strict,
+        }
+    }
+
     fn run(&mut self) -> Result<(), Unsupported> {
         loop {
             self.skip_blanks();
@@ -143,7 +167,7 @@ impl Parser<'_> {
                 let line: String = self.rest.by_ref().take_while(|c| *c != '\n').collect();
                 if line == end {
                     break;
-                } else if !literal && line.contains(['$', '`', '\\']) {
+                } else if self.is_strict && !literal && line.contains(['$', '`', '\\']) {
                     return Err(SUBSTITUTION);
                 }
             }
@@ -156,7 +180,8 @@ impl Parser<'_> {
         self.skip_blanks();
         // `bare` is the unquoted characters, which alone can be special.
         let (mut text, mut bare, mut quoted) = (String::new(), String::new(), false);
-        while let Some(c) = self.rest.next_if(|c| !" \t\n;&|<>".contains(*c)) {
+        let ends = if self.is_strict { " \t\n;&|<>" } else { " \t\n;&|<>()`" };
+        while let Some(c) = self.rest.next_if(|c| !ends.contains(*c)) {
             match c {
                 '(' | ')' => return Err(Unsupported("parentheses")),
                 '\'' | '"' => {
@@ -179,7 +204,7 @@ impl Parser<'_> {
             return Err(UNFINISHED);
         }
         let braced = bare.split_once('{').and_then(|(_, rest)| rest.rsplit_once('}'));
-        if braced.is_some_and(|(inside, _)| inside.contains(',') || inside.contains("..")) {
+        if self.is_strict && braced.is_some_and(|(inside, _)| inside.contains(',') || inside.contains("..")) {
             return Err(Unsupported("brace expansion"));
         }
         let glob = bare.contains(['*', '?']) || (bare.contains('[') && bare.contains(']'));
@@ -202,7 +227,9 @@ impl Parser<'_> {
     /// Lets through `$?`, which is a number, and a `$` that begins nothing, as in `grep "end$"`.
     fn expansion(&mut self, first: char, in_quotes: bool, text: &mut String) -> Result<(), Unsupported> {
         let inert = |next: &char| " \t\n|".contains(*next) || (in_quotes && "\")".contains(*next));
-        if first == '$' && self.eat('?') {
+        if !self.is_strict {
+            text.push(first);
+        } else if first == '$' && self.eat('?') {
             text.push('0');
         } else if first == '$' && self.rest.peek().is_none_or(inert) {
             text.push('$');

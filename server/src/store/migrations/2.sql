@@ -9,6 +9,11 @@ CREATE TABLE confined_folders (
 ALTER TABLE approvals ADD COLUMN folder TEXT;
 -- The request in words that hold in any workspace, which is what `allow --always` remembers.
 ALTER TABLE approvals ADD COLUMN pattern TEXT;
+-- For a command to run outside the sandbox: `asked`, then `started`, and NULL once its run has the result.
+ALTER TABLE approvals ADD COLUMN command TEXT;
+ALTER TABLE approvals ADD COLUMN output TEXT;
+ALTER TABLE approvals ADD COLUMN failure TEXT;
+CREATE INDEX approvals_commands ON approvals (run) WHERE command IS NOT NULL;
 
 CREATE TABLE remembered_approvals (
     id      INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -3,6 +3,7 @@
 mod diff;
 mod publish;
 mod removal;
+mod set_up;
 mod worktree;
 
 use std::{
@@ -18,6 +19,7 @@ pub(crate) use publish::publish;
 pub(super) use publish::{publish_at_exit, publish_commit, publish_own, published_in};
 pub(crate) use removal::collect;
 pub(super) use removal::remove_worktree;
+pub(super) use set_up::set_up;
 
 use self::worktree::Opened;
 use super::supervised::Supervised;
@@ -41,12 +43,9 @@ pub(super) async fn prepare(run: &Arc<Supervised>) -> Result<(Workspace, Finding
             make_folder(&run.engine.home.workspaces(), true)?;
             let Opened { source, checkout, workspace, unmerged } =
                 run.chore(move || worktree::open(&from, path, order)).await?;
-            if checkout.set_up_mark().is_none() {
-                // Recorded first, so that a set-up that fails leaves no worktree that nobody knows of.
-                run.write(|ctx| placement::record(ctx, &mut ctx.run(run.record.id)?, workspace.clone()))?;
-                furnish(run, &source, &checkout).await?;
-                checkout.mark_set_up("")?;
-            }
+            // Recorded first, so that a set-up that fails leaves no worktree that nobody knows of.
+            run.write(|ctx| placement::record(ctx, &mut ctx.run(run.record.id)?, workspace.clone()))?;
+            findings.install_fault = set_up(run, &source, &checkout).await?.map(|fault| run.masked(&fault));
             findings.unmerged = unmerged;
             workspace
         }
@@ -88,16 +87,6 @@ fn plain(path: PathBuf, made: bool, earlier: Option<Workspace>) -> Result<Worksp
 fn make_folder(path: &Path, is_ours: bool) -> Result<()> {
     let made = if is_ours { home::make_private(path) } else { fs::create_dir_all(path) };
     made.map_err(|error| Code::Unavailable.because(format!("The folder {} cannot be made: {error}.", path.display())))
-}
-
-/// Gives a new worktree the ignored files that it needs, and runs the board's `setup` in it.
-pub(super) async fn furnish(run: &Supervised, source: &Checkout, worktree: &Checkout) -> Result<()> {
-    let (from, to) = (source.clone(), worktree.clone());
-    run.chore(move || Ok(from.copy_included(&to)?)).await?;
-    let setup = run.settings.config.boards.get(&run.record.board).and_then(|board| board.setup.clone());
-    let Some(setup) = setup.filter(|setup| !setup.is_empty()) else { return Ok(()) };
-    let set_up = run.run_command(setup, worktree.root()).await;
-    set_up.map_err(|fault| Code::Unavailable.because(format!("The board's setup did not succeed. {fault}")))
 }
 
 pub(super) fn repository(workspace: &Workspace) -> Result<Checkout> {

@@ -1,16 +1,22 @@
 //! The preset `claude`: one `claude -p` for each turn.
 
-use std::sync::Arc;
+mod project;
+mod settings;
+
+use std::{io, ops::ControlFlow, sync::Arc};
 
 use async_trait::async_trait;
-use ekiden_schemas::{config::Toolset, run::Usage};
+use ekiden_schemas::run::Usage;
+pub(super) use project::{skills_plugin, without_outside_mentions};
 use serde_json::{Value, json};
+pub(super) use settings::{bounded_retries, ignores_project, settings, tools};
 
 use super::{
     Agent, Ending, Host, Launch, SERVER, Setup, Turn, Vendor,
     output::{MAX_TEXT, Tail, call_line, one_line, result_lines},
-    process::{self, Stdout, quoted, with_arguments},
+    process::{self, Stdout, with_arguments},
     report,
+    wrappers::text,
 };
 
 pub(super) struct Claude {
@@ -28,13 +34,13 @@ impl Claude {
         Self { command, setup, host, session, cost_usd: spent.cost_usd }
     }
 
-    fn launch(&self) -> Launch {
-        let Setup { server, hook, model, toolsets, .. } = &self.setup;
+    fn launch(&self) -> io::Result<Launch> {
+        let Setup { cwd, server, model, toolsets, .. } = &self.setup;
         let server = json!({"command": server.first(), "args": server.get(1..), "alwaysLoad": true});
         let servers = json!({"mcpServers": {SERVER: server}}).to_string();
-        let hook =
-            json!({"type": "command", "command": quoted(hook), "timeout": Vendor::Claude.hook_timeout_seconds()});
-        let settings = json!({"disableAllHooks": false, "hooks": {"PreToolUse": [{"hooks": [hook]}]}}).to_string();
+        let settings = settings::settings_with_hook(&self.setup).to_string();
+        let ignored = ignores_project(&self.setup).then(|| text(cwd));
+        let skills = if ignored.is_some() { skills_plugin(&self.setup)?.map(|folder| text(&folder)) } else { None };
         let (tools, ours) = (tools(toolsets).join(","), format!("mcp__{SERVER}"));
         let options = [
             ("--output-format", Some("stream-json")),
@@ -45,19 +51,26 @@ impl Claude {
             ("--allowedTools", Some(&ours)),
             ("--permission-mode", Some("acceptEdits")),
             ("--permission-prompts", Some("none")),
+            ("--setting-sources", ignored.as_ref().map(|_| "user")),
+            ("--add-dir", ignored.as_deref()),
+            ("--plugin-dir", skills.as_deref()),
             ("--model", model.as_deref()),
             ("--resume", self.session.as_deref()),
         ];
         let options = options.into_iter().filter_map(|(flag, value)| Some([flag, value?])).flatten();
         let arguments = ["-p", "--verbose", "--strict-mcp-config"].into_iter().chain(options);
-        Launch { command: with_arguments(&self.command, arguments), env: vec![bounded_retries()] }
+        Ok(Launch { command: with_arguments(&self.command, arguments), env: vec![bounded_retries()] })
     }
 }
 
 #[async_trait]
 impl Agent for Claude {
     async fn turn(&mut self, prompt: &str) -> Turn {
-        let launch = self.launch();
+        let launch = match self.launch() {
+            Ok(launch) => launch,
+            Err(error) => return Ending::NotStarted(format!("Its skills were not copied: {error}")).into(),
+        };
+        let prompt = &without_outside_mentions(prompt, &self.setup.cwd);
         let mut heard = Heard::new(&*self.host, &mut self.session);
         let exit = process::run(&*self.host, launch, prompt, Stdout::Events(&mut |event| heard.hear(event))).await;
         let ending = heard.ending.unwrap_or_else(|| exit.map_or_else(|ending| ending, process::Exit::into_failure));
@@ -70,22 +83,6 @@ impl Agent for Claude {
     }
 }
 
-/// Claude Code's own tools in these toolsets. Those for subagents are in none.
-pub(super) fn tools(toolsets: &[Toolset]) -> Vec<&'static str> {
-    let of = |toolset: &Toolset| match toolset {
-        Toolset::Read => &["Read", "Glob", "Grep"][..],
-        Toolset::Edit => &["Edit", "Write", "NotebookEdit"],
-        Toolset::Terminal => &["Bash"],
-        Toolset::Web => &["WebFetch", "WebSearch"],
-    };
-    toolsets.iter().flat_map(of).copied().collect()
-}
-
-/// Left alone, Claude Code retries a rate limit or a bad key for three minutes.
-pub(super) fn bounded_retries() -> (String, String) {
-    ("CLAUDE_CODE_MAX_RETRIES".to_owned(), "3".to_owned())
-}
-
 /// One turn's `stream-json`, so far.
 struct Heard<'a> {
     host: &'a dyn Host,
@@ -93,21 +90,33 @@ struct Heard<'a> {
     text: Tail,
     /// The kind of the API error that took the place of the last message.
     error: Option<String>,
+    has_background_tasks: bool,
     usage: Usage,
     ending: Option<Ending>,
 }
 
 impl<'a> Heard<'a> {
     fn new(host: &'a dyn Host, session: &'a mut Option<String>) -> Self {
-        Self { host, session, text: Tail::new(MAX_TEXT), error: None, usage: Usage::default(), ending: None }
+        Self {
+            host,
+            session,
+            text: Tail::new(MAX_TEXT),
+            error: None,
+            has_background_tasks: false,
+            usage: Usage::default(),
+            ending: None,
+        }
     }
 
-    fn hear(&mut self, event: &Value) {
+    fn hear(&mut self, event: &Value) -> ControlFlow<()> {
         let blocks = event["message"]["content"].as_array().into_iter().flatten();
         match (event["type"].as_str(), event["subtype"].as_str()) {
             (Some("system"), Some("init")) => *self.session = event["session_id"].as_str().map(str::to_owned),
             (Some("system"), Some("api_retry")) => {
                 self.host.transcribe(&format!("[The model gave {}; retrying.]\n", event["error_status"]));
+            }
+            (Some("system"), Some("background_tasks_changed")) => {
+                self.has_background_tasks = !event["tasks"][0].is_null()
             }
             (Some("assistant"), _) => {
                 self.error = event["error"].as_str().map(str::to_owned);
@@ -121,6 +130,12 @@ impl<'a> Heard<'a> {
             }
             (Some("result"), _) => self.hear_result(event),
             _ => {}
+        }
+        // Its turn is over, but it would stay for as long as a command that it left running.
+        if self.ending.is_some() && self.has_background_tasks {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
         }
     }
 
@@ -142,6 +157,10 @@ impl<'a> Heard<'a> {
             tool_calls: 0,
             cost_usd: result["total_cost_usd"].as_f64(),
         };
+        for denial in result["permission_denials"].as_array().into_iter().flatten() {
+            let tool = denial["tool_name"].as_str().unwrap_or_default();
+            self.host.refused(&Vendor::Claude.understand(tool, &denial["tool_input"], None));
+        }
         let said = result["result"].as_str().or(result["errors"][0].as_str());
         let quota = matches!(result["api_error_status"].as_u64(), Some(429 | 529))
             || matches!(self.error.as_deref(), Some("rate_limit" | "billing_error"));

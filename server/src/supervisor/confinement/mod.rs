@@ -1,0 +1,259 @@
+//! Draws up the limits of a run's commands. They are kept in a file, from which [`confine`] and the hook read them.
+
+mod confine;
+
+use std::{
+    fs, io,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
+
+pub(crate) use confine::intercept;
+use ekiden_adapters::{
+    agents::{Definition, WrapperParts, Wrappers},
+    environment::is_secret,
+    git::Checkout,
+    sandbox::{
+        self, Access, Sandbox, follow_links,
+        usual::{self, User},
+    },
+};
+use ekiden_schemas::{Code, Refusal, RunId};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    environment::{self, Variables, text},
+    process,
+    supervised::Supervised,
+};
+use crate::{
+    Result,
+    home::{self, Home},
+};
+
+/// Files that an agent puts into its prompt unasked, with no tool call.
+const INSTRUCTIONS: [&str; 8] = [
+    "AGENTS.md",
+    "AGENTS.override.md",
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    ".claude/CLAUDE.md",
+    "HERMES.md",
+    ".hermes.md",
+    ".cursorrules",
+];
+
+/// What the user's own agents would run from their folder, the next time that they start there.
+const AGENT_SETTINGS: [&str; 3] = [".claude", ".codex", ".mcp.json"];
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Limits {
+    pub(super) sandbox: Sandbox,
+    /// The variables that a command gets, over those that its agent hands down.
+    pub(super) env: Variables,
+    /// The variables of the agent's login. A command gets none of them, and nothing else that looks like a key.
+    withheld: Vec<String>,
+    /// The agent's own `PATH`. What it has added to that, such as its search tool, stays on a command's.
+    agent_path: Vec<PathBuf>,
+    /// The files with the user's uncommitted work, if the folder is theirs.
+    pub(super) uncommitted: Vec<PathBuf>,
+}
+
+impl Limits {
+    /// The limits of a program in `folder`, which has `env` less what is no business of a confined program.
+    pub(super) fn new(run: &Supervised, folder: &Path, may_edit: bool, env: Variables) -> Result<Self> {
+        let home = &run.engine.home;
+        let mut limits = Self {
+            sandbox: crate::sandbox::base(home, &run.settings, Some(&run.record.board)),
+            env,
+            ..Self::default()
+        };
+        limits.add_folder(home, folder, may_edit);
+        limits.add_scratch_space(run).map_err(|error| unusable(home, &error))?;
+        if let Some(socket) = limits.env.get("SSH_AUTH_SOCK").map(Path::new).filter(|socket| socket.is_absolute()) {
+            limits.sandbox.open_up(socket);
+        }
+        Ok(limits)
+    }
+
+    /// The limits of an agent's commands, given the variables of its own that it is started with.
+    pub(super) fn of_agent(
+        run: &Supervised,
+        definition: &Definition,
+        folder: &Path,
+        may_edit: bool,
+        own: &Variables,
+    ) -> Result<Self> {
+        let login = definition.preset().map(|preset| [preset.keys(), &preset.inherits()].concat()).unwrap_or_default();
+        let withheld: Vec<_> =
+            login.into_iter().filter(|name| !usual::AGENT_FOLDERS.contains(name)).map(str::to_owned).collect();
+        let mut env = environment::common(run, folder);
+        env.extend(own.clone().into_iter().filter(|(name, value)| !withheld.contains(name) && !is_secret(name, value)));
+        let agent_path = environment::path_of(&env);
+        environment::prefer_worktree(&mut env, &run.engine.home, folder);
+
+        let mut limits = Self { withheld, agent_path, ..Self::new(run, folder, may_edit, env)? };
+        for login_folder in usual::AGENT_FOLDERS.iter().filter_map(|name| own.get(*name)) {
+            usual::hide_agent_folder(&mut limits.sandbox, Path::new(login_folder));
+        }
+        if let Some(checkout) = Checkout::discover(folder).filter(|_| !run.engine.home.has_workspace(folder)) {
+            limits.uncommitted = checkout.state()?.dirty.iter().map(|file| checkout.root().join(file)).collect();
+        }
+        Ok(limits)
+    }
+
+    fn add_folder(&mut self, home: &Home, folder: &Path, may_edit: bool) {
+        let (checkout, sandbox) = (Checkout::discover(folder), &mut self.sandbox);
+        sandbox.protect(folder);
+        checkout.iter().for_each(|checkout| sandbox.protect(checkout.repository()));
+        let is_whole = checkout.as_ref().is_none_or(|checkout| checkout.root() == follow_links(folder));
+        if !may_edit || !is_whole {
+            // Cargo builds at the top of its workspace, where this run cannot write.
+            self.env.entry("CARGO_TARGET_DIR".to_owned()).or_insert_with(String::new);
+        }
+        if !may_edit {
+            return sandbox.set(folder, Access::Read);
+        }
+        sandbox.open_up(folder);
+        let git_dirs = checkout.as_ref().map(Checkout::git_dirs).unwrap_or_default();
+        // In a workspace, a `.git` that leads elsewhere was made by an agent.
+        let is_ours = home.has_workspace(folder);
+        let workspace = home.workspace_of(folder);
+        for git_dir in git_dirs.iter().filter(|git_dir| workspace.as_ref().is_none_or(|top| git_dir.starts_with(top))) {
+            sandbox.set(git_dir, Access::Write);
+        }
+        if !is_ours {
+            let of_git = git_dirs
+                .iter()
+                .flat_map(|dir| ["config", "config.worktree", "hooks", "info"].map(|name| dir.join(name)));
+            of_git.chain(AGENT_SETTINGS.map(|name| folder.join(name))).for_each(|path| sandbox.freeze(&path));
+        }
+    }
+
+    /// Adds a temporary folder of the run's own, and the package caches.
+    fn add_scratch_space(&mut self, run: &Supervised) -> io::Result<()> {
+        let (home, variable) = (&run.engine.home, |name: &str| run.settings.variable(name));
+        let (user, own) = (User { variable: &variable }, home.sandbox(run.record.id));
+        let (temporary, caches) = (own.join("tmp"), home.caches());
+        let mut set = |name: &str, path: &Path| self.env.insert(name.to_owned(), text(path));
+        for folder in [&temporary, &caches.join("npm")] {
+            home::make_private(folder)?;
+        }
+        set("TMPDIR", &temporary);
+        set("XDG_RUNTIME_DIR", &temporary);
+        self.sandbox.open_up(&temporary);
+
+        user.add_caches(&mut self.sandbox);
+        // These caches hold programs that the user would later run, so confined commands have their own.
+        self.sandbox.set(&caches, Access::Write);
+        set("npm_config_cache", &caches.join("npm"));
+        set("COREPACK_HOME", &caches.join("corepack"));
+        set("PRE_COMMIT_HOME", &caches.join("pre-commit"));
+        if let Some(packages) = user.place("~/.npm/_cacache").filter(|packages| packages.is_dir()) {
+            // An earlier run has usually made the link.
+            symlink(packages, caches.join("npm/_cacache")).ok();
+        }
+        let npm_settings = user.place("NPM_CONFIG_USERCONFIG").map(|file| follow_links(&file));
+        let is_hidden = npm_settings.is_some_and(|file| self.sandbox.access(&file) == Access::Hidden);
+        if let Some(settings) = user.npm_settings_without_logins().filter(|_| is_hidden) {
+            let copy = own.join("npmrc");
+            fs::write(&copy, settings)?;
+            self.sandbox.set(&copy, Access::Read);
+            set("NPM_CONFIG_USERCONFIG", &copy);
+            set("npm_config_userconfig", &copy);
+        }
+        if self.env.get("CARGO_TARGET_DIR").is_some_and(String::is_empty) {
+            self.env.insert("CARGO_TARGET_DIR".to_owned(), text(&temporary.join("target")));
+        }
+        Ok(())
+    }
+
+    /// Keeps the limits of a run's agent, for the hook to judge its tools by.
+    pub(super) fn keep(&self, home: &Home, run: RunId) -> Result<()> {
+        self.write(home, &agent_file(home, run))
+    }
+
+    pub(super) fn kept(home: &Home, run: RunId) -> Result<Self> {
+        Self::read(&agent_file(home, run)).map_err(|error| unusable(home, &error))
+    }
+
+    /// Writes the wrappers by which the run's agent starts its commands within these limits, and gives the agent what it
+    /// needs of them.
+    pub(super) fn wrap_agent(&mut self, home: &Home, run: RunId, env: &mut Variables) -> Result<Wrappers> {
+        let find = |program: &str| which::which_in(program, env.get("PATH"), "/").ok();
+        let bash = find("bash").ok_or_else(|| {
+            Code::Unavailable.because("Confined commands are run by bash, which is not on PATH. Install it.")
+        })?;
+        let (wrappers, file) = (wrappers(home, run), text(&agent_file(home, run)));
+        let command = |role: &str| [text(process::binary()), role.to_owned(), file.clone()];
+        let parts = WrapperParts {
+            confine: &command(confine::PROGRAM),
+            confine_line: &[&command(confine::LINE)[..], &[text(&bash)]].concat(),
+            bash: &bash,
+            git: find("git").as_deref().map(Path::to_owned),
+            path: self.env.get("PATH").map_or("", String::as_str),
+        };
+        wrappers.write(&parts).map_err(|error| unusable(home, &error))?;
+        self.sandbox.set(wrappers.folder(), Access::Read);
+        self.agent_path.extend([wrappers.programs(), wrappers.shell_folder()]);
+        self.env.insert("SHELL".to_owned(), text(&bash));
+
+        let path = [wrappers.programs()]
+            .into_iter()
+            .chain(environment::path_of(env).into_iter().filter(|folder| folder.is_absolute()));
+        env.insert("PATH".to_owned(), environment::joined(path));
+        // An agent and its shell pass the working folder and the output through files there.
+        env.extend(
+            ["SHELL", "TMPDIR"].iter().filter_map(|name| Some(((*name).to_owned(), self.env.get(*name)?.clone()))),
+        );
+        Ok(wrappers)
+    }
+
+    /// The command line that runs `command` within these limits.
+    pub(super) fn wrap_command(&self, home: &Home, run: RunId, command: Vec<String>) -> Result<Vec<String>> {
+        sandbox::support().map_err(|why| {
+            Code::Unavailable.because(format!("It would run code that a confined agent wrote, and {why}."))
+        })?;
+        let file = home.sandbox(run).join("command.json");
+        self.write(home, &file)?;
+        Ok([vec![text(process::binary()), confine::PROGRAM.to_owned(), text(&file)], command].concat())
+    }
+
+    /// A file of instructions in `folder` that is a link to something hidden.
+    pub(super) fn leaking_instructions(&self, folder: &Path) -> Option<PathBuf> {
+        let leaks = |file: &PathBuf| file.is_symlink() && self.sandbox.access(&follow_links(file)) == Access::Hidden;
+        INSTRUCTIONS.iter().map(|name| folder.join(name)).find(leaks)
+    }
+
+    fn write(&self, home: &Home, file: &Path) -> Result<()> {
+        let written = serde_json::to_vec(self).map_err(io::Error::from).and_then(|json| fs::write(file, json));
+        written.map_err(|error| unusable(home, &error))
+    }
+
+    fn read(file: &Path) -> io::Result<Self> {
+        Ok(serde_json::from_slice(&fs::read(file)?)?)
+    }
+}
+
+pub(super) fn wrappers(home: &Home, run: RunId) -> Wrappers {
+    Wrappers::at(home.sandbox(run).join("wrappers"))
+}
+
+/// Removes a run's limits and its temporary folder, once its processes are gone.
+pub(crate) fn clean_up(home: &Home, run: RunId) {
+    if let Some(error) =
+        fs::remove_dir_all(home.sandbox(run)).err().filter(|error| error.kind() != io::ErrorKind::NotFound)
+    {
+        tracing::warn!(%error, %run, "a run's temporary folder stays");
+    }
+}
+
+fn agent_file(home: &Home, run: RunId) -> PathBuf {
+    home.sandbox(run).join("agent.json")
+}
+
+fn unusable(home: &Home, error: &io::Error) -> Refusal {
+    let folder = home.sandboxes();
+    Code::Unavailable
+        .because(format!("The run's limits in {} cannot be used: {error}. Check the home's disk.", folder.display()))
+}
