@@ -19,6 +19,7 @@ mod binary;
 mod caller;
 mod certificate;
 mod cli;
+mod confined;
 mod doors;
 mod git;
 mod mcp;

@@ -25,6 +25,7 @@ mod notify;
 mod recovery;
 mod replies;
 mod review;
+mod sandbox;
 mod secrets;
 mod serve;
 mod threads;

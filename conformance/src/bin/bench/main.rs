@@ -6,6 +6,7 @@ mod calls;
 mod client;
 mod hermes;
 mod runs;
+mod sandbox;
 mod seed;
 mod sockets;
 mod starts;
@@ -57,6 +58,8 @@ enum Part {
     Runs,
     /// 500 open WebSocket clients.
     Sockets,
+    /// What confinement adds to a command.
+    Sandbox,
 }
 
 impl Options {
@@ -103,6 +106,7 @@ fn main() {
             Part::Cli => starts::command(&options),
             Part::Dispatch => runs::dispatch(&options),
             Part::Runs => runs::many(&options),
+            Part::Sandbox => sandbox::measure(&options),
             Part::Sockets => sockets::measure(&options),
         }
     }

@@ -1,0 +1,239 @@
+//! The sandbox, and what reaches a run's commands. `conformance/clients` tries the same with the real agents.
+
+use ekiden_conformance::{Caller, Json, Value, World, json, script, until};
+
+/// A check or set-up that tries to write outside its folder, and passes either way.
+const ESCAPE: &str = "echo ran; touch \"$HOME/escaped\"; true\n";
+
+#[track_caller]
+fn work(world: &World, fields: Value) -> String {
+    let card = world.person().card(fields);
+    world.reaches(&card, "done");
+    until("every process to end", || world.processes().is_empty());
+    card
+}
+
+fn has_escaped(world: &World) -> bool {
+    std::fs::remove_file(world.user().join("escaped")).is_ok()
+}
+
+#[test]
+fn code_of_a_confined_agent_stays_confined_in_checks_set_up_and_landings_of_whoever_builds_on_it() {
+    let world = World::new();
+    world.repository("shop", &[("check.sh", ESCAPE)]);
+    world.config("boards.shop", json!({"setup": ["sh", "check.sh"]}));
+    world.agent("plain", script().sh("touch $EKIDEN_TASK; git add -A; git commit -qm work"));
+    work(&world, json!({"assignee": "plain", "verify": "sh check.sh"}));
+    assert!(has_escaped(&world), "the user's own program is not confined");
+
+    world.confined_agent("sh check.sh; touch confined.txt; git add -A; git commit -qm work");
+    let first = work(&world, json!({"assignee": "claude", "verify": "sh check.sh"}));
+    assert!(!has_escaped(&world));
+    let second = work(&world, json!({"assignee": "plain", "verify": "sh check.sh", "parents": [first]}));
+    assert!(!has_escaped(&world));
+    for card in [first, second] {
+        world.person().run(&["kanban", "land", &card]);
+    }
+    assert!(world.cwd().join("confined.txt").exists());
+    assert!(!has_escaped(&world));
+}
+
+#[test]
+fn a_check_in_the_users_folder_is_confined_once_a_confined_child_has_edited_there() {
+    let world = World::new();
+    world.repository("shop", &[("check.sh", ESCAPE)]);
+    let complete = || {
+        let card = world.person().card(json!({"verify": "sh check.sh"}));
+        world.lead().ok("kanban_claim", json!({"task_id": card}));
+        assert_eq!(world.lead().ok("kanban_complete", json!({"task_id": card, "summary": "Done"}))["status"], "done");
+    };
+    complete();
+    assert!(has_escaped(&world));
+    world.confined_agent("echo >>check.sh");
+    world.lead().ok("delegate_task", json!({"goal": "Edit", "profile": "claude"}));
+    complete();
+    assert!(!has_escaped(&world));
+}
+
+#[test]
+fn the_config_adds_paths_and_variables_for_the_home_and_for_one_board() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    for file in [".aws/config", ".aws/credentials", "diary/today", "models/old", "other/old"] {
+        world.write(world.user().join(file), file);
+    }
+    world.write(world.home().join(".env"), "SHOP_TOKEN=made-up-1234\nANTHROPIC_API_KEY=made-up-5678\n");
+    world.config("sandbox", json!({"hide": ["~/diary"], "read": ["~/.aws/config"]}));
+    world.config("boards.shop", json!({"sandbox": {"write": ["~/models"]}, "pass_env": ["SHOP_TOKEN"]}));
+    world.config("boards.other", json!({"sandbox": {"write": ["~/other"]}}));
+    world.confined_agent(
+        "cd; exec 2>/dev/null; cat .aws/config .aws/credentials diary/today; touch models/new other/new; \
+         echo \" $SHOP_TOKEN $ANTHROPIC_API_KEY\" */new",
+    );
+    work(&world, json!({"assignee": "claude"}));
+    assert_eq!(world.confined("out"), ".aws/config made-up-1234  models/new\n");
+    assert!(world.confined("brief").contains("Any command runs, in a sandbox"));
+    assert_eq!(std::fs::read_dir(world.home().join("sandboxes")).unwrap().count(), 0);
+}
+
+#[test]
+fn in_the_users_folder_a_command_commits_but_changes_neither_their_config_nor_their_hooks() {
+    let world = World::new();
+    world.allow("unshare");
+    let has_mounts = world.command("unshare").args(["-Urm", "true"]).status().is_ok_and(|status| status.success());
+    world.repository("shop", &[]);
+    world.write(".git/hooks/README", "");
+    world.confined_agent(
+        "git config core.fsmonitor planted; echo >.git/hooks/pre-push; mv .git moved && mv moved .git; \
+         touch new.txt && git add -A && git commit -qm new",
+    );
+    world.lead().ok("delegate_task", json!({"goal": "Edit", "profile": "claude"}));
+    assert_eq!(world.git(&["log", "-1", "--format=%s"]), "new");
+    let is_changed = world.read(".git/config").contains("planted") || world.cwd().join(".git/hooks/pre-push").exists();
+    assert!(!(has_mounts && is_changed));
+}
+
+#[test]
+fn a_worker_that_cannot_sign_is_not_started_and_the_cause_names_the_remedy() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.write(world.user().join(".gnupg/key"), "key");
+    let gpg = world.program("gpg", "cat \"$HOME/.gnupg/key\" >&2");
+    world.git(&["config", "commit.gpgsign", "true"]);
+    world.git(&["config", "gpg.program", &gpg.to_string_lossy()]);
+    world.confined_agent("touch a; git add -A; git commit -qm work");
+    let card = world.lead().card(json!({"assignee": "claude", "require": ["commit"]}));
+    world.reaches(&card, "blocked");
+    assert!(world.show(&card)["task"]["block_reason"].mentions("signs its commits"));
+
+    world.config("boards.shop.env", json!({"GIT_CONFIG_PARAMETERS": "'commit.gpgsign=false'"}));
+    world.lead().ok("kanban_unblock", json!({"task_id": card}));
+    world.reaches(&card, "done");
+}
+
+#[test]
+fn the_lock_files_install_runs_unless_it_is_turned_off_and_its_failure_is_told_to_the_worker() {
+    let world = World::new();
+    world.repository("shop", &[("package.json", "{}"), ("package-lock.json", "{}")]);
+    world.program("npm", "touch \"$HOME/escaped\"; mkdir node_modules; echo \"$1\" >node_modules/how");
+    world.agent("plain", script().sh("cat node_modules/how >$HOME/seen; true"));
+    work(&world, json!({"assignee": "plain", "land": true}));
+    assert_eq!(world.read(world.user().join("seen")), "ci\n");
+    assert!(!has_escaped(&world));
+
+    world.program("npm", "echo The registry is down; exit 1");
+    work(&world, json!({"assignee": "plain"}));
+    world.config("boards.shop", json!({"setup": []}));
+    work(&world, json!({"assignee": "plain"}));
+    let told = world.records("plain").into_iter().map(|record| record.brief.contains("The registry is down"));
+    assert_eq!(told.collect::<Vec<_>>(), [false, true, false]);
+}
+
+#[test]
+fn a_changed_setup_runs_in_a_worktree_that_exists_and_an_unchanged_one_does_not() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.agent("plain", script().call("kanban_block", json!({"reason": "Wait"})));
+    let set_up = |word: &str| world.config("boards.shop", json!({"setup": ["sh", "-c", format!("echo {word} >>log")]}));
+    set_up("first");
+    let card = world.lead().card(json!({"assignee": "plain"}));
+    for (starts, word) in [(1, "first"), (2, "second")] {
+        world.started("plain", starts);
+        world.reaches(&card, "blocked");
+        set_up(word);
+        world.lead().ok("kanban_unblock", json!({"task_id": card}));
+    }
+    assert_eq!(world.read(world.started("plain", 3)[2].cwd.join("log")), "first\nsecond\n");
+}
+
+#[test]
+fn a_check_gets_the_boards_variables_and_not_the_users_virtualenv() {
+    let world = World::new();
+    let shop = world.repository("shop", &[("check.sh", "echo \"$MODE $VIRTUAL_ENV $PATH\" >$HOME/seen")]);
+    let (active, bin) = (world.folder("elsewhere/venv/bin"), world.root().join("bin"));
+    world.write(active.with_file_name("pyvenv.cfg"), "");
+    world.write("node_modules/.bin/tool", "");
+    world.config("boards.shop", json!({"env": {"MODE": "ci"}, "allowed_checks": ["sh check.sh"]}));
+    world.agent("plain", script());
+    let path = std::env::join_paths([&active, &shop.join("node_modules/.bin"), &bin]).unwrap();
+    let lead = world.lead().env("PATH", path).env("VIRTUAL_ENV", active.parent().unwrap());
+    lead.card(json!({"verify": "cargo test"}));
+    let card = lead.card(json!({"assignee": "plain", "verify": "sh check.sh"}));
+    world.reaches(&card, "done");
+    let (worktree, bin) = (world.records("plain")[0].cwd.display().to_string(), bin.display());
+    assert_eq!(
+        world.read(world.user().join("seen")),
+        format!("ci  {worktree}/.venv/bin:{worktree}/node_modules/.bin:{bin}\n")
+    );
+}
+
+#[test]
+fn a_card_is_worked_on_the_account_that_was_in_use_where_it_was_made() {
+    let world = World::new();
+    world.confined_agent("env");
+    world.person().run(&["pause"]);
+    let at_work = world.lead().env("CLAUDE_CODE_USE_BEDROCK", "1").env("AWS_PROFILE", "company");
+    let card = at_work.card(json!({"assignee": "claude"}));
+    world.person().run(&["unpause"]);
+    world.reaches(&card, "done");
+    for line in ["CLAUDE_CODE_USE_BEDROCK=1\n", "AWS_PROFILE=company\n"] {
+        assert!(world.confined("env").contains(line), "{line}");
+    }
+}
+
+#[test]
+fn git_in_a_scratch_folder_finds_no_repository_above_it() {
+    let world = World::new();
+    world.git_in(world.root(), &["init", "--quiet"]);
+    world.agent("plain", script().sh("git rev-parse --git-dir || echo none"));
+    let result = world.lead().ok("delegate_task", json!({"goal": "Look", "profile": "plain", "workspace": "scratch"}));
+    assert_eq!(result["results"][0]["summary"], "none");
+}
+
+#[test]
+fn an_answer_is_remembered_for_one_board_until_it_is_forgotten() {
+    let world = World::new();
+    let wish = json!({"toolCallId": "1", "kind": "execute", "title": "Ship", "rawInput": {"command": "ship-it --now"}});
+    world.acp_agent("kid", script().ask_permission(wish).call("delegate_result", json!({"summary": "Asked"})));
+    world.config("profiles.careful", json!({"agent": "kid", "approvals": "ask"}));
+    let delegate = |seconds: u32| {
+        let asked = json!({"goal": "Ship", "profile": "careful", "workspace": "scratch", "wait_seconds": seconds});
+        world.lead().ok("delegate_task", asked)
+    };
+    let answer = |words: &[&str]| {
+        let listed = || world.person().ok("approvals_list", json!({}))["approvals"][0].clone();
+        until("a request", || !listed().is_null());
+        assert_eq!(listed()["action"], "ship-it --now");
+        world.person().run(&[&["approvals"], words, &[&listed()["approval_id"].to_string()]].concat());
+        until("every process to end", || world.processes().is_empty());
+    };
+    let shop = world.repository("shop", &[]);
+    delegate(0);
+    answer(&["allow", "--always"]);
+    assert_eq!(delegate(30)["results"][0]["status"], "completed");
+
+    world.repository("other", &[]);
+    delegate(0);
+    answer(&["deny"]);
+    world.cd(shop);
+    assert!(world.person().run(&["approvals"]).contains("ekiden approvals forget 1"));
+    world.person().run(&["approvals", "forget", "1"]);
+    delegate(0);
+    answer(&["deny"]);
+}
+
+#[test]
+fn profiles_and_doctor_say_whether_the_sandbox_or_the_list_holds() {
+    let world = World::new();
+    world.confined_agent("");
+    world.acp_agent("kid", script());
+    world.agent("plain", script());
+    let holds = |name| {
+        let shown: Value = serde_json::from_str(&world.person().run(&["--json", "profiles", "show", name])).unwrap();
+        shown["confinement"].text().to_owned()
+    };
+    assert_eq!(["claude", "kid", "plain"].map(holds), ["sandbox", "list", "none"]);
+    world.program("claude", "true");
+    let findings = world.person().attempt(&["doctor"], "").stdout;
+    assert!(findings.contains("run in the sandbox") && findings.contains("list of safe commands"), "{findings}");
+}
