@@ -82,6 +82,15 @@ impl Home {
         self.run(run).join("transcript.log")
     }
 
+    /// Holds the user's uncommitted work, as it was before each run that worked beside it. No agent may read it.
+    pub(crate) fn saves(&self) -> PathBuf {
+        self.root.join("saves")
+    }
+
+    pub(crate) fn saves_of(&self, run: RunId) -> PathBuf {
+        self.saves().join(run.to_string())
+    }
+
     /// Holds every scratch folder and worktree that ekiden makes.
     pub(crate) fn workspaces(&self) -> PathBuf {
         self.root.join("workspaces")

@@ -20,6 +20,7 @@ mod notify;
 mod page;
 mod runs;
 mod sandbox;
+mod saves;
 mod settings;
 #[cfg(test)]
 mod simulation;

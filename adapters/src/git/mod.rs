@@ -23,6 +23,7 @@ mod publish;
 mod record;
 mod refs;
 mod removal;
+pub mod saves;
 mod screen;
 mod signing;
 mod state;
@@ -115,6 +116,8 @@ pub enum Error {
     /// Commits that would carry a secret out of their workspace. This says which file, and what to do.
     #[error("{0}")]
     Withheld(String),
+    #[error("{folder} has more than {excess} that no commit holds. Commit or ignore what you can.")]
+    TooMuchWork { folder: PathBuf, excess: String },
     #[error("git was not run, as this process has no home to take its sandbox from.")]
     NoHost,
     #[error("{0:?} is not a commit's full id.")]

@@ -38,13 +38,13 @@ impl Checkout {
         self.check_intact()?;
         self.confined(|| {
             let read = |name: &str| files::read_or_empty(&self.git_dir.join(name));
-            let (packed, copied, cut_here) = (read("packed-refs")?, read(COPIED)?, read("shallow")?);
+            let (packed, copied, own_cuts) = (read("packed-refs")?, read(COPIED)?, read("shallow")?);
             let (copied, mut merged) = (parse(&copied), theirs.clone());
             merged.extend(parse(&packed).into_iter().filter(|(name, id)| is_own(name) || copied.get(name) != Some(id)));
 
             // A new ref of a shallow repository may lead to a new cut in its history.
-            let cut_there = files::read_or_empty(&source.common_dir.join("shallow"))?;
-            let cuts: BTreeSet<_> = lines(&cut_here).chain(lines(&cut_there)).collect();
+            let their_cuts = files::read_or_empty(&source.common_dir.join("shallow"))?;
+            let cuts: BTreeSet<_> = lines(&own_cuts).chain(lines(&their_cuts)).collect();
             if !cuts.is_empty() {
                 let cuts: Vec<_> = cuts.into_iter().flat_map(|id| [id, b"\n"]).collect();
                 files::replace(&self.git_dir, "shallow", &cuts.concat())?;

@@ -62,8 +62,9 @@ impl Checkout {
             return Err(error);
         }
         record.parent = self.is_clone().then(|| self.root().to_owned());
-        record.head = Some(clone.head()?);
-        record.tip = record.head.clone();
+        let head = clone.head()?;
+        record.head = Some(head.clone());
+        record.tip = Some(head);
         record.stage = Stage::Ready;
         record.save()?;
         record.show_branch_to_parent();

@@ -8,8 +8,8 @@ use ekiden_schemas::RunId;
 use serde_json::Value;
 
 use super::{
-    Cli, Globals, Output, access, acp, console, delegate, doctor, hook, kanban, memory, moving, profiles, runs, serve,
-    setup, status,
+    Cli, Globals, Output, access, acp, console, delegate, doctor, hook, kanban, memory, moving, profiles, restore,
+    runs, serve, setup, status,
 };
 use crate::{Result, doors, notify, supervisor, tools::Group};
 
@@ -20,6 +20,7 @@ pub(super) enum Command {
     Status,
     #[command(flatten)]
     Work(Box<Work>),
+    Restore(restore::Restore),
     /// Start no more agents, anywhere or on one --board; those at work go on
     Pause,
     /// Let agents start again, everywhere or on one --board
@@ -120,6 +121,7 @@ impl Command {
         match self {
             Self::Status => status::status(&mut globals.console(out)?),
             Self::Work(work) => work.run(&mut globals.console(out)?),
+            Self::Restore(restore) => restore.run(&mut globals.console(out)?),
             Self::Pause => status::pause(globals.board()?, &mut globals.console(out)?),
             Self::Unpause => status::unpause(globals.board()?, &mut globals.console(out)?),
             Self::Approvals { command } => command.unwrap_or_default().run(&mut globals.console(out)?),

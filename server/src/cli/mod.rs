@@ -18,6 +18,7 @@ mod profiles;
 mod progress;
 #[cfg(test)]
 mod published;
+mod restore;
 mod runs;
 mod serve;
 mod setup;

@@ -59,7 +59,7 @@ pub(super) struct Cancel {
 
 /// Any id that leads to runs.
 #[derive(Clone, Copy)]
-enum Subject {
+pub(super) enum Subject {
     Run(RunId),
     Card(TaskId),
     Delegation(DelegationId),

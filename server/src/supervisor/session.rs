@@ -16,7 +16,7 @@ use tokio_util::{
     task::TaskTracker,
 };
 
-use super::{agent, host::RunHost, process::RunLock, supervised::Supervised, watch};
+use super::{agent, host::RunHost, process::RunLock, supervised::Supervised, watch, workspace};
 use crate::{
     Result,
     engine::{self, Engine, Scope},
@@ -142,6 +142,7 @@ async fn open(
     let not_started = |refusal: ekiden_schemas::Refusal| Ending::NotStarted(refusal.error);
     let staffing = agent::staffing(run).map_err(not_started)?;
     let definition = profiles::definition(&run.settings.config, &staffing.agent).map_err(not_started)?;
+    workspace::save_users_work(run, &folder).await.map_err(not_started)?;
     let mut host = RunHost::new(run, staffing, &definition, &folder).map_err(not_started)?;
     let mut setup = host.setup(staffing, true);
     if let Some(board) = board {

@@ -253,7 +253,9 @@ pub(super) fn delete_card(call: &Call, asked: Delete) -> Result<Step<Empty>> {
         record::delete(ctx, asked.task_id).map(|()| runs)
     })?;
     let home = &call.session.engine.home;
-    for folder in runs.iter().map(|run| home.run(run.id)).chain([home.attachments(asked.task_id)]) {
+    for folder in
+        runs.iter().flat_map(|run| [home.run(run.id), home.saves_of(run.id)]).chain([home.attachments(asked.task_id)])
+    {
         if let Some(error) = fs::remove_dir_all(&folder).err().filter(|error| error.kind() != io::ErrorKind::NotFound) {
             call.warn(format!("{} stays: {error}.", folder.display()));
         }

@@ -4,25 +4,6 @@ use std::os::unix::fs::symlink;
 
 use super::*;
 
-/// Runs a shell line that must succeed, as a person or an agent would, and gives its output.
-#[track_caller]
-fn sh(checkout: &Checkout, line: &str) -> String {
-    let mut sh = Command::new("sh");
-    isolate(&mut sh, checkout.root());
-    for role in ["AUTHOR", "COMMITTER"] {
-        sh.env(format!("GIT_{role}_NAME"), "T").env(format!("GIT_{role}_EMAIL"), "t@example.com");
-    }
-    let output = sh.env("GIT_CONFIG_GLOBAL", "/dev/null").args(["-ec", line]).output().unwrap();
-    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
-}
-
-fn add_submodule(shop: &Shop, library: &Shop, path: &str) {
-    git(shop.main.root(), &["submodule", "add", library.main.root().to_str().unwrap(), path]);
-    git(shop.main.root(), &["submodule", "update", "--init", "--recursive"]);
-    git(shop.main.root(), &["commit", "-m", "Add a submodule"]);
-}
-
 /// Lands a clone's HEAD on `main`.
 fn land(shop: &Shop, card: &Checkout) {
     card.publish().unwrap();

@@ -1,6 +1,7 @@
 //! Real git, in folders with spaces and Korean in their names.
 
 mod clones;
+mod saves;
 
 use std::{
     fs,
@@ -113,6 +114,25 @@ fn git(folder: &Path, arguments: &[&str]) -> String {
     let output = git.args(["-c", "protocol.file.allow=always"]).args(arguments).output().unwrap();
     assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// Runs a shell line that must succeed, as a person or an agent would, and gives its output.
+#[track_caller]
+fn sh(checkout: &Checkout, line: &str) -> String {
+    let mut sh = Command::new("sh");
+    isolate(&mut sh, checkout.root());
+    for role in ["AUTHOR", "COMMITTER"] {
+        sh.env(format!("GIT_{role}_NAME"), "T").env(format!("GIT_{role}_EMAIL"), "t@example.com");
+    }
+    let output = sh.env("GIT_CONFIG_GLOBAL", "/dev/null").args(["-ec", line]).output().unwrap();
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
+}
+
+fn add_submodule(shop: &Shop, library: &Shop, path: &str) {
+    git(shop.main.root(), &["submodule", "add", library.main.root().to_str().unwrap(), path]);
+    git(shop.main.root(), &["submodule", "update", "--init", "--recursive"]);
+    git(shop.main.root(), &["commit", "-m", "Add a submodule"]);
 }
 
 fn write(checkout: &Checkout, file: &str, content: &str) {

@@ -3,6 +3,7 @@
 mod diff;
 mod publish;
 mod removal;
+mod save;
 mod set_up;
 mod worktree;
 
@@ -19,6 +20,7 @@ pub(crate) use publish::publish;
 pub(super) use publish::{publish_at_exit, publish_commit, publish_own, published_in};
 pub(crate) use removal::collect;
 pub(super) use removal::remove_worktree;
+pub(super) use save::save_users_work;
 pub(super) use set_up::set_up;
 
 use self::worktree::Opened;
@@ -53,6 +55,7 @@ pub(super) async fn prepare(run: &Arc<Supervised>) -> Result<(Workspace, Finding
     if run.record.kind == RunKind::Review {
         findings.diff = under_review(run).await?;
     }
+    save_users_work(run, &workspace.path).await?;
     Ok((workspace, findings))
 }
 

@@ -18,8 +18,8 @@ use crate::{
 pub(crate) fn collect(home: &Home, due: Due, dry_run: bool) -> Collected {
     let mut collected = Collected::default();
     let workspaces = due.workspaces.into_iter().filter(|(workspace, _)| workspace.path.starts_with(home.workspaces()));
-    let run_folders =
-        due.runs.into_iter().map(|run| (Workspace { path: home.run(run), ..Workspace::default() }, Vec::new()));
+    let run_folders = due.runs.into_iter().flat_map(|run| [home.run(run), home.saves_of(run)]);
+    let run_folders = run_folders.map(|path| (Workspace { path, ..Workspace::default() }, Vec::new()));
     for (workspace, deliverables) in workspaces.chain(run_folders).filter(|(workspace, _)| workspace.path.exists()) {
         let kept = match &workspace.repository {
             Some(_) => {

@@ -1,0 +1,132 @@
+//! Saving the uncommitted work in a folder of the user's, and bringing it back.
+//!
+//! A save is a folder of plain copies with a manifest. Making one changes nothing in the user's repository.
+
+mod restore;
+mod store;
+mod survey;
+
+use std::{
+    ffi::OsString,
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+pub use restore::Restored;
+use serde::{Deserialize, Serialize};
+
+use super::{Commit, Error, Result};
+
+const MANIFEST: &str = "manifest.json";
+/// Holds the copies, each at its path.
+const FILES: &str = "files";
+/// Holds the blobs that only the index had, each under its id.
+const STAGED: &str = "staged";
+
+/// How much is saved.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub files: usize,
+    pub bytes: u64,
+}
+
+impl Limits {
+    /// Of uncommitted work. With more, nothing is saved.
+    pub const WORK: Self = Self { files: 20_000, bytes: 512 << 20 };
+    /// Of ignored files, those nearest the top first. Most of the rest would be build products, and is left out.
+    const IGNORED: Self = Self { files: 1000, bytes: 32 << 20 };
+    const LARGEST_IGNORED_FILE: u64 = 1 << 20;
+    const NONE: Self = Self { files: usize::MAX, bytes: u64::MAX };
+}
+
+/// One save on the disk.
+#[derive(Debug)]
+pub struct Save {
+    place: PathBuf,
+    manifest: Manifest,
+}
+
+/// Its paths start at `root`. They are stored as bytes, since a name need not be text.
+#[derive(Debug, Serialize, Deserialize)]
+struct Manifest {
+    root: OsString,
+    /// A checkout comes before those inside it.
+    checkouts: Vec<SavedCheckout>,
+    files: Vec<SavedFile>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct SavedCheckout {
+    path: OsString,
+    head: Option<Commit>,
+    branch: Option<String>,
+    /// What the index had for each path with uncommitted work.
+    index: Vec<IndexEntry>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct IndexEntry {
+    /// From the top of its checkout.
+    path: OsString,
+    /// None for a file that is not tracked, and several for one in conflict.
+    versions: Vec<Version>,
+    /// Whether this differs from HEAD.
+    is_staged: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Version {
+    mode: String,
+    id: String,
+    stage: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct SavedFile {
+    path: OsString,
+    content: Content,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Content {
+    /// A later save shares the copy of a file that has the same `stamp`.
+    File {
+        mode: u32,
+        stamp: Option<String>,
+    },
+    Link(OsString),
+    Deleted,
+}
+
+impl Save {
+    /// Saves the work in `folder` at `place`, which appears whole or not at all. Unchanged files share the copies of
+    /// one of the `earlier` saves.
+    pub fn make(folder: &Path, place: &Path, limits: Limits, earlier: impl IntoIterator<Item = Self>) -> Result<Self> {
+        let work = survey::Work::in_folder(folder, limits)?;
+        let earlier = earlier.into_iter().find(|save| save.root() == work.root);
+        store::store(work, place, earlier.as_ref())
+    }
+
+    pub fn open(place: &Path) -> Result<Self> {
+        let path = place.join(MANIFEST);
+        let manifest = fs::read(&path).and_then(|json| serde_json::from_slice(&json).map_err(io::Error::from));
+        Ok(Self { place: place.to_owned(), manifest: manifest.map_err(Error::at(&path))? })
+    }
+
+    /// The folder whose work this is.
+    pub fn root(&self) -> &Path {
+        Path::new(&self.manifest.root)
+    }
+
+    /// The folder in which a person finds the copies.
+    pub fn copies(&self) -> PathBuf {
+        self.place.join(FILES)
+    }
+}
+
+impl Version {
+    fn is_submodule(&self) -> bool {
+        self.mode == "160000"
+    }
+}

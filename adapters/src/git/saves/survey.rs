@@ -1,0 +1,203 @@
+//! Finding what in a folder no commit could bring back.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::{OsStr, OsString},
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use super::{IndexEntry, Limits, SavedCheckout, Version};
+use crate::git::{
+    Checkout, Error, Result,
+    command::{records, split_at_byte, text},
+    confine, files,
+};
+
+/// The work in one folder. Its paths start at `root`.
+pub(super) struct Work {
+    pub(super) root: PathBuf,
+    pub(super) checkouts: Vec<SavedCheckout>,
+    pub(super) files: BTreeSet<PathBuf>,
+    ignored: Vec<PathBuf>,
+    limits: Limits,
+    bytes: u64,
+    /// Ekiden's home may lie in the folder, and is no work of the user's.
+    home: PathBuf,
+}
+
+/// A checkout's index.
+#[derive(Default)]
+pub(super) struct Index {
+    pub(super) versions: BTreeMap<OsString, Vec<Version>>,
+    /// The files at which git has been told not to look.
+    unwatched: Vec<OsString>,
+}
+
+impl Work {
+    pub(super) fn new(root: &Path, limits: Limits) -> Result<Self> {
+        let home = confine::host()?.home().to_owned();
+        let (checkouts, files, ignored) = Default::default();
+        Ok(Self { root: root.to_owned(), checkouts, files, ignored, limits, bytes: 0, home })
+    }
+
+    pub(super) fn in_folder(folder: &Path, limits: Limits) -> Result<Self> {
+        let folder = folder.canonicalize().map_err(Error::at(folder))?;
+        let Some(checkout) = Checkout::discover(&folder).filter(|_| confine::find_program("git").is_some()) else {
+            let mut work = Self::new(&folder, limits)?;
+            return work.add_folder(&folder).map(|()| work.with_ignored());
+        };
+        let mut work = Self::new(checkout.root(), limits)?;
+        work.add_checkout(&checkout, &folder)?;
+        let is_ignored = || Ok::<_, Error>(checkout.git("check-ignore --").arg(&folder).ask()?.is_some());
+        if folder != checkout.root() && !checkout.is_bare() && is_ignored()? {
+            work.add_folder(&folder)?;
+        }
+        Ok(work.with_ignored())
+    }
+
+    /// Adds the changes to all of a checkout's tracked files, and the other files in `folder`. The checkout may be a
+    /// whole home folder, of which git tracks a few files.
+    fn add_checkout(&mut self, checkout: &Checkout, folder: &Path) -> Result<()> {
+        if checkout.is_bare() {
+            return Ok(());
+        }
+        let status = || checkout.git("status --porcelain -z --no-renames --ignore-submodules=dirty");
+        let listing = status().args(["--untracked-files=all", "--ignored=matching", "--"]);
+        let mut listed = listing.env("GIT_LITERAL_PATHSPECS", "1").arg(folder).run()?;
+        if folder != checkout.root() {
+            listed.extend(status().arg("--untracked-files=no").run()?);
+        }
+        let (index, mut entries, mut folders) = (Index::of(checkout)?, BTreeMap::new(), Vec::new());
+        for (state, name) in records(&listed).filter_map(|record| record.split_at_checked(3)) {
+            let (is_folder, name) = (name.ends_with(b"/"), OsStr::from_bytes(name));
+            let path = checkout.root().join(name);
+            match state {
+                _ if path.starts_with(&self.home) => {}
+                b"!! " if is_folder => {}
+                b"!! " => self.ignored.push(path),
+                // Git lists a nested repository as one folder.
+                b"?? " if is_folder => folders.push(path),
+                // The index holds nothing yet of a file that is only meant to be added.
+                b" A " => self.add_file(&path)?,
+                _ => {
+                    self.add_file(&path)?;
+                    // A file that was taken out of the index is listed twice.
+                    *entries.entry(name.to_owned()).or_default() |= !matches!(state[0], b' ' | b'?');
+                }
+            }
+        }
+        for path in index.unwatched.iter().map(|name| checkout.root().join(name)).filter(|path| path.exists()) {
+            self.add_file(&path)?;
+        }
+        let (head, branch) = checkout.position()?;
+        let entries = entries.into_iter().map(|(path, is_staged)| index.entry(path, is_staged)).collect();
+        self.checkouts.push(SavedCheckout {
+            path: self.relative(checkout.root()).into(),
+            head,
+            branch,
+            index: entries,
+        });
+
+        let submodules = index.versions.iter().filter(|(_, versions)| versions.iter().any(Version::is_submodule));
+        folders.extend(submodules.map(|(name, _)| checkout.root().join(name)));
+        for folder in
+            folders.iter().filter(|folder| folder.canonicalize().is_ok_and(|real| real == **folder && real.is_dir()))
+        {
+            self.add_folder(folder)?;
+        }
+        Ok(())
+    }
+
+    /// Adds all of a folder, but for what the repositories in it have committed.
+    fn add_folder(&mut self, folder: &Path) -> Result<()> {
+        if let Some(checkout) = Checkout::open(folder).filter(|_| confine::find_program("git").is_some()) {
+            return self.add_checkout(&checkout, checkout.root());
+        }
+        for entry in fs::read_dir(folder).map_err(Error::at(folder))? {
+            let path = entry.map_err(Error::at(folder))?.path();
+            if path == self.home || path.ends_with(".git") {
+                continue;
+            }
+            if is_folder(&path) { self.add_folder(&path)? } else { self.add_file(&path)? }
+        }
+        Ok(())
+    }
+
+    /// Adds a file, or every file in a folder.
+    pub(super) fn add_tree(&mut self, path: &Path) -> Result<()> {
+        if !is_folder(path) {
+            return self.add_file(path);
+        }
+        let mut entries = fs::read_dir(path).map_err(Error::at(path))?;
+        entries.try_for_each(|entry| self.add_tree(&entry.map_err(Error::at(path))?.path()))
+    }
+
+    pub(super) fn add_file(&mut self, path: &Path) -> Result<()> {
+        if self.files.insert(self.relative(path).to_owned()) {
+            self.bytes += path.symlink_metadata().ok().filter(fs::Metadata::is_file).map_or(0, |file| file.len());
+        }
+        if self.files.len() > self.limits.files {
+            return Err(Error::TooMuchWork {
+                folder: self.root.clone(),
+                excess: format!("{} files", self.limits.files),
+            });
+        }
+        self.check_size(0)
+    }
+
+    /// Fails if the files, with `more` bytes, are over the limit.
+    pub(super) fn check_size(&self, more: u64) -> Result<()> {
+        if self.bytes.saturating_add(more) <= self.limits.bytes {
+            return Ok(());
+        }
+        Err(Error::TooMuchWork { folder: self.root.clone(), excess: format!("{} MiB", self.limits.bytes >> 20) })
+    }
+
+    fn with_ignored(mut self) -> Self {
+        let mut ignored = std::mem::take(&mut self.ignored);
+        ignored.sort_by_key(|path| path.components().count());
+        let size = |path: &Path| {
+            let size = if path.is_symlink() { 0 } else { files::open_unlinked(path).ok()?.metadata().ok()?.len() };
+            (size <= Limits::LARGEST_IGNORED_FILE).then_some(size)
+        };
+        let mut total = 0;
+        for (path, size) in ignored.iter().filter_map(|path| Some((path, size(path)?))).take(Limits::IGNORED.files) {
+            if total + size <= Limits::IGNORED.bytes {
+                total += size;
+                self.files.insert(self.relative(path).to_owned());
+            }
+        }
+        self
+    }
+
+    fn relative<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.root).unwrap_or(path)
+    }
+}
+
+impl Index {
+    pub(super) fn of(checkout: &Checkout) -> Result<Self> {
+        let (listed, mut index) = (checkout.git("ls-files -z --stage -v").run()?, Self::default());
+        for (fields, name) in records(&listed).filter_map(|record| split_at_byte(record, b'\t')) {
+            let (fields, name) = (text(fields), OsStr::from_bytes(name).to_owned());
+            let [tag, mode, id, stage] = fields.split(' ').collect::<Vec<_>>()[..] else { continue };
+            if matches!(tag, "h" | "S" | "s") {
+                index.unwatched.push(name.clone());
+            }
+            let version = Version { mode: mode.to_owned(), id: id.to_owned(), stage: stage.to_owned() };
+            index.versions.entry(name).or_default().push(version);
+        }
+        Ok(index)
+    }
+
+    pub(super) fn entry(&self, path: OsString, is_staged: bool) -> IndexEntry {
+        IndexEntry { versions: self.versions.get(&path).cloned().unwrap_or_default(), path, is_staged }
+    }
+}
+
+/// Whether this is a folder, and no link to one.
+pub(super) fn is_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_dir())
+}

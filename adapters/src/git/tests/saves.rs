@@ -1,0 +1,125 @@
+//! Saving a user's uncommitted work, and bringing it back.
+
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+
+use super::*;
+use crate::git::saves::{Limits, Restored, Save};
+
+/// All that a person would miss: the branch, what is staged, and each file's kind, mode and content.
+const LOOK: &str = "git status --short --branch --ignored; git diff --cached; git diff --submodule=diff
+    git ls-files -z --others | tr '\\0' '\\n' | grep -v '/$' | while read -r f; do ls -ld \"./$f\" | cut -c1-10; done
+    cat .env 'new dir'/* 2>&1 || true";
+
+fn save(shop: &Shop, folder: &Path) -> Save {
+    Save::make(folder, &shop.scratch.path().join("save"), Limits::WORK, []).unwrap()
+}
+
+fn restore(shop: &Shop, save: &Save) -> Restored {
+    let place = shop.scratch.path().join("replaced");
+    files::remove(&place).unwrap();
+    save.restore(&place).unwrap()
+}
+
+#[test]
+fn every_kind_of_work_comes_back_after_a_reset_a_clean_and_a_switch() {
+    let (shop, library) = (Shop::new(), Shop::new());
+    let main = &shop.main;
+    add_submodule(&shop, &library, "lib");
+    sh(
+        main,
+        "printf '.env\\nnode_modules/\\n' > .gitignore; for f in both gone script untracked was-file; do echo old > $f; done",
+    );
+    sh(main, "git add -A; git commit -qm Files; git commit -q --allow-empty -m Unpushed");
+    sh(
+        main,
+        "echo staged > both; git add both; echo unstaged > both; rm gone was-file; mkdir was-file 'new dir' node_modules
+         touch was-file/inner node_modules/big; chmod +x script; git rm -q --cached untracked; git mv *.md renamed
+         echo new > 'new dir/-a*\"b'; ln -s nowhere link; echo KEY=1 > .env; chmod 600 .env; echo edit | tee -a lib/*.md",
+    );
+    let odd = main.root().join(OsStr::from_bytes(if cfg!(target_os = "linux") { b"odd\n\xff" } else { b"odd\n" }));
+    fs::write(&odd, "odd").unwrap();
+    let (before, index) =
+        (sh(main, &format!("({LOOK}) | tr -d '\\377'")), fs::read(main.git_dir.join("index")).unwrap());
+    let saved = save(&shop, main.root());
+    assert_eq!(fs::read(main.git_dir.join("index")).unwrap(), index);
+    assert!(!saved.copies().join("node_modules").exists() && !saved.copies().join(".gitignore").exists());
+
+    sh(
+        main,
+        "git reset -q --hard HEAD~; git clean -qfdx -e node_modules; git -C lib reset -q --hard; git switch -qc other",
+    );
+    sh(main, "git gc -q --prune=now");
+    let restored = restore(&shop, &saved);
+    assert_eq!(sh(main, &format!("({LOOK}) | tr -d '\\377'")), before, "{restored:?}");
+    assert_eq!(fs::read(odd).unwrap(), b"odd");
+    assert_eq!(sh(main, "git log -1 --format=%s"), "Unpushed");
+    assert!(restore(&shop, &saved).replaced.is_none());
+}
+
+#[test]
+fn restoring_keeps_later_commits_and_saves_what_it_overwrites() {
+    let shop = Shop::new();
+    let main = &shop.main;
+    sh(main, "echo mine > draft; mkdir dir; echo mine > dir/file; echo mine > notes; mkdir ../elsewhere");
+    let saved = save(&shop, main.root());
+    sh(main, "echo theirs > draft; git add draft; git commit -qm Theirs; echo later > draft");
+    sh(main, "rm -r dir notes; ln -s ../elsewhere dir; mkdir notes; echo theirs > notes/inner");
+
+    let replaced = restore(&shop, &saved).replaced.unwrap();
+    assert_eq!(
+        sh(main, "cat draft dir/file notes; ls ../elsewhere; git log -1 --format=%s"),
+        "mine\nmine\nmine\nTheirs"
+    );
+    assert_eq!(sh(main, "git diff --cached"), "");
+    replaced.restore(&shop.scratch.path().join("again")).unwrap();
+    assert_eq!(sh(main, "cat draft notes/inner; readlink dir"), "later\ntheirs\n../elsewhere");
+}
+
+#[test]
+fn a_conflict_and_edits_that_git_was_told_to_overlook_come_back() {
+    let shop = Shop::new();
+    let main = &shop.main;
+    sh(
+        main,
+        "touch local; git add local; git commit -qm Local; git switch -qc side; echo a > f; git add f; git commit -qm A",
+    );
+    sh(main, "git switch -q main; echo b > f; git add f; git commit -qm B; git merge -q side || true");
+    sh(main, "git update-index --assume-unchanged local; echo mine > local");
+    let look = "git ls-files --stage; cat f local";
+    let (before, saved) = (sh(main, look), save(&shop, main.root()));
+    sh(main, "git merge --abort; : > local");
+    restore(&shop, &saved);
+    assert_eq!(sh(main, look), before);
+}
+
+#[test]
+fn all_of_a_folder_counts_where_no_repository_tracks_it() {
+    let shop = Shop::new();
+    commit(&shop.main, ".gitignore", "ignored/\n");
+    sh(&shop.main, "mkdir -p ignored/deep part; touch ignored/deep/file part/new beside; echo edit | tee -a *.md");
+    let names = |folder: &Path| {
+        let copies = save(&shop, folder).copies();
+        let names = sh(
+            &shop.main,
+            &format!("cd '{}'; find . -type f | LC_ALL=C sort; rm -r \"${{PWD%/*}}\"", copies.display()),
+        );
+        names.replace("./", "").replace('\n', ", ")
+    };
+    assert_eq!(names(&shop.main.root().join("ignored")), "ignored/deep/file, 읽어 보기.md");
+    assert_eq!(names(&shop.main.root().join("part")), "part/new, 읽어 보기.md");
+    sh(&shop.main, "mkdir ../plain; touch ../plain/loose; git clone -q . ../plain/inner; touch ../plain/inner/new");
+    assert_eq!(names(&shop.scratch.path().join("plain")), "inner/new, loose");
+}
+
+#[test]
+fn too_much_work_is_refused_and_leaves_no_save() {
+    let shop = Shop::new();
+    sh(&shop.main, "echo 12345 > a; git add a; touch b c");
+    let place = shop.scratch.path().join("save");
+    for limits in [Limits { files: 2, bytes: 100 }, Limits { files: 9, bytes: 5 }, Limits { files: 9, bytes: 11 }] {
+        let refused = Save::make(shop.main.root(), &place, limits, []);
+        assert!(matches!(refused, Err(Error::TooMuchWork { .. })), "{limits:?}");
+        assert_eq!(sh(&shop.main, "ls .."), "우리 가게");
+    }
+    Save::make(shop.main.root(), &place, Limits { files: 3, bytes: 12 }, []).unwrap();
+}

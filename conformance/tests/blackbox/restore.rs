@@ -1,0 +1,72 @@
+//! The user's uncommitted work is saved before an agent starts beside it, and `ekiden restore` brings it back.
+
+use std::fs::File;
+
+use ekiden_conformance::{Caller, Json, Value, World, json, script, until};
+
+fn delegate(world: &World, fields: Value) -> Value {
+    let started = world.lead().ok("delegate_task", fields);
+    world.lead().finished(&started)[0].clone()
+}
+
+/// The exit code of `ekiden WORDS`, and all that it printed.
+fn ekiden(world: &World, words: &[&str]) -> (Option<i32>, String) {
+    let output = world.command(ekiden_conformance::binary()).args(words).output().unwrap();
+    (output.status.code(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
+}
+
+#[test]
+fn a_person_brings_back_what_a_child_wiped_and_can_undo_that() {
+    let world = World::new();
+    world.repository("shop", &[(".gitignore", ".env\n")]);
+    for file in ["README.md", "notes.txt", ".env"] {
+        world.write(file, "An afternoon\n");
+    }
+    world.agent("helper", script().sh("git reset -q --hard; git clean -qfdx; echo Theirs > notes.txt"));
+    let run = delegate(&world, json!({"goal": "Tidy up", "profile": "helper"}))["run_id"].to_string();
+    assert_eq!(world.read("README.md"), "A shop\n");
+
+    let (code, said) = ekiden(&world, &["restore", &run]);
+    assert!(code == Some(1) && said.contains("Only a person"), "{said}");
+    let (code, said) = ekiden(&world, &["--as-person", "restore", &run]);
+    assert!(code == Some(0) && said.contains("Restored 3 files"), "{said}");
+    assert_eq!(["README.md", "notes.txt", ".env"].map(|file| world.read(file)), ["An afternoon\n"; 3]);
+    assert_eq!(world.git(&["stash", "list"]), "");
+
+    assert!(said.contains(&format!("ekiden restore {run} --save 2")), "{said}");
+    ekiden(&world, &["--as-person", "restore", &run, "--save", "2"]);
+    assert_eq!(world.read("notes.txt"), "Theirs\n");
+
+    world.person().ok("kanban_gc", json!({"log_retention_days": 0}));
+    let (code, said) = ekiden(&world, &["--as-person", "restore", &run]);
+    assert!(code == Some(1) && said.contains("Nothing is saved"), "{said}");
+}
+
+#[test]
+fn a_cards_folder_in_no_repository_is_saved_until_the_card_is_deleted() {
+    let world = World::new();
+    let essay = world.write("essay.txt", "Mine\n");
+    world.agent("worker", script().sh("rm essay.txt"));
+    let card = world.lead().card(json!({"assignee": "worker", "workspace_kind": "dir", "workspace_path": world.cwd()}));
+    world.reaches(&card, "done");
+    until("every process to end", || world.processes().is_empty());
+    ekiden(&world, &["--as-person", "restore", &card]);
+    assert_eq!(world.read(essay), "Mine\n");
+
+    world.person().ok("kanban_update", json!({"task_id": card, "status": "archived"}));
+    world.person().ok("kanban_delete", json!({"task_id": card}));
+    assert_eq!(world.home().join("saves").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn an_agent_that_can_edit_does_not_start_beside_more_work_than_can_be_saved() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    File::create(world.cwd().join("film.raw")).unwrap().set_len(1 << 30).unwrap();
+    world.agent("helper", script());
+    let refused = delegate(&world, json!({"goal": "Edit", "profile": "helper"}));
+    assert!(refused["exit_reason"].mentions("512 MiB") && refused["exit_reason"].mentions("worktree"), "{refused}");
+    assert!(world.records("helper").is_empty());
+    let aside = delegate(&world, json!({"goal": "Edit", "profile": "helper", "workspace": "worktree"}));
+    assert_eq!(aside["status"], "completed");
+}
