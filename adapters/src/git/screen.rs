@@ -17,7 +17,7 @@ use super::{
     lfs::POINTER_BYTES,
     record::LockedRecord,
 };
-use crate::environment::is_secret;
+use crate::environment::secrets_in_file;
 
 /// A shorter value would turn up in ordinary code by chance.
 const SHORTEST_SECRET: usize = 6;
@@ -46,7 +46,7 @@ impl<'a> Screen<'a> {
             let paths = folders.iter().flat_map(|folder| dotenv_files().map(|path| folder.join(path)));
             let texts: Vec<_> =
                 clone.confined(|| Ok(paths.filter_map(|path| files::read_text(&path).ok()).collect()))?;
-            secrets.extend(texts.iter().flat_map(|text| secret_values(text)));
+            secrets.extend(texts.iter().flat_map(|text| secrets_in_file(text)));
         }
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
         secrets.sort();
@@ -146,14 +146,4 @@ impl Trial<'_> {
 fn is_dotenv(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with(".env") || path.extension().is_some_and(|extension| extension == "env") || name == ".dev.vars"
-}
-
-/// The keys in a dotenv file. Its dialects differ on `$`, so each value is taken both as written and as expanded.
-fn secret_values(text: &str) -> Vec<String> {
-    let as_written = text.lines().filter_map(|line| line.trim().trim_start_matches("export ").split_once('='));
-    let as_written = as_written
-        .filter(|(name, value)| !name.starts_with('#') && !value.starts_with('$') && !value.trim().contains(' '))
-        .map(|(name, value)| (name.trim().to_owned(), value.trim().trim_matches(['"', '\'']).to_owned()));
-    let pairs = dotenvy::from_read_iter(text.as_bytes()).flatten().chain(as_written);
-    pairs.filter(|(name, value)| is_secret(name, value)).map(|(_, value)| value).collect()
 }

@@ -67,6 +67,16 @@ impl Checkout {
         Ok(())
     }
 
+    /// Makes again the submodules that a kill left half made.
+    pub(super) fn finish_submodules(&self, record: &mut LockedRecord) -> Result<()> {
+        if record.submodules.values().all(|submodule| submodule.head.is_some()) {
+            return Ok(());
+        }
+        let mut whole = self.gitlinks()?;
+        whole.retain(|path, _| record.submodules.get(path).is_none_or(|submodule| submodule.head.is_some()));
+        self.update_submodules(&whole, record)
+    }
+
     /// The clones that were made for this one's submodules and are still there, at any depth, with their paths.
     pub(super) fn submodule_clones(&self, record: &Record) -> Vec<(PathBuf, Self)> {
         let made = record.submodules.iter().filter(|(_, submodule)| submodule.head.is_some());

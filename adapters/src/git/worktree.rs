@@ -82,6 +82,7 @@ impl Checkout {
         let current = clone.position()?.1;
         clone.copy_refs(self, &[branch, current.as_deref().unwrap_or(branch)])?;
         clone.clear_stale_locks(branch)?;
+        clone.finish_submodules(&mut record)?;
         Ok(clone)
     }
 

@@ -200,6 +200,12 @@ fn initialised_submodules_are_there_and_their_commits_outlive_the_clone() {
     add_submodule(&shop, &library, "lib");
     add_submodule(&shop, &inner, "unused");
     sh(&shop.main, "git submodule deinit -q unused");
+    // As it is left by a kill while a merge was bringing the submodule in.
+    let mut record = record::LockedRecord::of(&shop.worktree("card")).unwrap();
+    record.submodules.get_mut(Path::new("lib")).unwrap().head = None;
+    record.save().unwrap();
+    drop(record);
+    fs::remove_dir_all(shop.path("card").join("lib/.git/objects")).unwrap();
     let card = shop.worktree("card");
     assert_eq!(sh(&card, "git status --short; ls unused; cat lib/inner/*.md"), "one");
 
@@ -308,14 +314,18 @@ fn history_is_not_what_a_clones_replacements_say() {
 #[test]
 fn commits_with_a_secret_or_an_included_file_stay_in_the_clone_until_they_are_rewritten() {
     let shop = Shop::new();
-    commit(&shop.main, "compose.yml", "password: known-to-the-base\n");
+    commit(&shop.main, "compose.yml", "password: known-to-the-base-42x\n");
     write(&shop.main, ".gitignore", ".env\n");
     write(&shop.main, ".worktreeinclude", ".env\n");
-    write(&shop.main, ".env", "API_KEY='from-the-dotenv-file'\nDB_PASSWORD=known-to-the-base\nNODE_ENV=production\n");
+    write(
+        &shop.main,
+        ".env",
+        "API_KEY='from-the-dotenv-file-42x'\nDB_PASSWORD=known-to-the-base-42x\nNODE_ENV=production\n",
+    );
     let card = shop.worktree("card");
     shop.main.copy_included(&card).unwrap();
     assert_eq!(card.state().unwrap().dirty, [""; 0]);
-    let clean = commit(&card, "settings", "known-to-the-base in production");
+    let clean = commit(&card, "settings", "known-to-the-base-42x in production");
 
     for (line, named) in [
         ("git add -f .env; git commit -qm Keys".to_owned(), "add .env"),
