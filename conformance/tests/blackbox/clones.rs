@@ -42,6 +42,24 @@ fn a_persons_commit_on_the_cards_branch_is_merged_at_the_next_attempt() {
 }
 
 #[test]
+fn a_worker_still_fetches_after_the_user_has_deleted_and_pruned_a_branch() {
+    let world = World::new();
+    let upstream = world.repository("upstream", &[("theirs.txt", "")]);
+    world.repository("shop", &[]);
+    world.git(&["remote", "add", "origin", upstream.to_str().unwrap()]);
+    world.git(&["branch", "dropped", &world.git(&["commit-tree", "-m", "Dropped", "HEAD^{tree}"])]);
+    world
+        .agent("worker", script().hold().sh("git fetch -q origin && git show origin/main:theirs.txt && touch fetched"));
+    let card = world.lead().card(json!({"assignee": "worker"}));
+    let folder = world.recorded("worker", |run| run.holding).cwd;
+    world.git(&["branch", "-D", "dropped"]);
+    world.git(&["gc", "--prune=now"]);
+    world.release("worker");
+    world.reaches(&card, "done");
+    assert!(folder.join("fetched").exists());
+}
+
+#[test]
 fn a_completion_is_refused_until_no_commit_holds_a_secret() {
     let world = World::new();
     world.repository("shop", &[]);

@@ -48,6 +48,10 @@ pub(super) fn common(run: &Supervised, folder: &Path) -> Variables {
     set("EKIDEN_BIN", text(process::binary()));
     // The home may lie in a repository of the user's dotfiles.
     set("GIT_CEILING_DIRECTORIES", joined([home.workspaces(), home.sandboxes()]));
+    if Checkout::discover(folder).is_some_and(|checkout| checkout.is_clone()) {
+        // Otherwise `git fetch` fails on the copy of a branch that the user has since deleted and pruned.
+        set("GIT_REF_PARANOIA", "0".to_owned());
+    }
     if let Some(card) = record.card.filter(|_| record.kind != RunKind::Child) {
         set("EKIDEN_TASK", card.to_string());
         set("EKIDEN_WORKSPACE", text(folder));

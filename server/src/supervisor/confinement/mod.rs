@@ -106,6 +106,7 @@ impl Limits {
         let (checkout, sandbox) = (Checkout::discover(folder), &mut self.sandbox);
         sandbox.protect(folder);
         checkout.iter().for_each(|checkout| sandbox.protect(checkout.repository()));
+        checkout.iter().flat_map(Checkout::users_folders).for_each(|folder| sandbox.protect(&folder));
         let is_whole = checkout.as_ref().is_none_or(|checkout| checkout.root() == follow_links(folder));
         if !may_edit || !is_whole {
             // Cargo builds at the top of its workspace, where this run cannot write.
