@@ -70,3 +70,15 @@ fn an_agent_that_can_edit_does_not_start_beside_more_work_than_can_be_saved() {
     let aside = delegate(&world, json!({"goal": "Edit", "profile": "helper", "workspace": "worktree"}));
     assert_eq!(aside["status"], "completed");
 }
+
+#[test]
+fn the_folder_of_an_editors_session_is_saved_too() {
+    let world = World::new();
+    let essay = world.write("essay.txt", "Mine\n");
+    world.acp_agent("inner", script().say("Here"));
+    let client = world.lead().acp(&["--profile", "inner"]);
+    client.prompt(&client.session(&world.cwd()), "Hello");
+    world.write(&essay, "Spoiled\n");
+    ekiden(&world, &["--as-person", "restore", "1"]);
+    assert_eq!(world.read(essay), "Mine\n");
+}

@@ -77,7 +77,8 @@ impl SessionAgent {
         let (supervised, its_fate) = (run.clone(), fate.clone());
         supervisors.spawn(async move {
             let work = Box::pin(async {
-                let ((relay, gone), has_forgotten) = open(&supervised, folder, board, wishes, audience).await?;
+                let ((relay, gone), has_forgotten) =
+                    Box::pin(open(&supervised, folder, board, wishes, audience)).await?;
                 tell.send((relay, has_forgotten)).ok();
                 Err(gone.await)
             });
