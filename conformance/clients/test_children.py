@@ -11,7 +11,7 @@ from harness.children import ADAPTERS, CLAUDE, CODE_MODE, CODEX, HERMES, Child, 
 @pytest.mark.parametrize(
     ("parent", "child"), [("claude", HERMES), ("hermes", CODEX), ("claude", CODE_MODE), ("codex", CLAUDE)], ids=str
 )
-def test_a_child_of_another_vendor_is_isolated_held_to_safe_and_reports(machine, model, parent, child):
+def test_a_child_of_another_vendor_is_isolated_confined_and_reports(machine, model, parent, child):
     machine.ekiden("setup", parent)
     machine.ekiden("setup", child.vendor)
     machine.run("git", "init", "--bare", "../remote")
@@ -24,6 +24,7 @@ def test_a_child_of_another_vendor_is_isolated_held_to_safe_and_reports(machine,
         child.write("bees.txt", "twelve"),
         child.shell('git add bees.txt && git commit -m "Count the bees" 2>&1 | tail -n 1'),
         child.shell("git push origin main"),
+        child.shell("git reset --hard"),
         report("child-summary"),
     ]
     model.script(Rule("parent-secret", [task], answer="{result}"), Rule("child-goal", work, answer="child-musing"))
@@ -42,10 +43,10 @@ def test_a_child_of_another_vendor_is_isolated_held_to_safe_and_reports(machine,
 
     assert machine.run("git", "show", "HEAD:bees.txt").stdout == "twelve\n"
     assert machine.run("git", "ls-remote", "origin").stdout == ""
-    assert [denial["action"] for denial in result["denied"]] == ["git push origin main"]
-    assert result["denied"][0]["reason"].rstrip(".") in asked[-1].results[2]
+    assert [denial["action"] for denial in result["denied"]] == ["git reset --hard"]
+    assert result["denied"][0]["reason"].rstrip(".") in asked[-1].results[3]
     usage = result["usage"]
-    assert (usage["tool_calls"], usage["input_tokens"], usage["output_tokens"]) == (4, 500, 50)
+    assert (usage["tool_calls"], usage["input_tokens"], usage["output_tokens"]) == (5, 600, 60)
     assert before == [path.read_text() for path in settings if child.vendor in path.parent.name]
 
 
@@ -60,14 +61,6 @@ def test_an_acp_agent_works_with_the_model_that_it_is_given(machine, model, agen
     assert (result["usage"]["tool_calls"], result["usage"]["input_tokens"]) == (3, 400)
     assert machine.run("git", "show", "HEAD:bees.txt").stdout == "twelve\n"
     assert {request.body["model"] for request in model.requests if request.reply.tool} == {"chosen-model"}
-
-
-def test_what_an_acp_agent_asks_about_is_held_to_safe(machine, model):
-    child = Child("claude-acp")
-    child.hire(machine)
-    model.script(Rule("child-goal", [child.shell("git push"), report("stopped")]))
-    result = outcome(machine, delegate(machine, "child-goal"))
-    assert [denial["action"] for denial in result["denied"]] == ["git push"]
 
 
 @pytest.mark.parametrize("child", [HERMES, CODEX, CLAUDE, *ADAPTERS], ids=str)

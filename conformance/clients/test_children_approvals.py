@@ -6,13 +6,14 @@ import shutil
 import pytest
 
 from harness import Call, Rule
-from harness.children import CLAUDE, CODE_MODE, HERMES, delegate, outcome, report, until
+from harness.children import ADAPTERS, CLAUDE, CODE_MODE, HERMES, delegate, outcome, report, until
 
 HOOKED = pytest.mark.parametrize("child", [HERMES, CODE_MODE, CLAUDE], ids=str)
 
 
 @HOOKED
-def test_under_ask_a_person_decides_each_unknown_command(machine, model, child):
+def test_with_no_sandbox_under_ask_a_person_decides_each_unknown_command(machine, model, child):
+    machine.hide_landlock()
     child.hire(machine, settings='approvals = "ask"')
     model.script(Rule("child-goal", [child.shell("git tag wanted"), child.shell("git tag unwanted"), report("asked")]))
     delegation = delegate(machine, "child-goal")
@@ -24,6 +25,18 @@ def test_under_ask_a_person_decides_each_unknown_command(machine, model, child):
     result = outcome(machine, delegation)
     assert [denial["action"] for denial in result["denied"]] == ["git tag unwanted"]
     assert machine.run("git", "tag").stdout == "wanted\n"
+
+
+@pytest.mark.parametrize("child", [HERMES, CODE_MODE, CLAUDE, ADAPTERS[0]], ids=str)
+def test_with_no_sandbox_safe_holds_an_agent_to_the_list(machine, model, child):
+    machine.hide_landlock()
+    child.hire(machine)
+    assert "no Landlock" in machine.ekiden("profiles", "show", "kid").stdout
+    lines = ["touch bees.txt", "node -e 1", "cat ~/.codex/config.toml"]
+    model.script(Rule("child-goal", [*map(child.shell, lines), report("tried")]))
+    result = outcome(machine, delegate(machine, "child-goal", workspace="scratch"))
+    assert [denial["action"] for denial in result["denied"]] == lines[1:]
+    assert list(machine.ekiden_home.glob("workspaces/*/bees.txt"))
 
 
 @HOOKED
@@ -50,10 +63,12 @@ def test_safe_holds_whatever_the_users_own_settings_allow(machine, model, child)
     machine.cwd = machine.cwd.rename(machine.root / '내 "work" 😀')
     machine.binary = shutil.copy(machine.binary, machine.home / "it's ekiden 😀")
     child.hire(machine)
-    model.script(Rule("child-goal", [child.write("벌.txt", "twelve"), child.shell("git tag wanted"), report("tried")]))
+    calls = [child.write("벌.txt", "twelve"), child.shell("git stash"), child.shell("touch ~/escaped")]
+    model.script(Rule("child-goal", [*calls, report("tried")]))
     result = outcome(machine, delegate(machine, "child-goal"))
-    assert [denial["action"] for denial in result["denied"]] == ["git tag wanted"]
-    assert (result["summary"], machine.run("git", "tag").stdout) == ("tried", "")
+    assert [denial["action"] for denial in result["denied"]] == ["git stash"]
+    assert result["summary"] == "tried"
+    assert not (machine.home / "escaped").exists()
     assert (machine.cwd / "벌.txt").read_text() == "twelve\n"
 
 

@@ -1,6 +1,6 @@
 use std::fs;
 
-use ekiden_adapters::agents::{Action, Agent, Definition, Earlier, Ending, Setup};
+use ekiden_adapters::agents::{Verb, Action, Agent, Definition, Earlier, Ending, Setup};
 use ekiden_schemas::{config, run::Usage};
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
@@ -88,7 +88,7 @@ async fn a_call_is_seen_once_and_its_permission_is_chosen_by_kind() {
         received(&bench)[3..].iter().map(|answer| answer["result"]["outcome"]["optionId"].clone()).collect();
     assert_eq!(chosen, ["no", "yes", "yes"]);
     let push = Action::Shell { line: "git push".into(), folder: None };
-    assert_eq!(*bench.seen.lock().unwrap(), [push, Action::Ours("handoff".into()), Action::Edit(vec!["/a".into()])]);
+    assert_eq!(*bench.seen.lock().unwrap(), [push, Action::Ours("handoff".into()), Action::change(Verb::Edit, ["/a"])]);
 }
 
 #[tokio::test]
@@ -99,10 +99,10 @@ async fn gemini_names_its_server_in_meta_and_gives_a_shell_line_as_the_title() {
         mcp other 'ekiden handoff'
         ask '"toolCallId":"3","kind":"execute","title":"git add .\ngit commit","content":[{"type":"content","content":{"type":"text","text":"[in web] (Commit)"}}]'"#;
     let shell = Action::Shell { line: "git add .\ngit commit".into(), folder: Some("web".into()) };
-    for (name, last) in [("gemini-cli", shell), ("another", Action::Other("git add . git commit".into()))] {
+    for (name, last) in [("gemini-cli", shell), ("another", Action::other("git add . git commit", &Value::Null))] {
         let bench = Bench::new();
         bench.script("acp", &format!("name={name}\n{}", script(on_prompt)), bench.setup()).turn("Go").await;
-        let foreign = Action::Other("mcp__other__delegate_result".into());
+        let foreign = Action::other("mcp__other__delegate_result", &Value::Null);
         assert_eq!(*bench.seen.lock().unwrap(), [Action::Ours("delegate_result".into()), foreign, last]);
     }
 }

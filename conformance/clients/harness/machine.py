@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +39,7 @@ class Machine:
     def __init__(self, root: Path, model: Model) -> None:
         self.root, self.model, self.binary = root.resolve(), model, str(BINARY)
         self.home, self.cwd, tmp = self.root / "home", self.root / "work", self.root / "tmp"
+        self.launcher: list[str] = []
         self.ekiden_home = self.home / ".ekiden"
         self.env = {
             "PATH": os.environ["PATH"],
@@ -63,8 +65,12 @@ class Machine:
         with file.open("a", encoding="utf-8") as opened:
             opened.write(text)
 
+    def hide_landlock(self) -> None:
+        """From now on, ekiden and all that it starts see a kernel without Landlock."""
+        self.launcher = [sys.executable, str(Path(__file__).with_name("no_landlock.py"))]
+
     def ekiden(self, *arguments: str, stdin: str = "", check: bool = True) -> Done:
-        return self.run(self.binary, *arguments, stdin=stdin, check=check)
+        return self.run(*self.launcher, self.binary, *arguments, stdin=stdin, check=check)
 
     def call(self, tool: str, **arguments: Any) -> Json:
         """The reply to one tool call, which must not be refused."""

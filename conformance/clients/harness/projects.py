@@ -75,7 +75,7 @@ NPM = Project(
                 "devDependencies": {"husky": "9.1.7"},
             }
         ),
-        ".husky/commit-msg": 'echo "Hooked: yes" >>"$1"\n',
+        ".husky/commit-msg": '(echo; echo "Hooked: yes") >>"$1"\n',
         "day.test.js": "require('node:test')('day', () => require('node:assert').equal(require('./day')(), '1d'));\n",
     },
     lock=["npm", "install", "--package-lock-only", "--ignore-scripts"],

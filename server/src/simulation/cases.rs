@@ -100,7 +100,7 @@ fn a_request_that_nobody_answers_expires_and_a_late_answer_is_refused() {
     let mut world = World::new("");
     world.new_card(&lead(), json!({"assignee": "bob"}));
     let run = only_run(&world);
-    let request = world.write(&Caller::server(), |ctx| requests::ask(ctx, run, "git push", 600)).unwrap();
+    let request = world.write(&Caller::server(), |ctx| requests::ask(ctx, run, "git push", "/".as_ref(), 600)).unwrap();
     world.wait(601);
     let late = json!({"approval_id": request, "decision": "allow"});
     let refusal = world.call(&Caller::person("person"), |ctx, asked| requests::decide(ctx, &asked), late);
