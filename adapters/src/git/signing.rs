@@ -19,7 +19,11 @@ impl Checkout {
     }
 
     fn try_signing(&self, sandbox: &Sandbox, env: &[(impl AsRef<OsStr>, impl AsRef<OsStr>)]) -> Result<Option<String>> {
-        let wanted = self.git("config --type=bool --get commit.gpgsign").ask()?;
+        // The environment may turn signing on or off.
+        let settings = env.iter().filter_map(|(name, value)| Some((name.as_ref().to_str()?, value)));
+        let settings = settings.filter(|(name, _)| name.starts_with("GIT_CONFIG_"));
+        let question = self.git("config --type=bool --get commit.gpgsign");
+        let wanted = settings.fold(question, |git, (name, value)| git.env(name, value)).ask()?;
         if wanted.is_none_or(|wanted| text(&wanted) != "true") {
             return Ok(None);
         }

@@ -1,6 +1,6 @@
 use std::fs;
 
-use ekiden_adapters::agents::{Verb, Action, Agent, Definition, Earlier, Ending, Setup};
+use ekiden_adapters::agents::{Action, Agent, Definition, Earlier, Ending, Setup, Verb};
 use ekiden_schemas::{config, run::Usage};
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};

@@ -80,5 +80,5 @@ fn the_benchmark_runs_at_a_tiny_size() {
     let mut bench = Command::new(env!("CARGO_BIN_EXE_bench"));
     bench.env("EKIDEN", binary()).args(["--sizes", "10,30", "--samples", "4", "--runs", "2"]);
     let outcome = Outcome::of(&mut bench, b"");
-    assert!(outcome.code == Some(0) && outcome.stdout.matches("\n### ").count() == 8, "{outcome:?}");
+    assert!(outcome.code == Some(0) && outcome.stdout.matches("\n### ").count() == 9, "{outcome:?}");
 }

@@ -12,6 +12,9 @@ use crate::{Result, ctx::Ctx, model::RunRecord};
 /// Whether what this run starts in `folder` may run such code: the folder holds some, or gets it from the run's card,
 /// from a card that this builds on, or from the run that delegated it.
 pub(crate) fn holds_code(ctx: &Ctx, run: &RunRecord, folder: &Path) -> Result<bool> {
+    if !ctx.tx.has_confined_folders()? {
+        return Ok(false);
+    }
     let mut folders: Vec<_> = [folder.to_owned()].into_iter().chain(parents_folder(ctx, run)?).collect();
     let (mut unvisited, mut seen) = (Vec::from_iter(run.card), HashSet::new());
     while let Some(card) = unvisited.pop() {
@@ -34,7 +37,7 @@ pub(crate) fn note(ctx: &Ctx, run: &RunRecord, folder: &Path) -> Result<()> {
     if run.state.confined && may_edit {
         // A parent takes its child's work into its own folder.
         folders.extend([folder.to_owned()].into_iter().chain(parents_folder(ctx, run)?));
-    } else if run.kind == RunKind::Work && ctx.tx.has_confined_folders()? && holds_code(ctx, run, folder)? {
+    } else if run.kind == RunKind::Work && holds_code(ctx, run, folder)? {
         // Its parents' commits have been merged in, and the links to those cards may not last.
         folders.extend(
             run.state.workspace.iter().filter(|workspace| workspace.made).map(|workspace| workspace.path.clone()),

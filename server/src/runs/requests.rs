@@ -44,7 +44,7 @@ pub(crate) fn ask(ctx: &Ctx, id: RunId, action: &str, folder: &Path, seconds: u3
 
 /// An action in words that hold for any run of the board, whichever workspace it has.
 fn pattern(ctx: &Ctx, run: &RunRecord, action: &str, folder: &Path) -> String {
-    let workspace = run.state.workspace.as_ref().map(|workspace| workspace.path.as_path()).unwrap_or(folder);
+    let workspace = run.state.workspace.as_ref().map_or(folder, |workspace| workspace.path.as_path());
     let action = action.replace(&format!("{}/", workspace.display()), "$EKIDEN_WORKSPACE/");
     let (workspace, folder) = (ctx.machine.resolve(workspace), ctx.machine.resolve(folder));
     match folder.strip_prefix(&workspace).unwrap_or(&folder) {
@@ -125,12 +125,12 @@ pub(crate) fn may_leave_sandbox(run: &RunRecord) -> bool {
 }
 
 /// Asks to have a command run outside the caller's sandbox, or joins its earlier request for the same.
-pub(crate) fn ask_to_run(ctx: &Ctx, asked: &RunUnconfined) -> Result<i64> {
+pub(crate) fn ask_to_run(ctx: &Ctx, asked: RunUnconfined) -> Result<i64> {
     let run = ctx.own_run()?.filter(may_leave_sandbox);
     let (run, workspace) = run.zip(ctx.caller.workspace.as_ref()).ok_or_else(|| {
         Code::Forbidden.because("Only a confined run whose approvals are `ask` can ask for this. Use your own shell.")
     })?;
-    let (line, folder) = (asked.command.trim(), workspace.join(asked.folder.as_deref().unwrap_or(workspace)));
+    let (line, folder) = (asked.command.trim(), workspace.join(asked.folder.unwrap_or_default()));
     let folder = ctx.machine.resolve(&folder);
     if line.is_empty() || !ctx.machine.is_folder(&folder) {
         return Err(Code::Invalid

@@ -62,7 +62,7 @@ impl Supervised {
         let home = &self.engine.home;
         // A package's check may build at the top of its worktree.
         let whole = home.workspace_of(folder).unwrap_or_else(|| folder.to_owned());
-        Limits::new(self, &whole, true, env.clone())?.wrap_command(home, self.record.id, command)
+        Limits::new(self, &whole, true, env.clone()).wrap_command(self, command)
     }
 
     /// Runs a command as it is, and copies its output to the transcript.

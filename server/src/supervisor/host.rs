@@ -56,11 +56,8 @@ impl RunHost {
             profile.approvals != Approvals::Allow && !definition.is_command() && run.record.kind != RunKind::Session;
         let may_edit = profile.toolsets.contains(&Toolset::Edit);
         let mut limits = is_judged.then(|| Limits::of_agent(run, definition, folder, may_edit, &own)).transpose()?;
-        let wrappers = limits
-            .as_mut()
-            .filter(|_| run.is_confined)
-            .map(|limits| limits.wrap_agent(home, id, &mut env))
-            .transpose()?;
+        let wrappers =
+            limits.as_mut().filter(|_| run.is_confined).map(|limits| limits.wrap_agent(run, &mut env)).transpose()?;
         limits.as_ref().map(|limits| limits.keep(home, id)).transpose()?;
         if let Some(limits) = limits.as_ref().filter(|_| run.is_confined && may_edit && home.has_workspace(folder)) {
             check_signing(limits, folder)?;
@@ -115,7 +112,7 @@ impl Host for RunHost {
     }
 
     async fn spawn(&self, Launch { mut command, env: more }: Launch) -> io::Result<Process> {
-        if let Some(link) = self.limits.as_ref().and_then(|limits| limits.leaking_instructions(&self.folder)) {
+        if let Some(link) = self.limits.as_ref().and_then(Limits::leaking_instructions) {
             return Err(io::Error::other(format!(
                 "it would read {}, which links to a hidden file. Remove the link",
                 link.display()

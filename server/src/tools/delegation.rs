@@ -77,7 +77,7 @@ fn finished(call: &Call, id: DelegationId, anyway: bool) -> Result<Option<Delega
 }
 
 pub(super) fn run_unconfined(call: &Call, asked: RunUnconfined) -> Result<Step<UnconfinedReply>> {
-    let approval = call.write(|ctx| requests::ask_to_run(ctx, &asked))?;
+    let approval = call.write(|ctx| requests::ask_to_run(ctx, asked))?;
     let run = call.scope.caller.run().unwrap_or_default();
     call.wait(None, move |call, last| match call.read(|ctx| requests::progress(ctx, run, approval))? {
         status @ (CommandProgress::Waiting | CommandProgress::Running) => {

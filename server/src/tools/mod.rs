@@ -21,5 +21,6 @@ mod turns;
 
 pub(crate) use registry::{Group, TOOLS, Tool};
 pub(crate) use reply::Reply;
+pub(crate) use schema::is_listed;
 pub(crate) use session::{Local, Session};
 pub(crate) use turns::{Turn, Turns};

@@ -1,5 +1,6 @@
 //! JSON Schemas from types, in the plain form that every client keeps whole.
 
+use ekiden_adapters::agents::Vendor;
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::Value;
 
@@ -32,4 +33,9 @@ fn simplify(schema: &mut Schema) {
     if schema.get("type").is_some_and(|name| name == "object") {
         schema.entry("properties").or_insert_with(|| Value::Object(serde_json::Map::new()));
     }
+}
+
+/// Whether a tool or an argument is shown to this client. Any caller may use it all the same.
+pub(crate) fn is_listed(schema: &Value, client: Option<Vendor>) -> bool {
+    schema["x-listed"].as_str().is_none_or(|only| client.is_some_and(|client| client.to_string() == only))
 }

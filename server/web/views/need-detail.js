@@ -20,7 +20,11 @@ export function approvalDetail({ approval_id, run_id, action, folder, expires_at
   const decide = form(
     async ({ answer }) => {
       const isAllowed = answer === "allow" || answer === "always";
-      await act("approvals_decide", { approval_id, decision: isAllowed ? "allow" : "deny", always: answer === "always" });
+      await act("approvals_decide", {
+        approval_id,
+        decision: isAllowed ? "allow" : "deny",
+        always: answer === "always",
+      });
       toast(isAllowed ? "Allowed" : "Denied");
     },
     null,
@@ -31,7 +35,12 @@ export function approvalDetail({ approval_id, run_id, action, folder, expires_at
   );
   return h(
     "div.sections.narrow",
-    h("div.stack", h("pre.code", action), folder && h("p.faint", `In ${folder}`), may("approvals_decide") ? decide : deadline),
+    h(
+      "div.stack",
+      h("pre.code", action),
+      folder && h("p.faint", `In ${folder}`),
+      may("approvals_decide") ? decide : deadline,
+    ),
     may("runs_transcript") && section("What led to it", transcript(run_id)),
   );
 }

@@ -116,7 +116,7 @@ impl<'a> Heard<'a> {
                 self.host.transcribe(&format!("[The model gave {}; retrying.]\n", event["error_status"]));
             }
             (Some("system"), Some("background_tasks_changed")) => {
-                self.has_background_tasks = !event["tasks"][0].is_null()
+                self.has_background_tasks = !event["tasks"][0].is_null();
             }
             (Some("assistant"), _) => {
                 self.error = event["error"].as_str().map(str::to_owned);

@@ -21,7 +21,7 @@ use crate::{
     model::SessionRecord,
     runs::session,
     text,
-    tools::{Group, Session, Turn, Turns},
+    tools::{Group, Session, Turn, Turns, is_listed},
 };
 
 /// Sessions that one client may have open, each with a process.
@@ -105,7 +105,8 @@ impl Door {
             "session/list" => self.list(parse(&params)?).await,
             "session/close" | "session/delete" => self.leave(session_id(&params)?, method == "session/delete").await,
             "_ekiden/tools/list" => {
-                let tools = self.caller.tools().filter(|tool| tool.group != Group::Admin).map(
+                let tools = self.caller.tools().filter(|tool| tool.group != Group::Admin);
+                let tools = tools.filter(|tool| is_listed(tool.arguments(), self.caller.client)).map(
                     |tool| json!({"name": tool.name, "description": tool.description(), "inputSchema": tool.arguments()}),
                 );
                 Ok(json!({"tools": tools.collect::<Vec<_>>()}))

@@ -6,7 +6,7 @@ use ekiden_adapters::agents::Vendor;
 use rmcp::model::{self, ToolAnnotations};
 use serde_json::{Value, json};
 
-use crate::tools::Tool;
+use crate::tools::{Tool, is_listed};
 
 /// Clients drop these or warn of them, and the server checks them anyway.
 const UNLISTED_KEYWORDS: [&str; 8] =
@@ -29,10 +29,6 @@ pub(super) fn list(tools: impl Iterator<Item = &'static Tool>, client: Option<Ve
         if tool.reads_only { entry.with_annotations(ToolAnnotations::new().read_only(true)) } else { entry }
     };
     tools.filter(|tool| is_listed(tool.arguments(), client)).map(entry).collect()
-}
-
-fn is_listed(schema: &Value, client: Option<Vendor>) -> bool {
-    schema["x-listed"].as_str().is_none_or(|only| client.is_some_and(|client| client.to_string() == only))
 }
 
 /// Drops the keywords and arguments that are not listed, and each description that has been `said` before.

@@ -53,7 +53,9 @@ impl Run {
         for (paths, limit) in
             [(&hidden[..], Limit::Hidden), (&shared, Limit::Read), (&["/u/cache", self.workspace], Limit::Write)]
         {
-            paths.iter().for_each(|path| sandbox.set(Path::new(path), limit));
+            for path in paths {
+                sandbox.set(Path::new(path), limit);
+            }
         }
         let policy = Policy {
             approvals: self.approvals,
@@ -298,7 +300,7 @@ fn in_the_sandbox_any_command_goes_ahead_and_file_tools_have_its_limits() {
 
 #[test]
 fn in_the_users_folder_nothing_discards_their_work_or_moves_their_branches() {
-    let harmful = r#"
+    let harmful = r"
         git reset --hard
         git reset HEAD~1
         git checkout -- .
@@ -320,7 +322,7 @@ fn in_the_users_folder_nothing_discards_their_work_or_moves_their_branches() {
         rm -rf src
         rm *.txt
         rm -rf .
-    "#;
+    ";
     let disguised = r#"
         (git reset --hard)
         x=$(git stash create; git stash)

@@ -86,9 +86,9 @@ fn removal(word: &Word, folder: &Path, bounds: &Bounds<'_>) -> Judgement {
         word.glob.then(|| globset::GlobBuilder::new(&place.to_string_lossy()).literal_separator(true).build().ok());
     match matcher.flatten().map(|glob| glob.compile_matcher()) {
         Some(matcher) => {
-            let matched =
+            let hit =
                 bounds.policy.uncommitted.iter().flat_map(|file| file.ancestors()).find(|file| matcher.is_match(file));
-            matched.map_or(Ok(()), |file| deletion(file, bounds))
+            hit.map_or(Ok(()), |file| deletion(file, bounds))
         }
         None => deletion(&place, bounds),
     }

@@ -48,6 +48,7 @@ const AGENT_SETTINGS: [&str; 3] = [".claude", ".codex", ".mcp.json"];
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Limits {
+    folder: PathBuf,
     pub(super) sandbox: Sandbox,
     /// The variables that a command gets, over those that its agent hands down.
     pub(super) env: Variables,
@@ -60,20 +61,15 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    /// The limits of a program in `folder`, which has `env` less what is no business of a confined program.
-    pub(super) fn new(run: &Supervised, folder: &Path, may_edit: bool, env: Variables) -> Result<Self> {
-        let home = &run.engine.home;
-        let mut limits = Self {
-            sandbox: crate::sandbox::base(home, &run.settings, Some(&run.record.board)),
-            env,
-            ..Self::default()
-        };
-        limits.add_folder(home, folder, may_edit);
-        limits.add_scratch_space(run).map_err(|error| unusable(home, &error))?;
+    /// The limits of a program that works in `folder` with these variables.
+    pub(super) fn new(run: &Supervised, folder: &Path, may_edit: bool, env: Variables) -> Self {
+        let sandbox = crate::sandbox::base(&run.engine.home, &run.settings, Some(&run.record.board));
+        let mut limits = Self { folder: folder.to_owned(), sandbox, env, ..Self::default() };
+        limits.add_folder(&run.engine.home, folder, may_edit);
         if let Some(socket) = limits.env.get("SSH_AUTH_SOCK").map(Path::new).filter(|socket| socket.is_absolute()) {
             limits.sandbox.open_up(socket);
         }
-        Ok(limits)
+        limits
     }
 
     /// The limits of an agent's commands, given the variables of its own that it is started with.
@@ -92,7 +88,7 @@ impl Limits {
         let agent_path = environment::path_of(&env);
         environment::prefer_worktree(&mut env, &run.engine.home, folder);
 
-        let mut limits = Self { withheld, agent_path, ..Self::new(run, folder, may_edit, env)? };
+        let mut limits = Self { withheld, agent_path, ..Self::new(run, folder, may_edit, env) };
         for login_folder in usual::AGENT_FOLDERS.iter().filter_map(|name| own.get(*name)) {
             usual::hide_agent_folder(&mut limits.sandbox, Path::new(login_folder));
         }
@@ -105,13 +101,10 @@ impl Limits {
     fn add_folder(&mut self, home: &Home, folder: &Path, may_edit: bool) {
         let (checkout, sandbox) = (Checkout::discover(folder), &mut self.sandbox);
         sandbox.protect(folder);
-        checkout.iter().for_each(|checkout| sandbox.protect(checkout.repository()));
-        checkout.iter().flat_map(Checkout::users_folders).for_each(|folder| sandbox.protect(&folder));
-        let is_whole = checkout.as_ref().is_none_or(|checkout| checkout.root() == follow_links(folder));
-        if !may_edit || !is_whole {
-            // Cargo builds at the top of its workspace, where this run cannot write.
-            self.env.entry("CARGO_TARGET_DIR".to_owned()).or_insert_with(String::new);
+        if let Some(checkout) = &checkout {
+            sandbox.protect(checkout.repository());
         }
+        checkout.iter().flat_map(Checkout::users_folders).for_each(|folder| sandbox.protect(&folder));
         if !may_edit {
             return sandbox.set(folder, Access::Read);
         }
@@ -163,8 +156,11 @@ impl Limits {
             set("NPM_CONFIG_USERCONFIG", &copy);
             set("npm_config_userconfig", &copy);
         }
-        if self.env.get("CARGO_TARGET_DIR").is_some_and(String::is_empty) {
-            self.env.insert("CARGO_TARGET_DIR".to_owned(), text(&temporary.join("target")));
+        let top = Checkout::discover(&self.folder)
+            .map_or_else(|| follow_links(&self.folder), |checkout| checkout.root().to_owned());
+        if self.sandbox.access(&top) != Access::Write {
+            // Cargo builds at the top of the checkout.
+            self.env.entry("CARGO_TARGET_DIR".to_owned()).or_insert_with(|| text(&temporary.join("target")));
         }
         Ok(())
     }
@@ -180,18 +176,20 @@ impl Limits {
 
     /// Writes the wrappers by which the run's agent starts its commands within these limits, and gives the agent what it
     /// needs of them.
-    pub(super) fn wrap_agent(&mut self, home: &Home, run: RunId, env: &mut Variables) -> Result<Wrappers> {
+    pub(super) fn wrap_agent(&mut self, run: &Supervised, env: &mut Variables) -> Result<Wrappers> {
+        let (home, id) = (&run.engine.home, run.record.id);
+        self.add_scratch_space(run).map_err(|error| unusable(home, &error))?;
         let find = |program: &str| which::which_in(program, env.get("PATH"), "/").ok();
         let bash = find("bash").ok_or_else(|| {
             Code::Unavailable.because("Confined commands are run by bash, which is not on PATH. Install it.")
         })?;
-        let (wrappers, file) = (wrappers(home, run), text(&agent_file(home, run)));
+        let (wrappers, file) = (wrappers(home, id), text(&agent_file(home, id)));
         let command = |role: &str| [text(process::binary()), role.to_owned(), file.clone()];
         let parts = WrapperParts {
             confine: &command(confine::PROGRAM),
             confine_line: &[&command(confine::LINE)[..], &[text(&bash)]].concat(),
             bash: &bash,
-            git: find("git").as_deref().map(Path::to_owned),
+            git: find("git"),
             path: self.env.get("PATH").map_or("", String::as_str),
         };
         wrappers.write(&parts).map_err(|error| unusable(home, &error))?;
@@ -211,24 +209,28 @@ impl Limits {
     }
 
     /// The command line that runs `command` within these limits.
-    pub(super) fn wrap_command(&self, home: &Home, run: RunId, command: Vec<String>) -> Result<Vec<String>> {
+    pub(super) fn wrap_command(mut self, run: &Supervised, command: Vec<String>) -> Result<Vec<String>> {
+        let home = &run.engine.home;
         sandbox::support().map_err(|why| {
             Code::Unavailable.because(format!("It would run code that a confined agent wrote, and {why}."))
         })?;
-        let file = home.sandbox(run).join("command.json");
+        self.add_scratch_space(run).map_err(|error| unusable(home, &error))?;
+        let file = home.sandbox(run.record.id).join("command.json");
         self.write(home, &file)?;
         Ok([vec![text(process::binary()), confine::PROGRAM.to_owned(), text(&file)], command].concat())
     }
 
-    /// A file of instructions in `folder` that is a link to something hidden.
-    pub(super) fn leaking_instructions(&self, folder: &Path) -> Option<PathBuf> {
+    /// A file of instructions in the folder that is a link to something hidden.
+    pub(super) fn leaking_instructions(&self) -> Option<PathBuf> {
         let leaks = |file: &PathBuf| file.is_symlink() && self.sandbox.access(&follow_links(file)) == Access::Hidden;
-        INSTRUCTIONS.iter().map(|name| folder.join(name)).find(leaks)
+        INSTRUCTIONS.iter().map(|name| self.folder.join(name)).find(leaks)
     }
 
     fn write(&self, home: &Home, file: &Path) -> Result<()> {
-        let written = serde_json::to_vec(self).map_err(io::Error::from).and_then(|json| fs::write(file, json));
-        written.map_err(|error| unusable(home, &error))
+        let write = || {
+            home::make_private(file.parent().unwrap_or(file)).and_then(|()| fs::write(file, serde_json::to_vec(self)?))
+        };
+        write().map_err(|error| unusable(home, &error))
     }
 
     fn read(file: &Path) -> io::Result<Self> {
