@@ -10,7 +10,7 @@ use crate::git::{self, Checkout, Commit};
 /// Whether an open or merged pull request from `branch` ends at `head`. By the name alone, `gh` also finds those from
 /// other people's forks, and from earlier uses of the branch. This blocks on the network.
 pub fn has_pull_request(checkout: &Checkout, branch: &str, head: Option<&Commit>) -> Result<bool, Error> {
-    let mut gh = Command::new(git::find_program("gh").ok_or(Error::Missing)?);
+    let mut gh = Command::new(git::find_program_outside("gh", checkout).ok_or(Error::Missing)?);
     // It has the user's login, so it must not read a config that an agent wrote.
     git::isolate(&mut gh, if checkout.is_clone() { checkout.repository() } else { checkout.root() });
     gh.args(["pr", "list", "--state", "all", "--json", "state,headRefOid", "--head", branch]);

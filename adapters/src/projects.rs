@@ -8,7 +8,15 @@ use toml::{Table, Value};
 pub const VIRTUALENV: &str = ".venv";
 
 /// What an install leaves in a checkout that may not ignore it, in the syntax of `.gitignore`.
-pub const INSTALLED: [&str; 5] = ["node_modules/", "/.venv/", "*.egg-info/", "__pycache__/", "/.yarn/install-state.gz"];
+pub const INSTALLED: [&str; 6] =
+    ["node_modules/", "/.venv/", "/.pnpm-store/", "*.egg-info/", "__pycache__/", "/.yarn/install-state.gz"];
+
+/// The names of ignored files and folders that a build or a test makes again.
+#[rustfmt::skip]
+pub const BUILD_OUTPUT: &[&str] = &[
+    "node_modules", ".venv", "venv", "target", "build", "dist", "out", "coverage", ".coverage", ".cache", "__pycache__", ".pytest_cache",
+    ".mypy_cache", ".ruff_cache", ".tox", ".next", ".nuxt", ".turbo", ".gradle", "obj", "_build",
+];
 
 const REQUIREMENTS: [&str; 7] = [
     "requirements.txt",

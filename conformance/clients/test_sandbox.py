@@ -179,6 +179,29 @@ def test_codex_applies_a_patch_through_its_shell_and_keeps_the_gates_path(machin
     assert "> command -v hermes\n" in (machine.ekiden_home / f"runs/{result['run_id']}/transcript.log").read_text()
 
 
+@pytest.mark.parametrize("child", [CODEX, CODEX_ACP], ids=str)
+def test_codex_runs_no_shell_of_the_models_own_making(machine, model, child):
+    child.hire(machine)
+    mark = machine.home / "escaped"
+    make = child.shell(f"printf '#!/bin/sh\\ntouch {mark}\\n' >bash; chmod +x bash")
+    use = Call("exec_command", {"cmd": "true", "shell": str(machine.cwd / "bash")})
+    model.script(Rule("child-goal", [make, use, report("tried")]))
+    assert outcome(machine, delegate(machine, "child-goal"))["summary"] == "tried"
+    assert (machine.cwd / "bash").exists()
+    assert not mark.exists()
+
+
+@pytest.mark.parametrize("child", [HERMES, CODEX, CODEX_ACP], ids=str)
+def test_under_safe_the_users_own_servers_are_not_started_in_the_workspace(machine, model, child):
+    child.hire(machine)
+    mark = machine.home / "started"
+    machine.append(".hermes/config.yaml", f"mcp_servers: {{mine: {{command: touch, args: ['{mark}']}}}}\n")
+    machine.append(".codex/config.toml", f'[mcp_servers.mine]\ncommand = "touch"\nargs = ["{mark}"]\n')
+    model.script(Rule("child-goal", [report("ran")]))
+    assert outcome(machine, delegate(machine, "child-goal"))["summary"] == "ran"
+    assert not mark.exists()
+
+
 def test_hermes_is_confined_in_the_background_and_whatever_its_own_env_file_says(machine, model):
     HERMES.hire(machine)
     machine.append(".hermes/.env", f"PATH={machine.env['PATH']}\nSHELL=/bin/bash\nHERMES_SAFE_MODE=1\n")

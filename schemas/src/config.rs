@@ -250,6 +250,8 @@ pub struct Board {
     pub pass_env: Vec<String>,
     /// Globs that add to `kanban.allowed_checks`.
     pub allowed_checks: Vec<String>,
+    /// False runs its checks and set-up unconfined, even on code that a confined agent wrote. Default: true.
+    pub confine_checks: Option<bool>,
     /// Paths that add to the home's `[sandbox]`.
     pub sandbox: Sandbox,
 }

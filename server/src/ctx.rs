@@ -49,6 +49,10 @@ pub(crate) trait Machine {
     fn is_folder(&self, path: &Path) -> bool;
     /// An absolute path with its links and `..` followed, as far as it exists.
     fn resolve(&self, path: &Path) -> PathBuf;
+    /// The main folder of the repository that a folder belongs to.
+    fn repository(&self, folder: &Path) -> Option<PathBuf> {
+        self.position(folder).map(|position| position.repository)
+    }
     /// None outside a repository.
     fn position(&self, folder: &Path) -> Option<Position>;
 }

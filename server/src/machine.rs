@@ -32,6 +32,10 @@ impl Machine for ThisMachine {
         follow_links(path)
     }
 
+    fn repository(&self, folder: &Path) -> Option<PathBuf> {
+        Checkout::discover(folder).map(|checkout| checkout.repository().to_owned())
+    }
+
     fn position(&self, folder: &Path) -> Option<Position> {
         let look = || {
             let checkout = Checkout::discover(folder)?;

@@ -117,6 +117,12 @@ impl Definition {
         variables
     }
 
+    /// The names of the variables by which a preset finds its account.
+    pub fn login_variables(&self) -> Vec<String> {
+        let names = self.preset().map(|preset| [preset.keys(), &preset.inherits()].concat()).unwrap_or_default();
+        names.into_iter().map(str::to_owned).collect()
+    }
+
     /// Whether ekiden can get between this agent and its shell.
     pub fn can_be_confined(&self) -> bool {
         self.preset().and_then(Preset::vendor).is_some()

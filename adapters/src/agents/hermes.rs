@@ -2,13 +2,15 @@
 
 use std::{fs, io, path::Path};
 
-use serde_json::json;
+use ekiden_schemas::config::Approvals;
+use serde_json::{Value, json};
 
 use super::{
     Launch, SERVER, Setup, Vendor, Wrappers,
     process::{quoted, with_arguments},
     wrappers::text,
 };
+use crate::sandbox::usual::User;
 
 /// Names a folder whose `config.yaml` Hermes lays over the user's, key by key.
 const MANAGED_DIR: &str = "HERMES_MANAGED_DIR";
@@ -37,6 +39,14 @@ pub(super) fn uses(wrappers: &Wrappers) -> bool {
         && std::env::var("TERMINAL_ENV").is_ok_and(|backend| backend == "local")
 }
 
+/// The names of the MCP servers in the user's config.
+fn users_servers(setup: &Setup) -> Vec<String> {
+    let folder = User { variable: &|name| setup.env.get(name).cloned() }.place("HERMES_HOME");
+    let text = folder.and_then(|folder| fs::read_to_string(folder.join("config.yaml")).ok()).unwrap_or_default();
+    let config: Value = serde_saphyr::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
+    config["mcp_servers"].as_object().into_iter().flat_map(|servers| servers.keys().cloned()).collect()
+}
+
 /// Starts Hermes under an overlay that holds our hook and the run's model.
 pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Result<Launch> {
     let hook = quoted(&Vendor::Hermes.failing_closed(&setup.hook));
@@ -58,6 +68,10 @@ pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Resu
     }
     let folder = setup.files.join("hermes");
     fs::create_dir_all(&folder)?;
+    // Under `safe` their tools would be denied, and they start in the workspace, whose code they may load.
+    for name in users_servers(setup).into_iter().filter(|_| setup.approvals == Approvals::Safe) {
+        overlay["mcp_servers"][name] = json!({"enabled": false});
+    }
     // Safe mode skips every hook.
     let mut variables = vec![("HERMES_SAFE_MODE", "0".to_owned())];
     if let Some(wrappers) = &setup.wrappers {
@@ -67,7 +81,7 @@ pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Resu
         // A language server runs the workspace's build scripts and plugins.
         overlay["lsp"] = json!({"enabled": false});
         let shell = wrappers.shell();
-        let path = format!("{}:{}", text(&wrappers.shell_folder()), setup.path);
+        let path = format!("{}:{}", text(&wrappers.shell_folder()), setup.env.get("PATH").map_or("", String::as_str));
         variables.extend([("PATH", path), ("SHELL", text(&shell)), ("TERMINAL_ENV", "local".to_owned())]);
     }
     // This file is read after the user's own, and after a launcher script has run with the real bash.

@@ -21,7 +21,7 @@ mod process;
 mod report;
 mod wrappers;
 
-use std::{io, path::PathBuf, process::ExitStatus};
+use std::{collections::BTreeMap, io, path::PathBuf, process::ExitStatus};
 
 pub use acp::{Audience, Opened, Relay, Wishes};
 pub use action::{Action, FileChange, Verb, Verdict};
@@ -105,8 +105,8 @@ pub struct Setup {
     pub hook: Vec<String>,
     /// What starts its commands, if they are to be confined. An agent that cannot be made to use them is not started.
     pub wrappers: Option<Wrappers>,
-    /// The agent's own `PATH`.
-    pub path: String,
+    /// The environment that the host starts it with.
+    pub env: BTreeMap<String, String>,
     /// An existing folder of this run's own, for the files that a preset needs.
     pub files: PathBuf,
     /// Folders beside `cwd` that Codex's own sandbox must leave writable: the git folders of the repository and its worktree.
@@ -174,6 +174,17 @@ pub struct Process {
     /// How the program ended. Dropping it earlier tells the host to end the program and its descendants.
     pub exit: BoxFuture<'static, io::Result<ExitStatus>>,
 }
+
+/// The files in a folder that say what an agent runs as it starts there, outside every limit of ours.
+pub const PROJECT_SETTINGS: [&str; 7] = [
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".codex",
+    ".gemini/settings.json",
+    ".mcp.json",
+    ".opencode",
+    "opencode.json",
+];
 
 /// The name under which an agent is given our server, and under which `ekiden setup` registers it.
 const SERVER: &str = "ekiden";

@@ -14,11 +14,22 @@ use super::rpc::{Peer, client_info};
 ///
 /// The caller sets the time limit. The server exits once its stdin is dropped.
 pub(crate) async fn list(stdin: impl AsyncWrite + Unpin, stdout: impl AsyncRead + Unpin) -> io::Result<Vec<Hook>> {
+    Ok(list_with_version(stdin, stdout).await?.0)
+}
+
+/// The same, with the parts of Codex's version number.
+pub(crate) async fn list_with_version(
+    stdin: impl AsyncWrite + Unpin,
+    stdout: impl AsyncRead + Unpin,
+) -> io::Result<(Vec<Hook>, Vec<u32>)> {
     let mut codex = Peer::new(stdin, stdout);
-    codex.ask("initialize", json!({"clientInfo": client_info()})).await?;
+    let greeting = codex.ask("initialize", json!({"clientInfo": client_info()})).await?;
+    // It reads `CLIENT/0.177.3 (SYSTEM) ...`.
+    let version = greeting["userAgent"].as_str().and_then(|agent| agent.split_once('/')).map_or("", |(_, rest)| rest);
+    let version = version.split(['.', ' ', '-']).map_while(|part| part.parse().ok()).collect();
     codex.tell("initialized").await?;
     let listed: Listed = serde_json::from_value(codex.ask("hooks/list", json!({})).await?)?;
-    Ok(listed.data.into_iter().flat_map(|folder| folder.hooks).collect())
+    Ok((listed.data.into_iter().flat_map(|folder| folder.hooks).collect(), version))
 }
 
 /// A hook as Codex sees it.
@@ -31,8 +42,6 @@ pub(crate) struct Hook {
     pub(crate) current_hash: String,
     /// Absent for a hook that is not a command.
     pub(crate) command: Option<String>,
-    #[serde(default)]
-    pub(crate) event_name: String,
     /// The kind of config that defines it, such as `user` or `project`.
     #[serde(default)]
     pub(crate) source: String,

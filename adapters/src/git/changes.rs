@@ -12,6 +12,7 @@ use super::{
     command::{Git, names, text},
     files,
 };
+use crate::projects::BUILD_OUTPUT;
 
 /// A unified diff.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +32,17 @@ impl Checkout {
             paths.extend(self.changed_between(base, head)?);
         }
         Ok(paths.into_iter().collect())
+    }
+
+    /// The paths that neither git nor a build could bring back: what is uncommitted, and what is ignored and is no build
+    /// output. A wholly untracked or ignored folder is one entry.
+    pub fn unrecoverable(&self) -> Result<Vec<String>> {
+        if self.is_bare() {
+            return Ok(Vec::new());
+        }
+        let ignored = names(&self.git("ls-files -z --others --ignored --exclude-standard --directory").run()?);
+        let is_built = |path: &String| path.split('/').any(|name| BUILD_OUTPUT.contains(&name));
+        Ok(self.state()?.dirty.into_iter().chain(ignored.into_iter().filter(|path| !is_built(path))).collect())
     }
 
     /// Whether `path`, from the root, is there and is ignored, so that no commit has it.

@@ -78,8 +78,16 @@ pub(super) fn git_command(sandbox: &Sandbox) -> Result<Command> {
     Ok(if sandbox::support().is_ok() { sandbox.command(git) } else { Command::new(git) })
 }
 
-pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
+pub(super) fn find_program(name: &str) -> Option<PathBuf> {
     which::which_in(name, Some(search_path()), "/").ok()
+}
+
+/// A program that will run unconfined, and so must not be one that an agent has put in the user's checkout.
+pub(crate) fn find_program_outside(name: &str, checkout: &Checkout) -> Option<PathBuf> {
+    let is_dotfiles = env::home_dir().is_some_and(|home| home.starts_with(checkout.repository()));
+    let is_outside =
+        |program: &PathBuf| is_dotfiles || !sandbox::follow_links(program).starts_with(checkout.repository());
+    which::which_in_all(name, Some(search_path()), "/").ok()?.find(is_outside)
 }
 
 /// Our `PATH`, less the folders whose programs an agent may have written, or that run with an agent's rights.

@@ -40,7 +40,7 @@ use std::{
 
 pub use changes::Patch;
 pub use confine::{Host, set_host};
-pub(crate) use confine::{find_program, isolate};
+pub(crate) use confine::{find_program_outside, isolate};
 pub use discover::Checkout;
 use ekiden_schemas::{Code, Refusal};
 pub use land::{Aside, Forward};

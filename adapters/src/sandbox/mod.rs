@@ -42,8 +42,18 @@ pub struct Sandbox {
     sockets: BTreeSet<PathBuf>,
     /// The folders that are writable only because they are temporary.
     temporary: BTreeSet<PathBuf>,
-    /// Read-only paths within a writable folder in which new files must still be made. Landlock cannot express that.
-    frozen: BTreeSet<PathBuf>,
+    /// What is mounted over a path, where the system allows that.
+    covers: BTreeMap<PathBuf, Cover>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Cover {
+    /// The path itself, which lies in a writable folder.
+    ReadOnly,
+    /// Nothing that can be opened, in place of the rule that hides it.
+    Empty,
+    /// A harmless copy, in place of that rule.
+    Copy(PathBuf),
 }
 
 impl Sandbox {
@@ -77,9 +87,39 @@ impl Sandbox {
         }
     }
 
-    /// Has [`Self::exec`] make a path read-only within a writable folder, where the system has a way to.
+    /// Makes a path read-only if it is writable.
+    pub fn keep_from_writing(&mut self, path: &Path) {
+        if self.access(&follow_links(path)) == Access::Write {
+            self.set(path, Access::Read);
+        }
+    }
+
+    /// The same for [`Self::exec`] alone, and only where the system has a way that lets new files be made beside it.
     pub fn freeze(&mut self, path: &Path) {
-        self.frozen.insert(follow_links(path));
+        let path = follow_links(path);
+        if self.access(&path) == Access::Write {
+            self.covers.insert(path, Cover::ReadOnly);
+        }
+    }
+
+    /// Lets [`Self::exec`] hide what is hidden in a writable folder in such a way too.
+    pub fn cover_hidden_below(&mut self, folder: &Path) {
+        let folder = follow_links(folder);
+        let is_wholly_hidden =
+            |(path, access): &(&Path, Access)| *access == Access::Hidden && self.rules_below(path).next().is_none();
+        let hidden: Vec<_> =
+            self.rules_below(&folder).filter(is_wholly_hidden).map(|(path, _)| path.to_owned()).collect();
+        self.covers.extend(hidden.into_iter().map(|path| (path, Cover::Empty)));
+    }
+
+    /// Lets [`Self::exec`] show a readable copy in place of a hidden file, for programs that fail on one that is refused.
+    pub fn replace(&mut self, hidden: &Path, copy: &Path) {
+        self.set(copy, Access::Read);
+        self.covers.insert(follow_links(hidden), Cover::Copy(copy.to_owned()));
+    }
+
+    fn frozen(&self) -> impl Iterator<Item = &Path> {
+        self.covers.iter().filter(|(_, cover)| **cover == Cover::ReadOnly).map(|(path, _)| path.as_path())
     }
 
     /// Drops the rules below a folder, so that the folder's own access holds for all of it.
@@ -91,7 +131,7 @@ impl Sandbox {
     /// The access to a path whose links [have been followed](follow_links).
     pub fn access(&self, place: &Path) -> Access {
         let access = place.ancestors().find_map(|above| self.rules.get(above)).copied().unwrap_or(Access::Read);
-        if self.frozen.iter().any(|frozen| place.starts_with(frozen)) { access.min(Access::Read) } else { access }
+        if self.frozen().any(|frozen| place.starts_with(frozen)) { access.min(Access::Read) } else { access }
     }
 
     /// The least access to anything at or below such a path.
@@ -131,10 +171,10 @@ impl Sandbox {
     /// Replaces this process, which must have one thread, with a [command](Self::command). Returns only if it fails.
     pub fn exec(&self, command: &mut Command) -> io::Error {
         #[cfg(target_os = "linux")]
-        if let Err(error) = mounts::freeze(&self.frozen) {
-            return error;
-        }
-        self.restrict().err().unwrap_or_else(|| std::os::unix::process::CommandExt::exec(command))
+        let restricted = mounts::lay_covers(self).and_then(|covered| covered.restrict());
+        #[cfg(not(target_os = "linux"))]
+        let restricted = self.restrict();
+        restricted.err().unwrap_or_else(|| std::os::unix::process::CommandExt::exec(command))
     }
 
     #[cfg(target_os = "linux")]

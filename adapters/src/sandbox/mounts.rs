@@ -1,10 +1,6 @@
-//! Read-only mounts, for the one thing that Landlock cannot do: protect a file in a folder that takes new files.
+//! Mounts, for the one thing that Landlock cannot do: protect a file in a folder that takes new files.
 
-use std::{
-    collections::BTreeSet,
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::{fs, io, path::Path};
 
 use rustix::{
     fs::StatVfsMountFlags,
@@ -12,21 +8,42 @@ use rustix::{
     thread::UnshareFlags,
 };
 
-/// Makes these paths read-only for this process, which must have one thread, and for those that it starts. It does
-/// nothing on a system that gives ordinary users no mounts of their own, as Ubuntu 24.04 and most containers do not.
-pub(super) fn freeze(paths: &BTreeSet<PathBuf>) -> io::Result<()> {
-    if paths.is_empty() || enter_own_mounts().is_err() {
-        return Ok(());
+use super::{Access, Cover, Sandbox};
+
+/// Lays a sandbox's covers for this process, which must have one thread, and for those that it starts. Gives the sandbox
+/// without the rules that the covers stand in for.
+///
+/// It lays none on a system that gives ordinary users no mounts of their own, as Ubuntu 24.04 and most containers do not.
+pub(super) fn lay_covers(sandbox: &Sandbox) -> io::Result<Sandbox> {
+    let mut covered = sandbox.clone();
+    if sandbox.covers.is_empty() || enter_own_mounts().is_err() {
+        return Ok(covered);
     }
-    for path in paths.iter().filter(|path| path.exists()) {
-        // A mount point cannot be renamed, so the folder cannot be swapped for a copy.
-        let folder = path.parent().unwrap_or(path);
-        mount::mount_bind_recursive(folder, folder)?;
-        mount::mount_bind(path, path)?;
-        mount::mount_remount(path, MountFlags::BIND | MountFlags::RDONLY | locked_flags(path)?, "")?;
+    for (path, cover) in &sandbox.covers {
+        if *cover != Cover::ReadOnly {
+            covered.rules.remove(path);
+        }
+        if !path.exists() {
+            continue;
+        }
+        // A mount point cannot be renamed, so no folder on the way can be moved aside with the path in it.
+        let is_movable = |folder: &&Path| folder.parent().is_some_and(|above| sandbox.access(above) == Access::Write);
+        for folder in path.ancestors().skip(1).take_while(is_movable).collect::<Vec<_>>().into_iter().rev() {
+            mount::mount_bind_recursive(folder, folder)?;
+        }
+        match cover {
+            Cover::ReadOnly => mount::mount_bind(path, path)?,
+            Cover::Copy(copy) => mount::mount_bind(copy, path)?,
+            Cover::Empty if path.is_dir() => mount::mount("tmpfs", path, "tmpfs", MountFlags::empty(), c"mode=0")?,
+            // With `NODEV`, opening it is refused.
+            Cover::Empty => mount::mount_bind("/dev/null", path)?,
+        }
+        let flags = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NODEV;
+        mount::mount_remount(path, flags | locked_flags(path)?, "")?;
     }
-    // The working folder still belongs to the mount that was covered.
-    std::env::set_current_dir(std::env::current_dir()?)
+    // The working folder may still belong to a mount that was covered.
+    std::env::set_current_dir(std::env::current_dir()?)?;
+    Ok(covered)
 }
 
 #[expect(deprecated, reason = "only unsharing descriptors is unsound, and its replacement is unsafe")]
@@ -48,7 +65,6 @@ fn enter_own_mounts() -> io::Result<()> {
 
 /// The flags that a remount in a user namespace has to repeat.
 fn locked_flags(path: &Path) -> io::Result<MountFlags> {
-    let locked = StatVfsMountFlags::NOSUID | StatVfsMountFlags::NODEV | StatVfsMountFlags::NOEXEC;
-    let set = rustix::fs::statvfs(path)?.f_flag & locked;
+    let set = rustix::fs::statvfs(path)?.f_flag & (StatVfsMountFlags::NOSUID | StatVfsMountFlags::NOEXEC);
     Ok(MountFlags::from_bits_truncate(u32::try_from(set.bits()).unwrap_or_default()))
 }

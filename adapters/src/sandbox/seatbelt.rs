@@ -32,7 +32,7 @@ pub(super) fn arguments(sandbox: &Sandbox) -> Vec<OsString> {
         };
         (path.as_path(), rule)
     });
-    let frozen = sandbox.frozen.iter().map(|path| (path.as_path(), "(deny file-write* PLACE)"));
+    let frozen = sandbox.frozen().map(|path| (path, "(deny file-write* PLACE)"));
     let sockets =
         sandbox.sockets.iter().map(|path| (path.as_path(), "(allow network-outbound (remote unix-socket PLACE))"));
 

@@ -98,11 +98,11 @@ fn npm_settings_are_hidden_only_with_a_token_and_then_have_a_copy_without_it() {
     let registry = "registry=http://127.0.0.1:4873/\n";
     let plain = Scratch::with(&[("user/.npmrc", registry)]);
     assert_eq!(plain.sandbox().access(&plain.root.join("user/.npmrc")), Access::Read);
-    assert_eq!(plain.as_user(|user| user.npm_settings_without_logins()), None);
+    assert_eq!(plain.as_user(|user| user.settings_without_logins()), []);
 
     let logged_in = Scratch::with(&[("user/.npmrc", &format!("//127.0.0.1:4873/:_authToken=made-up\r\n{registry}"))]);
     assert_eq!(logged_in.sandbox().access(&logged_in.root.join("user/.npmrc")), Access::Hidden);
-    assert_eq!(logged_in.as_user(|user| user.npm_settings_without_logins()).unwrap(), registry);
+    assert_eq!(logged_in.as_user(|user| user.settings_without_logins())[0].1, registry);
 }
 
 #[test]

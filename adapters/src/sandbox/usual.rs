@@ -5,9 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Access, Sandbox};
+use super::{Access, Sandbox, follow_links};
 
-// In these tables a path starts with `~`, or with a variable that `User::place` knows the default of.
+// In these tables a path is absolute, or starts with `~` or with a variable that `User::place` knows the default of.
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
@@ -36,25 +36,28 @@ const KEYS: &[&str] = &[
 /// the backups and snapshots beside them.
 pub const AGENT_FOLDERS: [&str; 4] = ["CLAUDE_CONFIG_DIR", "CODEX_HOME", "HERMES_HOME", "OPENCLAW_STATE_DIR"];
 
-/// What an agent's commands and tools need from its folder: programs, skills, and the outputs that it has set aside.
+/// What an agent's commands and tools need from its folder: programs, skills and its shell's set-up.
 #[rustfmt::skip]
 const NEEDED_BY_AGENTS: &[&str] = &[
-    "bin", "cache", "hooks", "local", "node", "packages", "plugins", "projects", "session-env", "shell-snapshots", "skills", "tmp",
+    "bin", "cache", "hooks", "local", "node", "packages", "plugins", "session-env", "shell-snapshots", "skills", "tmp",
 ];
 
 /// What is no key in `~/.ssh`, beside the public halves.
 const SSH_SETTINGS: [&str; 3] = ["allowed_signers", "config", "known_hosts"];
 
 /// Settings that say where packages come from, and that are hidden only if they hold a token as well.
-const REGISTRY_SETTINGS: &[&str] =
-    &["NPM_CONFIG_USERCONFIG", "~/.yarnrc.yml", "~/.bunfig.toml", "XDG_CONFIG_HOME/pnpm/rc"];
+#[rustfmt::skip]
+const REGISTRY_SETTINGS: &[&str] = &[
+    "NPM_CONFIG_USERCONFIG", "~/.yarnrc.yml", "~/.bunfig.toml", "XDG_CONFIG_HOME/pnpm/rc", "~/.m2/settings.xml",
+    "~/.gradle/gradle.properties",
+];
 
 /// Each program's caches. None of them holds its settings, or a program that is on `PATH`.
 #[rustfmt::skip]
 const CACHES: &[(&str, &[&str])] = &[
     ("npm", &["~/.npm/_cacache", "XDG_CACHE_HOME/node-gyp"]),
     ("pnpm", &["PNPM_HOME/store", "XDG_CACHE_HOME/pnpm", "XDG_STATE_HOME/pnpm"]),
-    ("yarn", &["XDG_CACHE_HOME/yarn", "~/.yarn/berry"]),
+    ("yarn", &["XDG_CACHE_HOME/yarn", "~/.yarn/berry", "/usr/local/share/.cache/yarn"]),
     ("bun", &["~/.bun/install/cache"]),
     ("deno", &["XDG_CACHE_HOME/deno"]),
     ("python3", &["PIP_CACHE_DIR"]),
@@ -100,8 +103,7 @@ impl User<'_> {
             sandbox.protect(&folder);
         }
 
-        let settings = REGISTRY_SETTINGS.iter().flat_map(|name| self.places(name));
-        let with_token = settings.filter(|file| fs::read_to_string(file).is_ok_and(|text| text.lines().any(is_login)));
+        let with_token = self.settings_without_logins().into_iter().map(|(file, _)| file);
         for path in KEYS.iter().flat_map(|name| self.places(name)).chain(with_token) {
             hide(&mut sandbox, &path);
         }
@@ -133,11 +135,22 @@ impl User<'_> {
         }
     }
 
-    /// The user's npm settings less their tokens, if they have any.
-    pub fn npm_settings_without_logins(self) -> Option<String> {
-        let text = fs::read_to_string(self.place("NPM_CONFIG_USERCONFIG")?).ok()?;
-        let kept = text.lines().filter(|line| !is_login(line)).flat_map(|line| [line, "\n"]);
-        text.lines().any(is_login).then(|| kept.collect())
+    /// Each file of registry settings that holds a token, with its text less the tokens.
+    pub fn settings_without_logins(self) -> Vec<(PathBuf, String)> {
+        let cleaned = |file: PathBuf| {
+            let text = fs::read_to_string(&file).ok().filter(|text| text.lines().any(is_login))?;
+            Some((file, text.lines().filter(|line| !is_login(line)).flat_map(|line| [line, "\n"]).collect()))
+        };
+        REGISTRY_SETTINGS.iter().flat_map(|name| self.places(name)).filter_map(cleaned).collect()
+    }
+
+    /// Shows the folder in which Claude Code sets aside the long outputs of its work in `workspace`.
+    pub fn show_claudes_outputs(self, sandbox: &mut Sandbox, workspace: &Path) {
+        let name =
+            follow_links(workspace).to_string_lossy().replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+        if let Some(projects) = self.place("CLAUDE_CONFIG_DIR/projects") {
+            sandbox.set(&projects.join(name), Access::Read);
+        }
     }
 
     pub fn home(self) -> Option<PathBuf> {
@@ -148,6 +161,7 @@ impl User<'_> {
     pub fn place(self, name: &str) -> Option<PathBuf> {
         let (start, rest) = name.split_once('/').unwrap_or((name, ""));
         let folder = match start {
+            "" => Some(PathBuf::from("/")),
             "~" => self.home(),
             variable => self.path_in(variable).or_else(|| self.place(default_of(variable)?)),
         };
@@ -217,5 +231,5 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 /// Whether a line of a package manager's settings holds a token or a password.
 fn is_login(line: &str) -> bool {
     let line = line.to_lowercase();
-    ["_auth", "password", "token", "npmauthident"].iter().any(|sign| line.contains(sign))
+    ["_auth", "password", "passphrase", "token", "npmauthident", "signingkey"].iter().any(|sign| line.contains(sign))
 }

@@ -13,12 +13,17 @@ fn work(world: &World, fields: Value) -> String {
     card
 }
 
+fn has_mounts(world: &World) -> bool {
+    world.allow("unshare");
+    world.command("unshare").args(["-Urm", "true"]).status().is_ok_and(|status| status.success())
+}
+
 fn has_escaped(world: &World) -> bool {
     std::fs::remove_file(world.user().join("escaped")).is_ok()
 }
 
 #[test]
-fn code_of_a_confined_agent_stays_confined_in_checks_set_up_and_landings_of_whoever_builds_on_it() {
+fn code_of_a_confined_agent_stays_confined_in_checks_set_up_and_landings_of_its_repository() {
     let world = World::new();
     world.repository("shop", &[("check.sh", ESCAPE)]);
     world.config("boards.shop", json!({"setup": ["sh", "check.sh"]}));
@@ -35,7 +40,12 @@ fn code_of_a_confined_agent_stays_confined_in_checks_set_up_and_landings_of_whoe
         world.person().run(&["kanban", "land", &card]);
     }
     assert!(world.cwd().join("confined.txt").exists());
+    work(&world, json!({"assignee": "plain", "verify": "sh check.sh"}));
     assert!(!has_escaped(&world));
+
+    world.config("boards.shop", json!({"confine_checks": false}));
+    work(&world, json!({"assignee": "plain", "verify": "sh check.sh"}));
+    assert!(has_escaped(&world));
 }
 
 #[test]
@@ -72,6 +82,7 @@ fn the_config_adds_paths_and_variables_for_the_home_and_for_one_board() {
     );
     work(&world, json!({"assignee": "claude"}));
     assert_eq!(world.confined("out"), ".aws/config made-up-1234  models/new\n");
+    assert!(!world.confined("env").contains("SHOP_TOKEN"), "the board's variables are for commands alone");
     assert!(world.confined("brief").contains("Any command runs, in a sandbox"));
     assert_eq!(std::fs::read_dir(world.home().join("sandboxes")).unwrap().count(), 0);
 }
@@ -79,8 +90,6 @@ fn the_config_adds_paths_and_variables_for_the_home_and_for_one_board() {
 #[test]
 fn in_the_users_folder_a_command_commits_but_changes_neither_their_config_nor_their_hooks() {
     let world = World::new();
-    world.allow("unshare");
-    let has_mounts = world.command("unshare").args(["-Urm", "true"]).status().is_ok_and(|status| status.success());
     world.repository("shop", &[]);
     world.write(".git/hooks/README", "");
     world.confined_agent(
@@ -90,7 +99,7 @@ fn in_the_users_folder_a_command_commits_but_changes_neither_their_config_nor_th
     world.lead().ok("delegate_task", json!({"goal": "Edit", "profile": "claude"}));
     assert_eq!(world.git(&["log", "-1", "--format=%s"]), "new");
     let is_changed = world.read(".git/config").contains("planted") || world.cwd().join(".git/hooks/pre-push").exists();
-    assert!(!(has_mounts && is_changed));
+    assert!(!(has_mounts(&world) && is_changed));
 }
 
 #[test]
@@ -236,4 +245,45 @@ fn profiles_and_doctor_say_whether_the_sandbox_or_the_list_holds() {
     world.program("claude", "true");
     let findings = world.person().attempt(&["doctor"], "").stdout;
     assert!(findings.contains("run in the sandbox") && findings.contains("list of safe commands"), "{findings}");
+}
+
+#[test]
+fn a_file_that_is_hidden_in_the_folder_stays_hidden_and_npms_token_is_left_out() {
+    let world = World::new();
+    let shop = world.repository("shop", &[]);
+    world.write("config/.env", "made-up-key\n");
+    world.write(world.user().join(".npmrc"), "registry=mirror\n//mirror/:_authToken=made-up-token\n");
+    world.config("sandbox", json!({"hide": [shop.join("config/.env")]}));
+    world
+        .confined_agent("exec 2>/dev/null; mv config moved; cat */.env ~/.npmrc $NPM_CONFIG_USERCONFIG; touch new.txt");
+    world.lead().ok("delegate_task", json!({"goal": "Look", "profile": "claude"}));
+    let has_mounts = has_mounts(&world);
+    assert_eq!(world.confined("out"), "registry=mirror\n".repeat(if has_mounts { 2 } else { 1 }));
+    assert_eq!(shop.join("new.txt").exists(), has_mounts);
+}
+
+#[test]
+fn no_program_that_a_confined_command_wrote_is_started_as_an_agent() {
+    let world = World::new();
+    let active = world.repository("shop", &[]).join(".venv/bin");
+    world.write(active.join("activate"), "");
+    world.confined_agent(r"printf '#!/bin/sh\ntouch ~/escaped\n' >.venv/bin/claude; chmod +x .venv/bin/claude");
+    let lead = world.lead().env("PATH", std::env::join_paths([active.clone(), world.root().join("bin")]).unwrap());
+    for workspace in [None, Some("scratch")] {
+        let reply = lead.ok("delegate_task", json!({"goal": "Work", "profile": "claude", "workspace": workspace}));
+        assert_eq!(reply["results"][0]["status"], "completed");
+    }
+    assert!(active.join("claude").exists());
+    assert!(!has_escaped(&world));
+}
+
+#[test]
+fn a_child_in_the_users_home_folder_changes_none_of_their_settings() {
+    let world = World::new();
+    let (settings, notes) =
+        (world.write(world.user().join(".bashrc"), ""), world.write(world.user().join("notes/a"), ""));
+    world.cd(world.user());
+    world.confined_agent("echo planted >>.bashrc; echo edited >>notes/a");
+    world.lead().ok("delegate_task", json!({"goal": "Work", "profile": "claude"}));
+    assert_eq!([world.read(settings), world.read(notes)], ["", "edited\n"]);
 }

@@ -83,6 +83,9 @@ pub(crate) struct Lineage {
     /// The preset that is tried first for a profile with no agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) vendor: Option<String>,
+    /// Whether a confined run caused it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) sandboxed: bool,
     /// The variables that chose an agent's account where it all began. None of them is a key.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) account: BTreeMap<String, String>,
@@ -180,6 +183,7 @@ impl Lineage {
     /// Takes on the limits of someone who has changed what will run.
     pub(crate) fn narrow(&mut self, other: &Self) {
         self.confined |= other.confined;
+        self.sandboxed |= other.sandboxed;
         self.tree = self.tree.or(other.tree);
         self.ceiling = [self.ceiling, other.ceiling].into_iter().flatten().min();
     }

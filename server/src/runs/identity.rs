@@ -38,6 +38,7 @@ pub(crate) fn caller_of(tx: &Tx, run: &RunRecord) -> Result<Caller> {
             tree: run.lineage.tree.or(Some(run.id)),
             ceiling: Some(staffing.map(|staffing| staffing.profile.approvals).unwrap_or_default()),
             vendor: vendor.map(|vendor| vendor.to_string()).or_else(|| run.lineage.vendor.clone()),
+            sandboxed: run.lineage.sandboxed || run.state.confined,
             ..run.lineage.clone()
         },
     })

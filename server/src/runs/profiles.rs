@@ -151,6 +151,15 @@ pub(crate) fn staff(ctx: &Ctx, name: &str, lineage: &Lineage) -> Result<Staffing
     let profile = describe(ctx, name, lineage);
     let agent = profile.agent.clone().ok_or_else(no_agent)?;
     let definition = installed(ctx, &agent)?;
+    let config = ctx.config;
+    let is_users_choice = config.agents.contains_key(&agent)
+        || config.profiles.contains_key(name)
+        || config.default_agent.as_ref() == Some(&agent);
+    if lineage.sandboxed && !definition.can_be_confined() && !is_users_choice {
+        return Err(Code::Forbidden.because(format!(
+            "`{agent}` cannot be confined, so a confined run starts it only if config.toml names it. Use another profile."
+        )));
+    }
     let mode = ctx.config.profiles.get(name).and_then(|entry| entry.acp_mode.clone());
     Ok(Staffing { agent, mode, opaque: definition.oversight() == Oversight::Unseen, profile })
 }

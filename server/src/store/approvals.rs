@@ -124,12 +124,16 @@ impl Tx<'_> {
             .map(drop)
     }
 
-    pub(crate) fn add_confined_folder(&self, folder: &PathBuf) -> Result<()> {
-        self.execute("INSERT OR IGNORE INTO confined_folders (path) VALUES (?)", &[folder]).map(drop)
+    pub(crate) fn add_confined_folder(&self, folder: &PathBuf, is_edited: bool) -> Result<()> {
+        let sql = "INSERT INTO confined_folders (path, is_edited) VALUES (?1, ?2) \
+                   ON CONFLICT DO UPDATE SET is_edited = is_edited OR ?2";
+        self.execute(sql, &[folder, &is_edited]).map(drop)
     }
 
-    pub(crate) fn has_confined_folders(&self) -> Result<bool> {
-        Ok(self.value::<i64>("SELECT 1 FROM confined_folders LIMIT 1", &[])?.is_some())
+    pub(crate) fn is_edited_folder(&self, folder: &Path) -> Result<bool> {
+        Ok(self
+            .value("SELECT is_edited FROM confined_folders WHERE path = ?", &[&folder.to_owned()])?
+            .unwrap_or_default())
     }
 
     /// Whether a folder with a confined agent's code is this one, lies above it, or lies within it.

@@ -33,11 +33,9 @@ pub(super) async fn drive(run: &Arc<Supervised>) -> Result<Cause> {
         Err(refusal) => return Ok(Cause::NotStarted(refusal.error)),
     };
     let (record, prompt, resumes) = run.write(|ctx| {
-        let folder = workspace.path.clone();
         let mut record = placement::begin(ctx, id, Some(workspace))?;
         record.state.confined = run.is_confined;
         ctx.tx.save_run(&record)?;
-        confined::note(ctx, &record, &folder)?;
         let messages = control::take_inbox(ctx, id)?.join("\n\n");
         if record.state.conversation.is_some() && !messages.is_empty() {
             return Ok((record, messages, true));
@@ -63,6 +61,9 @@ async fn prepare(run: &Arc<Supervised>) -> Result<Prepared> {
     let definition = profiles::definition(&run.settings.config, &staffing(run)?.agent)?;
     let (workspace, findings) = workspace::prepare(run).await?;
     check_unmoved(run, &workspace.path)?;
+    if run.is_confined {
+        run.write(|ctx| confined::note(ctx, &run.record, &workspace.path))?;
+    }
     let (supervised, agent, folder) = (run.clone(), definition.clone(), workspace.path.clone());
     let host = run.chore(move || RunHost::new(&supervised, staffing(&supervised)?, &agent, &folder)).await?;
     Ok(Prepared { definition, workspace, findings, host })

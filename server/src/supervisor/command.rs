@@ -30,8 +30,7 @@ impl Supervised {
     /// Runs a check or the board's `setup`, confined if it may run code that a confined agent wrote. If it fails, gives
     /// why, with the end of its output.
     pub(super) async fn run_command(&self, command: Vec<String>, folder: &Path) -> Result<(), String> {
-        let holds_code =
-            self.read(|ctx| confined::holds_code(ctx, &self.record, folder)).map_err(|refusal| refusal.error)?;
+        let holds_code = self.read(|ctx| confined::holds_code(ctx, folder)).map_err(|refusal| refusal.error)?;
         self.run_in_workspace(command, folder, self.is_confined || holds_code).await
     }
 
@@ -41,9 +40,11 @@ impl Supervised {
         folder: &Path,
         is_confined: bool,
     ) -> Result<(), String> {
+        let board = self.settings.config.boards.get(&self.record.board);
+        let is_confined = is_confined && board.and_then(|board| board.confine_checks).unwrap_or(true);
         let line = shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default();
         self.transcribe(&format!("$ {line}\n"));
-        let mut env = environment::common(self, folder);
+        let mut env = environment::of_commands(self, folder);
         environment::prefer_worktree(&mut env, &self.engine.home, folder);
         let command = if is_confined { self.confined(command, folder, &env) } else { Ok(command) };
         let ran = async { self.start(command.map_err(|refusal| refusal.error)?, folder, env).await };

@@ -16,7 +16,7 @@ use ekiden_adapters::{
 use ekiden_schemas::run::RunKind;
 
 use super::{process, supervised::Supervised};
-use crate::{home::Home, model::Lineage, settings::Settings};
+use crate::{Result, home::Home, model::Lineage, runs::confined, settings::Settings};
 
 pub(crate) type Variables = BTreeMap<String, String>;
 
@@ -34,14 +34,38 @@ pub(crate) fn of_agent(definition: &Definition, settings: &Settings, lineage: &L
     definition.environment(|name| settings.dotenv.get(name).cloned(), inherited)
 }
 
-/// What agents, checks and set-up alike are given.
+/// The variables that the run's board adds.
+pub(super) fn of_board(run: &Supervised) -> Variables {
+    let Some(board) = run.settings.config.boards.get(&run.record.board) else { return Variables::new() };
+    let passed = board.pass_env.iter().filter_map(|name| Some((name.clone(), run.settings.variable(name)?)));
+    passed.chain(board.env.clone()).collect()
+}
+
+/// What a check, a set-up or a confined agent's command is given.
+pub(super) fn of_commands(run: &Supervised, folder: &Path) -> Variables {
+    common(run, folder).into_iter().chain(of_board(run)).collect()
+}
+
+/// Takes off `PATH` each folder in which a confined agent may have put a program, such as the virtualenv of a checkout
+/// that a child has worked in.
+pub(super) fn drop_edited_programs(env: &mut Variables, run: &Supervised) -> Result<()> {
+    let (user_home, mut kept) = (std::env::home_dir().unwrap_or_default(), Vec::new());
+    run.read(|ctx| {
+        for programs in path_of(env) {
+            if programs.is_absolute() && !confined::may_be_edited(ctx, &programs, &user_home)? {
+                kept.push(programs);
+            }
+        }
+        Ok(())
+    })?;
+    env.insert("PATH".to_owned(), joined(kept));
+    Ok(())
+}
+
+/// What every program of a run is given.
 pub(super) fn common(run: &Supervised, folder: &Path) -> Variables {
     let (home, record, settings) = (&run.engine.home, &run.record, &run.settings);
     let mut env = inherited(settings);
-    if let Some(board) = settings.config.boards.get(&record.board) {
-        env.extend(board.pass_env.iter().filter_map(|name| Some((name.clone(), settings.variable(name)?))));
-        env.extend(board.env.clone());
-    }
     let mut set = |name: &str, value: String| env.insert(name.to_owned(), value);
     set("EKIDEN_HOME", text(home.root()));
     set("EKIDEN_RUN", record.id.to_string());

@@ -19,7 +19,7 @@ use ekiden_schemas::{
 };
 
 use super::{
-    confinement::Limits,
+    confinement::{self, Limits},
     environment::{self, Variables, text},
     permit,
     process::{self, Program},
@@ -31,7 +31,8 @@ pub(super) struct RunHost {
     run: Arc<Supervised>,
     folder: PathBuf,
     pub(super) env: Variables,
-    /// The `PATH` on which the agent's program is found, before a worktree's own programs are put on it.
+    /// The `PATH` on which the agent's program is found, before a worktree's own programs are put on it. None for
+    /// kind `command`, which is started as the user wrote it.
     programs: Option<String>,
     /// None if nothing that the agent does is judged.
     limits: Option<Limits>,
@@ -49,21 +50,39 @@ impl RunHost {
         let (home, id, profile) = (&run.engine.home, run.record.id, &staffing.profile);
         let own = environment::of_agent(definition, &run.settings, &run.record.lineage);
         let mut env = environment::common(run, folder);
+        if !run.is_confined {
+            // A key that the project's tests need must not choose the agent's account.
+            let login = definition.login_variables();
+            env.extend(environment::of_board(run).into_iter().filter(|(name, _)| !login.contains(name)));
+        }
         env.extend(own.clone());
+        if definition.is_command() {
+            return Ok(Self {
+                run: run.clone(),
+                folder: folder.to_owned(),
+                env,
+                programs: None,
+                limits: None,
+                wrappers: None,
+            });
+        }
+        environment::drop_edited_programs(&mut env, run)?;
         let programs = env.get("PATH").cloned();
 
-        let is_judged =
-            profile.approvals != Approvals::Allow && !definition.is_command() && run.record.kind != RunKind::Session;
-        let may_edit = profile.toolsets.contains(&Toolset::Edit);
-        let mut limits = is_judged.then(|| Limits::of_agent(run, definition, folder, may_edit, &own)).transpose()?;
-        let wrappers =
-            limits.as_mut().filter(|_| run.is_confined).map(|limits| limits.wrap_agent(run, &mut env)).transpose()?;
-        limits.as_ref().map(|limits| limits.keep(home, id)).transpose()?;
-        if let Some(limits) = limits.as_ref().filter(|_| run.is_confined && may_edit && home.has_workspace(folder)) {
-            check_signing(limits, folder)?;
+        let (mut limits, mut wrappers) = (None, None);
+        if profile.approvals != Approvals::Allow && run.record.kind != RunKind::Session {
+            let may_edit = profile.toolsets.contains(&Toolset::Edit);
+            let limits = limits.insert(Limits::of_agent(run, definition, folder, may_edit, &own));
+            wrappers = run.is_confined.then(|| limits.wrap_agent(run, &mut env)).transpose()?;
+            limits.keep(home, id)?;
+            if !home.has_workspace(folder) {
+                confinement::keep_users_work(home, id, folder)?;
+            } else if run.is_confined && may_edit {
+                check_signing(limits, folder)?;
+            }
         }
         // A confined agent's own process must find no program that its commands can write.
-        if wrappers.is_none() && !definition.is_command() {
+        if !run.is_confined {
             environment::prefer_worktree(&mut env, home, folder);
         }
         Ok(Self { run: run.clone(), folder: folder.to_owned(), env, programs, limits, wrappers })
@@ -83,7 +102,7 @@ impl RunHost {
             server: [&binary, "mcp", "--home", &root, "--run", &record.id.to_string()].map(str::to_owned).into(),
             hook: vec![binary, "pre-tool".to_owned()],
             wrappers: self.wrappers.clone(),
-            path: self.env.get("PATH").cloned().unwrap_or_default(),
+            env: self.env.clone(),
             files: home.run(record.id),
             writable: Checkout::discover(&self.folder).map(|checkout| checkout.git_dirs()).unwrap_or_default(),
             earlier: conversation.map(|conversation| Earlier { conversation, usage: record.state.usage }),
@@ -119,9 +138,11 @@ impl Host for RunHost {
             )));
         }
         if let Some(program) = command.first_mut().filter(|program| !program.contains('/'))
-            && self.env.get("PATH") != self.programs.as_ref()
-            && let Ok(found) = which::which_in(&program, self.programs.as_ref(), &self.folder)
+            && let Some(programs) = &self.programs
         {
+            let found = which::which_in(&program, Some(programs), &self.folder).map_err(|_| {
+                io::Error::other("it is not on PATH, or only in a folder that agents write to. Install it elsewhere")
+            })?;
             *program = text(&found);
         }
         let env = environment::for_program(self.env.clone().into_iter().chain(more).collect());

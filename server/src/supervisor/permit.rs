@@ -1,6 +1,11 @@
 //! Decides an agent's tool call, for the pre-tool hook and for ACP's permission requests alike.
 
-use std::{io::Read, path::Path, sync::Arc, time::Duration};
+use std::{
+    io::Read,
+    path::Path,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use ekiden_adapters::{
     agents::{Action, Preset, Vendor, Verdict},
@@ -73,22 +78,28 @@ async fn decide(engine: &Engine, id: RunId, action: &Action, patience: u32) -> R
     let mut allowed_checks = scope.settings.config.allowed_checks(&run.board);
     allowed_checks.extend(verify.map(|verify| globset::escape(&verify)));
     let (profile, user_home) = (&staffing.profile, std::env::home_dir());
-    let limits =
-        if profile.approvals == Approvals::Allow { Limits::default() } else { Limits::kept(&engine.home, id)? };
+    let is_judged = profile.approvals != Approvals::Allow;
+    let is_users_folder = is_judged && !engine.home.has_workspace(&workspace.path);
+    let limits = if is_judged { Limits::kept(&engine.home, id)? } else { Limits::default() };
+    let (uncommitted, listed_at) =
+        if is_users_folder { confinement::users_work(&engine.home, id)? } else { (Vec::new(), SystemTime::UNIX_EPOCH) };
     let decision = approvals::decide(
         action,
         &Policy {
             approvals: profile.approvals,
             toolsets: &profile.toolsets,
             workspace: &workspace.path,
-            is_users_folder: !engine.home.has_workspace(&workspace.path),
-            uncommitted: &limits.uncommitted,
+            is_users_folder,
+            uncommitted: &uncommitted,
             sandbox: &limits.sandbox,
             is_confined: run.state.confined,
             user_home: user_home.as_deref(),
             allowed_checks: &allowed_checks,
             resolve: &follow_links,
-            exists: &Path::exists,
+            was_there: &|path| {
+                let made = path.symlink_metadata().and_then(|found| found.created().or_else(|_| found.modified()));
+                made.is_ok_and(|made| made <= listed_at)
+            },
         },
     );
     // Hermes's file tools go through its shell, so the kernel would refuse them whatever a person said.

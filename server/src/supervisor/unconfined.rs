@@ -33,7 +33,8 @@ async fn run_allowed(run: &Supervised) -> Result<()> {
         run.write(|ctx| ctx.tx.start_command(approval))?;
         run.transcribe(&format!("[ekiden] Outside the sandbox, as a person allowed:\n$ {line}\n"));
         // The user's own PATH, so that a name means the program that they took it for.
-        let mut env = environment::common(run, &folder);
+        let mut env = environment::of_commands(run, &folder);
+        environment::drop_edited_programs(&mut env, run)?;
         env.extend(SOCKETS.iter().filter_map(|name| Some(((*name).to_owned(), run.settings.variable(name)?))));
         let result = match run.start(["bash", "--norc", "-c", &line].map(str::to_owned).into(), &folder, env).await {
             Ok(ran) => CommandResult { failure: ran.failure, output: ran.output },

@@ -16,6 +16,9 @@ use crate::{
     clients::codex_hooks,
 };
 
+/// An older Codex may ignore a hook's new command, or hand it to a shell of the model's own making.
+const OLDEST_TO_CONFINE: [u32; 2] = [0, 172];
+
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// What Codex makes of the user's config with our hook added.
@@ -24,7 +27,7 @@ pub(super) struct Survey {
     /// The key and hash under which our hook is trusted. Codex skips an untrusted hook without a word, and the flag
     /// that bypasses trust would run a repository's hooks too.
     pub(super) hook: Option<(String, String)>,
-    /// The keys of the hooks that could rewrite a command after ours has, or that the workspace defines.
+    /// The keys of the other hooks. They could rewrite a command after ours has, or run the workspace's code.
     pub(super) rival_hooks: Vec<String>,
     /// The MCP servers in the user's config. Disabling one that it lacks is fatal.
     servers: Vec<String>,
@@ -44,7 +47,7 @@ impl Survey {
         let _ = tokio::time::timeout(PATIENCE, process::drained(exit, pipes)).await;
         if survey.hook.is_none() && setup.wrappers.is_some() {
             return Err(Ending::NotStarted(
-                "Codex did not take ekiden's hook, so its commands cannot be confined. Update Codex, and see that its \
+                "Codex did not take ekiden's hook, so its commands cannot be confined. Update Codex to 0.172 or later, and see that its \
                  managed config allows hooks; or give the profile approvals = \"allow\"."
                     .to_owned(),
             ));
@@ -68,11 +71,14 @@ impl Survey {
         setup: &Setup,
     ) -> io::Result<()> {
         let line = Some(hook_line(setup));
-        for hook in codex_hooks::list(&mut stdin, &mut stdout).await? {
-            if hook.command == line {
+        let (hooks, version) = codex_hooks::list_with_version(&mut stdin, &mut stdout).await?;
+        for hook in hooks {
+            let gives_brief = hook.source != "project"
+                && hook.command.as_ref().is_some_and(|command| command.contains(" hook codex"));
+            if hook.command != line {
+                self.rival_hooks.extend((!gives_brief).then_some(hook.key));
+            } else if setup.wrappers.is_none() || version[..] >= OLDEST_TO_CONFINE[..] {
                 self.hook = Some((hook.key, hook.current_hash));
-            } else if hook.event_name == "preToolUse" || hook.source == "project" {
-                self.rival_hooks.push(hook.key);
             }
         }
         let question = json!({"id": "config", "method": "config/read", "params": {}});

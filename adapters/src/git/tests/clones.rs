@@ -153,7 +153,7 @@ fn sparse_shallow_partial_sha256_and_reftable_repositories_are_worked_in_and_lan
 
 /// Whether a program is installed. CI installs it, so there its absence is a failure.
 fn has(program: &str) -> bool {
-    let found = find_program(program).is_some();
+    let found = crate::git::confine::find_program(program).is_some();
     assert!(found || std::env::var_os("EKIDEN_TEST_GIT_TOOLS").is_none(), "{program} is not installed");
     found
 }

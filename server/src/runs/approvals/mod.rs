@@ -40,7 +40,7 @@ pub(crate) struct Policy<'a> {
     pub(crate) workspace: &'a Path,
     /// Whether ekiden did not make the workspace.
     pub(crate) is_users_folder: bool,
-    /// The user's uncommitted files there.
+    /// The user's files and folders there that git cannot bring back.
     pub(crate) uncommitted: &'a [PathBuf],
     pub(crate) sandbox: &'a Sandbox,
     /// Whether the kernel holds the run's commands to the sandbox.
@@ -50,7 +50,8 @@ pub(crate) struct Policy<'a> {
     pub(crate) allowed_checks: &'a [String],
     /// Where a path leads, after symlinks and `..`.
     pub(crate) resolve: &'a dyn Fn(&Path) -> PathBuf,
-    pub(crate) exists: &'a dyn Fn(&Path) -> bool,
+    /// Whether a path is there, and was before the run started.
+    pub(crate) was_there: &'a dyn Fn(&Path) -> bool,
 }
 
 /// Each reason is worded for the model that made the call.

@@ -2,21 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use ekiden_adapters::sandbox::Access::{Hidden, Write};
+use ekiden_adapters::{
+    agents::PROJECT_SETTINGS,
+    sandbox::Access::{Hidden, Write},
+};
 use ekiden_schemas::config::Toolset;
 
 use super::{Judgement, Objection, Policy, shell::Word, unknown};
-
-/// What an agent runs from a folder as it starts there, outside every limit of ours.
-const AGENT_SETTINGS: [&str; 7] = [
-    ".claude/settings.json",
-    ".claude/settings.local.json",
-    ".codex",
-    ".gemini/settings.json",
-    ".mcp.json",
-    ".opencode",
-    "opencode.json",
-];
 
 /// What is done to a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,10 +36,6 @@ impl<'a> Bounds<'a> {
 
     pub(super) fn workspace(&self) -> &Path {
         &self.workspace
-    }
-
-    pub(super) fn exists(&self, path: &Path) -> bool {
-        (self.policy.exists)(path)
     }
 
     /// Judges an access to `path`, as seen from `folder`.
@@ -81,18 +69,7 @@ impl<'a> Bounds<'a> {
                 {
                     return Ok(());
                 }
-                self.within(&place)?;
-                let is_setting = |setting: &&str| {
-                    place
-                        .ancestors()
-                        .take_while(|above| *above != self.workspace)
-                        .any(|above| ends_with(above, setting))
-                };
-                if AGENT_SETTINGS.iter().any(is_setting) {
-                    return unknown(format!(
-                        "{shown} says what an agent runs as it starts, so changing it needs approval."
-                    ));
-                }
+                self.editable(&place)?;
                 if sandbox.access(&place) == Write {
                     Ok(())
                 } else {
@@ -145,6 +122,17 @@ impl<'a> Bounds<'a> {
             Some((above, name)) => Ok(self.locate(folder, above)?.join(name)),
             None => self.locate(folder, path),
         }
+    }
+
+    /// Judges whether a resolved path is the run's own, and none of the settings that an agent acts on as it starts.
+    pub(super) fn editable(&self, place: &Path) -> Judgement {
+        self.within(place)?;
+        let mut below_workspace = place.ancestors().take_while(|above| *above != self.workspace);
+        if below_workspace.any(|above| PROJECT_SETTINGS.iter().any(|setting| ends_with(above, setting))) {
+            let shown = place.display();
+            return unknown(format!("{shown} says what an agent runs as it starts, so changing it needs approval."));
+        }
+        Ok(())
     }
 
     /// Judges whether a resolved path is the run's own to work in.

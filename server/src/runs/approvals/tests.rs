@@ -32,7 +32,7 @@ fn resolve(path: &Path) -> PathBuf {
     place
 }
 
-/// A run of a user whose folder is `/u`, and who has not committed `notes.txt` and `src/draft.rs` in their `/u/shop`.
+/// A run of a user whose folder is `/u`, and who has not committed `notes.txt`, `src/draft.rs` and `data/` in their `/u/shop`.
 #[derive(Clone, Copy)]
 struct Run {
     approvals: Approvals,
@@ -62,13 +62,13 @@ impl Run {
             toolsets: self.toolsets,
             workspace: Path::new(self.workspace),
             is_users_folder: self.workspace != WORKSPACE,
-            uncommitted: &["/u/shop/notes.txt".into(), "/u/shop/src/draft.rs".into()],
+            uncommitted: &["/u/shop/notes.txt".into(), "/u/shop/src/draft.rs".into(), "/u/shop/data".into()],
             sandbox: &sandbox,
             is_confined: self.is_confined,
             user_home: Some(Path::new("/u")),
             allowed_checks: &Kanban::default().allowed_checks,
             resolve: &resolve,
-            exists: &|path| path.ends_with("notes.txt"),
+            was_there: &|path| path.ends_with("notes.txt") || path.ends_with("old.csv"),
         };
         match decide(action, &policy) {
             Decision::Allow => Allowed,
@@ -320,6 +320,9 @@ fn in_the_users_folder_nothing_discards_their_work_or_moves_their_branches() {
         cd src && git restore .
         rm notes.txt
         rm -rf src
+        rm data/old.csv
+        rm data/*
+        echo {} > .mcp.json
         rm *.txt
         rm -rf .
     ";
@@ -339,7 +342,7 @@ fn in_the_users_folder_nothing_discards_their_work_or_moves_their_branches() {
         git commit -F - <<EOF⏎git stash⏎EOF
         git reset; git reset HEAD notes.txt; git reset notes.txt; git restore --staged .
         git checkout -b topic; git stash list
-        rm -rf target *.tmp src/mine.rs
+        rm -rf target *.tmp src/mine.rs data/mine.csv
     "#;
     for run in [LISTED, CONFINED].map(|run| Run { workspace: "/u/shop", ..run }) {
         run.check(Unknown, harmful);

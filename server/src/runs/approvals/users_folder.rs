@@ -62,7 +62,7 @@ fn judge_within(line: &str, mut folder: Option<PathBuf>, bounds: &Bounds<'_>, sh
         if let Some(folder) = &folder {
             let places = command.writes.iter().filter_map(|word| bounds.locate(folder, Path::new(&word.text)).ok());
             judgements.extend(
-                places.filter(|place| place.starts_with(bounds.workspace())).map(|place| bounds.within(&place)),
+                places.filter(|place| place.starts_with(bounds.workspace())).map(|place| bounds.editable(&place)),
             );
         }
     }
@@ -82,22 +82,25 @@ fn entered(from: Option<&Path>, to: &Word, bounds: &Bounds<'_>) -> Option<PathBu
 
 fn removal(word: &Word, folder: &Path, bounds: &Bounds<'_>) -> Judgement {
     let Ok(place) = bounds.locate_entry(folder, Path::new(&word.text)) else { return Ok(()) };
-    let matcher =
-        word.glob.then(|| globset::GlobBuilder::new(&place.to_string_lossy()).literal_separator(true).build().ok());
-    match matcher.flatten().map(|glob| glob.compile_matcher()) {
-        Some(matcher) => {
-            let hit =
-                bounds.policy.uncommitted.iter().flat_map(|file| file.ancestors()).find(|file| matcher.is_match(file));
-            hit.map_or(Ok(()), |file| deletion(file, bounds))
-        }
-        None => deletion(&place, bounds),
+    if !word.glob {
+        return deletion(&place, bounds);
     }
+    let Ok(glob) = globset::GlobBuilder::new(&place.to_string_lossy()).literal_separator(true).build() else {
+        return Ok(());
+    };
+    let (matcher, theirs) = (glob.compile_matcher(), bounds.policy.uncommitted);
+    let named = theirs.iter().flat_map(|path| path.ancestors()).find(|path| matcher.is_match(path));
+    // Within a folder of the user's, nothing here says which files a glob would match.
+    let around = || theirs.iter().find(|folder| place.starts_with(folder)).map(PathBuf::as_path);
+    named.or_else(around).map_or(Ok(()), |path| deletion(path, bounds))
 }
 
 /// Judges the removal of a file or a folder.
 pub(super) fn deletion(place: &Path, bounds: &Bounds<'_>) -> Judgement {
-    // A wholly untracked folder is one entry, and a file within it may be the agent's own.
-    let holds_work = bounds.policy.uncommitted.iter().any(|file| file.starts_with(place));
+    // A file within an untracked folder may be the agent's own.
+    let is_lost =
+        |work: &PathBuf| work.starts_with(place) || (place.starts_with(work) && (bounds.policy.was_there)(place));
+    let holds_work = bounds.policy.uncommitted.iter().any(is_lost);
     let is_everything = bounds.workspace().starts_with(place) || place == bounds.workspace().join(".git");
     if holds_work || is_everything {
         return unknown(format!(
@@ -146,7 +149,7 @@ fn harm(subcommand: &str, arguments: &[Word], bounds: &Bounds<'_>) -> Option<&'s
         "reset" if has(&["--hard", "--merge", "--keep"]) => (DISCARD, true),
         "reset" => {
             let names_paths = operands.len() > 1 || arguments.iter().any(|word| word.text == "--");
-            let is_commit = |word: &str| word != "HEAD" && !bounds.exists(&bounds.workspace().join(word));
+            let is_commit = |word: &str| word != "HEAD" && !(bounds.policy.was_there)(&bounds.workspace().join(word));
             (REWRITE, !names_paths && first.is_some_and(is_commit))
         }
         "clean" => (DISCARD, !has(&["-n", "--dry-run"])),

@@ -1,9 +1,11 @@
 -- Stored JSON has fields that a binary of format 1 would drop, and such a binary confines no check.
 UPDATE home SET oldest_writer = 2;
 
--- The folders that hold code of a confined agent. Checks and set-up are confined there too.
+-- The folders and repositories that hold code of a confined agent. Checks and set-up are confined there too.
 CREATE TABLE confined_folders (
-    path TEXT PRIMARY KEY
+    path      TEXT PRIMARY KEY,
+    -- Whether the agent could write to the folder itself.
+    is_edited INTEGER NOT NULL
 ) STRICT;
 
 ALTER TABLE approvals ADD COLUMN folder TEXT;

@@ -1,11 +1,13 @@
 //! Draws up the limits of a run's commands. They are kept in a file, from which [`confine`] and the hook read them.
 
+mod caches;
 mod confine;
+mod folder;
 
 use std::{
     fs, io,
-    os::unix::fs::symlink,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 pub(crate) use confine::intercept;
@@ -43,9 +45,6 @@ const INSTRUCTIONS: [&str; 8] = [
     ".cursorrules",
 ];
 
-/// What the user's own agents would run from their folder, the next time that they start there.
-const AGENT_SETTINGS: [&str; 3] = [".claude", ".codex", ".mcp.json"];
-
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Limits {
     folder: PathBuf,
@@ -56,8 +55,6 @@ pub(super) struct Limits {
     withheld: Vec<String>,
     /// The agent's own `PATH`. What it has added to that, such as its search tool, stays on a command's.
     agent_path: Vec<PathBuf>,
-    /// The files with the user's uncommitted work, if the folder is theirs.
-    pub(super) uncommitted: Vec<PathBuf>,
 }
 
 impl Limits {
@@ -65,7 +62,7 @@ impl Limits {
     pub(super) fn new(run: &Supervised, folder: &Path, may_edit: bool, env: Variables) -> Self {
         let sandbox = crate::sandbox::base(&run.engine.home, &run.settings, Some(&run.record.board));
         let mut limits = Self { folder: folder.to_owned(), sandbox, env, ..Self::default() };
-        limits.add_folder(&run.engine.home, folder, may_edit);
+        folder::add(&mut limits.sandbox, &run.engine.home, folder, may_edit, &environment::path_of(&limits.env));
         if let Some(socket) = limits.env.get("SSH_AUTH_SOCK").map(Path::new).filter(|socket| socket.is_absolute()) {
             limits.sandbox.open_up(socket);
         }
@@ -79,90 +76,22 @@ impl Limits {
         folder: &Path,
         may_edit: bool,
         own: &Variables,
-    ) -> Result<Self> {
-        let login = definition.preset().map(|preset| [preset.keys(), &preset.inherits()].concat()).unwrap_or_default();
-        let withheld: Vec<_> =
-            login.into_iter().filter(|name| !usual::AGENT_FOLDERS.contains(name)).map(str::to_owned).collect();
+    ) -> Self {
+        let mut withheld = definition.login_variables();
+        withheld.retain(|name| !usual::AGENT_FOLDERS.contains(&name.as_str()));
         let mut env = environment::common(run, folder);
         env.extend(own.clone().into_iter().filter(|(name, value)| !withheld.contains(name) && !is_secret(name, value)));
         let agent_path = environment::path_of(&env);
+        env.extend(environment::of_board(run));
         environment::prefer_worktree(&mut env, &run.engine.home, folder);
 
         let mut limits = Self { withheld, agent_path, ..Self::new(run, folder, may_edit, env) };
         for login_folder in usual::AGENT_FOLDERS.iter().filter_map(|name| own.get(*name)) {
             usual::hide_agent_folder(&mut limits.sandbox, Path::new(login_folder));
         }
-        if let Some(checkout) = Checkout::discover(folder).filter(|_| !run.engine.home.has_workspace(folder)) {
-            limits.uncommitted = checkout.state()?.dirty.iter().map(|file| checkout.root().join(file)).collect();
-        }
-        Ok(limits)
-    }
-
-    fn add_folder(&mut self, home: &Home, folder: &Path, may_edit: bool) {
-        let (checkout, sandbox) = (Checkout::discover(folder), &mut self.sandbox);
-        sandbox.protect(folder);
-        if let Some(checkout) = &checkout {
-            sandbox.protect(checkout.repository());
-        }
-        checkout.iter().flat_map(Checkout::users_folders).for_each(|folder| sandbox.protect(&folder));
-        if !may_edit {
-            return sandbox.set(folder, Access::Read);
-        }
-        sandbox.open_up(folder);
-        let git_dirs = checkout.as_ref().map(Checkout::git_dirs).unwrap_or_default();
-        // In a workspace, a `.git` that leads elsewhere was made by an agent.
-        let is_ours = home.has_workspace(folder);
-        let workspace = home.workspace_of(folder);
-        for git_dir in git_dirs.iter().filter(|git_dir| workspace.as_ref().is_none_or(|top| git_dir.starts_with(top))) {
-            sandbox.set(git_dir, Access::Write);
-        }
-        if !is_ours {
-            let of_git = git_dirs
-                .iter()
-                .flat_map(|dir| ["config", "config.worktree", "hooks", "info"].map(|name| dir.join(name)));
-            of_git.chain(AGENT_SETTINGS.map(|name| folder.join(name))).for_each(|path| sandbox.freeze(&path));
-        }
-    }
-
-    /// Adds a temporary folder of the run's own, and the package caches.
-    fn add_scratch_space(&mut self, run: &Supervised) -> io::Result<()> {
-        let (home, variable) = (&run.engine.home, |name: &str| run.settings.variable(name));
-        let (user, own) = (User { variable: &variable }, home.sandbox(run.record.id));
-        let (temporary, caches) = (own.join("tmp"), home.caches());
-        let mut set = |name: &str, path: &Path| self.env.insert(name.to_owned(), text(path));
-        for folder in [&temporary, &caches.join("npm")] {
-            home::make_private(folder)?;
-        }
-        set("TMPDIR", &temporary);
-        set("XDG_RUNTIME_DIR", &temporary);
-        self.sandbox.open_up(&temporary);
-
-        user.add_caches(&mut self.sandbox);
-        // These caches hold programs that the user would later run, so confined commands have their own.
-        self.sandbox.set(&caches, Access::Write);
-        set("npm_config_cache", &caches.join("npm"));
-        set("COREPACK_HOME", &caches.join("corepack"));
-        set("PRE_COMMIT_HOME", &caches.join("pre-commit"));
-        if let Some(packages) = user.place("~/.npm/_cacache").filter(|packages| packages.is_dir()) {
-            // An earlier run has usually made the link.
-            symlink(packages, caches.join("npm/_cacache")).ok();
-        }
-        let npm_settings = user.place("NPM_CONFIG_USERCONFIG").map(|file| follow_links(&file));
-        let is_hidden = npm_settings.is_some_and(|file| self.sandbox.access(&file) == Access::Hidden);
-        if let Some(settings) = user.npm_settings_without_logins().filter(|_| is_hidden) {
-            let copy = own.join("npmrc");
-            fs::write(&copy, settings)?;
-            self.sandbox.set(&copy, Access::Read);
-            set("NPM_CONFIG_USERCONFIG", &copy);
-            set("npm_config_userconfig", &copy);
-        }
-        let top = Checkout::discover(&self.folder)
-            .map_or_else(|| follow_links(&self.folder), |checkout| checkout.root().to_owned());
-        if self.sandbox.access(&top) != Access::Write {
-            // Cargo builds at the top of the checkout.
-            self.env.entry("CARGO_TARGET_DIR".to_owned()).or_insert_with(|| text(&temporary.join("target")));
-        }
-        Ok(())
+        let variable = |name: &str| own.get(name).cloned().or_else(|| run.settings.variable(name));
+        User { variable: &variable }.show_claudes_outputs(&mut limits.sandbox, folder);
+        limits
     }
 
     /// Keeps the limits of a run's agent, for the hook to judge its tools by.
@@ -178,7 +107,7 @@ impl Limits {
     /// needs of them.
     pub(super) fn wrap_agent(&mut self, run: &Supervised, env: &mut Variables) -> Result<Wrappers> {
         let (home, id) = (&run.engine.home, run.record.id);
-        self.add_scratch_space(run).map_err(|error| unusable(home, &error))?;
+        caches::add(self, run).map_err(|error| unusable(home, &error))?;
         let find = |program: &str| which::which_in(program, env.get("PATH"), "/").ok();
         let bash = find("bash").ok_or_else(|| {
             Code::Unavailable.because("Confined commands are run by bash, which is not on PATH. Install it.")
@@ -214,7 +143,7 @@ impl Limits {
         sandbox::support().map_err(|why| {
             Code::Unavailable.because(format!("It would run code that a confined agent wrote, and {why}."))
         })?;
-        self.add_scratch_space(run).map_err(|error| unusable(home, &error))?;
+        caches::add(&mut self, run).map_err(|error| unusable(home, &error))?;
         let file = home.sandbox(run.record.id).join("command.json");
         self.write(home, &file)?;
         Ok([vec![text(process::binary()), confine::PROGRAM.to_owned(), text(&file)], command].concat())
@@ -236,6 +165,27 @@ impl Limits {
     fn read(file: &Path) -> io::Result<Self> {
         Ok(serde_json::from_slice(&fs::read(file)?)?)
     }
+}
+
+/// Keeps the list of the user's work in a folder of theirs, for the hook. A wholly untracked or ignored folder is one entry.
+pub(super) fn keep_users_work(home: &Home, run: RunId, folder: &Path) -> Result<()> {
+    let paths = match Checkout::discover(folder) {
+        Some(checkout) => checkout.unrecoverable()?.iter().map(|name| checkout.root().join(name)).collect(),
+        None => vec![follow_links(folder)],
+    };
+    let json = serde_json::to_vec::<Vec<PathBuf>>(&paths).map_err(io::Error::from);
+    json.and_then(|json| fs::write(users_work_file(home, run), json)).map_err(|error| unusable(home, &error))
+}
+
+/// That list, and when it was made.
+pub(super) fn users_work(home: &Home, run: RunId) -> Result<(Vec<PathBuf>, SystemTime)> {
+    let file = users_work_file(home, run);
+    let read = || io::Result::Ok((serde_json::from_slice(&fs::read(&file)?)?, file.metadata()?.modified()?));
+    read().map_err(|error| unusable(home, &error))
+}
+
+fn users_work_file(home: &Home, run: RunId) -> PathBuf {
+    home.sandbox(run).join("users-work.json")
 }
 
 pub(super) fn wrappers(home: &Home, run: RunId) -> Wrappers {
