@@ -100,8 +100,8 @@ impl Approvals {
 pub(super) fn show_approval(out: &mut Output, approval: &Approval) {
     let Approval { approval_id: id, run_id, profile, board, .. } = approval;
     let card = cells::optional(approval.task_id.map(|card| format!(", on {card}")));
-    let asker = format!("{id}  {profile} (run {run_id}{card}) asks for:");
-    out.styled(&[(Tone::Warn, "approval  "), (Tone::Plain, &asker), (Tone::Faint, &format!("  ({board})"))]);
+    let asker = format!("{id}  {profile} (run {run_id}{card}, board {board}) asks for:");
+    out.styled(&[(Tone::Warn, "approval  "), (Tone::Plain, &asker)]);
     out.indented(10, &approval.action);
     if let Some(folder) = &approval.folder {
         out.indented(10, &format!("in {}", folder.display()));

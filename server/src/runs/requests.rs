@@ -76,8 +76,9 @@ pub(crate) fn waiting(ctx: &Ctx) -> Result<Vec<Approval>> {
 pub(crate) fn decide(ctx: &Ctx, asked: &DecideApproval) -> Result<()> {
     let id = asked.approval_id;
     let approval = waiting(ctx)?.into_iter().find(|approval| approval.approval_id == id).ok_or_else(|| {
-        Code::NotFound
-            .because(format!("No request {id} is waiting; it may have expired. `ekiden approvals` lists them."))
+        Code::NotFound.because(format!(
+            "No request {id} is waiting: it has been answered, or has expired. `ekiden approvals` lists them."
+        ))
     })?;
     let outcome = match (asked.decision, asked.always == Some(true)) {
         (ApprovalDecision::Allow, _) => ApprovalOutcome::Allowed,

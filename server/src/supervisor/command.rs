@@ -50,7 +50,7 @@ impl Supervised {
         let ran = async { self.start(command.map_err(|refusal| refusal.error)?, folder, env).await };
         let Ran { failure, output } = ran.await.map_err(|why| format!("`{line}` could not be started: {why}"))?;
         let Some(how) = failure else { return Ok(()) };
-        let is_refusal = ["permission denied", "operation not permitted", "eacces", "e401", "401 "];
+        let is_refusal = ["permission denied", "operation not permitted", "eacces", "e401", "401 ", ".yarnrc"];
         let hint = if is_confined && is_refusal.iter().any(|sign| output.to_lowercase().contains(sign)) {
             "\nIt ran in the sandbox. If it needs a path or a login outside, a person adds that to [sandbox] in config.toml."
         } else {

@@ -13,7 +13,7 @@ use ekiden_adapters::{
     network::Network,
 };
 use ekiden_schemas::{
-    Code,
+    BoardName, Code,
     config::{Approvals, Toolset},
     run::{Denial, RunKind},
 };
@@ -78,7 +78,7 @@ impl RunHost {
             if !home.has_workspace(folder) {
                 confinement::keep_users_work(home, id, folder)?;
             } else if run.is_confined && may_edit {
-                check_signing(limits, folder)?;
+                check_signing(limits, folder, &run.record.board)?;
             }
         }
         // A confined agent's own process must find no program that its commands can write.
@@ -111,14 +111,14 @@ impl RunHost {
 }
 
 /// A worker that cannot sign would fail at its first commit, or commit unsigned.
-fn check_signing(limits: &Limits, folder: &Path) -> Result<()> {
+fn check_signing(limits: &Limits, folder: &Path, board: &BoardName) -> Result<()> {
     let env = environment::for_program(limits.env.clone());
     let Some(fault) = Checkout::discover(folder).and_then(|checkout| checkout.signing_fault(&limits.sandbox, &env))
     else {
         return Ok(());
     };
     Err(Code::Unavailable.because(format!(
-        "This repository signs its commits, and the sandbox hides the key. Under [boards.NAME] in config.toml, give \
+        "This repository signs its commits, and the sandbox hides the key. Under [boards.{board}] in config.toml, give \
          pass_env = [\"SSH_AUTH_SOCK\"] for ssh-agent, or sandbox.write = [\"~/.gnupg\"] for GnuPG, or \
          env.GIT_CONFIG_PARAMETERS = \"'commit.gpgsign=false'\" to commit unsigned. Git said: {fault}"
     )))
