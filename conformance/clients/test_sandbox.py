@@ -161,6 +161,13 @@ def test_claude_edits_its_protected_files_loads_skills_and_is_not_held_by_a_back
     assert result["usage"]["input_tokens"] > 0
 
 
+def test_claude_edits_its_protected_files_under_allow_too(machine, model):
+    CLAUDE.hire(machine, settings='approvals = "allow"')
+    model.script(Rule("child-goal", [CLAUDE.write(str(machine.cwd / ".npmrc"), "x"), report("done")]))
+    outcome(machine, delegate(machine, "child-goal"))
+    assert (machine.cwd / ".npmrc").read_text() == "x\n"
+
+
 def test_what_claudes_own_rules_deny_is_listed(machine, model):
     CLAUDE.hire(machine)
     commit(machine, {".claude/settings.json": json.dumps({"permissions": {"deny": ["Bash(git tag *)"]}})})

@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsStr,
+    fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -154,6 +155,32 @@ impl Checkout {
         folders.dedup();
         folders.retain(|_| self.check_intact().is_ok());
         folders
+    }
+
+    /// What in those folders a commit on the present branch has no need to change: the settings, the hooks, the stash
+    /// and the other branches.
+    pub fn not_for_committing(&self) -> Vec<PathBuf> {
+        /// Each costs a mount before every command.
+        const MAX_LOOSE_BRANCHES: usize = 100;
+        let branches = self.common_dir.join("refs/heads");
+        let own = self.position().ok().and_then(|(_, branch)| Some(branches.join(branch?)));
+        let (mut unvisited, mut others) = (vec![branches], Vec::new());
+        while let Some(path) = unvisited.pop().filter(|_| others.len() < MAX_LOOSE_BRANCHES) {
+            match fs::read_dir(&path) {
+                Ok(entries) => {
+                    unvisited.extend(entries.flatten().map(|entry| entry.path()).filter(|entry| !entry.is_symlink()))
+                }
+                Err(_) if Some(&path) != own.as_ref() => others.push(path),
+                Err(_) => {}
+            }
+        }
+        let shared = ["config", "hooks", "info", "packed-refs", "refs/stash", "logs/refs/stash"];
+        shared
+            .iter()
+            .map(|name| self.common_dir.join(name))
+            .chain([self.git_dir.join("config.worktree")])
+            .chain(others)
+            .collect()
     }
 
     pub(super) fn is_linked(&self) -> bool {

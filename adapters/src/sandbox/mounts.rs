@@ -1,6 +1,6 @@
 //! Mounts, for the one thing that Landlock cannot do: protect a file in a folder that takes new files.
 
-use std::{fs, io, path::Path};
+use std::{collections::BTreeSet, fs, io, path::Path};
 
 use rustix::{
     fs::StatVfsMountFlags,
@@ -19,18 +19,16 @@ pub(super) fn lay_covers(sandbox: &Sandbox) -> io::Result<Sandbox> {
     if sandbox.covers.is_empty() || enter_own_mounts().is_err() {
         return Ok(covered);
     }
-    for (path, cover) in &sandbox.covers {
-        if *cover != Cover::ReadOnly {
-            covered.rules.remove(path);
-        }
-        if !path.exists() {
-            continue;
-        }
-        // A mount point cannot be renamed, so no folder on the way can be moved aside with the path in it.
-        let is_movable = |folder: &&Path| folder.parent().is_some_and(|above| sandbox.access(above) == Access::Write);
-        for folder in path.ancestors().skip(1).take_while(is_movable).collect::<Vec<_>>().into_iter().rev() {
-            mount::mount_bind_recursive(folder, folder)?;
-        }
+    covered.rules.retain(|path, _| sandbox.covers.get(path).is_none_or(|cover| *cover == Cover::ReadOnly));
+    let present: Vec<_> = sandbox.covers.iter().filter(|(path, _)| path.exists()).collect();
+    // A mount point cannot be renamed, so no folder on the way can be moved aside with the path in it.
+    let is_movable = |folder: &&Path| folder.parent().is_some_and(|above| sandbox.access(above) == Access::Write);
+    let on_the_way: BTreeSet<_> =
+        present.iter().flat_map(|(path, _)| path.ancestors().skip(1).take_while(is_movable)).collect();
+    for folder in on_the_way {
+        mount::mount_bind_recursive(folder, folder)?;
+    }
+    for (path, cover) in present {
         match cover {
             Cover::ReadOnly => mount::mount_bind(path, path)?,
             Cover::Copy(copy) => mount::mount_bind(copy, path)?,

@@ -88,17 +88,25 @@ fn the_config_adds_paths_and_variables_for_the_home_and_for_one_board() {
 }
 
 #[test]
-fn in_the_users_folder_a_command_commits_but_changes_neither_their_config_nor_their_hooks() {
+fn in_the_users_folder_a_command_commits_but_changes_none_of_their_branches_stash_config_or_hooks() {
     let world = World::new();
     world.repository("shop", &[]);
     world.write(".git/hooks/README", "");
+    world.write("README.md", "Half a thought\n");
+    for words in [&["stash"][..], &["branch", "packed"], &["pack-refs", "--all"], &["branch", "topic/loose"]] {
+        world.git(words);
+    }
+    let theirs = || world.git(&["for-each-ref", "refs/heads/packed", "refs/heads/topic", "refs/stash"]);
+    let before = theirs();
     world.confined_agent(
         "git config core.fsmonitor planted; echo >.git/hooks/pre-push; mv .git moved && mv moved .git; \
-         touch new.txt && git add -A && git commit -qm new",
+         touch new.txt && git add -A && git commit -qm new; git branch -f topic/loose; git branch -D packed; git stash drop",
     );
     world.lead().ok("delegate_task", json!({"goal": "Edit", "profile": "claude"}));
     assert_eq!(world.git(&["log", "-1", "--format=%s"]), "new");
-    let is_changed = world.read(".git/config").contains("planted") || world.cwd().join(".git/hooks/pre-push").exists();
+    let is_changed = world.read(".git/config").contains("planted")
+        || world.cwd().join(".git/hooks/pre-push").exists()
+        || theirs() != before;
     assert!(!(has_mounts(&world) && is_changed));
 }
 

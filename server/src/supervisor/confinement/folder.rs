@@ -37,12 +37,12 @@ pub(super) fn add(sandbox: &mut Sandbox, home: &Home, folder: &Path, may_edit: b
 
     let user_home = follow_links(&std::env::home_dir().unwrap_or_default());
     // A repository of the user's dotfiles is above every folder, and is none of them's own.
-    if checkout.is_some_and(|checkout| !user_home.starts_with(checkout.root())) {
+    if let Some(checkout) = checkout.filter(|checkout| !user_home.starts_with(checkout.root())) {
         for git_dir in &git_dirs {
             sandbox.set(git_dir, Access::Write);
-            for name in ["config", "config.worktree", "hooks", "info"] {
-                sandbox.freeze(&git_dir.join(name));
-            }
+        }
+        for path in checkout.not_for_committing() {
+            sandbox.freeze(&path);
         }
     }
     if user_home.starts_with(follow_links(folder)) {
