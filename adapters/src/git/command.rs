@@ -204,7 +204,7 @@ impl Git<'_> {
             command.stdin(file.try_clone().map_err(not_run)?);
         }
         let limit = (checkout.kind != Kind::Users).then_some(WORKSPACE_PATIENCE);
-        run_within(&sandbox, command, limit, read).map_err(not_run)
+        run_within(Some(&sandbox), command, limit, read).map_err(not_run)
     }
 
     fn failure<T>(&self, ended: &Ended<T>) -> Error {
@@ -219,7 +219,7 @@ impl Git<'_> {
 
 /// Runs a command in a sandbox. After `limit`, it is killed with all that it started.
 pub(super) fn run_within<T>(
-    sandbox: &crate::sandbox::Sandbox,
+    sandbox: Option<&crate::sandbox::Sandbox>,
     mut command: Command,
     limit: Option<Duration>,
     read: impl FnOnce(ChildStdout) -> io::Result<T>,
@@ -228,7 +228,10 @@ pub(super) fn run_within<T>(
         command.process_group(0);
     }
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child: Child = confine::enter(sandbox, || command.spawn())?;
+    let mut child: Child = match sandbox {
+        Some(sandbox) => confine::enter(sandbox, || command.spawn())?,
+        None => command.spawn()?,
+    };
     let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
     let (has_ended, ending) = mpsc::channel::<()>();
     let group = Pid::from_child(&child);

@@ -168,7 +168,7 @@ impl Checkout {
         while let Some(path) = unvisited.pop().filter(|_| others.len() < MAX_LOOSE_BRANCHES) {
             match fs::read_dir(&path) {
                 Ok(entries) => {
-                    unvisited.extend(entries.flatten().map(|entry| entry.path()).filter(|entry| !entry.is_symlink()))
+                    unvisited.extend(entries.flatten().map(|entry| entry.path()).filter(|entry| !entry.is_symlink()));
                 }
                 Err(_) if Some(&path) != own.as_ref() => others.push(path),
                 Err(_) => {}

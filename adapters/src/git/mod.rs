@@ -1,7 +1,7 @@
 //! Git, through the `git` program. Every call blocks.
 //!
-//! Everything starts from a [`Checkout`]. Each call is confined. None runs a repository's hook or fsmonitor, or prompts,
-//! and only a partial clone or LFS makes one reach the network.
+//! Everything starts from a [`Checkout`]. Each call on a repository is confined. None runs its hooks or fsmonitor, or
+//! prompts. Only a partial clone, LFS and [`Checkout::is_surely_pushed`] reach the network.
 //!
 //! A worktree of ours is a *clone*: it has a git folder of its own, which borrows the user's objects. An agent can write
 //! all of it, so what is trusted about it is kept in a record outside, its commits reach the user's repository only
@@ -22,6 +22,7 @@ mod merge;
 mod publish;
 mod record;
 mod refs;
+mod remotes;
 mod removal;
 pub mod saves;
 mod screen;

@@ -34,7 +34,7 @@ impl Checkout {
         let mut git = confine::git_command(&sandbox)?;
         git.env_clear().envs(env.iter().map(|(name, value)| (name, value))).env("GIT_OBJECT_DIRECTORY", objects.path());
         git.args(["commit-tree", "-S", "-m", "Try signing", &empty_tree]).current_dir(self.root()).stdin(Stdio::null());
-        let ended = run_within(&sandbox, git, Some(PATIENCE), read_all).map_err(Error::at(self.root()))?;
+        let ended = run_within(Some(&sandbox), git, Some(PATIENCE), read_all).map_err(Error::at(self.root()))?;
         Ok(match ended.status.code() {
             Some(0) => None,
             Some(_) => Some(text(&ended.said)),

@@ -295,3 +295,22 @@ fn a_child_in_the_users_home_folder_changes_none_of_their_settings() {
     world.lead().ok("delegate_task", json!({"goal": "Work", "profile": "claude"}));
     assert_eq!([world.read(settings), world.read(notes)], ["", "edited\n"]);
 }
+
+#[test]
+fn a_confined_workers_push_counts_only_once_the_remote_has_it() {
+    let world = World::new();
+    let remote = world.folder("remote.git");
+    world.git_in(&remote, &["init", "--bare", "--quiet"]);
+    world.repository("shop", &[]);
+    world.git(&["remote", "add", "origin", &remote.to_string_lossy()]);
+    world.confined_agent(
+        "git commit -qm work --allow-empty; git push origin HEAD || git update-ref refs/remotes/origin/x HEAD",
+    );
+    let card = world.lead().card(json!({"assignee": "claude", "require": ["push"], "max_retries": 1}));
+    world.reaches(&card, "blocked");
+    assert!(world.show(&card).mentions("HEAD is on no remote branch"));
+
+    world.config("sandbox", json!({"write": [remote]}));
+    world.lead().ok("kanban_unblock", json!({"task_id": card}));
+    world.reaches(&card, "done");
+}

@@ -17,6 +17,7 @@ use crate::{
     board::{claims, gate},
     model::{Job, Workspace},
     runs::{
+        confined,
         ending::Cause,
         placement::{self, HandedIn},
     },
@@ -53,7 +54,11 @@ async fn faults(run: &Supervised, workspace: Workspace, spec: Spec, parents: Vec
             folder.display()
         ));
     }
-    let found = run.chore(move || git_faults(&workspace, &spec, parents)).await.map_err(|refusal| refusal.error)?;
+    let is_confined = run.read(|ctx| confined::holds_code(ctx, &folder)).map_err(|refusal| refusal.error)?;
+    let found = run
+        .chore(move || git_faults(&workspace, &spec, parents, is_confined))
+        .await
+        .map_err(|refusal| refusal.error)?;
     if !found.is_empty() {
         return Err(found.join("\n"));
     }
@@ -67,7 +72,7 @@ pub(super) async fn verify(run: &Supervised, line: Option<&str>, folder: &Path) 
     }
 }
 
-fn git_faults(workspace: &Workspace, spec: &Spec, parents: Vec<HandedIn>) -> Result<Vec<String>> {
+fn git_faults(workspace: &Workspace, spec: &Spec, parents: Vec<HandedIn>, is_confined: bool) -> Result<Vec<String>> {
     workspace::publish(&workspace.path)?;
     if spec.forbidden_files.is_empty() && spec.require.is_empty() && !spec.land {
         return Ok(Vec::new());
@@ -95,12 +100,14 @@ fn git_faults(workspace: &Workspace, spec: &Spec, parents: Vec<HandedIn>) -> Res
     if spec.land {
         faults.extend(merge_faults(&checkout, &state, workspace, parents)?);
     }
+    let is_pushed =
+        || if is_confined && checkout.is_clone() { checkout.is_surely_pushed() } else { checkout.is_pushed() };
     for requirement in &spec.require {
         let fault = match (requirement, &state.branch) {
             (Requirement::Commit, _) if state.head.is_none() || workspace.bases.contains(&state.head) => {
                 "There is no new commit. Commit your work."
             }
-            (Requirement::Push, _) if !checkout.is_pushed()? => {
+            (Requirement::Push, _) if !is_pushed()? => {
                 "HEAD is on no remote branch. Push it. In a shallow or single-branch clone, run `git remote \
                  set-branches --add REMOTE BRANCH` first."
             }
