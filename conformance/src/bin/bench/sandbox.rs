@@ -24,10 +24,12 @@ pub(crate) fn measure(options: &Options) {
         until("the agent to start", || world.root().join("stage/claude.out").exists());
         let sandbox = fs::read_dir(world.home().join("sandboxes")).unwrap().next().unwrap().unwrap().path();
 
+        // To start a program by name, this process would fork, which costs more than bash does.
+        let bash = world.root().join("bin/bash");
         let (mut bare, mut confined) = (Samples::default(), Samples::default());
         let run = |command: &mut Command| assert!(command.status().unwrap().success());
         for _ in 0..options.samples {
-            bare.time(|| run(world.command("bash").args(["--norc", "-c", "true"])));
+            bare.time(|| run(world.command(&bash).args(["--norc", "-c", "true"])));
             confined.time(|| run(world.command(sandbox.join("wrappers/claude-prefix")).arg("true")));
         }
         let added = |percentile| ms(confined.percentile(percentile) - bare.percentile(percentile));
