@@ -87,6 +87,13 @@ impl Dialect {
         if self == Self::Claude { claude::without_outside_mentions(prompt, &setup.cwd) } else { prompt.to_owned() }
     }
 
+    /// The title to give a new session. Without one, codex-acp has a model invent it in a second thread, which gets none
+    /// of our settings and so starts the user's MCP servers in the workspace.
+    pub(super) fn title(self, setup: &Setup) -> Option<String> {
+        let folder = setup.cwd.file_name().unwrap_or_default().display();
+        (self == Self::Codex { hooked: true }).then(|| format!("ekiden: {folder}"))
+    }
+
     /// The model to ask the session for, unless the launch has settled it.
     pub(super) fn model(self, setup: &Setup) -> Option<String> {
         match (self, &setup.provider, &setup.model) {

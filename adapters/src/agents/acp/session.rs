@@ -52,6 +52,7 @@ pub(super) async fn open(
     let can = answer.agent_capabilities;
     let product = answer.agent_info.and_then(|info| info.name.parse().ok());
     let opening = Opening { agent, dialect, setup, host, can, product, more_servers: wishes.servers };
+    let title = dialect.title(setup).filter(|_| earlier.is_none());
     let earlier = earlier.map(SessionId::from);
     let mut opened = match opening.session(earlier.clone(), opening.servers()).await {
         // A bridge to an agent elsewhere cannot start a program here, and says so.
@@ -63,6 +64,13 @@ pub(super) async fn open(
         opened => opened?,
     };
     let session = opened.session.clone();
+    if let Some(title) = title {
+        let request = UntypedMessage::new("session/set_title", json!({"sessionId": session, "title": title}))?;
+        match agent.send_request(request).block_task().await {
+            Err(error) if error.code != ErrorCode::METHOD_NOT_FOUND => return Err(error),
+            _ => {}
+        }
+    }
     if let Some(model) = dialect.model(setup) {
         let older = UntypedMessage::new("session/set_model", json!({"sessionId": session, "modelId": model}))?;
         opening.choose(&mut opened, "model", &model, SessionConfigOptionCategory::Model, older).await?;
