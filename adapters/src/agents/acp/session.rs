@@ -66,10 +66,13 @@ pub(super) async fn open(
     let session = opened.session.clone();
     if let Some(title) = title {
         let request = UntypedMessage::new("session/set_title", json!({"sessionId": session, "title": title}))?;
-        match agent.send_request(request).block_task().await {
-            Err(error) if error.code != ErrorCode::METHOD_NOT_FOUND => return Err(error),
-            _ => {}
-        }
+        agent.send_request(request).block_task().await.map_err(|error| {
+            let message = format!(
+                "It took no title for its session ({}), so it cannot be confined. Update codex-acp.",
+                error.message
+            );
+            Error::new(error.code, message).data(error.data)
+        })?;
     }
     if let Some(model) = dialect.model(setup) {
         let older = UntypedMessage::new("session/set_model", json!({"sessionId": session, "modelId": model}))?;
