@@ -4,6 +4,7 @@
 
 mod json;
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
@@ -118,10 +119,12 @@ impl Mask {
         };
         let cut =
             (text.len().saturating_sub(longest)..text.len()).find(|start| text.get(*start..).is_some_and(begins_one));
-        let cut = cut.unwrap_or(text.len());
-        // The cut must not fall inside a whole secret either.
-        let mut found = self.finder.iter().flat_map(|finder| finder.find_iter(text));
-        found.find(|found| found.start() < cut && cut < found.end()).map_or(cut, |found| found.start())
+        // The cut must not fall inside a whole secret either: a token may end with the letter that starts the next.
+        let mut places: Vec<_> = self.places(text.as_bytes()).collect();
+        places.sort_by_key(|place| Reverse(place.start));
+        let start_of_split =
+            |cut, place: &Range<usize>| if place.start < cut && cut < place.end { place.start } else { cut };
+        places.iter().fold(cut.unwrap_or(text.len()), start_of_split)
     }
 }
 
@@ -165,10 +168,14 @@ mod tests {
 
     #[test]
     fn a_secret_is_masked_wherever_a_stream_is_cut() {
-        let (mask, text) = (mask(), format!("키 sk-one-longer, {}.", access::new_secret().unwrap()));
-        for (cut, _) in text.char_indices() {
-            let safe = mask.safe_length(&text[..cut]);
-            assert_eq!(mask.apply(&text[..safe]) + &mask.apply(&text[safe..]), "키 [masked], [masked].", "{cut}");
+        let mask = mask();
+        for last_digit in "0123456789abcdef".chars() {
+            let text = format!("키 sk-one-longer, {}{}{last_digit}.", access::PREFIX, "0".repeat(access::DIGITS - 1));
+            for (cut, _) in text.char_indices() {
+                let safe = mask.safe_length(&text[..cut]);
+                let masked = mask.apply(&text[..safe]) + &mask.apply(&text[safe..]);
+                assert_eq!(masked, "키 [masked], [masked].", "{text} cut at {cut}");
+            }
         }
     }
 
