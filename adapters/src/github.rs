@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use ekiden_schemas::{Code, Refusal};
+use ekiden_schemas::{Code, Commit, Refusal};
 use serde::Deserialize;
 
-use crate::git::{self, Checkout, Commit};
+use crate::git::{self, Checkout};
 
 /// Whether an open or merged pull request from `branch` ends at `head`. By the name alone, `gh` also finds those from
 /// other people's forks, and from earlier uses of the branch. This blocks on the network.

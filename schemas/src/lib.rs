@@ -15,19 +15,23 @@
 
 pub mod admin;
 pub mod card;
+mod commit;
 pub mod config;
 pub mod delegation;
 pub mod event;
 mod id;
 pub mod kanban;
 pub mod memory;
+mod refusal;
 mod reply;
 pub mod run;
 
+pub use commit::{Commit, NotACommit};
 pub use id::{
     BadId, BoardName, CheckpointId, DelegationId, EventId, ItemId, RunId, SessionId, TaskId, Thread, Timestamp,
 };
-pub use reply::{Code, Envelope, Refusal};
+pub use refusal::{Code, NextStep, Reader, Refusal};
+pub use reply::{Envelope, Refused};
 
 /// The arguments of a tool, which also fix its name and its reply.
 pub trait Request: serde::Serialize + serde::de::DeserializeOwned + schemars::JsonSchema + Send + 'static {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::word_enum;
+use crate::Code;
 
 /// A reply: `ok`, the tool's own fields or a refusal's, and advice and news.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -21,22 +21,10 @@ pub struct Envelope<T> {
 }
 
 /// Why a call was refused.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
-#[error("{error}")]
-pub struct Refusal {
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Refusal")]
+pub struct Refused {
     /// What was refused, why, and what to call next.
     pub error: String,
     pub code: Code,
-}
-
-word_enum! {
-    /// The kind of a refusal.
-    Code { Invalid, NotFound, Conflict, Forbidden, Limit, Superseded, GateFailed, Unavailable, Internal }
-}
-
-impl Code {
-    /// A refusal of this kind.
-    pub fn because(self, error: impl Into<String>) -> Refusal {
-        Refusal { error: error.into(), code: self }
-    }
 }

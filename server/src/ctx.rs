@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ekiden_adapters::git::Commit;
+use ekiden_schemas::Commit;
 use ekiden_schemas::{BoardName, Code, RunId, TaskId, Timestamp, config::Config, event::Change};
 
 use crate::{

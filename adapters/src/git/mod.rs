@@ -34,61 +34,20 @@ mod tests;
 mod worktree;
 
 use std::{
-    fmt, io,
+    io,
     path::{Path, PathBuf},
-    str::FromStr,
 };
 
 pub use changes::Patch;
 pub use confine::{Host, set_host};
 pub(crate) use confine::{find_program_outside, isolate};
 pub use discover::Checkout;
-use ekiden_schemas::{Code, Refusal};
+use ekiden_schemas::{Code, Commit, NotACommit, Refusal};
 pub use land::{Aside, Forward};
 pub use merge::Unmerged;
 pub use publish::Publication;
 pub use removal::Obstacle;
-use serde::{Deserialize, Serialize};
 pub use state::{Movement, State};
-
-/// A commit's full id. It holds only hex digits, so git can never take it for an option.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Commit(String);
-
-impl Commit {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    /// Enough of the id for a person.
-    pub fn short(&self) -> &str {
-        &self.0[..10]
-    }
-}
-
-impl TryFrom<String> for Commit {
-    type Error = Error;
-
-    fn try_from(id: String) -> Result<Self> {
-        let fits = matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        if fits { Ok(Self(id)) } else { Err(Error::NotACommit(id)) }
-    }
-}
-
-impl FromStr for Commit {
-    type Err = Error;
-
-    fn from_str(id: &str) -> Result<Self> {
-        id.to_owned().try_into()
-    }
-}
-
-impl fmt::Display for Commit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
 
 /// Why git could not do what was asked.
 #[derive(Debug, thiserror::Error)]
@@ -121,8 +80,8 @@ pub enum Error {
     TooMuchWork { folder: PathBuf, excess: String },
     #[error("git was not run, as this process has no home to take its sandbox from.")]
     NoHost,
-    #[error("{0:?} is not a commit's full id.")]
-    NotACommit(String),
+    #[error(transparent)]
+    NotACommit(#[from] NotACommit),
     #[error("`git {action}` failed in {folder}: {said}\nPut that right, then retry.")]
     Failed { action: String, folder: PathBuf, said: String },
     #[error("Cannot use {path}: {cause}. Put that right, then retry.")]

@@ -151,7 +151,7 @@ impl Checkout {
     pub fn merge_base(&self, branch: &str) -> Result<Option<Commit>> {
         let Some(tip) = self.tip(branch)? else { return Ok(None) };
         let common = self.origin()?.git("merge-base").arg(self.head()?.as_str()).arg(tip.as_str()).ask()?;
-        common.map(|id| text(&id).try_into()).transpose()
+        Ok(common.map(|id| text(&id).try_into()).transpose()?)
     }
 
     /// Whether a remote's branch held HEAD when it was last pushed to or fetched, here or in the user's repository.
@@ -168,7 +168,7 @@ impl Checkout {
 
     pub(super) fn resolve(&self, revision: &str) -> Result<Option<Commit>> {
         let id = self.git("rev-parse --quiet --verify").arg(format!("{revision}^{{commit}}")).ask()?;
-        id.map(|id| text(&id).try_into()).transpose()
+        Ok(id.map(|id| text(&id).try_into()).transpose()?)
     }
 }
 

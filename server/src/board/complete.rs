@@ -278,8 +278,8 @@ fn follow_up(ctx: &Ctx, card: &Card, titles: Vec<String>) -> Result<Vec<TaskId>>
                 ids.push(made.id);
             }
             // Finished work is not thrown away over this, and neither is the thought.
-            Err(refusal) if refusal.code == Code::Limit => {
-                ctx.warn(refusal.error);
+            Err(refusal) if refusal.code() == Code::Limit => {
+                ctx.warn(refusal.to_string());
                 threads::record(ctx, &card.board, Some(card), format!("[info] Left to do: {title}"))?;
             }
             Err(refusal) => return Err(refusal),

@@ -89,7 +89,7 @@ fn plan(ctx: &Ctx, board: &Board, cards: Vec<PlannedCard>) -> Result<BTreeMap<St
             |parent: &String| ids.get(parent.trim()).copied().map_or_else(|| existing_parent(ctx, board, parent), Ok);
         let parents = new.parents.iter().flatten().map(parent).collect::<Result<Vec<_>>>();
         let card = parents.and_then(|parents| insert(ctx, board, new, &parents, &rejections)).map_err(|refusal| {
-            refusal.code.because(format!("No card was made, because of card `{}`: {refusal}", keys[index]))
+            refusal.code().because(format!("No card was made, because of card `{}`: {refusal}", keys[index]))
         })?;
         ids.insert(keys[index].clone(), card.id);
     }

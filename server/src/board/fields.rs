@@ -136,7 +136,9 @@ pub(super) fn warn_of_staffing(ctx: &Ctx, card: &Card) {
             Some(name) if !profiles::exists(ctx.config, name) => ctx.warn(format!(
                 "`{name}` is not a profile, so no agent starts for it: the card waits for a person or a {waits_for}."
             )),
-            Some(name) => drop(profiles::staff(ctx, name, &card.lineage).inspect_err(|lack| ctx.warn(&lack.error))),
+            Some(name) => {
+                drop(profiles::staff(ctx, name, &card.lineage).inspect_err(|lack| ctx.warn(&lack.to_string())))
+            }
             None => {}
         }
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ekiden_adapters::git::Commit;
+use ekiden_schemas::Commit;
 use ekiden_schemas::{
     Code, RunId, TaskId,
     admin::Landing,

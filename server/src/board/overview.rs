@@ -63,7 +63,7 @@ fn needs(ctx: &Ctx, board: &BoardName, needs: &mut Vec<Need>) -> Result<()> {
         let Err(lack) = profiles::staff(ctx, &name, &Lineage::default()) else { continue };
         let theirs = Filter { assignee: Some(name), ..Filter::default() };
         for (card, _) in ctx.tx.rows(board, &[Status::Ready], &theirs, None, 1)? {
-            add(NeedKind::Agent, Some(card.id), lack.error.clone())?;
+            add(NeedKind::Agent, Some(card.id), lack.to_string().clone())?;
         }
     }
     let is_for_a_person = |card: &Card| Ok(review::reviewing_profile(ctx.config, card).is_none());

@@ -117,7 +117,7 @@ fn wake(
                 state.wakes += u32::from(!is_person);
                 woke.push(name);
             }
-            Err(refusal) if refusal.code == Code::Internal => return Err(refusal),
+            Err(refusal) if refusal.code() == Code::Internal => return Err(refusal),
             Err(refusal) => ctx.warn(format!("@{} was not woken. {refusal}", text::headline(&name))),
         }
         ctx.tx.save_thread_state(board, thread, state)?;

@@ -67,7 +67,7 @@ fn home(engine: &Engine) -> Vec<Finding> {
     let (root, database) = (engine.home.root(), engine.home.database());
     let config = match engine.settings() {
         Ok(_) => Level::Ok.finding("The settings have no mistake."),
-        Err(refusal) => Level::Problem.finding(refusal.error),
+        Err(refusal) => Level::Problem.finding(refusal.to_string()),
     };
     let integrity = match engine.store.read(|tx| tx.first_fault()) {
         Ok(None) => Level::Ok.finding(format!("{} is intact.", database.display())),
@@ -76,7 +76,7 @@ fn home(engine: &Engine) -> Vec<Finding> {
              `ekiden backup` in its place.",
             database.display()
         )),
-        Err(refusal) => Level::Problem.finding(refusal.error),
+        Err(refusal) => Level::Problem.finding(refusal.to_string()),
     };
     let remote = is_on_network(root).then(|| {
         Level::Problem.finding(format!(
@@ -151,9 +151,9 @@ async fn agents(engine: &Engine) -> Vec<Row> {
     let checks = users.into_iter().map(|(name, users)| async move {
         let finding = match (&name, &users[0].1) {
             (Some(name), Ok(())) => agent(settings, name).await,
-            (Some(_), Err(refusal)) => Level::Problem.finding(&refusal.error),
+            (Some(_), Err(refusal)) => Level::Problem.finding(&refusal.to_string()),
             // The board and the memory need none.
-            (None, _) => Level::Note.finding(profiles::no_agent().error),
+            (None, _) => Level::Note.finding(profiles::no_agent().to_string()),
         };
         let restraint = name.as_ref().and_then(|name| restraint(settings, name));
         let users = text::list(users.iter().map(|(name, _)| name));
@@ -176,7 +176,7 @@ fn restraint(settings: &Settings, agent: &str) -> Option<Finding> {
 async fn agent(settings: &Settings, name: &str) -> Finding {
     let definition = match profiles::definition(&settings.config, name) {
         Ok(definition) => definition,
-        Err(refusal) => return Level::Problem.finding(refusal.error),
+        Err(refusal) => return Level::Problem.finding(refusal.to_string()),
     };
     let own = environment::of_agent(&definition, settings, &Lineage::default());
     if let Some(absent) = definition.pass_env().iter().find(|name| !own.contains_key(*name)) {

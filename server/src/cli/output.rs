@@ -75,7 +75,7 @@ impl Output {
             self.reply(Err(refusal));
         } else {
             self.advise();
-            self.aside(Tone::Bad, "error: ", &with_commands(&refusal.error));
+            self.aside(Tone::Bad, "error: ", &with_commands(&refusal.to_string()));
         }
     }
 

@@ -131,7 +131,7 @@ fn test(console: &mut Console, mut names: Vec<String>) -> Result<()> {
     let width = names.iter().map(String::len).max().unwrap_or_default();
     let mut results = Vec::new();
     for profile in names {
-        let (passed, detail) = try_out(console, &profile).unwrap_or_else(|refusal| (false, refusal.error));
+        let (passed, detail) = try_out(console, &profile).unwrap_or_else(|refusal| (false, refusal.to_string()));
         if !passed {
             console.out.fail();
         }

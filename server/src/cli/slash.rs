@@ -49,7 +49,7 @@ pub(crate) async fn slash(session: Arc<Session>, words: Vec<String>) -> String {
         tell.send(out.into_text()).ok();
     });
     match spawned {
-        Ok(_) => said.await.unwrap_or_else(|_| engine::panicked().error),
+        Ok(_) => said.await.unwrap_or_else(|_| engine::panicked().to_string()),
         Err(error) => format!("The command could not be started: {error}. Try it again."),
     }
 }

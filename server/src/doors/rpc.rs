@@ -136,7 +136,7 @@ async fn subscribe(
     let (mut changes, mut found, asked) = match begun.await {
         Ok(begun) => begun,
         Err(refusal) => {
-            let error = ErrorObject::owned(ErrorCode::InvalidParams.code(), refusal.error.clone(), Some(refusal));
+            let error = ErrorObject::owned(ErrorCode::InvalidParams.code(), refusal.to_string().clone(), Some(refusal));
             pending.reject(error).await;
             return Ok(());
         }

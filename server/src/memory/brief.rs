@@ -1,6 +1,7 @@
 //! The brief that a conversation resumes from: whole items only, within a budget.
 
-use ekiden_adapters::git::{Commit, Movement};
+use ekiden_adapters::git::Movement;
+use ekiden_schemas::Commit;
 use ekiden_schemas::{
     BoardName, Code,
     card::Status,

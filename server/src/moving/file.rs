@@ -90,6 +90,6 @@ impl<R: BufRead> Lines<R> {
     }
 
     fn locate(&self, refusal: &Refusal) -> Refusal {
-        refusal.code.because(format!("Line {}: {refusal}", self.number))
+        refusal.code().because(format!("Line {}: {refusal}", self.number))
     }
 }

@@ -91,7 +91,7 @@ pub(super) fn board(
         for file in files {
             fs::remove_file(file).ok();
         }
-        refusal.code.because(format!("{refusal} Nothing of {slug} was imported."))
+        refusal.code().because(format!("{refusal} Nothing of {slug} was imported."))
     })
 }
 

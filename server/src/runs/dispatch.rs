@@ -154,7 +154,7 @@ fn wanted(ctx: &Ctx, holds: &[Hold], floor: &Floor, card: &Card) -> Result<(RunK
     if kind == RunKind::Decompose && !card.state.decompose && decomposing() >= unasked as usize {
         return Err(format!("At most {unasked} cards are decomposed unasked at a time, and it waits its turn."));
     }
-    let mut staffing = stand_in(ctx, holds, profile, &card.lineage).map_err(|refusal| refusal.error)?;
+    let mut staffing = stand_in(ctx, holds, profile, &card.lineage).map_err(|refusal| refusal.to_string())?;
     // A fallback, a reviewer or a decomposer may be another vendor's agent, which has no such model.
     if kind == RunKind::Work && staffing.profile.name == profile {
         let worker = &mut staffing.profile;

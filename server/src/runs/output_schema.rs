@@ -85,7 +85,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "{}").unwrap();
         for schema in [json!({"type": "bee"}), json!({"$ref": format!("file://{}", file.path().display())})] {
-            assert_eq!(check(&schema).unwrap_err().code, Code::Invalid);
+            assert_eq!(check(&schema).unwrap_err().code(), Code::Invalid);
         }
         assert_eq!(errors(&json!({"$ref": "#"}), "{}").len(), 1);
     }

@@ -154,7 +154,7 @@ fn folder(ctx: &Ctx, session: &SessionRecord) -> Result<PathBuf> {
     }
     let folder = paths::folder(ctx, &board, cwd).map_err(|refusal| match &board.folder {
         Some(own) if ctx.caller.workspace.is_none() => refusal
-            .code
+            .code()
             .because(format!("Your token works only in its board's folder. Give {} as `cwd`.", own.display())),
         _ => refusal,
     })?;
@@ -191,5 +191,5 @@ fn over_acp(ctx: &Ctx, agent: &str) -> Result<String> {
         )));
     };
     over_acp(ctx, &twin.to_string())
-        .map_err(|refusal| refusal.code.because(format!("`{agent}` speaks ACP only through an adapter. {refusal}")))
+        .map_err(|refusal| refusal.code().because(format!("`{agent}` speaks ACP only through an adapter. {refusal}")))
 }

@@ -57,7 +57,7 @@ impl Simulation {
             _ => self.outsider_acts(),
         };
         if let Err(refusal) = outcome {
-            assert!(!matches!(refusal.code, Code::Internal | Code::Unavailable), "{refusal}");
+            assert!(!matches!(refusal.code(), Code::Internal | Code::Unavailable), "{refusal}");
         }
         self.ledger.check(&self.world);
     }
@@ -198,7 +198,7 @@ impl Simulation {
             assert_eq!(self.world.card(card), before, "run {run} no longer held the card, and changed it");
             let is_repeat = before.state.finished_by == Some(run);
             assert!(
-                is_repeat || outcome.as_ref().is_err_and(|refusal| refusal.code == Code::Superseded),
+                is_repeat || outcome.as_ref().is_err_and(|refusal| refusal.code() == Code::Superseded),
                 "{outcome:?}"
             );
         }
@@ -274,7 +274,7 @@ impl Simulation {
                 }
                 // The run may have been ended since the list was read.
                 let outcome = self.finish(&run, &who);
-                assert!(outcome.as_ref().err().is_none_or(|refusal| refusal.code == Code::Superseded), "{outcome:?}");
+                assert!(outcome.as_ref().err().is_none_or(|refusal| refusal.code() == Code::Superseded), "{outcome:?}");
             }
             let open = self.ledger.check(&self.world);
             if open.is_empty() && self.world.read(|ctx| ctx.tx.open_runs()).is_empty() {

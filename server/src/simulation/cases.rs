@@ -104,7 +104,7 @@ fn a_request_that_nobody_answers_expires_and_a_late_answer_is_refused() {
     world.wait(601);
     let late = json!({"approval_id": request, "decision": "allow"});
     let refusal = world.call(&Caller::person("person"), |ctx, asked| requests::decide(ctx, &asked), late);
-    assert_eq!(refusal.unwrap_err().code, Code::NotFound);
+    assert_eq!(refusal.unwrap_err().code(), Code::NotFound);
     let outcome = world.write(&Caller::server(), |ctx| requests::close(ctx, run, request));
     assert_eq!(outcome.unwrap(), ApprovalOutcome::Expired);
 }
@@ -184,7 +184,7 @@ fn a_remote_workers_gated_card_goes_to_a_person() {
     world.call(&Caller::bearer(&token), complete::complete, json!({"summary": "trust me"})).unwrap();
     assert!(world.card(card).status == Status::Review && world.live_runs().is_empty());
     let refusal = world.call(&lead(), review::review, json!({"task_id": card, "verdict": "approve"})).unwrap_err();
-    assert_eq!(refusal.code, Code::Forbidden);
+    assert_eq!(refusal.code(), Code::Forbidden);
 }
 
 #[test]
@@ -193,7 +193,7 @@ fn a_plan_that_would_outgrow_its_tree_makes_no_card() {
     world.new_card(&lead(), json!({"assignee": "ann"}));
     let worker = world.begin(only_run(&world));
     let plan = |count| json!({"cards": vec![json!({"title": "Part"}); count]});
-    assert_eq!(world.call(&worker, create::create, plan(3)).unwrap_err().code, Code::Limit);
+    assert_eq!(world.call(&worker, create::create, plan(3)).unwrap_err().code(), Code::Limit);
     assert_eq!(world.call(&worker, create::create, plan(2)).unwrap().task_ids.len(), 2);
 }
 
@@ -225,7 +225,7 @@ fn a_block_holds_against_the_former_holder_with_or_without_its_run_id() {
     let run = world.call(&lead(), |ctx, asked| claims::claim(ctx, &asked), json!({})).unwrap().run_id;
     let block = json!({"task_id": card, "reason": "Wait"});
     world.call(&Caller::person("person"), |ctx, asked| flow::block(ctx, &asked), block).unwrap();
-    let mut refusal = |arguments| world.call(&lead(), complete::complete, arguments).unwrap_err().code;
+    let mut refusal = |arguments| world.call(&lead(), complete::complete, arguments).unwrap_err().code();
     assert_eq!(refusal(json!({"run_id": run, "summary": "done"})), Code::Superseded);
     assert_eq!(refusal(json!({"task_id": card, "summary": "done"})), Code::Conflict);
 }
@@ -246,7 +246,7 @@ fn a_card_cannot_make_itself_new_parents_for_ever() {
         world.call(&lead(), complete::complete, json!({"task_id": parent, "summary": "done"})).unwrap();
     }
     let worker = world.begin(only_run(&world));
-    assert_eq!(world.call(&worker, create::create, json!({"title": "More"})).unwrap_err().code, Code::Limit);
+    assert_eq!(world.call(&worker, create::create, json!({"title": "More"})).unwrap_err().code(), Code::Limit);
 }
 
 #[test]
@@ -292,7 +292,7 @@ fn a_token_cannot_go_on_in_another_tokens_child() {
     };
     let (id, _) = world.call(&token("kim"), delegate::delegate, json!({"goal": "Go", "profile": "bob"})).unwrap();
     let message = json!({"delegation_id": id, "action": "message", "text": "More"});
-    assert_eq!(world.call(&token("lee"), control::control, message.clone()).unwrap_err().code, Code::Forbidden);
+    assert_eq!(world.call(&token("lee"), control::control, message.clone()).unwrap_err().code(), Code::Forbidden);
     world.call(&token("kim"), control::control, message).unwrap();
 }
 
@@ -332,7 +332,10 @@ fn a_draft_or_a_review_goes_back_there_when_it_is_unblocked() {
                 .unwrap();
         }
         let pass = |ctx: &crate::ctx::Ctx, asked| crate::memory::pass::pass(ctx, &asked);
-        assert_eq!(world.call(&lead(), pass, json!({"task_id": card, "to": "bob"})).unwrap_err().code, Code::Conflict);
+        assert_eq!(
+            world.call(&lead(), pass, json!({"task_id": card, "to": "bob"})).unwrap_err().code(),
+            Code::Conflict
+        );
         assert_eq!(world.call(&lead(), flow::unblock, json!({"task_id": card})).unwrap().status, status);
     }
 }
@@ -344,7 +347,10 @@ fn the_key_of_a_claim_that_has_lapsed_gives_no_claim() {
     let asked = json!({"ttl_seconds": 10, "idempotency_key": "k"});
     world.call(&lead(), |ctx, asked| claims::claim(ctx, &asked), asked.clone()).unwrap();
     world.wait(11);
-    assert_eq!(world.call(&lead(), |ctx, asked| claims::claim(ctx, &asked), asked).unwrap_err().code, Code::Superseded);
+    assert_eq!(
+        world.call(&lead(), |ctx, asked| claims::claim(ctx, &asked), asked).unwrap_err().code(),
+        Code::Superseded
+    );
 }
 
 #[test]

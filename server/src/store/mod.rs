@@ -207,7 +207,7 @@ mod tests {
         let (_folder, store) = scratch();
         store.write(&Mask::default(), |tx| tx.execute("UPDATE home SET oldest_writer = 99", &[])).unwrap();
         let refusal = store.write(&Mask::default(), |tx| tx.set_paused(true)).unwrap_err();
-        assert!(refusal.code == Code::Unavailable && refusal.error.contains("restart"), "{refusal}");
+        assert!(refusal.code() == Code::Unavailable && refusal.to_string().contains("restart"), "{refusal}");
         assert!(!store.read(|tx| tx.is_paused()).unwrap());
     }
 }

@@ -30,7 +30,7 @@ pub(super) async fn drive(run: &Arc<Supervised>) -> Result<Cause> {
     let id = run.record.id;
     let Prepared { definition, workspace, findings, host } = match prepare(run).await {
         Ok(prepared) => prepared,
-        Err(refusal) => return Ok(Cause::NotStarted(refusal.error)),
+        Err(refusal) => return Ok(Cause::NotStarted(refusal.to_string())),
     };
     let (record, prompt, resumes) = run.write(|ctx| {
         let mut record = placement::begin(ctx, id, Some(workspace))?;
@@ -135,7 +135,7 @@ async fn conclude_command(run: &Supervised, stdout: String) -> Result<Cause> {
         return Ok(Cause::Succeeded);
     }
     if let Err(refusal) = workspace::publish_own(run).await {
-        return Ok(Cause::Failed(format!("Its work did not pass the gate. {}", refusal.error)));
+        return Ok(Cause::Failed(format!("Its work did not pass the gate. {}", refusal.to_string())));
     }
     let completion =
         run.write(|ctx| complete::implied(&ctx.acting_as(&identity::caller_of(ctx.tx, &current)?), stdout))?;

@@ -54,11 +54,11 @@ async fn faults(run: &Supervised, workspace: Workspace, spec: Spec, parents: Vec
             folder.display()
         ));
     }
-    let is_confined = run.read(|ctx| confined::holds_code(ctx, &folder)).map_err(|refusal| refusal.error)?;
+    let is_confined = run.read(|ctx| confined::holds_code(ctx, &folder)).map_err(|refusal| refusal.to_string())?;
     let found = run
         .chore(move || git_faults(&workspace, &spec, parents, is_confined))
         .await
-        .map_err(|refusal| refusal.error)?;
+        .map_err(|refusal| refusal.to_string())?;
     if !found.is_empty() {
         return Err(found.join("\n"));
     }

@@ -30,7 +30,7 @@ impl Supervised {
     /// Runs a check or the board's `setup`, confined if it may run code that a confined agent wrote. If it fails, gives
     /// why, with the end of its output.
     pub(super) async fn run_command(&self, command: Vec<String>, folder: &Path) -> Result<(), String> {
-        let holds_code = self.read(|ctx| confined::holds_code(ctx, folder)).map_err(|refusal| refusal.error)?;
+        let holds_code = self.read(|ctx| confined::holds_code(ctx, folder)).map_err(|refusal| refusal.to_string())?;
         self.run_in_workspace(command, folder, self.is_confined || holds_code).await
     }
 
@@ -47,7 +47,7 @@ impl Supervised {
         let mut env = environment::of_commands(self, folder);
         environment::prefer_worktree(&mut env, &self.engine.home, folder);
         let command = if is_confined { self.confined(command, folder, &env) } else { Ok(command) };
-        let ran = async { self.start(command.map_err(|refusal| refusal.error)?, folder, env).await };
+        let ran = async { self.start(command.map_err(|refusal| refusal.to_string())?, folder, env).await };
         let Ran { failure, output } = ran.await.map_err(|why| format!("`{line}` could not be started: {why}"))?;
         let Some(how) = failure else { return Ok(()) };
         let is_refusal = ["permission denied", "operation not permitted", "eacces", "e401", "401 ", ".yarnrc"];

@@ -30,7 +30,7 @@ pub(super) async fn land(run: &Arc<Supervised>) -> Result<Cause> {
     // One path for each card, so that the next attempt clears away what a killed one left.
     let aside = run.engine.home.workspaces().join(format!("{}-landing", card.id));
     let landed = attempt(run, &card, &worked_in, &repository, &aside).await;
-    let landed = landed.unwrap_or_else(|refusal| Landed::Stuck(refusal.error));
+    let landed = landed.unwrap_or_else(|refusal| Landed::Stuck(refusal.to_string()));
 
     // The worktree goes before the card is done, so that whoever sees it done finds the repository tidy.
     let has_landed = matches!(landed, Landed::At(_));
@@ -46,7 +46,7 @@ pub(super) async fn land(run: &Arc<Supervised>) -> Result<Cause> {
             workspace::remove_worktree(&worked_in, &card.spec.deliverables, false)
         }
     });
-    let kept = tidy.await.unwrap_or_else(|refusal| Some(refusal.error));
+    let kept = tidy.await.unwrap_or_else(|refusal| Some(refusal.to_string()));
     run.write(|ctx| {
         let mut record = ctx.run(id)?;
         record.summary = kept.map(|why| format!("Only commits are landed, and the worktree stays. {why}"));

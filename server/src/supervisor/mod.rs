@@ -50,7 +50,7 @@ pub(crate) fn supervise(home: Home, id: RunId) -> Result<()> {
             cause = watch::watch(&run, &waiter) => cause,
             cause = work(&run) => cause,
         };
-        let cause = cause.unwrap_or_else(|refusal| Cause::Failed(refusal.error));
+        let cause = cause.unwrap_or_else(|refusal| Cause::Failed(refusal.to_string()));
         run.end_processes().await;
         let exit = run.exit(workspace::publish_at_exit(&run, cause).await);
         confinement::clean_up(&engine.home, id);
@@ -77,7 +77,7 @@ async fn work(run: &Arc<Supervised>) -> Result<Cause> {
 async fn record<T>(write: impl Fn() -> Result<T>) -> Result<T> {
     for pause in [1, 2, 4, 8, 15, 30, 60, 120] {
         match write() {
-            Err(refusal) if refusal.code == ekiden_schemas::Code::Unavailable => {
+            Err(refusal) if refusal.code() == ekiden_schemas::Code::Unavailable => {
                 tracing::warn!(%refusal, "the result is not recorded yet");
             }
             written => return written,

@@ -57,12 +57,12 @@ pub(crate) fn pre_tool(home: Result<Home>, vendor: Vendor, input: impl Read) -> 
             .or_else(|reason| deny(&engine, run, &action, reason).map(|verdict| vendor.answer(&verdict)))
     });
     let answer = std::panic::catch_unwind(decide).unwrap_or_else(|_| Err(engine::panicked()));
-    answer.unwrap_or_else(|refusal| vendor.answer(&Verdict::Deny(refusal.error)))
+    answer.unwrap_or_else(|refusal| vendor.answer(&Verdict::Deny(refusal.to_string())))
 }
 
 /// Decides a call that has been counted, waiting up to `patience` seconds for a person, and records a denial.
 pub(super) async fn permit(engine: &Arc<Engine>, run: RunId, action: &Action, patience: u32) -> Verdict {
-    decide(engine, run, action, patience).await.unwrap_or_else(|refusal| Verdict::Deny(refusal.error))
+    decide(engine, run, action, patience).await.unwrap_or_else(|refusal| Verdict::Deny(refusal.to_string()))
 }
 
 async fn decide(engine: &Engine, id: RunId, action: &Action, patience: u32) -> Result<Verdict> {

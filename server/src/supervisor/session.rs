@@ -140,7 +140,7 @@ async fn open(
     wishes: Wishes,
     audience: Arc<dyn Audience>,
 ) -> Result<(Started, bool), Ending> {
-    let not_started = |refusal: ekiden_schemas::Refusal| Ending::NotStarted(refusal.error);
+    let not_started = |refusal: ekiden_schemas::Refusal| Ending::NotStarted(refusal.to_string());
     let staffing = agent::staffing(run).map_err(not_started)?;
     let definition = profiles::definition(&run.settings.config, &staffing.agent).map_err(not_started)?;
     workspace::save_users_work(run, &folder).await.map_err(not_started)?;

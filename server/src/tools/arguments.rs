@@ -315,7 +315,7 @@ mod tests {
             ("kanban_complete", json!({ "metadata": deep }), Code::Limit, "nested"),
         ] {
             let refusal = read_for(tool, arguments).unwrap_err();
-            assert!(refusal.code == code && refusal.error.contains(words), "{refusal}");
+            assert!(refusal.code() == code && refusal.to_string().contains(words), "{refusal}");
         }
     }
 
@@ -328,7 +328,7 @@ mod tests {
                 for (name, schema) in tool.arguments()["properties"].as_object().into_iter().flatten() {
                     match coerce(schema, value.clone(), name) {
                         Ok(exact) => prop_assert_eq!(coerce(schema, exact.clone(), name), Ok(exact)),
-                        Err(refusal) => prop_assert!(refusal.code == Code::Invalid && refusal.error.contains(name)),
+                        Err(refusal) => prop_assert!(refusal.code() == Code::Invalid && refusal.to_string().contains(name)),
                     }
                 }
             }

@@ -1,7 +1,7 @@
 //! Handlers of delegation's tools.
 
 use ekiden_schemas::{
-    DelegationId, Refusal,
+    DelegationId,
     delegation::{
         AskStatus, CommandProgress, Control, ControlAction, Delegate, DelegateAction, DelegateReply, Delegated,
         Delegation, Progress, Report, Reported, RunUnconfined, StatusReply, UnconfinedReply,
@@ -60,7 +60,8 @@ pub(super) fn report(call: &Call, asked: Report) -> Result<Step<Reported>> {
     // Whoever waits for the result looks at the branch at once.
     match own.map_or(Ok(None), |own| workspace::publish(&own.path)) {
         Err(refusal) if asked.failed != Some(true) => return Err(refusal),
-        Ok(Some(warning)) | Err(Refusal { error: warning, .. }) => call.warn(warning),
+        Ok(Some(warning)) => call.warn(warning),
+        Err(refusal) => call.warn(refusal.to_string()),
         Ok(None) => {}
     }
     call.write(|ctx| control::report(ctx, asked))?.map(Step::Done)

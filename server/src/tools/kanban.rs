@@ -103,7 +103,8 @@ fn publish_work(call: &Call, asked: &Complete) -> Result<()> {
     match workspace::publish(&folder) {
         Ok(warning) => warning.into_iter().for_each(|warning| call.warn(warning)),
         Err(fault) => {
-            call.write(|ctx| complete::refuse_unpublished(ctx, card, asked, &fault.error))?.map_or(Ok(()), Err)?;
+            call.write(|ctx| complete::refuse_unpublished(ctx, card, asked, &fault.to_string()))?
+                .map_or(Ok(()), Err)?;
         }
     }
     Ok(())

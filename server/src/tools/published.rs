@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt::Write, fs, path::Path};
 
 use ekiden_schemas::{
-    Envelope, Refusal,
+    Envelope, Refused,
     config::Config,
     event::{Announcement, Event},
 };
@@ -28,7 +28,7 @@ fn the_published_schemas_are_fresh() {
         ("config.json".to_owned(), schema_for!(Config).to_value()),
         ("announcement.json".to_owned(), schema_for!(Announcement).to_value()),
         ("event.json".to_owned(), schema_for!(Event).to_value()),
-        ("refusal.json".to_owned(), schema_for!(Envelope<Refusal>).to_value()),
+        ("refusal.json".to_owned(), schema_for!(Envelope<Refused>).to_value()),
     ]);
     for tool in TOOLS.iter() {
         files.insert(format!("{}.arguments.json", tool.name), tool.arguments().clone());

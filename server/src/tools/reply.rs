@@ -23,9 +23,9 @@ impl Reply {
     /// The reply object that every door gives.
     pub(crate) fn into_json(self) -> Map<String, Value> {
         let mut object = Map::from_iter([("ok".to_owned(), self.result.is_ok().into())]);
-        if let Value::Object(fields) =
-            self.result.unwrap_or_else(|refusal| serde_json::to_value(refusal).unwrap_or_default())
-        {
+        if let Value::Object(fields) = self.result.unwrap_or_else(|refusal| {
+            serde_json::to_value(refusal.reply(ekiden_schemas::Reader::Model)).unwrap_or_default()
+        }) {
             object.extend(fields);
         }
         let lists = [("warnings", self.warnings), ("notices", self.notices)];

@@ -315,7 +315,7 @@ fn conclude(call: &Call, step: Result<Step<Value>>) -> Result<Value> {
 
 fn reply(call: &Call, result: Result<Value>) -> Reply {
     // If the store cannot be reached, the notices keep, and the caller should not wait for it twice.
-    let is_reachable = !result.as_ref().is_err_and(|refusal| refusal.code == Code::Unavailable);
+    let is_reachable = !result.as_ref().is_err_and(|refusal| refusal.code() == Code::Unavailable);
     let notices = is_reachable.then(|| call.take_notices(result.is_ok()).ok()).flatten().unwrap_or_default();
     Reply { result, warnings: call.take_warnings(), notices }
 }
@@ -351,7 +351,7 @@ mod tests {
             session.call_blocking("buggy", json!({})),
             engine::runtime().unwrap().block_on(session.call("buggy", json!({}))),
         ];
-        assert_eq!(replies.map(|reply| reply.result.unwrap_err().code), [Code::Internal; 2]);
+        assert_eq!(replies.map(|reply| reply.result.unwrap_err().code()), [Code::Internal; 2]);
         assert_eq!(session.call_blocking("status", json!({})).result.unwrap()["paused"], false);
     }
 }

@@ -106,13 +106,13 @@ fn value(params: Option<RawJsonRpcParams>) -> Value {
 
 /// A refusal as a JSON-RPC error, with our own code as its data.
 fn refused(refusal: Refusal) -> Error {
-    let code = match refusal.code {
+    let code = match refusal.code() {
         Code::Invalid => ErrorCode::INVALID_PARAMS,
         Code::NotFound => ErrorCode::RESOURCE_NOT_FOUND,
         Code::Forbidden | Code::Limit | Code::Conflict => ErrorCode::INVALID_REQUEST,
         _ => ErrorCode::INTERNAL_ERROR,
     };
-    Error::new(code, refusal.error).data(json!({"code": refusal.code}))
+    Error::new(code, refusal.to_string()).data(json!({"code": refusal.code()}))
 }
 
 /// Applies a rule that is no tool, as the caller.

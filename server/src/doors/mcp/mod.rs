@@ -239,8 +239,8 @@ fn without_null_arguments(message: String) -> String {
 
 /// For the requests that are no tool call, and so have no reply object to refuse in.
 fn error(refusal: Refusal) -> ErrorData {
-    match refusal.code {
-        Code::Internal | Code::Unavailable => ErrorData::internal_error(refusal.error, None),
-        _ => ErrorData::invalid_params(refusal.error, None),
+    match refusal.code() {
+        Code::Internal | Code::Unavailable => ErrorData::internal_error(refusal.to_string(), None),
+        _ => ErrorData::invalid_params(refusal.to_string(), None),
     }
 }

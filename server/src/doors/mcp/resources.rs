@@ -90,8 +90,10 @@ async fn content(session: &Arc<Session>, uri: &str) -> Result<(&'static str, Str
 }
 
 fn error(refusal: Refusal, uri: &str) -> ErrorData {
-    match refusal.code {
-        Code::NotFound => ErrorData::resource_not_found(refusal.error, Some(json!({"uri": text::head(uri, 500)}))),
+    match refusal.code() {
+        Code::NotFound => {
+            ErrorData::resource_not_found(refusal.to_string(), Some(json!({"uri": text::head(uri, 500)})))
+        }
         _ => super::error(refusal),
     }
 }

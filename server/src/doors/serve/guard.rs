@@ -141,7 +141,7 @@ fn address(host: &str) -> Option<IpAddr> {
 
 /// A refusal as an HTTP response, whose body is the reply object.
 pub(in crate::doors) fn refuse(refusal: Refusal) -> Response {
-    let status = match refusal.code {
+    let status = match refusal.code() {
         Code::Invalid => StatusCode::BAD_REQUEST,
         Code::NotFound => StatusCode::NOT_FOUND,
         Code::Forbidden => StatusCode::FORBIDDEN,

@@ -155,7 +155,7 @@ mod tests {
         let (guest, start) = (Guest::default(), Instant::now());
         assert!((0..MAX_REQUESTS_A_MINUTE).all(|_| guest.count(start).is_ok()));
         let refusal = guest.count(start + Duration::from_secs(45)).unwrap_err();
-        assert!(refusal.code == Code::Limit && refusal.error.contains("in 15 s"), "{refusal}");
+        assert!(refusal.code() == Code::Limit && refusal.to_string().contains("in 15 s"), "{refusal}");
         assert_eq!(guest.count(start + Duration::from_mins(1)), Ok(()));
     }
 }

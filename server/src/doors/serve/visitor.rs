@@ -80,7 +80,7 @@ impl Visitor {
     fn count(&self, message: Screened) -> Result<Screened, Fault> {
         match self.guest.count(Instant::now()) {
             Ok(()) => Ok(message),
-            Err(refusal) => Err(Fault::invalid(message.head().id, refusal.error)),
+            Err(refusal) => Err(Fault::invalid(message.head().id, refusal.to_string())),
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Shows a card's work.
 
-use ekiden_adapters::git::{Checkout, Commit};
+use ekiden_adapters::git::Checkout;
 use ekiden_schemas::Code;
+use ekiden_schemas::Commit;
 
 use super::{publish, repository};
 use crate::{Result, model::Workspace};

@@ -64,7 +64,7 @@ async fn under_review(run: &Supervised) -> Result<Option<String>> {
     let worked_in = card.and_then(|card| card.state.workspace).filter(|workspace| workspace.repository.is_some());
     let Some(worked_in) = worked_in else { return Ok(None) };
     let diff = run.chore(move || diff(&worked_in, false, BRIEF_DIFF_BYTES)).await;
-    Ok(Some(run.masked(&diff.unwrap_or_else(|refusal| refusal.error))))
+    Ok(Some(run.masked(&diff.unwrap_or_else(|refusal| refusal.to_string()))))
 }
 
 /// A folder that is used as it is. In a repository, its first base commit is kept from one attempt to the next.

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use ekiden_adapters::git::{Checkout, Commit, Publication};
+use ekiden_adapters::git::{Checkout, Publication};
+use ekiden_schemas::Commit;
 
 use crate::{
     Result,
@@ -50,12 +51,12 @@ pub(in crate::supervisor) async fn publish_own(run: &Supervised) -> Result<Optio
 /// Publishes what a run leaves. One whose own commits cannot be published has not succeeded.
 pub(in crate::supervisor) async fn publish_at_exit(run: &Supervised, cause: Cause) -> Cause {
     let published = publish_own(run).await;
-    if let Ok(Some(note)) | Err(ekiden_schemas::Refusal { error: note, .. }) = &published {
+    if let Some(note) = published.clone().unwrap_or_else(|refusal| Some(refusal.to_string())) {
         run.transcribe(&format!("\n[ekiden] {note}\n"));
     }
     let is_own = || run.current().is_ok_and(|run| run.state.workspace.is_some_and(|workspace| workspace.made));
     match published {
-        Err(refusal) if cause == Cause::Succeeded && is_own() => Cause::Failed(refusal.error),
+        Err(refusal) if cause == Cause::Succeeded && is_own() => Cause::Failed(refusal.to_string()),
         _ => cause,
     }
 }

@@ -23,7 +23,7 @@ pub(crate) fn collect(home: &Home, due: Due, dry_run: bool) -> Collected {
     for (workspace, deliverables) in workspaces.chain(run_folders).filter(|(workspace, _)| workspace.path.exists()) {
         let kept = match &workspace.repository {
             Some(_) => {
-                remove_worktree(&workspace, &deliverables, dry_run).unwrap_or_else(|refusal| Some(refusal.error))
+                remove_worktree(&workspace, &deliverables, dry_run).unwrap_or_else(|refusal| Some(refusal.to_string()))
             }
             None if dry_run => None,
             None => fs::remove_dir_all(&workspace.path).err().map(|error| error.to_string()),

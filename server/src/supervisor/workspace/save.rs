@@ -18,10 +18,10 @@ pub(in crate::supervisor) async fn save_users_work(run: &Supervised, folder: &Pa
             "No agent that can edit starts in {}, as the work there could not be saved first. {}\nGive it a worktree or \
              a scratch folder instead.",
             folder.display(),
-            refusal.error
+            refusal.to_string()
         ))),
         Err(refusal) => {
-            run.transcribe(&format!("[ekiden] The work in this folder was not saved. {}\n", refusal.error));
+            run.transcribe(&format!("[ekiden] The work in this folder was not saved. {}\n", refusal.to_string()));
             Ok(())
         }
     }

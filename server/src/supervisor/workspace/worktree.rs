@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use ekiden_adapters::git::{self, Checkout, Commit, Unmerged};
+use ekiden_adapters::git::{self, Checkout, Unmerged};
 use ekiden_schemas::Code;
+use ekiden_schemas::Commit;
 
 use super::published_in;
 use crate::{Result, model::Workspace, runs::placement::Order, text};
