@@ -1,7 +1,8 @@
-//! The contract of ekiden: arguments, replies, events and config, as types. No I/O happens here.
+//! What ekiden's crates must agree on: arguments, replies, events, config, the runner's [`protocol`], the layout of a
+//! [`Home`], and how secrets are masked. No I/O happens here.
 //!
-//! The JSON form of these types is stable, and is published as JSON Schemas beside this crate. The Rust items are
-//! shared between ekiden's own crates only.
+//! The JSON form of arguments, replies, events and config is stable, and is published as JSON Schemas beside this
+//! crate. The Rust items are shared between ekiden's own crates only.
 //!
 //! A doc comment on an argument type is what a model reads in `tools/list`, where every byte is paid for on each
 //! request. Say when to use the tool and what to call next, and no more.
@@ -16,17 +17,23 @@
 pub mod admin;
 pub mod card;
 mod commit;
+pub mod checks;
 pub mod config;
 pub mod delegation;
 pub mod event;
+mod home;
 mod id;
 pub mod kanban;
+pub mod mask;
 pub mod memory;
+pub mod protocol;
 mod refusal;
 mod reply;
 pub mod run;
+pub mod text;
 
 pub use commit::{Commit, NotACommit};
+pub use home::Home;
 pub use id::{
     BadId, BoardName, CheckpointId, DelegationId, EventId, ItemId, RunId, SessionId, TaskId, Thread, Timestamp,
 };
@@ -69,4 +76,11 @@ pub(crate) use word_enum;
 /// For `skip_serializing_if`.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// Property tests are repeatable, and write no file.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

@@ -1,0 +1,122 @@
+//! The home folder, and where each thing lives in it.
+
+use std::path::{Path, PathBuf};
+
+use crate::{BoardName, CheckpointId, RunId, SessionId, TaskId};
+
+/// A home. Naming one creates nothing.
+#[derive(Clone, Debug)]
+pub struct Home {
+    root: PathBuf,
+}
+
+impl Home {
+    /// `root` must be absolute.
+    pub fn at(root: PathBuf) -> Self {
+        Self { root }
+    }
+
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.root.join("ekiden.db")
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.root.join("config.toml")
+    }
+
+    pub fn env_file(&self) -> PathBuf {
+        self.root.join(".env")
+    }
+
+    /// Writers queue on this file.
+    pub fn writer_lock(&self) -> PathBuf {
+        self.root.join("writer.lock")
+    }
+
+    /// Holds one FIFO for each waiting process.
+    pub fn waiters(&self) -> PathBuf {
+        self.root.join("waiters")
+    }
+
+    /// Holds one file for each live keeper, which names its run.
+    pub fn markers(&self) -> PathBuf {
+        self.root.join("keepers")
+    }
+
+    /// Holds the lock of each notification target's sender.
+    pub fn senders(&self) -> PathBuf {
+        self.root.join("senders")
+    }
+
+    pub fn notify_log(&self) -> PathBuf {
+        self.root.join("notify.log")
+    }
+
+    /// Holds a run's lock, its transcript and the files that its preset needs.
+    pub fn run(&self, run: RunId) -> PathBuf {
+        self.root.join("runs").join(run.to_string())
+    }
+
+    pub fn transcript(&self, run: RunId) -> PathBuf {
+        self.run(run).join("transcript.log")
+    }
+
+    /// Holds the user's uncommitted work, as it was before each run that worked beside it. No agent may read it.
+    pub fn saves(&self) -> PathBuf {
+        self.root.join("saves")
+    }
+
+    pub fn saves_of(&self, run: RunId) -> PathBuf {
+        self.saves().join(run.to_string())
+    }
+
+    /// Holds every scratch folder and worktree that ekiden makes.
+    pub fn workspaces(&self) -> PathBuf {
+        self.root.join("workspaces")
+    }
+
+
+
+    pub fn sandboxes(&self) -> PathBuf {
+        self.root.join("sandboxes")
+    }
+
+    /// Holds a live run's limits, its wrappers and its temporary folder. No other run can read it.
+    pub fn sandbox(&self, run: RunId) -> PathBuf {
+        self.sandboxes().join(run.to_string())
+    }
+
+    /// Holds the package caches that confined programs do not share with the user.
+    pub fn caches(&self) -> PathBuf {
+        self.root.join("caches")
+    }
+
+    /// The folders that agents may read. All else in the home is keys, settings, or the database and its copies.
+    pub fn shared_folders(&self) -> [PathBuf; 4] {
+        ["workspaces", "attachments", "runs", "handoffs"].map(|name| self.root.join(name))
+    }
+
+    /// Where the agent of an ACP session works if its caller may name no folder.
+    pub fn session_scratch(&self, session: SessionId) -> PathBuf {
+        self.workspaces().join(session.to_string())
+    }
+
+    pub fn attachments(&self, card: TaskId) -> PathBuf {
+        self.root.join("attachments").join(card.to_string())
+    }
+
+    pub fn handoffs(&self, board: &BoardName) -> PathBuf {
+        self.root.join("handoffs").join(board.as_str())
+    }
+
+    pub fn handoff(&self, board: &BoardName, checkpoint: CheckpointId) -> PathBuf {
+        self.handoffs(board).join(format!("{checkpoint}.md"))
+    }
+}
+
+

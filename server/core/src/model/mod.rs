@@ -1,0 +1,36 @@
+//! The records that the rules work on and the store keeps.
+//!
+//! Those that derive `Serialize` are stored as JSON, so they are part of the file format. They hold no argument or
+//! reply type, so that changing a tool cannot change the format. Keep each field's stored name. A new field needs a
+//! default, and a migration that raises `home.oldest_writer`, since an older binary would drop it when it saved the
+//! record.
+
+mod caller;
+mod card;
+mod delegation;
+mod memory;
+mod moves;
+mod profile;
+mod run;
+mod run_input;
+mod session;
+mod spec;
+mod stored_run;
+mod stored_workspace;
+
+pub use caller::{Caller, Lineage, Owner, PERSON, Role};
+pub use card::{BlockReason, Board, Card, CardState, GateBase, GateRecord, Notice, ThreadState};
+pub use delegation::{Child, ChildReport, DelegationRecord};
+pub use memory::{CheckpointRecord, Decision, Notes, Rejection, RepositoryState};
+pub use moves::{CardStatus, Move, Queue};
+pub use profile::{QuotaHold, ResolvedProfile};
+pub use run::{AgentRun, Footprint, HandIn, RunRecord, RunState, UnconfinedCommand};
+pub use run_input::{ChildInput, CompletionNotes, RunInput, Site, Submission};
+pub use session::{SessionRecord, SessionState};
+pub use spec::{Reviewer, Spec};
+pub(crate) use stored_run::{StoredRun, StoredRunState};
+
+/// For `skip_serializing_if`.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

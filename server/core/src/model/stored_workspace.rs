@@ -1,0 +1,65 @@
+//! A [`Workspace`] as the file format has it: one object for all three kinds. SQL reads its `made`.
+
+use std::path::PathBuf;
+
+use ekiden_schemas::{Commit, protocol::{GitState, Workspace, Worktree}};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct StoredWorkspace {
+    path: PathBuf,
+    made: bool,
+    repository: Option<PathBuf>,
+    branch: Option<String>,
+    base_branch: Option<String>,
+    bases: Vec<Option<Commit>>,
+    head: Option<Commit>,
+    behind: bool,
+}
+
+impl From<&Workspace> for StoredWorkspace {
+    fn from(workspace: &Workspace) -> Self {
+        let mut stored = Self { path: workspace.path().to_owned(), made: workspace.is_ours(), ..Self::default() };
+        if let Some(git) = workspace.git().cloned() {
+            stored.repository = Some(git.repository);
+            stored.base_branch = git.base_branch;
+            stored.bases = git.bases;
+            stored.head = git.head;
+        }
+        if let Some(worktree) = workspace.worktree() {
+            stored.branch = Some(worktree.branch.clone());
+            stored.behind = worktree.is_behind;
+        }
+        stored
+    }
+}
+
+impl From<StoredWorkspace> for Workspace {
+    fn from(stored: StoredWorkspace) -> Self {
+        let StoredWorkspace { path, made, repository, branch, base_branch, bases, head, behind } = stored;
+        let git = repository.map(|repository| GitState { repository, base_branch, bases, head });
+        match git {
+            git if !made => Self::Folder { path, git },
+            None => Self::Scratch { path },
+            Some(git) => Self::Worktree(Worktree { path, branch: branch.unwrap_or_default(), git, is_behind: behind }),
+        }
+    }
+}
+
+/// For `#[serde(with)]` on an `Option<Workspace>`.
+pub(super) mod optional {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{StoredWorkspace, Workspace};
+
+    #[expect(clippy::ref_option, reason = "serde chooses the signature")]
+    pub(in crate::model) fn serialize<S: Serializer>(workspace: &Option<Workspace>, to: S) -> Result<S::Ok, S::Error> {
+        workspace.as_ref().map(StoredWorkspace::from).serialize(to)
+    }
+
+    pub(in crate::model) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Workspace>, D::Error> {
+        Ok(Option::<StoredWorkspace>::deserialize(from)?.map(Into::into))
+    }
+}

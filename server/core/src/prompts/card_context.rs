@@ -1,0 +1,108 @@
+//! What an agent is told about a card or a thread. Every part has a budget, so a brief stays under about 75,000
+//! characters however large the card grows.
+
+use ekiden_schemas::{BoardName, Thread, protocol::Workspace, run::{RunKind, RunStatus}, text};
+
+use crate::{Result, markdown::{self, Page}, model::Card, rules::{board::attachments, context::ReadCtx}, store::CheckpointOf};
+use super::brief;
+
+const SEE_MORE: &str = "kanban_show has the rest";
+
+/// `worker_context`: what a card's own fields do not hold.
+pub fn worker_context(ctx: &ReadCtx, card: &Card) -> Result<String> {
+    let mut page = Page::default();
+    feedback(card, &mut page);
+    surroundings(ctx, card, &mut page)?;
+    Ok(page.finish())
+}
+
+/// The whole card, for the prompt of its worker, its reviewer or its decomposer.
+pub fn whole(ctx: &ReadCtx, card: &Card, page: &mut Page) -> Result<()> {
+    let spec = &card.spec;
+    page.paragraph(format!("# Card {}: {}", card.id, text::head(&card.title, 500)));
+    page.section("Background", &text::head(&ctx.tx.body(card.id)?.unwrap_or_default(), 16_000));
+    let numbered =
+        spec.acceptance.iter().enumerate().map(|(index, item)| format!("{}. {}", index + 1, text::head(item, 1000)));
+    page.items("Acceptance", numbered, 4000, SEE_MORE);
+    let lists = [
+        ("Constraints", &spec.constraints),
+        ("References", &spec.references),
+        ("Deliverables", &spec.deliverables),
+        ("Skills to use", &spec.skills),
+        ("Files to work in", &spec.files),
+        ("Files that must not change", &spec.forbidden_files),
+    ];
+    for (heading, items) in lists {
+        page.items(heading, items.iter().map(|item| markdown::bullet(&text::head(item, 1000))), 2000, SEE_MORE);
+    }
+    let files = attachments::list(ctx, Some(card.id))?.attachments.into_iter().map(|file| {
+        let place = file.stored_path.map(|path| path.display().to_string()).or(file.url).unwrap_or_default();
+        markdown::bullet(&format!("{}: {}", file.filename, text::head(&place, 500)))
+    });
+    page.items("Attachments", files, 2000, "kanban_attachments has the rest");
+    attempts(ctx, card, page)?;
+    thread(ctx, &card.board, Thread::Card(card.id), 8000, page)?;
+    surroundings(ctx, card, page)
+}
+
+/// Why the card came back.
+pub fn feedback(card: &Card, page: &mut Page) {
+    if let Some(note) = &card.state.feedback {
+        page.section("This card was sent back: deal with this first", &text::head(note, 6000));
+    }
+}
+
+/// The end of a thread, within `budget` characters.
+pub fn thread(ctx: &ReadCtx, board: &BoardName, thread: Thread, budget: usize, page: &mut Page) -> Result<()> {
+    let comments = ctx.tx.comments(board, thread, 200)?;
+    // The last may be the question that is to be answered.
+    let share = |id| if comments.last().is_some_and(|last| last.id == id) { budget * 3 / 4 } else { budget / 4 };
+    let lines = comments
+        .iter()
+        .map(|said| markdown::bullet(&format!("{}: {}", text::headline(&said.author), text::head(&said.body, share(said.id)))));
+    page.last_items("Comments", lines, budget, SEE_MORE);
+    Ok(())
+}
+
+fn attempts(ctx: &ReadCtx, card: &Card, page: &mut Page) -> Result<()> {
+    let runs = ctx.tx.runs_of_card(card.id)?;
+    let ended = runs.iter().filter(|run| matches!(run.kind(), RunKind::Claim | RunKind::Work) && !run.status.is_open());
+    let lines = ended.map(|run| {
+        let said =
+            [&run.error, &run.summary].into_iter().flatten().map(|said| text::head(said, 1200)).collect::<Vec<_>>();
+        markdown::bullet(&format!("{}, {}: {}", run.profile, run.status, said.join("\n")))
+    });
+    page.last_items("Earlier attempts", lines, 6000, SEE_MORE);
+    Ok(())
+}
+
+fn surroundings(ctx: &ReadCtx, card: &Card, page: &mut Page) -> Result<()> {
+    const BUDGET: usize = 10_000;
+    let parents = ctx.tx.parents(card.id)?;
+    let share = (BUDGET / parents.len().max(1)).saturating_sub(200).clamp(200, 4000);
+    let mut results = Vec::new();
+    for id in parents {
+        let parent = ctx.card(id)?;
+        let Some(_) = parent.completed_at else { continue };
+        let runs = ctx.tx.runs_of_card(id)?;
+        let finisher = runs
+            .into_iter()
+            .rfind(|run| matches!(run.kind(), RunKind::Claim | RunKind::Work) && run.status == RunStatus::Completed);
+        let (summary, metadata) = finisher.map(|run| (run.summary, run.hand_in.metadata)).unwrap_or_default();
+        let result = parent.state.result.filter(|result| Some(result) != summary.as_ref());
+        let metadata = metadata.and_then(|metadata| serde_json::to_string(&metadata).ok());
+        let said = [summary, result, metadata].into_iter().flatten().collect::<Vec<_>>().join("\n");
+        results.push(markdown::bullet(&format!("{id} ({}): {}", text::headline(&parent.title), text::head(&said, share))));
+    }
+    page.items(
+        "Results of the cards that this one builds on",
+        results.into_iter(),
+        BUDGET,
+        "kanban_show on a parent has its result",
+    );
+
+    let folder = card.state.workspace.as_ref().map(Workspace::path).or(card.workspace_path.as_deref());
+    let search = [Some(CheckpointOf::Card(card.id)), folder.map(CheckpointOf::Folder), Some(CheckpointOf::Board)];
+    page.paragraph(brief::background(ctx, &card.board, search.into_iter().flatten())?);
+    Ok(())
+}

@@ -1,0 +1,6 @@
+//! All that a model is told unasked: a run's prompts, a card's context, and the brief that a conversation resumes from.
+
+pub mod brief;
+pub mod card_context;
+pub mod run_prompt;
+

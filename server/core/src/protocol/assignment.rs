@@ -1,0 +1,117 @@
+//! Draws up what a runner is asked to do.
+
+use ekiden_schemas::{Code, SessionId, protocol::{AgentSpec, AgentTask, Assignment, CheckTask, ConfinedCode, GitState, LandTask, SessionTask, Task, Workspace, WorkspaceRequest}, text};
+
+use crate::{Result, model::{AgentRun, Card, RunRecord, RunState}, rules::{board::gate, common::{globs, holders}, context::{Ctx, ReadCtx}, lifecycle::placement, runs::{confined_code, sessions}}};
+
+pub(super) fn assignment(ctx: &ReadCtx, run: &RunRecord) -> Result<Assignment> {
+    let task = match &run.state {
+        RunState::Work { agent, .. } | RunState::Review { agent } | RunState::Decompose { agent, .. } | RunState::Reply { agent, .. } | RunState::Child { agent, .. } => {
+            Task::Agent(Box::new(agent_task(ctx, run, agent)?))
+        }
+        RunState::Check => Task::Check(Box::new(check_task(ctx, run)?)),
+        RunState::Land { .. } => Task::Land(Box::new(land_task(holders::card_to_read(ctx, run.card)?)?)),
+        RunState::Claim { .. } | RunState::Session { .. } | RunState::Imported { .. } => {
+            return Err(Code::Internal.because(format!("Run {} is not one that is dispatched.", run.id)));
+        }
+    };
+    with_task(ctx, run, task)
+}
+
+/// Admits the run of an ACP session's agent, and gives its assignment. The caller must take the run's lock before the
+/// commit.
+pub fn session_assignment(ctx: &Ctx, session: SessionId) -> Result<Assignment> {
+    let (run, agent, folder) = sessions::start_agent(ctx, session)?;
+    // A token that has boards of its own is not sent to the server's.
+    let server_board = ctx.location.server_board.clone().filter(|_| ctx.caller.boards.is_empty());
+    let task = SessionTask {
+        agent: agent_spec(&run, &agent),
+        folder,
+        board: ctx.location.board.clone().or(server_board),
+        instructions: agent.profile.instructions,
+    };
+    with_task(ctx, &run, Task::Session(Box::new(task)))
+}
+
+fn with_task(ctx: &ReadCtx, run: &RunRecord, task: Task) -> Result<Assignment> {
+    let folder = match &task {
+        Task::Agent(task) => match &task.workspace {
+            WorkspaceRequest::Scratch { .. } => None,
+            WorkspaceRequest::Folder { path, .. } => Some(path.as_path()),
+            WorkspaceRequest::Worktree(request) => Some(request.source.as_path()),
+        },
+        Task::Session(task) => Some(task.folder.as_path()),
+        Task::Check(task) => task.workspace.as_ref().map(Workspace::path),
+        Task::Land(task) => Some(task.repository.as_path()),
+    };
+    let confined_code = ConfinedCode {
+        is_in_workspace: folder.map_or(Ok(false), |folder| confined_code::is_in(ctx, folder))?,
+        edited_folders: confined_code::edited_folders(ctx)?,
+    };
+    Ok(Assignment {
+        run: run.id,
+        board: run.board.clone(),
+        card: run.card.filter(|_| run.state.child().is_none()),
+        timeout_seconds: run.state.agent().and_then(|agent| agent.timeout_seconds),
+        confined_code,
+        task,
+    })
+}
+
+fn agent_task(ctx: &ReadCtx, run: &RunRecord, agent: &AgentRun) -> Result<AgentTask> {
+    let card = run.card.map(|id| ctx.card(id)).transpose()?;
+    let is_review = matches!(run.state, RunState::Review { .. });
+    let worked_in = card.as_ref().and_then(|card| card.state.workspace.clone());
+    Ok(AgentTask {
+        agent: agent_spec(run, agent),
+        workspace: placement::request(ctx, run)?,
+        is_caused_by_run: run.lineage.tree.is_some(),
+        verify: card.and_then(|card| card.spec.verify),
+        under_review: worked_in.filter(|workspace| is_review && workspace.git().is_some()),
+    })
+}
+
+fn agent_spec(run: &RunRecord, agent: &AgentRun) -> AgentSpec {
+    let profile = agent.profile.clone();
+    AgentSpec {
+        name: profile.agent,
+        model: profile.model,
+        provider: profile.provider,
+        acp_mode: profile.acp_mode,
+        toolsets: profile.toolsets,
+        approvals: profile.approvals,
+        is_opaque: profile.is_opaque,
+        account: run.lineage.account.clone(),
+        conversation: agent.conversation.clone(),
+        usage: run.usage,
+    }
+}
+
+fn check_task(ctx: &ReadCtx, run: &RunRecord) -> Result<CheckTask> {
+    let card = holders::card_to_read(ctx, run.card)?;
+    let parents = if card.spec.land { placement::unlanded_parents(ctx, card.id)? } else { Vec::new() };
+    Ok(CheckTask {
+        workspace: ctx.tx.submission(run.id)?.workspace,
+        wanted: gate::wanted_facts(&card.spec, parents),
+        verify: card.spec.verify,
+    })
+}
+
+fn land_task(card: Card) -> Result<LandTask> {
+    let git = card.state.workspace.as_ref().and_then(Workspace::git).cloned();
+    let (Some(workspace), Some(GitState { repository, base_branch: Some(branch), head: Some(commit), .. })) = (card.state.workspace, git) else {
+        return Err(Code::Conflict
+            .because("The card started from a detached HEAD, so there is no branch to land on.")
+            .next("Merge it yourself."));
+    };
+    Ok(LandTask {
+        card: card.id,
+        repository,
+        branch,
+        commit,
+        merge_message: format!("Merge {}: {}", card.id, text::headline(&card.title)),
+        verify: card.spec.verify,
+        workspace,
+        deliverables: card.spec.deliverables.iter().map(|file| globs::relative(file).to_owned()).collect(),
+    })
+}

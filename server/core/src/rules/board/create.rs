@@ -1,0 +1,221 @@
+//! Making a card, or a whole plan, in one transaction.
+
+use std::collections::{BTreeMap, HashMap};
+
+use ekiden_schemas::{Code, TaskId, card::{Status, WorkspaceKind}, event::Change, kanban::{Create, Created, InitialStatus, NewCard, PlannedCard}, text};
+
+use crate::{Result, model::{BlockReason, Board, Card, CardState, CardStatus, Move, RunRecord, RunState, Spec}, rules::{common::{boards, next_step, tree}, context::{Ctx, ReadCtx}, memory::rejections::Rejections}, store::KeySpace};
+use super::{edit, fields, flow, landing};
+
+const MAX_KEY_CHARS: usize = 100;
+
+pub fn create(ctx: &Ctx, asked: Create) -> Result<Created> {
+    let board = boards::for_writing(ctx, asked.board.as_ref())?;
+    let key = asked.idempotency_key.as_deref();
+    if let Some(earlier) = ctx.tx.earlier_answer::<Created>(&board.slug, KeySpace::of::<Create>(), key)? {
+        let status = earlier.task_id.map(|id| ctx.card(id)).transpose()?.map(|card| card.status());
+        // As in Hermes, archiving a card frees its key.
+        if status != Some(Status::Archived) {
+            return Ok(Created { status, created: false, ..earlier });
+        }
+    }
+    let mut created =
+        Created { task_id: None, status: None, task_ids: BTreeMap::new(), board: board.slug.clone(), created: true };
+    match asked.cards.filter(|cards| !cards.is_empty()) {
+        None => {
+            let card = one(ctx, &board, asked.card, &Rejections::of(ctx, &board.slug)?)?;
+            created.task_id = Some(card.id);
+            created.status = Some(card.status());
+        }
+        Some(cards) if says_nothing(&asked.card) => created.task_ids = plan(ctx, &board, cards)?,
+        Some(_) => return Err(Code::Invalid.because("With `cards`, put each card's fields inside it, not beside it.")),
+    }
+    ctx.tx.save_answer(&board.slug, KeySpace::of::<Create>(), key, &created)?;
+    Ok(created)
+}
+
+fn says_nothing(card: &NewCard) -> bool {
+    let initial_status = card.initial_status.filter(|status| *status == InitialStatus::Running);
+    *card == NewCard { initial_status, ..NewCard::default() }
+}
+
+pub fn one(ctx: &Ctx, board: &Board, new: NewCard, rejections: &Rejections) -> Result<Card> {
+    tree::grow(ctx, 1)?;
+    let parents = new.parents.iter().flatten().map(|parent| existing_parent(ctx, board, parent));
+    let parents = parents.collect::<Result<Vec<_>>>()?;
+    insert(ctx, board, new, &parents, rejections)
+}
+
+fn plan(ctx: &Ctx, board: &Board, cards: Vec<PlannedCard>) -> Result<BTreeMap<String, TaskId>> {
+    tree::grow(ctx, cards.len())?;
+    let name =
+        |(index, card): (usize, &PlannedCard)| card.key.as_deref().map_or(index.to_string(), |key| key.trim().into());
+    let keys: Vec<String> = cards.iter().enumerate().map(name).collect();
+    let mut places = HashMap::new();
+    for (index, key) in keys.iter().enumerate() {
+        if key.chars().nth(MAX_KEY_CHARS).is_some() {
+            return Err(Code::Limit.because(format!("A `key` has at most {MAX_KEY_CHARS} characters.")).next("Shorten it."));
+        }
+        if places.insert(key.as_str(), index).is_some() {
+            return Err(Code::Invalid.because(format!("Two cards have the key `{key}`.")).next("Give each its own."));
+        }
+    }
+    let siblings = |card: &PlannedCard| -> Vec<usize> {
+        card.card.parents.iter().flatten().filter_map(|parent| places.get(parent.trim()).copied()).collect()
+    };
+    let order = parents_first(&cards.iter().map(siblings).collect::<Vec<_>>()).map_err(|cycle| {
+        let keys = text::list(cycle.iter().map(|index| &keys[*index]));
+        Code::Invalid.because(format!("The plan has a cycle among {keys}, so they could never start.")).next("Remove a parent.")
+    })?;
+
+    let rejections = Rejections::of(ctx, &board.slug)?;
+    let mut cards: Vec<_> = cards.into_iter().map(|planned| planned.card).collect();
+    let mut ids = BTreeMap::new();
+    for index in order {
+        let new = std::mem::take(&mut cards[index]);
+        let parent =
+            |parent: &String| ids.get(parent.trim()).copied().map_or_else(|| existing_parent(ctx, board, parent), Ok);
+        let parents = new.parents.iter().flatten().map(parent).collect::<Result<Vec<_>>>();
+        let card = parents.and_then(|parents| insert(ctx, board, new, &parents, &rejections)).map_err(|refusal| {
+            refusal.context(&format!("No card was made, because of card `{}`:", keys[index]))
+        })?;
+        ids.insert(keys[index].clone(), card.id);
+    }
+    Ok(ids)
+}
+
+/// Positions in the order given, except that parents come before their children; or those caught in or behind a cycle.
+fn parents_first(parents: &[Vec<usize>]) -> Result<Vec<usize>, Vec<usize>> {
+    let mut children = vec![Vec::new(); parents.len()];
+    for (child, its_parents) in parents.iter().enumerate() {
+        for parent in its_parents {
+            children[*parent].push(child);
+        }
+    }
+    let mut waiting: Vec<usize> = parents.iter().map(Vec::len).collect();
+    let mut free: std::collections::BTreeSet<usize> = (0..parents.len()).filter(|index| waiting[*index] == 0).collect();
+    let mut order = Vec::new();
+    while let Some(index) = free.pop_first() {
+        order.push(index);
+        for child in &children[index] {
+            waiting[*child] -= 1;
+            if waiting[*child] == 0 {
+                free.insert(*child);
+            }
+        }
+    }
+    if order.len() == parents.len() {
+        Ok(order)
+    } else {
+        Err((0..parents.len()).filter(|index| waiting[*index] > 0).collect())
+    }
+}
+
+fn existing_parent(ctx: &ReadCtx, board: &Board, parent: &str) -> Result<TaskId> {
+    let id = parent.parse().map_err(|error| {
+        Code::Invalid.because(format!("The parent {error}, nor a `key` in `cards`.")).next(next_step::name_card())
+    })?;
+    edit::check_same_board(&ctx.card(id)?, &board.slug).map(|()| id)
+}
+
+fn insert(ctx: &Ctx, board: &Board, mut new: NewCard, parents: &[TaskId], rejections: &Rejections) -> Result<Card> {
+    if new.completion_contract.is_some_and(|contract| contract.trim() != "local-only") {
+        return Err(Code::Invalid.because("A `completion_contract` waits for a pull request's CI, which ekiden's gate does not read.").next("Leave it out, and give `require` with pr, and the tests as `verify`."));
+    }
+    let mut own_run = ctx.own_run()?;
+    let mut card = blank(ctx, board)?;
+    let body = new.fields.body.take();
+    fields::apply(ctx, board, &mut card, new.fields)?;
+    card.state.target = landing::target(ctx, board, &card)?;
+    if card.spec.land && card.state.target.is_none() {
+        ctx.warn("The checkout is on no branch, so there is none to land on. Switch to one before the card starts.");
+    }
+    fields::warn_of_missing_agents(ctx, &card);
+    rejections.warn(ctx, &card.goal_texts(body.as_deref()));
+
+    let mut parents = parents.to_vec();
+    // A part waits for whatever the whole did.
+    if let Some(RunRecord { state: RunState::Decompose { parts, .. }, card: Some(whole), .. }) = &own_run {
+        parents.extend(ctx.tx.parents(*whole)?.into_iter().filter(|id| !parts.contains(id)));
+    }
+    for parent in &parents {
+        ctx.tx.link(*parent, card.id)?;
+    }
+    if new.initial_status == Some(InitialStatus::Blocked) {
+        card.status.apply(Move::Block)?;
+        let back_to = (new.triage == Some(true)).then_some(Status::Triage);
+        card.state.block_reason = Some(BlockReason { reason: "It was created blocked.".to_owned(), back_to, ..BlockReason::default() });
+    } else if new.triage == Some(true) {
+        if ctx.config.kanban.auto_decompose {
+            ctx.request_dispatch();
+        }
+    } else {
+        let open_parents = if parents.is_empty() { Vec::new() } else { ctx.tx.open_parents(card.id)? };
+        let queue = flow::choose_queue(ctx, &mut card, &open_parents);
+        card.status.apply(Move::Queue(queue))?;
+    }
+    ctx.tx.insert_card(&card, body.as_deref())?;
+    ctx.log_card(&card, &Change::Created { status: card.status() })?;
+
+    // A decomposer's cards are the parts of its own, which waits for them.
+    if let Some(run) = &mut own_run
+        && let (RunState::Decompose { parts, .. }, Some(whole)) = (&mut run.state, run.card)
+    {
+        parts.push(card.id);
+        ctx.tx.save_run(run)?;
+        if !ctx.tx.depends_on(card.id, whole)? {
+            edit::link(ctx, card.id, whole)?;
+        }
+    }
+    Ok(card)
+}
+
+fn blank(ctx: &Ctx, board: &Board) -> Result<Card> {
+    // A worker's own worktree is no place to start from, as it goes away when its card lands.
+    let creator = ctx.caller.card.map(|id| ctx.card(id)).transpose()?;
+    let source = match &creator {
+        Some(creator) => creator.state.source.clone(),
+        None if board.repository && board.folder != ctx.location.repository => None,
+        None => ctx.location.checkout.clone().filter(|_| ctx.caller.run().is_none()),
+    };
+    let (workspace_kind, workspace_path) = match creator {
+        Some(creator) if creator.workspace_path.is_some() => (creator.workspace_kind, creator.workspace_path),
+        _ if board.repository => (WorkspaceKind::Worktree, None),
+        _ => (WorkspaceKind::Scratch, None),
+    };
+    Ok(Card {
+        id: ctx.tx.fresh_card_id()?,
+        board: board.slug.clone(),
+        status: CardStatus::initial(Status::Triage),
+        title: String::new(),
+        assignee: None,
+        tenant: None,
+        priority: 0,
+        created_by: ctx.caller.name.clone(),
+        created_at: ctx.now,
+        started_at: None,
+        completed_at: None,
+        due_at: None,
+        current_run: None,
+        workspace_kind,
+        workspace_path,
+        spec: Spec::default(),
+        lineage: ctx.caller.lineage.clone(),
+        state: CardState { source, ..CardState::default() },
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plan_keeps_its_order_but_for_parents_named_later() {
+        assert_eq!(parents_first(&[vec![2], vec![], vec![], vec![0, 0]]), Ok(vec![1, 2, 0, 3]));
+    }
+
+    #[test]
+    fn a_cycle_is_reported_with_what_waits_behind_it() {
+        assert_eq!(parents_first(&[vec![], vec![2], vec![1], vec![2], vec![4]]), Err(vec![1, 2, 3, 4]));
+    }
+}

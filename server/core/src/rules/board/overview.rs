@@ -1,0 +1,115 @@
+//! Views across cards: what needs a person, what has happened, and what the work has cost.
+
+use std::collections::BTreeMap;
+
+use ekiden_schemas::{BoardName, Code, EventId, admin::{Events, ListEvents, Need, NeedKind, Overview, Spending, Stats}, card::Status, protocol::{Workspace, Worktree}, run::RunKind};
+
+use crate::{Result, model::{BlockReason, Card, Lineage}, rules::{common::{boards, profiles}, context::{ReadCtx, announcements}}, store::Filter};
+use super::view;
+
+/// Cards of one status that are shown for one board.
+const SHOWN: usize = 100;
+
+pub fn overview(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<Overview> {
+    let boards = match named.or(ctx.location.board.as_ref()) {
+        Some(slug) => vec![boards::existing(ctx, slug)?],
+        None => boards::visible(ctx)?,
+    };
+    let is_shown = |slug: &BoardName| boards.iter().any(|board| board.slug == *slug);
+    let mut overview = Overview {
+        paused: ctx.tx.is_paused()?,
+        paused_boards: boards.iter().filter(|board| board.paused).map(|board| board.slug.clone()).collect(),
+        needs_you: Vec::new(),
+        approvals: ctx
+            .tx
+            .waiting_approvals(ctx.now)?
+            .into_iter()
+            .filter(|approval| is_shown(&approval.board))
+            .collect(),
+        runs: ctx.tx.open_runs()?.into_iter().filter(|run| is_shown(&run.board)).map(Into::into).collect(),
+        // Targets belong to the whole home, of which a token for some boards is told nothing.
+        failing_targets: if ctx.caller.boards.is_empty() { announcements::failing_targets(ctx.tx, ctx.config)? } else { Vec::new() },
+    };
+    for board in &boards {
+        needs(ctx, &board.slug, &mut overview.needs_you)?;
+    }
+    overview.needs_you.sort_by_key(|need| need.kind);
+    Ok(overview)
+}
+
+fn needs(ctx: &ReadCtx, board: &BoardName, needs: &mut Vec<Need>) -> Result<()> {
+    let mut add = |kind, card: Option<_>, detail| {
+        let task = card.map(|id| ctx.tx.row(id)).transpose()?.flatten();
+        needs.push(Need { kind, board: board.clone(), task, detail });
+        Result::<()>::Ok(())
+    };
+    for card in ctx.tx.cards_in(board, Status::Blocked, SHOWN, |_| Ok(true))? {
+        let BlockReason { gave_up, reason, .. } = card.state.block_reason.unwrap_or_default();
+        add(if gave_up { NeedKind::Failure } else { NeedKind::Question }, Some(card.id), reason)?;
+    }
+    for name in ctx.tx.with_ready_cards(&profiles::names(ctx))? {
+        let Err(lack) = profiles::resolve(ctx, &name, &Lineage::default()) else { continue };
+        let theirs = Filter { assignee: Some(name), ..Filter::default() };
+        for (card, _) in ctx.tx.rows(board, &[Status::Ready], &theirs, None, 1)? {
+            add(NeedKind::Agent, Some(card.id), lack.words(ctx.reader).clone())?;
+        }
+    }
+    let is_for_a_person = |card: &Card| Ok(profiles::reviewer_of(ctx, card).is_none());
+    for card in ctx.tx.cards_in(board, Status::Review, SHOWN, is_for_a_person)? {
+        add(NeedKind::Review, Some(card.id), view::why_waiting(ctx, &card)?.unwrap_or_default())?;
+    }
+    for card in ctx.tx.unlanded_cards(board, SHOWN)? {
+        if let Some(Workspace::Worktree(Worktree { branch, git, .. })) = &card.state.workspace
+            && git.new_head().is_some()
+        {
+            let base = git.base_branch.as_deref().unwrap_or("HEAD");
+            add(NeedKind::Land, Some(card.id), format!("Its work is on {branch}, and has not been landed on {base}."))?;
+        }
+    }
+    for thread in ctx.tx.braked_threads(board)? {
+        add(
+            NeedKind::Brake,
+            thread.card(),
+            "Agents kept waking each other. A comment of yours lets them go on.".to_owned(),
+        )?;
+    }
+    Ok(())
+}
+
+pub fn stats(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<Stats> {
+    let board = boards::current(ctx, named)?.slug;
+    let counts = ctx.tx.counts(&board, &Filter::default())?;
+    let (mut spent, mut by_profile, mut by_task) = (Spending::default(), BTreeMap::new(), BTreeMap::new());
+    ctx.tx.each_run(&board, |run| {
+        if run.has_begun && !matches!(run.kind(), RunKind::Check | RunKind::Land) {
+            let of_card = run.card.map(|card| by_task.entry(card).or_default());
+            for spending in [Some(&mut spent), Some(by_profile.entry(run.profile.clone()).or_default()), of_card]
+                .into_iter()
+                .flatten()
+            {
+                spending.runs += 1;
+                spending.duration_seconds += run.seconds(ctx.now);
+                spending.usage += run.usage;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(Stats { board, counts, spent, by_profile, by_task })
+}
+
+pub fn events(ctx: &ReadCtx, asked: &ListEvents, after: EventId) -> Result<Events> {
+    let limit = asked.limit.unwrap_or(200);
+    if !(1..=1000).contains(&limit) {
+        return Err(Code::Invalid.because("`limit` is 1 to 1000.").next("Go on from `last_id` for more."));
+    }
+    let card = asked.task_id.map(|id| ctx.card(id)).transpose()?.map(|card| card.id);
+    let named = asked.board.as_ref().map(|slug| boards::existing(ctx, slug)).transpose()?;
+    let boards = named.map_or_else(|| ctx.caller.boards.clone(), |board| vec![board.slug]);
+    let events = ctx.tx.events_after(after, card, &boards, limit)?;
+    // Short of a full page, all that was passed over is behind us too.
+    let last_id = match events.last() {
+        Some(last) if events.len() == limit as usize => last.id,
+        _ => ctx.tx.last_event_id()?.max(after),
+    };
+    Ok(Events { events, last_id })
+}

@@ -1,0 +1,12 @@
+//! What the other rules share: which board, card, profile or path is meant, the limits, and the scheduler.
+
+pub mod boards;
+pub mod holders;
+pub mod paths;
+pub mod profiles;
+pub mod scheduler;
+pub mod tree;
+
+pub(crate) mod globs;
+pub(crate) mod next_step;
+pub(crate) mod paging;

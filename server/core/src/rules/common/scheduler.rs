@@ -1,0 +1,252 @@
+//! The pure decision of what may start, given what is at work.
+
+use std::collections::HashSet;
+
+use ekiden_schemas::{BoardName, RunId, TaskId, card::WorkspaceKind, run::{RunKind, RunStatus}};
+
+use crate::{Result, model::{Card, Footprint, Owner, RunRecord}, rules::context::ReadCtx};
+use super::globs;
+
+/// What is at work, and the limits on more.
+#[derive(Debug, Default)]
+pub struct Scheduler {
+    pub max_running: usize,
+    pub max_children: usize,
+    pub paused: bool,
+    pub paused_boards: Vec<BoardName>,
+    pub slots: Vec<Slot>,
+}
+
+/// What the scheduler knows of a run that is at work, or that is asked for.
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub run: Option<RunId>,
+    pub kind: RunKind,
+    pub board: BoardName,
+    pub card: Option<TaskId>,
+    /// A child's parent.
+    pub parent: Option<Owner>,
+    pub footprint: Option<Footprint>,
+}
+
+/// Why something cannot start yet.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WaitReason {
+    #[error("Everything is paused, until `ekiden unpause`.")]
+    Paused,
+    #[error("The board is paused, until `ekiden unpause --board {0}`.")]
+    BoardPaused(BoardName),
+    #[error("The card's last run has not exited yet.")]
+    LastRun,
+    #[error("It could touch the same files as {0}, and starts when that has ended.")]
+    Overlap(TaskId),
+    #[error("Cards land one at a time, and another is landing.")]
+    Landing,
+    #[error("Another profile is answering in this thread.")]
+    Thread,
+    #[error("Its parent has {0} children at work, which is delegation.max_concurrent_children.")]
+    Siblings(usize),
+    #[error("All {0} slots of limits.max_running are taken. It starts when one is free.")]
+    Slots(usize),
+}
+
+impl Scheduler {
+    /// The scheduler as the store and the config have it now.
+    pub fn load(ctx: &ReadCtx) -> Result<Self> {
+        Self::with_runs(ctx, &ctx.tx.active_runs()?)
+    }
+
+    pub fn with_runs(ctx: &ReadCtx, active: &[RunRecord]) -> Result<Self> {
+        Ok(Self {
+            max_running: ctx.config.limits.max_running.get() as usize,
+            max_children: ctx.config.delegation.max_concurrent_children.get() as usize,
+            paused: ctx.tx.is_paused()?,
+            paused_boards: ctx.tx.boards()?.into_iter().filter(|board| board.paused).map(|board| board.slug).collect(),
+            slots: active.iter().filter(|run| run.status != RunStatus::Queued).map(Slot::for_run).collect(),
+        })
+    }
+
+    /// Gives a run its slot if nothing is in its way.
+    pub fn admit(&mut self, wanted: Slot) -> Result<(), WaitReason> {
+        self.check(&wanted).map(|()| self.slots.push(wanted))
+    }
+
+    pub fn check(&self, wanted: &Slot) -> Result<(), WaitReason> {
+        if wanted.counts_toward_limit() && self.paused {
+            return Err(WaitReason::Paused);
+        }
+        if wanted.counts_toward_limit() && self.paused_boards.contains(&wanted.board) {
+            return Err(WaitReason::BoardPaused(wanted.board.clone()));
+        }
+        if let Some(clash) = self.slots.iter().find_map(|slot| wanted.clash(slot)) {
+            return Err(clash);
+        }
+        let siblings = self.slots.iter().filter(|slot| wanted.is_sibling_of(slot)).count();
+        if siblings >= self.max_children {
+            return Err(WaitReason::Siblings(self.max_children));
+        }
+        // A parent that waits for its child would otherwise deadlock with every other such parent.
+        let borrows_slot = siblings == 0 && wanted.parent_run().is_some_and(|parent| self.lenders().contains(&parent));
+        if wanted.counts_toward_limit() && !borrows_slot && self.is_full() {
+            return Err(WaitReason::Slots(self.max_running));
+        }
+        Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        let lenders = self.lenders();
+        let lent: HashSet<_> =
+            self.slots.iter().filter_map(Slot::parent_run).filter(|run| lenders.contains(run)).collect();
+        self.slots.iter().filter(|slot| slot.counts_toward_limit()).count() - lent.len() >= self.max_running
+    }
+
+    /// The runs that have a slot to lend to a first child.
+    fn lenders(&self) -> HashSet<RunId> {
+        self.slots.iter().filter(|slot| slot.counts_toward_limit()).filter_map(|slot| slot.run).collect()
+    }
+}
+
+/// The order in which queued runs are considered, all before any card: what finishes work comes before what adds some.
+pub fn precedence(kind: RunKind) -> u8 {
+    match kind {
+        RunKind::Check | RunKind::Land => 0,
+        RunKind::Child => 1,
+        _ => 2,
+    }
+}
+
+impl Slot {
+    pub fn for_run(run: &RunRecord) -> Self {
+        Self {
+            run: Some(run.id),
+            kind: run.kind(),
+            board: run.board.clone(),
+            card: run.card,
+            parent: (run.kind() == RunKind::Child).then(|| run.owner.clone()),
+            footprint: run.state.footprint().cloned(),
+        }
+    }
+
+    pub fn for_card(kind: RunKind, card: &Card) -> Self {
+        let literal =
+            |glob: &String| globs::relative(glob).split(['*', '?', '[', '{', '\\']).next().unwrap_or_default().to_owned();
+        let footprint = Footprint {
+            prefixes: card.spec.files.iter().map(literal).collect(),
+            dir: card.workspace_path.clone().filter(|_| card.workspace_kind == WorkspaceKind::Dir),
+        };
+        let edits = matches!(kind, RunKind::Work | RunKind::Claim) && footprint != Footprint::default();
+        Self {
+            run: None,
+            kind,
+            board: card.board.clone(),
+            card: Some(card.id),
+            parent: None,
+            footprint: edits.then_some(footprint),
+        }
+    }
+
+    /// Whether it counts toward `max_running`. A check does not, since the worker that waits for it does.
+    fn counts_toward_limit(&self) -> bool {
+        matches!(self.kind, RunKind::Work | RunKind::Review | RunKind::Decompose | RunKind::Reply | RunKind::Child)
+    }
+
+    fn needs_card_alone(&self) -> bool {
+        matches!(self.kind, RunKind::Claim | RunKind::Work | RunKind::Review | RunKind::Decompose | RunKind::Land)
+    }
+
+    fn parent_run(&self) -> Option<RunId> {
+        self.parent.as_ref().and_then(Owner::run)
+    }
+
+    /// A local name is a different parent on each board, as it is the same for every conversation of one client.
+    fn is_sibling_of(&self, other: &Self) -> bool {
+        let per_board = matches!(self.parent, Some(Owner::Local(_)));
+        self.parent.is_some() && self.parent == other.parent && (!per_board || self.board == other.board)
+    }
+
+    fn clash(&self, other: &Self) -> Option<WaitReason> {
+        let (same_board, same_kind) = (self.board == other.board, self.kind == other.kind);
+        let same_card = same_board && self.card == other.card;
+        // A cancelled worker's children may be in its workspace for a moment longer.
+        let uses_card = other.needs_card_alone() || matches!(other.kind, RunKind::Check | RunKind::Child);
+        match (self.kind, &self.footprint, &other.footprint) {
+            _ if same_card && self.needs_card_alone() && uses_card => Some(WaitReason::LastRun),
+            (RunKind::Land, ..) if same_kind && same_board => Some(WaitReason::Landing),
+            (RunKind::Reply, ..) if same_kind && same_card => Some(WaitReason::Thread),
+            (_, Some(ours), Some(theirs)) if overlap(ours, theirs, same_board) => other.card.map(WaitReason::Overlap),
+            _ => None,
+        }
+    }
+}
+
+/// A card that names no files may touch any in its folder.
+fn overlap(ours: &Footprint, theirs: &Footprint, same_board: bool) -> bool {
+    let same_dir = ours.dir.is_some() && ours.dir == theirs.dir;
+    let nested = |a: &String| theirs.prefixes.iter().any(|b| a.starts_with(b.as_str()) || b.starts_with(a.as_str()));
+    (same_dir && (ours.prefixes.is_empty() || theirs.prefixes.is_empty()))
+        || ((same_board || same_dir) && ours.prefixes.iter().any(nested))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn slot(kind: RunKind, number: u32, parent: Option<Owner>) -> Slot {
+        let (run, card) = (Some(RunId(number.into())), (kind != RunKind::Child).then(|| number.into()));
+        Slot { run, kind, board: BoardName::default(), card, parent, footprint: None }
+    }
+
+    fn child_of(parent: i64, number: u32) -> Slot {
+        slot(RunKind::Child, number, Some(Owner::Run(RunId(parent))))
+    }
+
+    fn touching(number: u32, prefixes: &[&str], dir: Option<&str>) -> Slot {
+        let footprint =
+            Footprint { prefixes: prefixes.iter().map(|p| (*p).to_owned()).collect(), dir: dir.map(Into::into) };
+        Slot { footprint: Some(footprint), ..slot(RunKind::Work, number, None) }
+    }
+
+    fn scheduler(max_running: usize) -> Scheduler {
+        Scheduler { max_running, max_children: 2, ..Scheduler::default() }
+    }
+
+    #[test]
+    fn each_run_lends_its_slot_to_one_child_however_deep() {
+        let mut scheduler = scheduler(1);
+        scheduler.admit(slot(RunKind::Work, 1, None)).unwrap();
+        scheduler.admit(child_of(1, 2)).unwrap();
+        scheduler.admit(child_of(2, 3)).unwrap();
+        assert_eq!(scheduler.admit(child_of(1, 4)), Err(WaitReason::Slots(1)));
+        assert_eq!(scheduler.admit(slot(RunKind::Work, 5, None)), Err(WaitReason::Slots(1)));
+    }
+
+    #[test]
+    fn a_local_name_is_one_parent_on_each_board() {
+        let child = |number| slot(RunKind::Child, number, Some(Owner::Local("claude".to_owned())));
+        let mut scheduler = scheduler(8);
+        scheduler.admit(child(1)).and_then(|()| scheduler.admit(child(2))).unwrap();
+        assert_eq!(scheduler.admit(child(3)), Err(WaitReason::Siblings(2)));
+        assert_eq!(scheduler.admit(Slot { board: "other".parse().unwrap(), ..child(3) }), Ok(()));
+    }
+
+    #[test]
+    fn a_check_starts_beside_its_worker_on_a_full_and_paused_floor_but_nothing_else_does() {
+        let mut scheduler = scheduler(1);
+        scheduler.admit(slot(RunKind::Work, 1, None)).unwrap();
+        assert_eq!(scheduler.check(&slot(RunKind::Land, 1, None)), Err(WaitReason::LastRun));
+        scheduler.paused = true;
+        assert_eq!(scheduler.check(&slot(RunKind::Check, 1, None)), Ok(()));
+        assert_eq!(scheduler.check(&child_of(1, 2)), Err(WaitReason::Paused));
+    }
+
+    #[test]
+    fn cards_that_could_touch_the_same_files_take_turns() {
+        let mut scheduler = scheduler(8);
+        scheduler.admit(touching(1, &["src/api/"], Some("/shop"))).unwrap();
+        let overlap = Err(WaitReason::Overlap(1.into()));
+        assert_eq!(scheduler.check(&touching(2, &["src/api/users.rs"], None)), overlap);
+        assert_eq!(scheduler.check(&touching(2, &[], Some("/shop"))), overlap);
+        assert_eq!(scheduler.check(&touching(2, &["docs/"], Some("/shop"))), Ok(()));
+        assert_eq!(scheduler.check(&touching(2, &[], Some("/blog"))), Ok(()));
+    }
+}

@@ -1,0 +1,104 @@
+//! Feeds the store's queued runs and ready cards to the [`Scheduler`], and records what it admits.
+
+use ekiden_schemas::{RunId, event::Change, run::{RunKind, RunStatus}};
+
+use crate::{Result, model::{AgentRun, Caller, Card, Lineage, RunRecord, RunState}, rules::{board::{claims, flow, waiting::{self, Duty, WantedRun}}, common::{profiles, scheduler::{self, Scheduler, Slot}}, context::{Ctx, ReadCtx}}, store::Startable};
+
+/// Does the timed work that is due: leases, schedules and back-offs.
+pub fn do_timed_work(ctx: &Ctx) -> Result<()> {
+    if is_due(ctx)? {
+        let server = Caller::server();
+        let ctx = &ctx.acting_as(&server);
+        claims::lapse(ctx)?;
+        flow::wake_due_cards(ctx)?;
+    }
+    Ok(())
+}
+
+/// Whether [`do_timed_work`] or [`admit`] would change anything.
+pub fn has_work(ctx: &ReadCtx) -> Result<bool> {
+    Ok(is_due(ctx)? || !plan(ctx)?.is_empty())
+}
+
+fn is_due(ctx: &ReadCtx) -> Result<bool> {
+    Ok(ctx.tx.next_deadline(ctx.now)?.is_some_and(|at| at <= ctx.now))
+}
+
+/// Marks as live every run that the limits allow. The caller must start a runner for each.
+pub fn admit(ctx: &Ctx) -> Result<Vec<RunId>> {
+    let server = Caller::server();
+    let ctx = &ctx.acting_as(&server);
+    let mut admitted = Vec::new();
+    for start in plan(ctx)? {
+        let mut run = match start {
+            Start::Queued(run) => *run,
+            Start::Card(card, wanted) => run_for_card(ctx, *card, *wanted)?,
+        };
+        run.start(ctx.now);
+        run.live = true;
+        run.has_begun = false;
+        ctx.tx.save_run(&run)?;
+        ctx.log_run(&run, &Change::RunStarted { kind: run.kind(), profile: run.profile.clone() })?;
+        admitted.push(run.id);
+    }
+    Ok(admitted)
+}
+
+/// Something that may start now.
+enum Start {
+    Queued(Box<RunRecord>),
+    Card(Box<Card>, Box<WantedRun>),
+}
+
+/// Makes the run that a card wants, and gives it the card.
+fn run_for_card(ctx: &Ctx, mut card: Card, wanted: WantedRun) -> Result<RunRecord> {
+    let agent = AgentRun::new(wanted.profile, card.spec.max_runtime_seconds);
+    let state = match wanted.duty {
+        Duty::Work => RunState::Work { agent, footprint: Slot::for_card(RunKind::Work, &card).footprint },
+        Duty::Review => RunState::Review { agent },
+        Duty::Decompose => RunState::Decompose { agent, parts: Vec::new() },
+    };
+    let mut run = RunRecord::new(state, card.board.clone(), Some(card.id), ctx.caller);
+    run.lineage = card.lineage.clone();
+    ctx.tx.insert_run(&mut run)?;
+    if wanted.duty == Duty::Work {
+        flow::take(ctx, &mut card, &run)?;
+    } else {
+        card.current_run = Some(run.id);
+        ctx.tx.save_card(&card)?;
+    }
+    Ok(run)
+}
+
+fn plan(ctx: &ReadCtx) -> Result<Vec<Start>> {
+    let mut runs = ctx.tx.active_runs()?;
+    let mut scheduler = Scheduler::with_runs(ctx, &runs)?;
+    runs.retain(|run| run.status == RunStatus::Queued);
+    runs.sort_by_key(|run| scheduler::precedence(run.kind()));
+    runs.retain(|run| scheduler.admit(Slot::for_run(run)).is_ok());
+    let mut starts: Vec<_> = runs.into_iter().map(|run| Start::Queued(Box::new(run))).collect();
+    if scheduler.paused || scheduler.is_full() {
+        return Ok(starts);
+    }
+
+    let kanban = &ctx.config.kanban;
+    let holds = ctx.tx.quota_holds()?;
+    // Leaving out whole profiles here keeps a long queue that cannot start from being read at every commit.
+    let can_work = |name: &String| kanban.dispatch && waiting::resolve_or_fall_back(ctx, &holds, name, &Lineage::default()).is_ok();
+    let startable = Startable {
+        assignees: ctx.tx.with_ready_cards(&profiles::names(ctx))?.into_iter().filter(can_work).collect(),
+        unassigned: kanban.default_assignee.as_ref().is_some_and(can_work),
+        all_of_triage: kanban.auto_decompose,
+    };
+    ctx.tx.visit_startable(&startable, |card| {
+        if let Ok(wanted) = waiting::wanted_run(ctx, &holds, &scheduler, &card)
+            && scheduler.admit(Slot::for_card(wanted.duty.into(), &card)).is_ok()
+        {
+            starts.push(Start::Card(Box::new(card), Box::new(wanted)));
+            return Ok(!scheduler.is_full());
+        }
+        Ok(true)
+    })?;
+    Ok(starts)
+}
+

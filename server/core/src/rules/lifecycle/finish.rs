@@ -1,0 +1,258 @@
+//! The one way in which a run finishes: its processes are gone, and its runner's facts are given their meaning.
+
+use ekiden_schemas::{RunId, Timestamp, card::BlockKind, event::Change, protocol::{Cause, Facts, Found, LandingFacts, LandingResult, Workspace}, run::{RunKind, RunStatus}, text};
+
+use crate::{Result, model::{BlockReason, Card, ChildReport, Owner, QuotaHold, ResolvedProfile, RunRecord, RunState}, rules::{board::{accept, flow, landing, threads}, common::{holders, profiles}, context::{Ctx, ReadCtx}, runs::{identity, outcome}}};
+
+/// Records that a run's processes are gone, and gives it an outcome if it has none. Gives the end of the back-off or
+/// the quota hold that this began.
+pub fn finish(ctx: &Ctx, id: RunId, mut facts: Facts) -> Result<Option<Timestamp>> {
+    let mut run = ctx.run(id)?;
+    if !run.live {
+        return Ok(None);
+    }
+    if let Some(failure) = failure_despite_success(ctx, &run, &facts)? {
+        facts.cause = Cause::Failed(failure);
+    }
+    run.usage += facts.usage;
+    if let Some(agent) = run.state.agent_mut() {
+        agent.conversation = facts.conversation.clone().or(agent.conversation.take());
+    }
+    if let Some(child) = run.state.child().filter(|_| run.summary.is_none()) {
+        let report = child.report.as_ref().map(|report| report.summary.clone());
+        run.summary = report.or_else(|| text::filled(Some(facts.text.clone())));
+    }
+    let mut retry_at = None;
+    match &facts.cause {
+        Cause::OutOfQuota(reason) => retry_at = Some(hold_profile(ctx, &run.profile, reason)?),
+        Cause::Ended | Cause::TurnEnded => ctx.tx.forget_ended_hold(&run.profile, ctx.now)?,
+        _ => {}
+    }
+
+    if let (RunState::Land { .. }, Some(Found::Landing(landing))) = (&run.state, &facts.found) {
+        landing::record_result(ctx, &mut run, landing)?;
+    } else if run.status.is_open() {
+        retry_at = give_outcome(ctx, &mut run, &facts)?.or(retry_at);
+    }
+
+    run.live = false;
+    ctx.tx.save_run(&run)?;
+    ctx.log_run(&run, &Change::RunExited {})?;
+    if run.status.is_open() {
+        ctx.request_dispatch();
+    } else {
+        outcome::after_last_process(ctx, &run)?;
+    }
+    Ok(retry_at.filter(|_| run.kind() != RunKind::Session))
+}
+
+/// Why a command that exited with 0 has failed all the same.
+fn failure_despite_success(ctx: &ReadCtx, run: &RunRecord, facts: &Facts) -> Result<Option<String>> {
+    if facts.cause != Cause::Ended || !run.status.is_open() {
+        return Ok(None);
+    }
+    let Some(card) = run.card.filter(|_| run.kind() == RunKind::Work) else {
+        return Ok(facts.publish_failure.clone().filter(|_| run.workspace().is_some_and(Workspace::is_ours)));
+    };
+    let is_own_check = |check: &RunRecord| check.kind() == RunKind::Check && check.owner == Owner::Run(run.id);
+    let last_check = ctx.tx.runs_of_card(card)?.into_iter().rfind(is_own_check);
+    let fault = facts.publish_failure.clone().or(last_check.and_then(|check| check.error));
+    Ok(fault.map(|fault| format!("Its work did not pass the gate. {fault}")))
+}
+
+/// Ends or requeues a run that has no outcome yet. Gives the end of its card's back-off.
+fn give_outcome(ctx: &Ctx, run: &mut RunRecord, facts: &Facts) -> Result<Option<Timestamp>> {
+    let cause = &facts.cause;
+    let never_began = *cause == Cause::Lost && !run.has_begun;
+    match (run.kind(), &facts.found) {
+        (RunKind::Work | RunKind::Review | RunKind::Decompose, _) => return card_agent_left(ctx, run, facts),
+        (RunKind::Child | RunKind::Reply | RunKind::Check | RunKind::Land, _) if never_began => outcome::requeue(ctx, run),
+        (RunKind::Child, _) => child_left(ctx, run, cause),
+        (RunKind::Reply, _) => woken_profile_left(ctx, run, facts),
+        (RunKind::Check, Some(Found::Check(found))) => accept::after_check(ctx, run, found),
+        // Only the gate's verdict completes a check.
+        (RunKind::Check, _) if reason(cause).is_none() => outcome::end(ctx, run, RunStatus::Failed, Some("The check reported nothing.")),
+        (RunKind::Land, _) => landing_cut_short(ctx, run, cause),
+        // Editors often leave by killing their agent's process, which is no failure of the run.
+        (RunKind::Session, _) if *cause == Cause::Lost => {
+            outcome::end(ctx, run, RunStatus::Cancelled, Some("The process that served its client was ended."))
+        }
+        (RunKind::Check | RunKind::Session | RunKind::Claim, _) => end_by_cause(ctx, run, cause),
+    }
+    .map(|()| None)
+}
+
+fn status(cause: &Cause) -> RunStatus {
+    match cause {
+        Cause::Ended | Cause::TurnEnded => RunStatus::Completed,
+        Cause::TimedOut(_) => RunStatus::TimedOut,
+        Cause::OutOfTurns => RunStatus::OutOfBudget,
+        Cause::Failed(_) | Cause::OutOfQuota(_) | Cause::NotStarted(_) | Cause::Lost => RunStatus::Failed,
+    }
+}
+
+/// None if nothing went wrong.
+fn reason(cause: &Cause) -> Option<String> {
+    match cause {
+        Cause::Ended | Cause::TurnEnded => None,
+        Cause::Failed(why) | Cause::TimedOut(why) | Cause::NotStarted(why) => Some(why.clone()),
+        Cause::OutOfTurns => Some("The agent reached its own limit on turns or tokens.".to_owned()),
+        Cause::OutOfQuota(why) => Some(format!("Out of quota: {why}")),
+        Cause::Lost => Some("Its supervisor was killed, or the machine restarted.".to_owned()),
+    }
+}
+
+fn end_by_cause(ctx: &Ctx, run: &mut RunRecord, cause: &Cause) -> Result<()> {
+    outcome::end(ctx, run, status(cause), reason(cause).as_deref())
+}
+
+/// Holds a profile that is out of quota, for longer each time in a row.
+fn hold_profile(ctx: &Ctx, profile: &str, reason: &str) -> Result<Timestamp> {
+    let earlier = ctx.tx.quota_holds()?.into_iter().find(|hold| hold.profile == profile);
+    if let Some(hold) = earlier.as_ref().filter(|hold| hold.until > ctx.now) {
+        return Ok(hold.until);
+    }
+    let times_in_a_row = earlier.map_or(1, |hold| hold.times_in_a_row.saturating_add(1));
+    let until = ctx.after(flow::backoff(ctx, times_in_a_row).max(times_in_a_row));
+    ctx.tx.save_quota_hold(&QuotaHold { profile: profile.to_owned(), until, times_in_a_row, reason: text::headline(reason) })?;
+    ctx.wake_timers_by(until);
+    ctx.log_board(None, &Change::ProfileHeld { profile: profile.to_owned(), until }).map(|()| until)
+}
+
+fn child_left(ctx: &Ctx, run: &mut RunRecord, cause: &Cause) -> Result<()> {
+    let is_opaque = run.state.agent().is_some_and(|agent| agent.profile.is_opaque);
+    let has_messages = run.state.child().is_some_and(|child| !child.inbox.is_empty());
+    let reported_failure = run.state.child().and_then(|child| child.report.as_ref()).map(ChildReport::has_failed);
+    match (cause, reported_failure) {
+        // A message came as it was finishing.
+        (Cause::Ended | Cause::TurnEnded, _) if has_messages => outcome::requeue(ctx, run),
+        (Cause::OutOfQuota(_), None) if fall_back(ctx, run) => outcome::requeue(ctx, run),
+        (_, Some(true)) => outcome::end(ctx, run, RunStatus::Failed, Some("It reported failure.")),
+        (Cause::Failed(_) | Cause::TimedOut(_), Some(_)) if is_opaque => end_by_cause(ctx, run, cause),
+        (_, Some(_)) => outcome::end(ctx, run, RunStatus::Completed, None),
+        (Cause::TurnEnded, None) => {
+            let why = "It ended without calling delegate_result, so its last text may not be a result.";
+            outcome::end(ctx, run, RunStatus::Unconfirmed, Some(why))
+        }
+        (_, None) => end_by_cause(ctx, run, cause),
+    }
+}
+
+/// Moves a run to the next of its fallback profiles that can work, and tells whether there was one.
+fn fall_back(ctx: &ReadCtx, run: &mut RunRecord) -> bool {
+    let Some(agent) = run.state.agent_mut() else { return false };
+    let mut untried = agent.profile.fallback.clone().into_iter();
+    let Some(next) = untried.find_map(|name| profiles::resolve(ctx, &name, &run.lineage).ok()) else { return false };
+    run.profile.clone_from(&next.name);
+    agent.profile = ResolvedProfile { fallback: untried.collect(), ..next };
+    agent.conversation = None;
+    true
+}
+
+/// A woken profile that has not commented has its last words posted for it.
+fn woken_profile_left(ctx: &Ctx, run: &mut RunRecord, facts: &Facts) -> Result<()> {
+    if matches!(run.state, RunState::Reply { has_commented: false, .. }) {
+        if matches!(facts.cause, Cause::OutOfQuota(_)) && fall_back(ctx, run) {
+            return outcome::requeue(ctx, run);
+        }
+        let answer = match reason(&facts.cause) {
+            None => text::filled(Some(facts.text.clone())),
+            Some(why) => Some(format!("I could not answer. {}", text::headline(&why))),
+        };
+        if let Some(answer) = answer {
+            let author = identity::caller_of(ctx, run)?;
+            let card = run.card.map(|id| ctx.card(id)).transpose()?;
+            threads::record(&ctx.acting_as(&author), &run.board, card.as_ref(), format!("[info] {answer}"))?;
+        }
+    }
+    end_by_cause(ctx, run, &facts.cause)
+}
+
+/// Landing can safely be done again, and is, as often as a card may fail.
+fn landing_cut_short(ctx: &Ctx, run: &mut RunRecord, cause: &Cause) -> Result<()> {
+    if let (RunState::Land { losses }, Cause::Lost) = (&mut run.state, cause) {
+        *losses += 1;
+        if *losses < ctx.config.kanban.failure_limit.get() {
+            return outcome::requeue(ctx, run);
+        }
+    }
+    let result = LandingResult::Obstructed(reason(cause).unwrap_or_default());
+    landing::record_result(ctx, run, &LandingFacts { result, not_removed: None })
+}
+
+/// A worker, reviewer or decomposer has left without doing what would have ended its run.
+fn card_agent_left(ctx: &Ctx, run: &mut RunRecord, facts: &Facts) -> Result<Option<Timestamp>> {
+    let mut card = holders::card_to_read(ctx, run.card)?;
+    card.current_run = None;
+    run.summary = text::filled(Some(facts.text.clone()));
+    let why = reason(&facts.cause).unwrap_or_else(|| {
+        let duty = match run.kind() {
+            RunKind::Work => "calling kanban_complete or kanban_block",
+            RunKind::Review => "calling kanban_review",
+            _ => "making a card",
+        };
+        format!("It ended without {duty}.")
+    });
+    let has_made_parts = matches!(&run.state, RunState::Decompose { parts, .. } if !parts.is_empty());
+    match &facts.cause {
+        Cause::Ended | Cause::TurnEnded if has_made_parts => {
+            outcome::end(ctx, run, RunStatus::Completed, None)?;
+            card.state.decompose = false;
+            card.state.failures = 0;
+            flow::route(ctx, &mut card)?;
+        }
+        // This counts as a failure whatever the cause, since a second decomposer would make the same parts again.
+        cause if has_made_parts => {
+            outcome::end(ctx, run, status(cause), Some(&why))?;
+            count_failure(ctx, run, &mut card, cause, &why)?;
+        }
+        Cause::OutOfQuota(_) => {
+            outcome::end(ctx, run, RunStatus::RateLimited, Some(&why))?;
+            put_back(ctx, run, &mut card)?;
+        }
+        Cause::Lost if !run.has_begun => {
+            outcome::end(ctx, run, RunStatus::Reclaimed, Some(&why))?;
+            put_back(ctx, run, &mut card)?;
+        }
+        cause => {
+            let status = if reason(cause).is_none() { RunStatus::Failed } else { status(cause) };
+            let tail = text::tail(facts.tail.trim(), 2000);
+            let why = if tail.is_empty() { why } else { format!("{why}\nThe end of its transcript:\n{tail}") };
+            outcome::end(ctx, run, status, Some(&why))?;
+            count_failure(ctx, run, &mut card, cause, &why)?;
+        }
+    }
+    Ok(card.due_at.filter(|_| card.state.failures > 0))
+}
+
+/// Has a card whose agent failed tried again, or leaves it to a person.
+fn count_failure(ctx: &Ctx, run: &RunRecord, card: &mut Card, cause: &Cause, why: &str) -> Result<()> {
+    // Trying again at once would fail in the same way, and it is no fault of the card's.
+    let not_started = matches!(cause, Cause::NotStarted(_));
+    match run.kind() {
+        RunKind::Decompose => {
+            card.state.decompose = false;
+            card.state.failures += 1;
+            ctx.tx.save_card(card)
+        }
+        _ if !not_started && flow::count_failure(ctx, card)? => put_back(ctx, run, card),
+        RunKind::Review => {
+            card.state.needs_person = Some(format!("`{}` gave no verdict: {}", run.profile, text::headline(why)));
+            flow::request_review(ctx, card)
+        }
+        _ if not_started => {
+            let reason = format!("Its worker could not start: {why}");
+            flow::block(ctx, card, BlockReason { reason, kind: Some(BlockKind::Capability), gave_up: true, back_to: None })
+        }
+        _ => {
+            let tree = if flow::has_tries_left(ctx, card) { " Another try would pass limits.max_tree_size." } else { "" };
+            let failures = card.state.failures;
+            flow::give_up(ctx, card, format!("Its worker failed {failures} time(s) in a row.{tree}\n{why}"))
+        }
+    }
+}
+
+/// Has a card wait for another run of the same kind.
+fn put_back(ctx: &Ctx, run: &RunRecord, card: &mut Card) -> Result<()> {
+    if run.kind() == RunKind::Work { flow::route(ctx, card) } else { ctx.tx.save_card(card) }
+}

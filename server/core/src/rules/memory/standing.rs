@@ -1,0 +1,91 @@
+//! Decisions, rejections and rules, which stand on their board until they are superseded or retired.
+
+use std::collections::{HashMap, HashSet};
+
+use ekiden_schemas::{BoardName, Code, ItemId, NextStep, Refusal, admin::{Items, ListItems, RetireItem}, event::Change, memory::{Added, Item, ItemKind}, text};
+
+use crate::{Result, model::Notes, rules::{common::boards, context::{Ctx, ReadCtx}}};
+
+/// Makes the notes' items stand, and gives those that did not already.
+pub(super) fn add(ctx: &Ctx, board: &BoardName, notes: &Notes) -> Result<Vec<Added>> {
+    let decisions = notes.decisions.iter().flatten();
+    let mut superseding = HashSet::new();
+    for decision in decisions.clone() {
+        let Some(id) = decision.supersedes else { continue };
+        let (item, its_board) = find(ctx, id)?;
+        if its_board != *board {
+            return Err(unknown(id));
+        }
+        superseding.extend(item.end_reason.is_none().then_some(&decision.decision));
+        end(ctx, board, item, format!("Superseded by: {}", text::headline(&decision.decision)))?;
+    }
+    let decisions = decisions.map(|item| (ItemKind::Decision, &item.decision, Some(&item.why)));
+    let rejections = notes.rejected.iter().flatten().map(|item| (ItemKind::Rejection, &item.option, Some(&item.why)));
+    let rules = notes.rules.iter().flatten().map(|rule| (ItemKind::Rule, rule, None));
+
+    let (ended, standing): (Vec<_>, Vec<_>) =
+        ctx.tx.items(board, true)?.into_iter().partition(|item| item.end_reason.is_some());
+    let ended: HashMap<_, _> = ended.into_iter().map(|item| ((item.kind, gist(&item.text)), item)).collect();
+    let standing: HashMap<_, _> = standing.into_iter().map(|item| ((item.kind, gist(&item.text)), item)).collect();
+    let mut seen = HashSet::new();
+    let mut added = Vec::new();
+    for (kind, text, why) in decisions.chain(rejections).chain(rules) {
+        if text.trim().is_empty() || !seen.insert((kind, gist(text))) {
+            continue;
+        }
+        if let Some(same) = standing.get(&(kind, gist(text))) {
+            if same.why.as_deref().map(gist) != why.map(|why| gist(why)) {
+                ctx.warn(format!("{} stands already, and keeps its first reason. `supersedes` replaces it.", same.id));
+            }
+            continue;
+        }
+        // A cumulative checkpoint restates old items, which must not undo their end.
+        if let Some(old) =
+            ended.get(&(kind, gist(text))).filter(|_| !ctx.caller.is_person() && !superseding.contains(text))
+        {
+            let why = old.end_reason.as_deref().unwrap_or_default();
+            ctx.warn(format!("{} no longer stands, and was not added again. {why}", old.id));
+            continue;
+        }
+        let (id, created_by) = (ctx.tx.fresh_item_id()?, ctx.caller.name.clone());
+        let item =
+            Item { id, kind, text: text.clone(), why: why.cloned(), created_by, created_at: ctx.now, end_reason: None };
+        ctx.tx.save_item(board, &item)?;
+        ctx.log_board(Some(board), &Change::StandingAdded { item_id: id, kind })?;
+        added.push(Added { id, kind });
+    }
+    Ok(added)
+}
+
+/// What is left of an item when case, spacing and a full stop are set aside.
+fn gist(text: &str) -> String {
+    text::fold(text).trim().trim_end_matches('.').split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+pub fn list(ctx: &ReadCtx, asked: &ListItems) -> Result<Items> {
+    let board = boards::current(ctx, asked.board.as_ref())?.slug;
+    let items = ctx.tx.items(&board, asked.include_ended == Some(true))?;
+    Ok(Items { board, total: items.len() as u64, items })
+}
+
+pub fn retire(ctx: &Ctx, asked: &RetireItem) -> Result<Item> {
+    let (item, board) = find(ctx, asked.item_id)?;
+    end(ctx, &board, item, format!("Retired by {}: {}", ctx.caller.name, asked.reason))
+}
+
+fn end(ctx: &Ctx, board: &BoardName, mut item: Item, reason: String) -> Result<Item> {
+    if item.end_reason.is_none() {
+        ctx.log_board(Some(board), &Change::StandingEnded { item_id: item.id, reason: reason.clone() })?;
+        item.end_reason = Some(reason);
+        ctx.tx.save_item(board, &item)?;
+    }
+    Ok(item)
+}
+
+fn find(ctx: &ReadCtx, id: ItemId) -> Result<(Item, BoardName)> {
+    ctx.tx.item(id)?.filter(|(_, board)| ctx.caller.sees(board)).ok_or_else(|| unknown(id))
+}
+
+fn unknown(id: ItemId) -> Refusal {
+    Code::NotFound.because(format!("There is no standing item {id} on this board.")).next(NextStep::new("Call handoff to see the ids.", "`ekiden handoff standing` shows the ids."))
+}

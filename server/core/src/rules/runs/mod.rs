@@ -1,0 +1,11 @@
+//! What every run has, whatever it is for: its outcome, its identity, its tool calls and its approvals.
+
+pub mod approvals;
+pub mod confined_code;
+pub mod identity;
+pub mod listing;
+pub mod outcome;
+pub mod sessions;
+pub mod tool_calls;
+
+pub mod unconfined;

@@ -1,0 +1,133 @@
+//! Edge cases of the runner's protocol, and of what is deleted with a card or a board.
+
+use std::path::Path;
+
+use ekiden_schemas::{BoardName, EventId, RunId, TaskId, card::Status, protocol::{Cause, CheckFacts, CheckoutFacts, Facts, Found, Inspection, LandingResult, Order, Question, Report, VerifyResult}, run::RunStatus};
+use serde_json::json;
+
+use crate::{model::Caller, rules::{board::{complete, deletion, edit, retention}, delegation::{control, delegate}, lifecycle::cancel, memory::checkpoint}};
+use super::{cases::{lead, only_run}, fake_git::landing, world::{World, commit}};
+
+fn message(order: Option<Order>) -> String {
+    match order {
+        Some(Order::Message { text, .. }) => text,
+        other => panic!("{other:?} is no message"),
+    }
+}
+
+fn checked(verify: VerifyResult) -> Facts {
+    let inspection = Inspection::Checkout(CheckoutFacts::default());
+    Facts { found: Some(Found::Check(CheckFacts { inspection, verify })), ..Facts::default() }
+}
+
+fn newest_run(world: &World) -> RunId {
+    world.live_runs().last().unwrap().id
+}
+
+#[test]
+fn an_agent_is_reminded_once_after_each_prompt() {
+    let mut world = World::new("");
+    let (id, _) = world.call(&lead(), delegate::delegate, json!({"goal": "Go", "profile": "bob"})).unwrap();
+    let run = only_run(&world);
+    world.begin(run);
+    assert!(message(world.ask(run, &Question::TurnEnded)).starts_with("You have not reported."));
+    world.call(&lead(), control::control, json!({"delegation_id": id, "action": "message", "text": "More"})).unwrap();
+    assert_eq!(message(world.ask(run, &Question::TurnEnded)), "More");
+    assert!(message(world.ask(run, &Question::TurnEnded)).starts_with("You have not reported."));
+    assert_eq!(world.ask(run, &Question::TurnEnded), Some(Order::Stop { reason: None }));
+}
+
+#[test]
+fn a_worker_hears_nothing_during_its_check_and_is_then_reminded_of_the_fault() {
+    let mut world = World::new("");
+    world.new_card(&lead(), json!({"assignee": "bob", "verify": "cargo test"}));
+    let run = only_run(&world);
+    let worker = world.begin(run);
+    world.call(&worker, complete::complete, json!({"summary": "done"})).unwrap();
+    assert_eq!(world.ask(run, &Question::TurnEnded), None);
+    world.finish(newest_run(&world), checked(VerifyResult::Failed("1 test failed".to_owned())));
+    assert!(message(world.ask(run, &Question::TurnEnded)).ends_with("The gate last refused it:\n1 test failed"));
+}
+
+#[test]
+fn a_check_that_finishes_with_no_facts_passes_nothing() {
+    let mut world = World::new("");
+    let card = world.new_card(&lead(), json!({"verify": "cargo test"}));
+    world.call(&lead(), complete::complete, json!({"task_id": card, "summary": "done"})).unwrap();
+    let check = only_run(&world);
+    world.finish(check, Cause::Ended);
+    assert_eq!(world.read(|ctx| ctx.run(check)).status, RunStatus::Failed);
+    assert_eq!(world.card(card).status(), Status::Ready);
+}
+
+#[test]
+fn a_landing_that_is_cancelled_after_it_moved_the_branch_is_recorded() {
+    let mut world = World::new("");
+    let card = world.new_card(&lead(), json!({"land": true, "workspace_kind": "dir"}));
+    world.call(&lead(), complete::complete, json!({"task_id": card, "summary": "done"})).unwrap();
+    world.finish(only_run(&world), checked(VerifyResult::NotRun));
+    let land = only_run(&world);
+    world.write(&lead(), |ctx| cancel::cancel(ctx, land)).unwrap();
+    world.finish(land, landing(LandingResult::Landed(commit('d'))));
+    assert_eq!(world.card(card).state.landed, Some(commit('d')));
+}
+
+/// A done card whose worker called a tool, had a child with a checkpoint, and caused an announcement.
+fn worked_card() -> (World, TaskId) {
+    let mut world = World::new("notify = [{ kind = 'json', url = 'http://chat.test' }]");
+    let card = world.new_card(&lead(), json!({"assignee": "bob", "labels": ["plum"], "idempotency_key": "plum"}));
+    let run = only_run(&world);
+    let worker = world.begin(run);
+    world.report(run, &Report::ToolCalled { action: "cat plum".to_owned() });
+    world.call(&worker, delegate::delegate, json!({"goal": "plum", "profile": "bob", "idempotency_key": "plum"})).unwrap();
+    let child = newest_run(&world);
+    let caller = world.begin(child);
+    world.report(child, &Report::ToolCalled { action: "cat plum".to_owned() });
+    world.ask(child, &Question::NeedsApproval { action: "rm plum".to_owned(), folder: "/".into(), seconds: 9 });
+    world.call(&caller, |ctx, asked| checkpoint::save(ctx, asked, None), json!({"title": "fix: plum"})).unwrap();
+    world.finish(child, Cause::TurnEnded);
+    world.call(&worker, complete::complete, json!({"summary": "plum"})).unwrap();
+    world.finish(run, Cause::TurnEnded);
+    (world, card)
+}
+
+/// The tables that have any row, but for those that an empty home has one in.
+fn tables_with_rows(world: &World) -> Vec<(String, i64)> {
+    let database = rusqlite::Connection::open(world.home.database()).unwrap();
+    let sql = "SELECT name FROM sqlite_schema WHERE type = 'table' \
+               AND name NOT IN ('home', 'boards', 'card_counts', 'sqlite_sequence')";
+    let mut tables = database.prepare(sql).unwrap();
+    let count = |name: &str| database.query_row(&format!("SELECT count(*) FROM {name}"), [], |row| row.get(0)).unwrap();
+    let names = tables.query_map([], |row| row.get::<_, String>(0)).unwrap().map(|name| name.unwrap());
+    names.map(|name| (name.clone(), count(&name))).filter(|(_, count)| *count > 0).collect()
+}
+
+#[test]
+fn a_deleted_card_leaves_only_the_event_of_its_deletion() {
+    let (mut world, card) = worked_card();
+    world.call(&lead(), edit::update, json!({"task_id": card, "status": "archived"})).unwrap();
+    let removable = world.write(&lead(), |ctx| deletion::delete_card(ctx, card)).unwrap();
+    assert_eq!(tables_with_rows(&world), [("events".to_owned(), 1)]);
+    assert_eq!(Vec::from_iter(removable.workspaces.into_keys()), [Path::new("/scratch").join(card.to_string())]);
+}
+
+#[test]
+fn a_deleted_board_leaves_only_the_event_of_its_removal() {
+    let (mut world, _) = worked_card();
+    // The rules keep the default board, which is the only one here.
+    let deleted = world.write(&lead(), |ctx| {
+        ctx.log_board(None, &ekiden_schemas::event::Change::BoardRemoved { board: BoardName::default() })?;
+        ctx.tx.delete_board(&BoardName::default())
+    });
+    deleted.unwrap();
+    assert_eq!(tables_with_rows(&world), [("events".to_owned(), 1)]);
+}
+
+#[test]
+fn pruning_a_done_cards_events_takes_those_of_its_runs_too() {
+    let (mut world, _) = worked_card();
+    world.new_card(&lead(), json!({}));
+    world.write(&Caller::person("kim"), |ctx| retention::prune_events(ctx, 0)).unwrap();
+    let left = world.read(|ctx| ctx.tx.events_after(EventId(0), None, &Vec::new(), 100));
+    assert_eq!(left.iter().map(|event| event.change.kind()).collect::<Vec<_>>(), ["created"]);
+}

@@ -1,0 +1,251 @@
+//! Cards, their links and their attachments.
+
+use std::path::PathBuf;
+
+use ekiden_schemas::{BoardName, Code, TaskId, Timestamp, card::{Attachment, Status}, text};
+
+use crate::{Result, model::{Card, CardStatus, Spec}};
+use super::{ReadTx, Tx, sql::Row};
+
+const COLUMNS: &str = "id, board, status, title, assignee, tenant, priority, created_by, created_at, started_at, \
+                       completed_at, due_at, current_run, workspace_kind, workspace_path, spec, lineage, state";
+
+/// Which cards might start, beside those in review and those that someone asked to have decomposed.
+pub struct Startable {
+    /// The ready cards of these profiles.
+    pub assignees: Vec<String>,
+    /// The ready cards with no assignee.
+    pub unassigned: bool,
+    pub all_of_triage: bool,
+}
+
+fn card(row: &Row) -> Result<Card> {
+    Ok(Card {
+        id: row.get("id")?,
+        board: row.get("board")?,
+        status: CardStatus::initial(row.get("status")?),
+        title: row.get("title")?,
+        assignee: row.get("assignee")?,
+        tenant: row.get("tenant")?,
+        priority: row.get("priority")?,
+        created_by: row.get("created_by")?,
+        created_at: row.get("created_at")?,
+        started_at: row.get("started_at")?,
+        completed_at: row.get("completed_at")?,
+        due_at: row.get("due_at")?,
+        current_run: row.get("current_run")?,
+        workspace_kind: row.get("workspace_kind")?,
+        workspace_path: row.get("workspace_path")?,
+        spec: row.get("spec")?,
+        lineage: row.get("lineage")?,
+        state: row.get("state")?,
+    })
+}
+
+impl ReadTx<'_> {
+    pub fn card(&self, id: TaskId) -> Result<Option<Card>> {
+        self.one(&format!("SELECT {COLUMNS} FROM cards WHERE id = ?"), &[&id], card)
+    }
+
+    pub fn body(&self, id: TaskId) -> Result<Option<String>> {
+        self.value("SELECT body FROM cards WHERE id = ?", &[&id])
+    }
+
+    /// The folders that unfinished cards name.
+    pub fn named_folders(&self) -> Result<Vec<PathBuf>> {
+        let sql = "SELECT DISTINCT workspace_path FROM cards WHERE board IN (SELECT slug FROM boards) AND workspace_path IS NOT NULL \
+                   AND status IN ('triage', 'todo', 'scheduled', 'ready', 'running', 'blocked', 'review')";
+        self.values(sql, &[])
+    }
+
+    /// The first `limit` cards in a status that `wanted` accepts, by priority and then age.
+    pub fn cards_in(
+        &self,
+        board: &BoardName,
+        status: Status,
+        limit: usize,
+        mut wanted: impl FnMut(&Card) -> Result<bool>,
+    ) -> Result<Vec<Card>> {
+        let sql = format!("SELECT {COLUMNS} FROM cards WHERE board = ? AND status = ? ORDER BY priority DESC, seq");
+        let mut cards = Vec::new();
+        self.visit(&sql, &[board, &status], &mut |row| {
+            let card = card(row)?;
+            if cards.len() < limit && wanted(&card)? {
+                cards.push(card);
+            }
+            Ok(cards.len() < limit)
+        })?;
+        Ok(cards)
+    }
+
+    /// Those of `names` that have a ready card on some board.
+    pub fn with_ready_cards(&self, names: &Vec<String>) -> Result<Vec<String>> {
+        let sql = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM cards INDEXED BY cards_by_assignee \
+                   WHERE assignee = value AND board IN (SELECT slug FROM boards) AND status = 'ready')";
+        self.values(sql, &[names])
+    }
+
+    /// Shows `visit` the cards that might start now, by priority and then age, for as long as it wants more. Paused boards
+    /// have none.
+    pub fn visit_startable(
+        &self,
+        wanted: &Startable,
+        mut visit: impl FnMut(Card) -> Result<bool>,
+    ) -> Result<()> {
+        let sql = format!(
+            "WITH open AS (SELECT slug FROM boards WHERE NOT paused AND NOT hidden) \
+             SELECT {COLUMNS} FROM cards WHERE due_at IS NULL AND seq IN ( \
+                 SELECT seq FROM cards INDEXED BY cards_by_assignee WHERE assignee IN (SELECT value FROM json_each(?1)) \
+                     AND assignee IS NOT NULL AND board IN open AND status = 'ready' \
+                 UNION ALL SELECT seq FROM cards WHERE ?2 AND board IN open AND status = 'ready' AND assignee IS NULL \
+                 UNION ALL SELECT seq FROM cards WHERE board IN open AND status = 'review' \
+                 UNION ALL SELECT seq FROM cards WHERE board IN open AND status = 'triage' \
+                     AND (?3 OR state ->> 'decompose')) \
+             ORDER BY priority DESC, seq"
+        );
+        self.visit(&sql, &[&wanted.assignees, &wanted.unassigned, &wanted.all_of_triage], &mut |row| visit(card(row)?))
+    }
+
+    /// Done cards that have a worktree and have not been landed, newest first.
+    pub fn unlanded_cards(&self, board: &BoardName, limit: usize) -> Result<Vec<Card>> {
+        let sql = format!("SELECT {COLUMNS} FROM cards WHERE board = ? AND unlanded ORDER BY seq DESC LIMIT ?");
+        self.all(&sql, &[board, &(limit as u64)], card)
+    }
+
+    /// The cards whose schedule or back-off has ended.
+    pub fn due_cards(&self, now: Timestamp) -> Result<Vec<Card>> {
+        self.all(&format!("SELECT {COLUMNS} FROM cards WHERE due_at <= ?"), &[&now], card)
+    }
+
+    pub fn parents(&self, child: TaskId) -> Result<Vec<TaskId>> {
+        self.values("SELECT parent FROM links WHERE child = ? ORDER BY parent", &[&child])
+    }
+
+    pub fn children(&self, parent: TaskId) -> Result<Vec<TaskId>> {
+        self.values("SELECT child FROM links WHERE parent = ? ORDER BY child", &[&parent])
+    }
+
+    /// The parents that have not been completed.
+    pub fn open_parents(&self, child: TaskId) -> Result<Vec<TaskId>> {
+        let sql = "SELECT parent FROM links JOIN cards ON id = parent WHERE child = ? AND completed_at IS NULL";
+        self.values(sql, &[&child])
+    }
+
+    /// Whether `card` is `other`, or waits for it by any chain of links.
+    pub fn depends_on(&self, card: TaskId, other: TaskId) -> Result<bool> {
+        let sql = "WITH RECURSIVE above(id) AS (SELECT ?1 UNION SELECT parent FROM links JOIN above ON child = id) \
+                   SELECT 1 FROM above WHERE id = ?2";
+        Ok(self.value::<i64>(sql, &[&card, &other])?.is_some())
+    }
+
+    /// Each `stored_path` is relative to the card's attachment folder.
+    pub fn attachments(&self, card: TaskId) -> Result<Vec<Attachment>> {
+        let sql = "SELECT id, filename, content_type, size, uploaded_by, stored_path, url, created_at \
+                   FROM attachments WHERE card = ? ORDER BY id";
+        self.all(sql, &[&card], |row| {
+            Ok(Attachment {
+                id: row.get("id")?,
+                filename: row.get("filename")?,
+                content_type: row.get("content_type")?,
+                size: row.get("size")?,
+                uploaded_by: row.get("uploaded_by")?,
+                stored_path: row.get("stored_path")?,
+                url: row.get("url")?,
+                created_at: row.get("created_at")?,
+            })
+        })
+    }
+}
+
+impl Tx<'_> {
+    pub fn fresh_card_id(&self) -> Result<TaskId> {
+        self.fresh_id("cards")
+    }
+
+    pub fn insert_card(&self, c: &Card, body: Option<&str>) -> Result<()> {
+        self.refuse_new_secrets(c)?;
+        #[rustfmt::skip]
+        let seq = self.insert(
+            "cards",
+            &format!("{COLUMNS}, body"),
+            &[
+                &c.id, &c.board, &c.status(), &c.title, &c.assignee, &c.tenant, &c.priority, &c.created_by, &c.created_at,
+                &c.started_at, &c.completed_at, &c.due_at, &c.current_run, &c.workspace_kind, &c.workspace_path,
+                &c.spec, &c.lineage, &c.state, &body,
+            ],
+        )?;
+        self.index_labels(seq, c)
+    }
+
+    /// Saves a card's status and state. The other columns are left to [`Self::save_edits`], which spares their indexes.
+    pub fn save_card(&self, c: &Card) -> Result<()> {
+        self.execute(
+            "UPDATE cards SET status = ?, started_at = ?, completed_at = ?, due_at = ?, current_run = ?, state = ? \
+             WHERE id = ?",
+            &[&c.status(), &c.started_at, &c.completed_at, &c.due_at, &c.current_run, &c.state, &c.id],
+        )
+        .map(drop)
+    }
+
+    /// Saves what a card asks for, and of whom.
+    pub fn save_edits(&self, c: &Card) -> Result<()> {
+        self.refuse_new_secrets(c)?;
+        #[rustfmt::skip]
+        let seq = self.value(
+            "UPDATE cards SET title = ?, assignee = ?, tenant = ?, priority = ?, workspace_kind = ?, \
+             workspace_path = ?, spec = ?, lineage = ? WHERE id = ? RETURNING seq",
+            &[&c.title, &c.assignee, &c.tenant, &c.priority, &c.workspace_kind, &c.workspace_path, &c.spec, &c.lineage, &c.id],
+        )?;
+        let Some(seq) = seq else { return Ok(()) };
+        self.execute("DELETE FROM labels WHERE card_seq = ?", &[&seq])?;
+        self.index_labels(seq, c)
+    }
+
+    /// Refuses a secret where masking would make another check or branch of it. What the card had before a value
+    /// became a secret may stay, so that the card can still be edited and assigned.
+    fn refuse_new_secrets(&self, card: &Card) -> Result<()> {
+        fn exact_texts(spec: &Spec) -> impl Iterator<Item = (&'static str, &String)> {
+            let verify = spec.verify.iter().map(|line| ("verify", line));
+            let forbidden = spec.forbidden_files.iter().map(|glob| ("forbidden_files", glob));
+            verify.chain(forbidden).chain(spec.branch.iter().map(|name| ("branch", name)))
+        }
+        for (field, text) in exact_texts(&card.spec).filter(|(_, text)| self.mask().finds(text.as_bytes())) {
+            let stored = self.value::<Spec>("SELECT spec FROM cards WHERE id = ?", &[&card.id])?.unwrap_or_default();
+            if !exact_texts(&stored).any(|known| known == (field, text)) {
+                return Err(Code::Invalid.because(format!("`{field}` holds a secret, and secrets are not stored: {}.",
+                    text::headline(&self.mask().apply(text)))).next("Leave it out. A check can read it from a variable that the board's `pass_env` names."));
+            }
+        }
+        Ok(())
+    }
+
+    fn index_labels(&self, seq: i64, card: &Card) -> Result<()> {
+        for label in &card.spec.labels {
+            self.put("labels", "label, card_seq", &[&text::fold(&self.mask().apply(label)), &seq])?;
+        }
+        Ok(())
+    }
+
+    pub fn save_body(&self, id: TaskId, body: Option<&str>) -> Result<()> {
+        self.execute("UPDATE cards SET body = ? WHERE id = ?", &[&body, &id]).map(drop)
+    }
+
+    /// Whether the link is new.
+    pub fn link(&self, parent: TaskId, child: TaskId) -> Result<bool> {
+        Ok(self.execute("INSERT OR IGNORE INTO links (child, parent) VALUES (?, ?)", &[&child, &parent])? > 0)
+    }
+
+    /// Whether there was such a link.
+    pub fn unlink(&self, parent: TaskId, child: TaskId) -> Result<bool> {
+        Ok(self.execute("DELETE FROM links WHERE child = ? AND parent = ?", &[&child, &parent])? > 0)
+    }
+
+    /// Gives the attachment's id; the one that it has is ignored.
+    pub fn insert_attachment(&self, card: TaskId, a: &Attachment) -> Result<i64> {
+        self.insert(
+            "attachments",
+            "card, filename, content_type, size, uploaded_by, stored_path, url, created_at",
+            &[&card, &a.filename, &a.content_type, &a.size, &a.uploaded_by, &a.stored_path, &a.url, &a.created_at],
+        )
+    }
+}

@@ -1,0 +1,225 @@
+//! Every line of SQL. A read or a write is a closure over a transaction, whose typed methods are spread over this
+//! folder: those of [`ReadTx`] only read, and a [`Tx`] has them all.
+//!
+//! All processes share one SQLite file. Writers queue on a file lock, and notify subscribers before they commit.
+
+mod approvals;
+mod boards;
+mod cards;
+mod columns;
+mod confined_folders;
+mod deletion;
+mod events;
+mod export;
+mod listing;
+mod lock;
+mod memory;
+mod migrate;
+mod outbox;
+mod repeats;
+mod runs;
+mod sessions;
+mod sql;
+mod threads;
+mod tokens;
+mod topic;
+
+use std::{fs::DirBuilder, os::unix::fs::DirBuilderExt, sync::{Mutex, PoisonError}, time::Duration};
+
+use ekiden_schemas::{Code, Home, mask::Mask, text};
+use rusqlite::{Connection, config::DbConfig, functions::FunctionFlags};
+
+use crate::Result;
+use self::{lock::{StuckWaiter, WriterLock}, sql::failure};
+
+pub use cards::Startable;
+pub use events::EventHeader;
+pub use listing::{Filter, ListPosition};
+pub use memory::CheckpointOf;
+pub use outbox::{FailureKind, Outgoing, TargetFailure};
+pub use repeats::KeySpace;
+pub use sql::{ReadTx, Tx};
+pub use topic::Topic;
+
+/// Connections kept for reuse. The latest is reused first, since its page cache is the least likely to be stale.
+const IDLE_CONNECTIONS: usize = 4;
+
+/// The database of one home. Nothing is opened or made until the first transaction.
+pub struct Store {
+    home: Home,
+    idle: Mutex<Vec<PooledConnection>>,
+    stuck_waiter: StuckWaiter,
+}
+
+/// A connection with a descriptor of its own on the writer lock, so that threads queue just as processes do.
+struct PooledConnection {
+    connection: Connection,
+    lock: WriterLock,
+}
+
+impl Store {
+    pub fn new(home: Home) -> Self {
+        Self { home, idle: Mutex::default(), stuck_waiter: StuckWaiter::default() }
+    }
+
+    /// Runs `work` on one consistent snapshot.
+    pub fn read<T>(&self, work: impl FnOnce(&ReadTx) -> Result<T>) -> Result<T> {
+        with_value(|tx| work(tx), |work| self.read_erased(work))
+    }
+
+    fn read_erased(&self, work: Work) -> Result<()> {
+        self.with_connection(&mut |pooled| Tx::run(&pooled.connection, "BEGIN", &Mask::default(), work))
+    }
+
+    /// Runs `work` as the only writer, and commits all of it durably or none of it. Every text is masked.
+    pub fn write<T>(&self, mask: &Mask, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        with_value(work, |work| self.write_erased(mask, work))
+    }
+
+    fn write_erased(&self, mask: &Mask, work: Work) -> Result<()> {
+        self.with_connection(&mut |pooled| {
+            let _guard = pooled.lock.exclusive()?;
+            Tx::run(&pooled.connection, "BEGIN IMMEDIATE", mask, &mut |tx| {
+                migrate::check_writable(tx)?;
+                work(tx)?;
+                // Notifying first means that a writer killed just after its commit has still woken everyone.
+                for topic in tx.take_topics() {
+                    self.notify(topic);
+                }
+                Ok(())
+            })
+        })
+    }
+
+    /// Wakes a topic's subscribers with no commit.
+    pub fn notify(&self, topic: Topic) {
+        topic.notify(&self.home);
+    }
+
+    /// Waits for the writer that sent a notification to commit, so that the next read sees its change.
+    pub fn wait_for_writer(&self) -> Result<()> {
+        self.with_connection(&mut |pooled| pooled.lock.shared().map(drop))
+    }
+
+    /// A connection that a panic unwinds through is dropped, which rolls back and unlocks.
+    fn with_connection(&self, work: &mut dyn FnMut(&PooledConnection) -> Result<()>) -> Result<()> {
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let reused = idle().pop();
+        let pooled = reused.map_or_else(|| self.connect(), Ok)?;
+        let result = work(&pooled);
+        let mut idle = idle();
+        if idle.len() < IDLE_CONNECTIONS && pooled.connection.is_autocommit() {
+            idle.push(pooled);
+        }
+        result
+    }
+
+    fn connect(&self) -> Result<PooledConnection> {
+        let lock = DirBuilder::new().recursive(true).mode(0o700).create(self.home.root())
+            .and_then(|()| WriterLock::open(self.home.writer_lock(), self.stuck_waiter.clone()))
+            .map_err(|error| self.unusable(&error))?;
+        let connection = Connection::open(self.home.database()).map_err(failure)?;
+        configure(&connection).map_err(failure)?;
+        migrate::bring_up_to_date(&connection, &lock, &self.home)?;
+        Ok(PooledConnection { connection, lock })
+    }
+
+    pub fn unusable(&self, error: &std::io::Error) -> ekiden_schemas::Refusal {
+        Code::Unavailable.because(format!("The home {} cannot be used: {error}.",
+            self.home.root().display())).next("Make it writable, or name another with --home.")
+    }
+}
+
+/// A transaction's work with its type erased, so that what runs it is compiled once.
+type Work<'a> = &'a mut dyn FnMut(&Tx) -> Result<()>;
+
+/// Has `run` call `work` once, and gives the value of `work`.
+fn with_value<T>(work: impl FnOnce(&Tx) -> Result<T>, run: impl FnOnce(Work) -> Result<()>) -> Result<T> {
+    let mut work = Some(work);
+    let mut value = None;
+    run(&mut |tx| {
+        value = work.take().map(|work| work(tx)).transpose()?;
+        Ok(())
+    })?;
+    Ok(value.expect("a transaction that has committed has done its work"))
+}
+
+fn configure(connection: &Connection) -> rusqlite::Result<()> {
+    // Our own writers never meet here; this covers recovery after a crash, and other programs.
+    connection.busy_timeout(Duration::from_secs(5))?;
+    // Otherwise SQLite compiles a statement afresh whenever a value is bound that a partial index or a LIMIT could use.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    connection.set_prepared_statement_cache_capacity(96);
+    // On macOS a plain fsync leaves the data in the drive's cache.
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")?;
+    // Full-text indexes miss short Korean words, and LIKE misses decomposed Hangul and non-ASCII case.
+    let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
+    connection.create_scalar_function("holds_words", 2, flags, |call| {
+        let haystack = text::fold(call.get_raw(0).as_str_or_null()?.unwrap_or_default());
+        Ok(call.get_raw(1).as_str()?.split_whitespace().all(|word| haystack.contains(word)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn scratch() -> (tempfile::TempDir, Store) {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::new(Home::at(folder.path().join("home")));
+        (folder, store)
+    }
+
+    /// Earlier releases can corrupt a WAL database when several connections write and checkpoint at once.
+    #[test]
+    fn sqlite_has_the_wal_reset_fix() {
+        assert!(rusqlite::version_number() >= 3_051_003, "{}", rusqlite::version());
+    }
+
+    #[test]
+    fn commits_are_durable_and_logged_ahead() {
+        let (_folder, store) = scratch();
+        let settings = store.read(|tx| {
+            Ok((tx.value::<String>("PRAGMA journal_mode", &[])?, tx.value::<i64>("PRAGMA synchronous", &[])?))
+        });
+        assert_eq!(settings.unwrap(), (Some("wal".to_owned()), Some(2)));
+    }
+
+    #[test]
+    fn a_refusal_or_a_panic_leaves_nothing_written_and_the_lock_free() {
+        let (_folder, store) = scratch();
+        let refused =
+            store.write(&Mask::default(), |tx| tx.set_paused(true).and(Err::<(), _>(Code::Conflict.because("no"))));
+        let panicked =
+            std::panic::catch_unwind(|| store.write::<()>(&Mask::default(), |tx| panic!("{:?}", tx.set_paused(true))));
+        assert!(refused.is_err() && panicked.is_err());
+        assert!(!store.write(&Mask::default(), |tx| tx.is_paused()).unwrap());
+    }
+
+    #[test]
+    fn text_and_json_are_masked_as_they_are_bound_and_a_path_is_not() {
+        let (_folder, store) = scratch();
+        let secret = "pass\"word-1";
+        let (path, json) = (std::path::PathBuf::from(secret), serde_json::json!({secret: format!("{secret:?}")}));
+        let bound = store.write(&Mask::new([secret.to_owned()]), |tx| {
+            let params: columns::Params = &[&secret, &Some(secret.to_owned()), &vec![secret.to_owned()], &json, &path];
+            params
+                .iter()
+                .map(|param| Ok(tx.value::<String>("SELECT ?", &[*param])?.unwrap()))
+                .collect::<Result<Vec<_>>>()
+        });
+        assert_eq!(
+            bound.unwrap(),
+            ["[masked]", "[masked]", r#"["[masked]"]"#, r#"{"[masked]":"\"[masked]\""}"#, secret]
+        );
+    }
+
+    #[test]
+    fn a_binary_too_old_for_the_file_reads_but_does_not_write() {
+        let (_folder, store) = scratch();
+        store.write(&Mask::default(), |tx| tx.execute("UPDATE home SET oldest_writer = 99", &[])).unwrap();
+        let refusal = store.write(&Mask::default(), |tx| tx.set_paused(true)).unwrap_err();
+        assert!(refusal.code() == Code::Unavailable && refusal.to_string().contains("restart"), "{refusal}");
+        assert!(!store.read(|tx| tx.is_paused()).unwrap());
+    }
+}

@@ -1,0 +1,234 @@
+//! Runs, delegations and quota holds.
+
+use ekiden_schemas::{BoardName, Code, DelegationId, RunId, TaskId, Timestamp};
+
+use crate::{Result, model::{DelegationRecord, Owner, QuotaHold, RunInput, RunRecord, StoredRun, StoredRunState, Submission}};
+use super::{ReadTx, Tx, columns::Params, sql::Row};
+
+const COLUMNS: &str = "kind, board, card, profile, owner, delegation, status, live, started_at, ended_at, expires_at, \
+                       summary, error, lineage, state";
+
+/// Runs of board ?1, and of card ?2 unless null, that are open or live if ?3.
+const LISTED: &str = "board = ?1 AND (?2 IS NULL OR card = ?2) AND (NOT ?3 OR active OR expires_at IS NOT NULL)";
+
+const DELEGATION: &str = "id, board, owner, created_by, created_at, digest, finished";
+
+/// Delegations of board ?1, made by owner ?2 unless null.
+const DELEGATED: &str = "board = ?1 AND (?2 IS NULL OR owner = ?2)";
+
+fn run(row: &Row) -> Result<RunRecord> {
+    let stored = StoredRun {
+        id: row.get("id")?,
+        kind: row.get("kind")?,
+        board: row.get("board")?,
+        card: row.get("card")?,
+        profile: row.get("profile")?,
+        owner: row.get("owner")?,
+        delegation: row.get("delegation")?,
+        status: row.get("status")?,
+        live: row.get("live")?,
+        started_at: row.get("started_at")?,
+        ended_at: row.get("ended_at")?,
+        expires_at: row.get("expires_at")?,
+        summary: row.get("summary")?,
+        error: row.get("error")?,
+        lineage: row.get("lineage")?,
+        state: row.get("state")?,
+    };
+    Ok(stored.into())
+}
+
+impl ReadTx<'_> {
+    fn runs_where(&self, condition: &str, params: Params) -> Result<Vec<RunRecord>> {
+        self.all(&format!("SELECT id, {COLUMNS} FROM runs WHERE {condition}"), params, run)
+    }
+
+    pub fn run_record(&self, id: RunId) -> Result<Option<RunRecord>> {
+        Ok(self.runs_where("id = ?", &[&id])?.pop())
+    }
+
+    /// Oldest first, as are all lists of runs here but [`Self::recent_runs`].
+    pub fn active_runs(&self) -> Result<Vec<RunRecord>> {
+        self.runs_where("active ORDER BY id", &[])
+    }
+
+    /// The active runs, and every open claim.
+    pub fn open_runs(&self) -> Result<Vec<RunRecord>> {
+        let open = "SELECT id FROM runs WHERE active UNION SELECT id FROM runs WHERE expires_at IS NOT NULL";
+        self.runs_where(&format!("id IN ({open}) ORDER BY id"), &[])
+    }
+
+    pub fn live_runs(&self) -> Result<Vec<RunId>> {
+        self.values("SELECT id FROM runs WHERE active AND live", &[])
+    }
+
+    pub fn runs_of_card(&self, card: TaskId) -> Result<Vec<RunRecord>> {
+        self.runs_where("card = ? ORDER BY id", &[&card])
+    }
+
+    pub fn active_runs_of_card(&self, card: TaskId) -> Result<Vec<RunRecord>> {
+        self.runs_where("card = ? AND active ORDER BY id", &[&card])
+    }
+
+    pub fn runs_of_delegation(&self, delegation: DelegationId) -> Result<Vec<RunRecord>> {
+        self.runs_where("delegation = ? ORDER BY id", &[&delegation])
+    }
+
+    /// The children of a run, and the checks that it asked for, that are not over.
+    pub fn active_runs_below(&self, run: RunId) -> Result<Vec<RunRecord>> {
+        self.runs_where("active AND owner = ? AND kind IN ('child', 'check') ORDER BY id", &[&Owner::Run(run)])
+    }
+
+    pub fn claims_of(&self, owner: &Owner) -> Result<Vec<RunRecord>> {
+        let mut claims = self.runs_where("expires_at IS NOT NULL AND owner = ? ORDER BY expires_at", &[owner])?;
+        claims.sort_by_key(|claim| claim.id);
+        Ok(claims)
+    }
+
+    pub fn lapsed_claims(&self, now: Timestamp) -> Result<Vec<RunRecord>> {
+        self.runs_where("expires_at <= ?", &[&now])
+    }
+
+    /// A page of runs from before an id, newest first, and how many there are in all.
+    pub fn recent_runs(
+        &self,
+        board: &BoardName,
+        card: Option<TaskId>,
+        only_active: bool,
+        before: i64,
+        limit: u32,
+    ) -> Result<(Vec<RunRecord>, u64)> {
+        let page = format!("{LISTED} AND id < ?4 ORDER BY id DESC LIMIT ?5");
+        let runs = self.runs_where(&page, &[board, &card, &only_active, &before, &limit])?;
+        Ok((runs, self.count(&format!("SELECT count(*) FROM runs WHERE {LISTED}"), &[board, &card, &only_active])?))
+    }
+
+    /// Shows `visit` each run of a board in turn, without holding them all.
+    pub fn each_run(&self, board: &BoardName, mut visit: impl FnMut(RunRecord) -> Result<()>) -> Result<()> {
+        let sql = format!("SELECT id, {COLUMNS} FROM runs WHERE board = ? ORDER BY id");
+        self.visit(&sql, &[board], &mut |row| visit(run(row)?).map(|()| true))
+    }
+
+    pub fn run_input(&self, run: RunId) -> Result<Option<RunInput>> {
+        self.value("SELECT job FROM jobs WHERE run = ?", &[&run])
+    }
+
+    /// The completion that a check run is about.
+    pub fn submission(&self, check: RunId) -> Result<Submission> {
+        match self.run_input(check)? {
+            Some(RunInput::Check(submission)) => Ok(*submission),
+            _ => Err(Code::Internal.because(format!("Run {check} has no completion to check."))),
+        }
+    }
+
+    pub fn tree_size(&self, root: RunId) -> Result<u64> {
+        self.count("SELECT size FROM trees WHERE root = ?", &[&root])
+    }
+
+    /// The earliest end of a lease, a schedule, a back-off or a quota hold. A hold's end needs no write, so one that
+    /// has passed does not count.
+    pub fn next_deadline(&self, now: Timestamp) -> Result<Option<Timestamp>> {
+        let sql = "SELECT min(at) FROM (SELECT min(expires_at) AS at FROM runs WHERE expires_at IS NOT NULL \
+                   UNION ALL SELECT min(due_at) FROM cards WHERE due_at IS NOT NULL \
+                   UNION ALL SELECT min(until) FROM holds WHERE until > ?)";
+        self.value(sql, &[&now])
+    }
+
+    fn delegations_where(&self, condition: &str, params: Params) -> Result<Vec<(DelegationRecord, i64)>> {
+        self.all(&format!("SELECT {DELEGATION}, seq FROM delegations WHERE {condition}"), params, |row| {
+            let record = DelegationRecord {
+                id: row.get("id")?,
+                board: row.get("board")?,
+                owner: row.get("owner")?,
+                created_by: row.get("created_by")?,
+                created_at: row.get("created_at")?,
+                digest: row.get("digest")?,
+                finished: row.get("finished")?,
+            };
+            Ok((record, row.get("seq")?))
+        })
+    }
+
+    pub fn delegation(&self, id: DelegationId) -> Result<Option<DelegationRecord>> {
+        Ok(self.delegations_where("id = ?", &[&id])?.pop().map(|(record, _)| record))
+    }
+
+    pub fn identical_unfinished_delegation(&self, of: &DelegationRecord) -> Result<Option<DelegationId>> {
+        let sql = "SELECT id FROM delegations WHERE owner = ? AND finished = 0 AND board = ? AND digest = ?";
+        self.value(sql, &[&of.owner, &of.board, &of.digest])
+    }
+
+    /// A page of delegations with their places, newest first, and how many there are in all.
+    pub fn recent_delegations(
+        &self,
+        board: &BoardName,
+        owner: Option<&Owner>,
+        before: i64,
+        limit: u32,
+    ) -> Result<(Vec<(DelegationRecord, i64)>, u64)> {
+        let page = format!("{DELEGATED} AND seq < ?3 ORDER BY seq DESC LIMIT ?4");
+        let found = self.delegations_where(&page, &[board, &owner, &before, &limit])?;
+        Ok((found, self.count(&format!("SELECT count(*) FROM delegations WHERE {DELEGATED}"), &[board, &owner])?))
+    }
+
+    /// Those that have ended too, since the next hold of the same profile is longer.
+    pub fn quota_holds(&self) -> Result<Vec<QuotaHold>> {
+        self.all("SELECT profile, until, strikes, reason FROM holds", &[], |row| {
+            Ok(QuotaHold { profile: row.get("profile")?, until: row.get("until")?, times_in_a_row: row.get("strikes")?, reason: row.get("reason")? })
+        })
+    }
+}
+
+impl Tx<'_> {
+    /// Gives the run its id.
+    pub fn insert_run(&self, r: &mut RunRecord) -> Result<()> {
+        #[rustfmt::skip]
+        let id = self.insert(
+            "runs",
+            &format!("{COLUMNS}, active"),
+            &[
+                &r.kind(), &r.board, &r.card, &r.profile, &r.owner, &r.delegation, &r.status, &r.live, &r.started_at,
+                &r.ended_at, &r.expires_at, &r.summary, &r.error, &r.lineage, &StoredRunState::of(r), &r.is_active(),
+            ],
+        )?;
+        r.id = RunId(id);
+        Ok(())
+    }
+
+    pub fn save_run(&self, r: &RunRecord) -> Result<()> {
+        #[rustfmt::skip]
+        let params: Params = &[
+            &r.profile, &r.status, &r.live, &r.is_active(), &r.started_at, &r.ended_at, &r.expires_at, &r.summary,
+            &r.error, &StoredRunState::of(r), &r.id,
+        ];
+        let sql = "UPDATE runs SET profile = ?, status = ?, live = ?, active = ?, started_at = ?, ended_at = ?, \
+                   expires_at = ?, summary = ?, error = ?, state = ? WHERE id = ?";
+        self.execute(sql, params).map(drop)
+    }
+
+    pub fn save_run_input(&self, run: RunId, input: &RunInput) -> Result<()> {
+        self.put("jobs", "run, job", &[&run, input])
+    }
+
+    pub fn save_tree_size(&self, root: RunId, size: u64) -> Result<()> {
+        self.put("trees", "root, size", &[&root, &size])
+    }
+
+    pub fn fresh_delegation_id(&self) -> Result<DelegationId> {
+        self.fresh_id("delegations")
+    }
+
+    pub fn save_delegation(&self, d: &DelegationRecord) -> Result<()> {
+        let params: Params = &[&d.id, &d.board, &d.owner, &d.created_by, &d.created_at, &d.digest, &d.finished];
+        self.put("delegations", DELEGATION, params)
+    }
+
+    pub fn save_quota_hold(&self, hold: &QuotaHold) -> Result<()> {
+        let QuotaHold { profile, until, times_in_a_row, reason } = hold;
+        self.put("holds", "profile, until, strikes, reason", &[profile, until, times_in_a_row, reason])
+    }
+
+    pub fn forget_ended_hold(&self, profile: &str, now: Timestamp) -> Result<()> {
+        self.execute("DELETE FROM holds WHERE profile = ? AND until <= ?", &[&profile, &now]).map(drop)
+    }
+}

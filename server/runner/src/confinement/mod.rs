@@ -1,0 +1,212 @@
+//! Draws up the limits of a run's commands. They are kept in a file, from which [`confine`] and the hook read them.
+
+mod caches;
+mod confine;
+mod folder;
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+pub use confine::intercept;
+use ekiden_adapters::{
+    agents::{Definition, WrapperParts, Wrappers},
+    environment::is_secret,
+    git::Checkout,
+    sandbox::{
+        self, Access, Sandbox, follow_links,
+        usual::{self, User},
+    },
+};
+use ekiden_schemas::{Code, Refusal, RunId};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    environment::{self, Variables, text},
+    process,
+    supervised::Supervised,
+};
+use crate::{
+    Result,
+    home::{self, Home},
+};
+
+/// Files that an agent puts into its prompt unasked, with no tool call.
+const INSTRUCTIONS: [&str; 8] = [
+    "AGENTS.md",
+    "AGENTS.override.md",
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    ".claude/CLAUDE.md",
+    "HERMES.md",
+    ".hermes.md",
+    ".cursorrules",
+];
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Limits {
+    folder: PathBuf,
+    pub(super) sandbox: Sandbox,
+    /// The variables that a command gets, over those that its agent hands down.
+    pub(super) env: Variables,
+    /// The variables of the agent's login. A command gets none of them, and nothing else that looks like a key.
+    withheld: Vec<String>,
+    /// The agent's own `PATH`. What it has added to that, such as its search tool, stays on a command's.
+    agent_path: Vec<PathBuf>,
+}
+
+impl Limits {
+    /// The limits of a program that works in `folder` with these variables.
+    pub(super) fn new(run: &Supervised, folder: &Path, may_edit: bool, env: Variables) -> Self {
+        let sandbox = crate::sandbox::base(&run.engine.home, &run.settings, Some(&run.record.board));
+        let mut limits = Self { folder: folder.to_owned(), sandbox, env, ..Self::default() };
+        folder::add(&mut limits.sandbox, &run.engine.home, folder, may_edit, &environment::path_of(&limits.env));
+        if let Some(socket) = limits.env.get("SSH_AUTH_SOCK").map(Path::new).filter(|socket| socket.is_absolute()) {
+            limits.sandbox.open_up(socket);
+        }
+        limits
+    }
+
+    /// The limits of an agent's commands, given the variables of its own that it is started with.
+    pub(super) fn of_agent(
+        run: &Supervised,
+        definition: &Definition,
+        folder: &Path,
+        may_edit: bool,
+        own: &Variables,
+    ) -> Self {
+        let mut withheld = definition.login_variables();
+        withheld.retain(|name| !usual::AGENT_FOLDERS.contains(&name.as_str()));
+        let mut env = environment::common(run, folder);
+        env.extend(own.clone().into_iter().filter(|(name, value)| !withheld.contains(name) && !is_secret(name, value)));
+        let agent_path = environment::path_of(&env);
+        env.extend(environment::of_board(run));
+        environment::prefer_worktree(&mut env, &run.engine.home, folder);
+
+        let mut limits = Self { withheld, agent_path, ..Self::new(run, folder, may_edit, env) };
+        for login_folder in usual::AGENT_FOLDERS.iter().filter_map(|name| own.get(*name)) {
+            usual::hide_agent_folder(&mut limits.sandbox, Path::new(login_folder));
+        }
+        let variable = |name: &str| own.get(name).cloned().or_else(|| run.settings.variable(name));
+        User { variable: &variable }.show_claudes_outputs(&mut limits.sandbox, folder);
+        limits
+    }
+
+    /// Keeps the limits of a run's agent, for the hook to judge its tools by.
+    pub(super) fn keep(&self, home: &Home, run: RunId) -> Result<()> {
+        self.write(home, &agent_file(home, run))
+    }
+
+    pub(super) fn kept(home: &Home, run: RunId) -> Result<Self> {
+        Self::read(&agent_file(home, run)).map_err(|error| unusable(home, &error))
+    }
+
+    /// Writes the wrappers by which the run's agent starts its commands within these limits, and gives the agent what it
+    /// needs of them.
+    pub(super) fn wrap_agent(&mut self, run: &Supervised, env: &mut Variables) -> Result<Wrappers> {
+        let (home, id) = (&run.engine.home, run.record.id);
+        caches::add(self, run).map_err(|error| unusable(home, &error))?;
+        let find = |program: &str| which::which_in(program, env.get("PATH"), "/").ok();
+        let bash = find("bash").ok_or_else(|| {
+            Code::Unavailable.because("Confined commands are run by bash, which is not on PATH. Install it.")
+        })?;
+        let (wrappers, file) = (wrappers(home, id), text(&agent_file(home, id)));
+        let command = |role: &str| [text(process::binary()), role.to_owned(), file.clone()];
+        let parts = WrapperParts {
+            confine: &command(confine::PROGRAM),
+            confine_line: &[&command(confine::LINE)[..], &[text(&bash)]].concat(),
+            bash: &bash,
+            git: find("git"),
+            path: self.env.get("PATH").map_or("", String::as_str),
+        };
+        wrappers.write(&parts).map_err(|error| unusable(home, &error))?;
+        self.sandbox.set(wrappers.folder(), Access::Read);
+        self.agent_path.extend([wrappers.programs(), wrappers.shell_folder()]);
+        self.env.insert("SHELL".to_owned(), text(&bash));
+
+        let path = [wrappers.programs()]
+            .into_iter()
+            .chain(environment::path_of(env).into_iter().filter(|folder| folder.is_absolute()));
+        env.insert("PATH".to_owned(), environment::joined(path));
+        // An agent and its shell pass the working folder and the output through files there.
+        env.extend(
+            ["SHELL", "TMPDIR"].iter().filter_map(|name| Some(((*name).to_owned(), self.env.get(*name)?.clone()))),
+        );
+        Ok(wrappers)
+    }
+
+    /// The command line that runs `command` within these limits.
+    pub(super) fn wrap_command(mut self, run: &Supervised, command: Vec<String>) -> Result<Vec<String>> {
+        let home = &run.engine.home;
+        sandbox::support().map_err(|why| {
+            Code::Unavailable.because(format!("It would run code that a confined agent wrote, and {why}."))
+        })?;
+        caches::add(&mut self, run).map_err(|error| unusable(home, &error))?;
+        let file = home.sandbox(run.record.id).join("command.json");
+        self.write(home, &file)?;
+        Ok([vec![text(process::binary()), confine::PROGRAM.to_owned(), text(&file)], command].concat())
+    }
+
+    /// A file of instructions in the folder that is a link to something hidden.
+    pub(super) fn leaking_instructions(&self) -> Option<PathBuf> {
+        let leaks = |file: &PathBuf| file.is_symlink() && self.sandbox.access(&follow_links(file)) == Access::Hidden;
+        INSTRUCTIONS.iter().map(|name| self.folder.join(name)).find(leaks)
+    }
+
+    fn write(&self, home: &Home, file: &Path) -> Result<()> {
+        let write = || {
+            home::make_private(file.parent().unwrap_or(file)).and_then(|()| fs::write(file, serde_json::to_vec(self)?))
+        };
+        write().map_err(|error| unusable(home, &error))
+    }
+
+    fn read(file: &Path) -> io::Result<Self> {
+        Ok(serde_json::from_slice(&fs::read(file)?)?)
+    }
+}
+
+/// Keeps the list of the user's work in a folder of theirs, for the hook. A wholly untracked or ignored folder is one entry.
+pub(super) fn keep_users_work(home: &Home, run: RunId, folder: &Path) -> Result<()> {
+    let paths = match Checkout::discover(folder) {
+        Some(checkout) => checkout.unrecoverable()?.iter().map(|name| checkout.root().join(name)).collect(),
+        None => vec![follow_links(folder)],
+    };
+    let json = serde_json::to_vec::<Vec<PathBuf>>(&paths).map_err(io::Error::from);
+    json.and_then(|json| fs::write(users_work_file(home, run), json)).map_err(|error| unusable(home, &error))
+}
+
+/// That list, and when it was made.
+pub(super) fn users_work(home: &Home, run: RunId) -> Result<(Vec<PathBuf>, SystemTime)> {
+    let file = users_work_file(home, run);
+    let read = || io::Result::Ok((serde_json::from_slice(&fs::read(&file)?)?, file.metadata()?.modified()?));
+    read().map_err(|error| unusable(home, &error))
+}
+
+fn users_work_file(home: &Home, run: RunId) -> PathBuf {
+    home.sandbox(run).join("users-work.json")
+}
+
+pub(super) fn wrappers(home: &Home, run: RunId) -> Wrappers {
+    Wrappers::at(home.sandbox(run).join("wrappers"))
+}
+
+/// Removes a run's limits and its temporary folder, once its processes are gone.
+pub fn clean_up(home: &Home, run: RunId) {
+    if let Some(error) =
+        fs::remove_dir_all(home.sandbox(run)).err().filter(|error| error.kind() != io::ErrorKind::NotFound)
+    {
+        tracing::warn!(%error, %run, "a run's temporary folder stays");
+    }
+}
+
+fn agent_file(home: &Home, run: RunId) -> PathBuf {
+    home.sandbox(run).join("agent.json")
+}
+
+fn unusable(home: &Home, error: &io::Error) -> Refusal {
+    let folder = home.sandboxes();
+    Code::Unavailable
+        .because(format!("The run's limits in {} cannot be used: {error}. Check the home's disk.", folder.display()))
+}

@@ -1,0 +1,97 @@
+//! Which agents are confined, and what every confined program of a home has in common.
+
+use std::{fmt, path::Path};
+
+use ekiden_adapters::{
+    agents::{Definition, Oversight},
+    sandbox::{
+        self, Access, Sandbox,
+        usual::{self, User},
+    },
+};
+use ekiden_schemas::{BoardName, config::Approvals};
+
+use crate::{home::Home, settings::Settings};
+
+/// A sandbox that writes to temporary folders and to what the config adds, and that reads all but the keys of the user,
+/// of the agents and of ekiden. Whoever uses it adds the folder to work in.
+pub fn base(home: &Home, settings: &Settings, board: Option<&BoardName>) -> Sandbox {
+    let variable = |name: &str| settings.variable(name);
+    let user = User { variable: &variable };
+    let mut sandbox = user.sandbox();
+
+    sandbox.protect(home.root());
+    sandbox.protect(&std::env::current_exe().unwrap_or_default());
+    usual::hide(&mut sandbox, home.root());
+    for folder in home.shared_folders() {
+        sandbox.set(&folder, Access::Read);
+    }
+    // An agent may have been given a second login, in a folder that its entry names.
+    let named_by_agents = settings.config.agents.values().flat_map(|agent| &agent.env);
+    for (_, folder) in named_by_agents.filter(|(name, _)| usual::AGENT_FOLDERS.contains(&name.as_str())) {
+        usual::hide_agent_folder(&mut sandbox, Path::new(folder));
+    }
+
+    let of_board = board.and_then(|board| settings.config.boards.get(board)).map(|board| &board.sandbox);
+    let additions = || [&settings.config.sandbox].into_iter().chain(of_board);
+    let place = |path: &String| if path.starts_with('~') { user.place(path) } else { Some(path.into()) };
+    for path in additions().flat_map(|added| &added.read).filter_map(place) {
+        sandbox.set(&path, Access::Read);
+    }
+    for path in additions().flat_map(|added| &added.write).filter_map(place) {
+        sandbox.open_up(&path);
+    }
+    for path in additions().flat_map(|added| &added.hide).filter_map(place) {
+        sandbox.clear_below(&path);
+        usual::hide(&mut sandbox, &path);
+    }
+    sandbox
+}
+
+/// What holds an agent's commands on this machine.
+#[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Restraint {
+    /// The kernel does, less these gaps.
+    Sandbox(Vec<&'static str>),
+    /// A list of commands that are known to be safe does, for this reason.
+    List(&'static str),
+    /// Nothing does, for this reason.
+    #[strum(serialize = "none")]
+    Nothing(&'static str),
+}
+
+impl Restraint {
+    pub fn of(agent: &Definition, approvals: Approvals) -> Self {
+        if approvals == Approvals::Allow {
+            Self::Nothing("its approvals are allow")
+        } else if agent.oversight() == Oversight::Unseen {
+            Self::Nothing("ekiden does not see this agent's commands")
+        } else if !agent.can_be_confined() {
+            Self::List("an agent of kind acp runs its commands itself")
+        } else {
+            sandbox::support().map_or_else(Self::List, Self::Sandbox)
+        }
+    }
+
+    pub fn is_sandbox(&self) -> bool {
+        matches!(self, Self::Sandbox(_))
+    }
+}
+
+impl fmt::Display for Restraint {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sandbox(gaps) if gaps.is_empty() => write!(formatter, "run in the sandbox"),
+            Self::Sandbox(gaps) => {
+                write!(
+                    formatter,
+                    "run in the sandbox, though this kernel is too old to stop them from {}",
+                    gaps.join(", or ")
+                )
+            }
+            Self::List(why) => write!(formatter, "are held to the list of safe commands, since {why}"),
+            Self::Nothing(why) => write!(formatter, "are not confined, since {why}"),
+        }
+    }
+}
