@@ -12,6 +12,7 @@ pub mod github;
 pub mod hermes;
 pub mod network;
 pub mod projects;
+mod rpc;
 pub mod sandbox;
 
 /// Property tests are repeatable, and write no file.

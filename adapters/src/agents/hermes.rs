@@ -6,7 +6,7 @@ use ekiden_schemas::config::Approvals;
 use serde_json::{Value, json};
 
 use super::{
-    Launch, SERVER, Setup, Vendor, Wrappers,
+    Launch, SERVER, Setup, Vendor,
     process::{quoted, with_arguments},
     wrappers::text,
 };
@@ -29,14 +29,6 @@ const FAILURES: [&str; 7] = [
 /// Whether an administrator uses the overlay, whose policy ours would hide.
 pub(super) fn is_administered() -> bool {
     Path::new("/etc/hermes").exists() || std::env::var_os(MANAGED_DIR).is_some_and(|folder| !folder.is_empty())
-}
-
-/// Whether the Hermes that started this process, as its hook, would start a command through the wrappers.
-pub(super) fn uses(wrappers: &Wrappers) -> bool {
-    let shell = wrappers.shell();
-    which::which("bash").is_ok_and(|found| found == shell)
-        && std::env::var_os("SHELL").is_some_and(|named| named == shell)
-        && std::env::var("TERMINAL_ENV").is_ok_and(|backend| backend == "local")
 }
 
 /// The names of the MCP servers in the user's config.

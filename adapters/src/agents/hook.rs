@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Action, FileChange, Verb, Verdict, Wrappers, hermes, process::quoted};
+use super::{Action, FileChange, Verb, Verdict, Wrappers, process::quoted};
 
 /// A maker of agents that run our pre-tool hook. It parses from, and displays as, the hook's last argument.
 #[derive(
@@ -60,7 +60,7 @@ impl Vendor {
                 "hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": {"command": wrappers.wrap(line)},
             }})
             .to_string()),
-            (Self::Hermes, Action::Shell { .. } | Action::Read(_) | Action::Edit(_)) if !hermes::uses(wrappers) => {
+            (Self::Hermes, Action::Shell { .. } | Action::Read(_) | Action::Edit(_)) if !hermes_uses(wrappers) => {
                 Err("Hermes is not using ekiden's shell, so nothing can be confined. Report that you are blocked.".to_owned())
             }
             _ => Ok(self.answer(&Verdict::Allow)),
@@ -153,6 +153,14 @@ impl Vendor {
             _ => Action::mcp_named(tool, input).unwrap_or_else(|| Action::other(tool, input)),
         }
     }
+}
+
+/// Whether the Hermes that started this process as its hook would start a command through the wrappers.
+fn hermes_uses(wrappers: &Wrappers) -> bool {
+    let shell = wrappers.shell();
+    which::which("bash").is_ok_and(|found| found == shell)
+        && std::env::var_os("SHELL").is_some_and(|named| named == shell)
+        && std::env::var("TERMINAL_ENV").is_ok_and(|backend| backend == "local")
 }
 
 /// What a patch in the `*** Begin Patch` format does to which file. Headers are matched as loosely as Hermes does.

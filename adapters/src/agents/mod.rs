@@ -26,6 +26,7 @@ use std::{collections::BTreeMap, io, path::PathBuf, process::ExitStatus};
 pub use acp::{Audience, Opened, Relay, Wishes};
 pub use action::{Action, FileChange, Verb, Verdict};
 use async_trait::async_trait;
+pub(crate) use codex::hooks as codex_hooks;
 pub use definition::{BadAgent, Definition, Oversight};
 use ekiden_schemas::{
     config::{Approvals, Toolset},

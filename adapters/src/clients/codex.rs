@@ -5,11 +5,14 @@ use std::{fs, io, path::Path};
 use serde_json::{Value, json};
 
 use super::{
-    Client, Error, Launcher, Part, Plan, codex_hooks, probe,
+    Client, Error, Launcher, Part, Plan, probe,
     session_start::{self, Position},
     settings::Settings,
 };
-use crate::{agents::Vendor::Codex, environment};
+use crate::{
+    agents::{Vendor::Codex, codex_hooks},
+    environment,
+};
 
 const SERVER: &str = "mcp_servers.ekiden";
 /// Trust in each hook, under a key that names its file, event and position.

@@ -2,14 +2,12 @@
 
 mod claude;
 mod codex;
-pub(crate) mod codex_hooks;
 mod examine;
 mod hermes;
 pub mod hook;
 mod launcher;
 mod plan;
 mod probe;
-mod rpc;
 mod session_start;
 mod settings;
 

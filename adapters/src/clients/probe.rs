@@ -9,10 +9,8 @@ use tokio::{
     time::timeout,
 };
 
-use super::{
-    hook,
-    rpc::{Peer, client_info},
-};
+use super::hook;
+use crate::rpc::{Peer, client_info};
 
 const PATIENCE: Duration = Duration::from_mins(1);
 /// For a program to exit by itself once its stdin is closed.

@@ -1,6 +1,7 @@
 //! The preset `codex`: one `codex exec` for each turn.
 
 mod events;
+pub(crate) mod hooks;
 mod project;
 mod survey;
 
@@ -57,7 +58,7 @@ impl Codex {
             settings
                 .insert("projects".to_owned(), project::folders(cwd).iter().map(|folder| untrusted(folder)).collect());
         }
-        settings.insert("hooks".to_owned(), hooks(&self.setup, Some(survey)));
+        settings.insert("hooks".to_owned(), hooks_table(&self.setup, Some(survey)));
         if survey.hook.is_some() {
             // The hook decides what runs, and tests cannot even bind to loopback without this.
             settings.insert("sandbox_workspace_write.network_access".to_owned(), json!(true));
@@ -153,7 +154,7 @@ pub(super) async fn confining_settings(
         )));
     }
     let survey = Survey::take(host, &with_arguments(adapter, ["cli"]), setup).await?;
-    let hooks = [("hooks".to_owned(), hooks(setup, Some(&survey))), ("features.hooks".to_owned(), json!(true))];
+    let hooks = [("hooks".to_owned(), hooks_table(setup, Some(&survey))), ("features.hooks".to_owned(), json!(true))];
     Ok(hooks.into_iter().chain(survey.unwanted_servers(setup)).collect())
 }
 
@@ -162,7 +163,7 @@ fn hook_line(setup: &Setup) -> String {
 }
 
 /// The table `hooks`: ours, and once that is known, the trust in it.
-fn hooks(setup: &Setup, survey: Option<&Survey>) -> Value {
+fn hooks_table(setup: &Setup, survey: Option<&Survey>) -> Value {
     let hook = json!({"type": "command", "command": hook_line(setup), "timeout": Vendor::Codex.hook_timeout_seconds()});
     let mut hooks = json!({"PreToolUse": [{"hooks": [hook]}]});
     if let Some((key, hash)) = survey.and_then(|survey| survey.hook.as_ref()) {

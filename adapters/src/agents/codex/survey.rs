@@ -7,13 +7,14 @@ use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
-use super::{HOOKS_ON, assignment, hook_line, hooks};
-use crate::{
-    agents::{
-        Ending, Host, Launch, Process, SERVER, Setup, output,
-        process::{self, with_arguments},
-    },
-    clients::codex_hooks,
+use super::{
+    HOOKS_ON, assignment, hook_line,
+    hooks::{self, Listing},
+    hooks_table,
+};
+use crate::agents::{
+    Ending, Host, Launch, Process, SERVER, Setup, output,
+    process::{self, with_arguments},
 };
 
 /// An older Codex may ignore a hook's new command, or hand it to a shell of the model's own making.
@@ -36,7 +37,7 @@ pub(super) struct Survey {
 impl Survey {
     /// An agent whose commands are to be confined is not started without the hook, which is what confines them.
     pub(super) async fn take(host: &dyn Host, command: &[String], setup: &Setup) -> Result<Self, Ending> {
-        let hook = &assignment("hooks", &hooks(setup, None));
+        let hook = &assignment("hooks", &hooks_table(setup, None));
         let launch =
             Launch { command: with_arguments(command, ["app-server", "-c", HOOKS_ON, "-c", hook]), env: Vec::new() };
         let Process { stdin, stdout, mut stderr, exit } = process::start(host, launch).await?;
@@ -71,7 +72,7 @@ impl Survey {
         setup: &Setup,
     ) -> io::Result<()> {
         let line = Some(hook_line(setup));
-        let (hooks, version) = codex_hooks::list_with_version(&mut stdin, &mut stdout).await?;
+        let Listing { hooks, version } = hooks::list_with_version(&mut stdin, &mut stdout).await?;
         for hook in hooks {
             let gives_brief = hook.source != "project"
                 && hook.command.as_ref().is_some_and(|command| command.contains(" hook codex"));

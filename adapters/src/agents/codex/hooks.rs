@@ -8,20 +8,27 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::rpc::{Peer, client_info};
+use crate::rpc::{Peer, client_info};
 
 /// Lists the hooks of a `codex app-server` that has just been started, given its stdin and stdout.
 ///
 /// The caller sets the time limit. The server exits once its stdin is dropped.
 pub(crate) async fn list(stdin: impl AsyncWrite + Unpin, stdout: impl AsyncRead + Unpin) -> io::Result<Vec<Hook>> {
-    Ok(list_with_version(stdin, stdout).await?.0)
+    Ok(list_with_version(stdin, stdout).await?.hooks)
 }
 
-/// The same, with the parts of Codex's version number.
-pub(crate) async fn list_with_version(
+/// Codex's hooks and its version.
+pub(super) struct Listing {
+    pub(super) hooks: Vec<Hook>,
+    /// The parts of the version number, major first.
+    pub(super) version: Vec<u32>,
+}
+
+/// As [`list`], with Codex's version.
+pub(super) async fn list_with_version(
     stdin: impl AsyncWrite + Unpin,
     stdout: impl AsyncRead + Unpin,
-) -> io::Result<(Vec<Hook>, Vec<u32>)> {
+) -> io::Result<Listing> {
     let mut codex = Peer::new(stdin, stdout);
     let greeting = codex.ask("initialize", json!({"clientInfo": client_info()})).await?;
     // It reads `CLIENT/0.177.3 (SYSTEM) ...`.
@@ -29,7 +36,8 @@ pub(crate) async fn list_with_version(
     let version = version.split(['.', ' ', '-']).map_while(|part| part.parse().ok()).collect();
     codex.tell("initialized").await?;
     let listed: Listed = serde_json::from_value(codex.ask("hooks/list", json!({})).await?)?;
-    Ok((listed.data.into_iter().flat_map(|folder| folder.hooks).collect(), version))
+    let hooks = listed.data.into_iter().flat_map(|folder| folder.hooks).collect();
+    Ok(Listing { hooks, version })
 }
 
 /// A hook as Codex sees it.

@@ -5,18 +5,18 @@ use std::io;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, Lines};
 
-pub(super) struct Peer<W, R> {
+pub(crate) struct Peer<W, R> {
     stdin: W,
     lines: Lines<BufReader<R>>,
 }
 
 impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Peer<W, R> {
-    pub(super) fn new(stdin: W, stdout: R) -> Self {
+    pub(crate) fn new(stdin: W, stdout: R) -> Self {
         Self { stdin, lines: BufReader::new(stdout).lines() }
     }
 
     /// The method is also the request's id, so ask each once.
-    pub(super) async fn ask(&mut self, method: &str, params: Value) -> io::Result<Value> {
+    pub(crate) async fn ask(&mut self, method: &str, params: Value) -> io::Result<Value> {
         self.send(json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params})).await?;
         while let Some(line) = self.lines.next_line().await? {
             let Ok(mut message) = serde_json::from_str::<Value>(&line) else { continue };
@@ -30,7 +30,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Peer<W, R> {
         Err(io::Error::new(io::ErrorKind::UnexpectedEof, format!("it ended without answering `{method}`")))
     }
 
-    pub(super) async fn tell(&mut self, method: &str) -> io::Result<()> {
+    pub(crate) async fn tell(&mut self, method: &str) -> io::Result<()> {
         self.send(json!({"jsonrpc": "2.0", "method": method})).await
     }
 
@@ -41,6 +41,6 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Peer<W, R> {
 }
 
 /// How we introduce ourselves.
-pub(super) fn client_info() -> Value {
+pub(crate) fn client_info() -> Value {
     json!({"name": "ekiden", "version": env!("CARGO_PKG_VERSION")})
 }
