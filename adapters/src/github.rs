@@ -1,6 +1,6 @@
 //! GitHub, through the `gh` program and the user's own login.
 
-use std::process::Command;
+use std::{fmt, process::Command};
 
 use ekiden_schemas::{Code, Commit, Refusal};
 use serde::Deserialize;
@@ -36,14 +36,36 @@ struct PullRequest {
 /// Why GitHub could not be asked.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("Looking for a pull request needs `gh`, which is not on PATH. Install it and run `gh auth login`.")]
     Missing,
-    #[error("`gh pr list` failed: {0}\nCheck `gh auth status` and the repository's remote, then retry.")]
     Failed(String),
+}
+
+impl Error {
+    fn cause(&self) -> String {
+        match self {
+            Self::Missing => "Looking for a pull request needs `gh`, which is not on PATH.".to_owned(),
+            Self::Failed(reason) => format!("`gh pr list` failed: {reason}"),
+        }
+    }
+
+    fn next_step(&self) -> &'static str {
+        match self {
+            Self::Missing => "Install it and run `gh auth login`.",
+            Self::Failed(_) => "Check `gh auth status` and the repository's remote, then retry.",
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // The output of `gh` may have several lines, so the next step starts a new one.
+        let separator = if matches!(self, Self::Failed(_)) { '\n' } else { ' ' };
+        write!(formatter, "{}{separator}{}", self.cause(), self.next_step())
+    }
 }
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        Code::Unavailable.because(error.to_string())
+        Code::Unavailable.because(error.cause()).next(error.next_step())
     }
 }

@@ -14,7 +14,7 @@ mod settings;
 use std::{
     env,
     ffi::OsString,
-    io,
+    fmt, io,
     path::{self, PathBuf},
 };
 
@@ -112,18 +112,44 @@ impl Client {
 /// Why a client's files were left as they are.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("There is no home folder in which to look for the client's files. Set HOME.")]
     Homeless,
-    #[error("{} cannot be read: {cause}. It was not changed. Correct it and try again.", path.display())]
     Unparsed { path: PathBuf, cause: String },
-    #[error(
-        "{} cannot be edited without changing your other settings, so it was not changed. Look for a repeated key, \
-         or an anchor on the servers, hooks or plugins, write those out in full, and try again.",
-        path.display()
-    )]
     Unedited { path: PathBuf },
-    #[error("{} cannot be written: {cause}. Make its folder writable and try again.", path.display())]
     Unwritten { path: PathBuf, cause: io::Error },
+}
+
+impl Error {
+    fn cause(&self) -> String {
+        match self {
+            Self::Homeless => "There is no home folder in which to look for the client's files.".to_owned(),
+            Self::Unparsed { path, cause } => {
+                format!("{} cannot be read: {cause}. It was not changed.", path.display())
+            }
+            Self::Unedited { path } => format!(
+                "{} cannot be edited without changing your other settings, so it was not changed.",
+                path.display()
+            ),
+            Self::Unwritten { path, cause } => format!("{} cannot be written: {cause}.", path.display()),
+        }
+    }
+
+    fn next_step(&self) -> &'static str {
+        match self {
+            Self::Homeless => "Set HOME.",
+            Self::Unparsed { .. } => "Correct it and try again.",
+            Self::Unedited { .. } => {
+                "Look for a repeated key, or an anchor on the servers, hooks or plugins, write those out in full, and \
+                 try again."
+            }
+            Self::Unwritten { .. } => "Make its folder writable and try again.",
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.cause(), self.next_step())
+    }
 }
 
 impl From<Error> for Refusal {
@@ -132,6 +158,6 @@ impl From<Error> for Refusal {
             Error::Unparsed { .. } | Error::Unedited { .. } => Code::Invalid,
             Error::Homeless | Error::Unwritten { .. } => Code::Unavailable,
         };
-        code.because(error.to_string())
+        code.because(error.cause()).next(error.next_step())
     }
 }

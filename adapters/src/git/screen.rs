@@ -36,6 +36,12 @@ struct Trial<'a> {
     tip: &'a Commit,
 }
 
+/// Why commits are held back. Each field is a clause of the error's text.
+struct Fault {
+    reason: String,
+    remedy: String,
+}
+
 impl<'a> Screen<'a> {
     pub(super) fn of(clone: &'a Checkout, record: &LockedRecord) -> Result<Self> {
         let mut secrets = confine::host()?.secrets();
@@ -69,24 +75,26 @@ impl<'a> Screen<'a> {
 
         let commits = trial.over_new_commits("rev-list --boundary").run()?;
         let bases: Vec<_> = lines(&commits).filter_map(|line| line.strip_prefix(b"-")).map(text).collect();
-        let Some((fault, remedy)) = self.find_fault(&trial, &bases)? else { return Ok(()) };
+        let Some(Fault { reason, remedy }) = self.find_fault(&trial, &bases)? else { return Ok(()) };
         let undo = bases.first().map_or("git update-ref -d HEAD".to_owned(), |base| format!("git reset --soft {base}"));
-        Err(Error::Withheld(format!(
-            "The new commits in {} are held back, as {fault}. A later commit that removes it is not enough: run \
-             `{undo}`, {remedy}, and commit again.",
-            self.clone.root().display()
-        )))
+        Err(Error::Withheld {
+            cause: format!("The new commits in {} are held back, as {reason}.", self.clone.root().display()),
+            next_step: format!(
+                "A later commit that removes it is not enough: run `{undo}`, {remedy}, and commit again."
+            ),
+        })
     }
 
-    /// What is wrong, and how to mend it.
-    fn find_fault(&self, trial: &Trial, bases: &[String]) -> Result<Option<(String, String)>> {
+    /// The first included file or new secret in the new commits, which build on the commits `bases`.
+    fn find_fault(&self, trial: &Trial, bases: &[String]) -> Result<Option<Fault>> {
         let added = trial.over_new_commits(
             "log -z -c --root --format= --name-only --no-renames --diff-filter=A --no-show-signature",
         );
         if let Some(file) = names(&added.run()?).into_iter().find(|file| self.included.contains(file)) {
-            let fault = format!("they add {file}, which was copied from the user's checkout and belongs in no commit");
+            let reason = format!("they add {file}, which was copied from the user's checkout and belongs in no commit");
             let quoted = shlex::try_quote(&file).unwrap_or_default();
-            return Ok(Some((fault, format!("then `git rm --cached --ignore-unmatch {quoted}`"))));
+            let remedy = format!("then `git rm --cached --ignore-unmatch {quoted}`");
+            return Ok(Some(Fault { reason, remedy }));
         }
         for (secret, place) in self.find_secrets(trial)? {
             // Git looks for each line of a pattern by itself, so the longest stands for a key of several.
@@ -94,7 +102,7 @@ impl<'a> Screen<'a> {
             let grep = trial.git("grep --quiet --fixed-strings --no-textconv -f -").args(bases).arg("--");
             if bases.is_empty() || grep.input(pattern.as_bytes())?.ask()?.is_none() {
                 let remedy = "take the secret out, stage the change".to_owned();
-                return Ok(Some((format!("{place} holds a secret"), remedy)));
+                return Ok(Some(Fault { reason: format!("{place} holds a secret"), remedy }));
             }
         }
         Ok(None)

@@ -43,17 +43,26 @@ pub struct Snapshot<'b> {
     _folder: TempDir,
 }
 
-/// A board's file cannot be read.
+/// Why a board's database cannot be read.
 #[derive(Debug, thiserror::Error)]
-#[error("{} cannot be read: {cause}.", database.display())]
-pub struct Unreadable {
-    database: PathBuf,
-    cause: String,
+pub enum Unreadable {
+    #[error("{} cannot be read: {cause}.", database.display())]
+    Failed { database: PathBuf, cause: String },
+    /// The database changed during every attempt to copy it.
+    #[error("{} cannot be read: {BUSY}; stop its gateway, and try again.", database.display())]
+    Busy { database: PathBuf },
 }
+
+const BUSY: &str = "Hermes keeps writing to it";
 
 impl From<Unreadable> for Refusal {
     fn from(error: Unreadable) -> Self {
-        Code::Invalid.because(error.to_string())
+        match error {
+            Unreadable::Failed { .. } => Code::Invalid.because(error.to_string()),
+            Unreadable::Busy { database } => Code::Invalid
+                .because(format!("{} cannot be read: {BUSY}.", database.display()))
+                .next("Stop its gateway, and try again."),
+        }
     }
 }
 
@@ -112,31 +121,32 @@ impl Board {
     }
 
     pub fn snapshot(&self) -> Result<Snapshot<'_>, Unreadable> {
-        let folder = self.copy().map_err(|cause| self.unreadable(&cause))?;
+        let folder = self.copy()?;
         let connection = Connection::open(folder.path().join(PARTS[0])).map_err(|cause| self.unreadable(&cause))?;
         Ok(Snapshot { board: self, connection, _folder: folder })
     }
 
     /// Copies until the files have stayed the same throughout.
-    fn copy(&self) -> io::Result<TempDir> {
+    fn copy(&self) -> Result<TempDir, Unreadable> {
         let parts = PARTS.map(|name| self.database.with_file_name(name));
         let marks =
             || parts.each_ref().map(|part| fs::metadata(part).ok().map(|file| (file.len(), file.modified().ok())));
         for _ in 0..COPY_ATTEMPTS {
-            let (folder, before) = (tempfile::tempdir()?, marks());
+            let folder = tempfile::tempdir().map_err(|cause| self.unreadable(&cause))?;
+            let before = marks();
             let mut present = parts.iter().zip(PARTS).filter(|(part, _)| part.is_file());
             // Not `fs::copy`, since the copy must be writable even where the original is not.
             let copied = present.try_for_each(|(part, name)| {
                 io::copy(&mut fs::File::open(part)?, &mut fs::File::create(folder.path().join(name))?).map(drop)
             });
             if marks() == before {
-                return copied.map(|()| folder);
+                return copied.map(|()| folder).map_err(|cause| self.unreadable(&cause));
             }
         }
-        Err(io::Error::other("Hermes keeps writing to it; stop its gateway, and try again"))
+        Err(Unreadable::Busy { database: self.database.clone() })
     }
 
     pub(super) fn unreadable(&self, cause: &dyn std::error::Error) -> Unreadable {
-        Unreadable { database: self.database.clone(), cause: cause.to_string() }
+        Unreadable::Failed { database: self.database.clone(), cause: cause.to_string() }
     }
 }

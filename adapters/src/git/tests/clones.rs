@@ -16,7 +16,7 @@ fn land(shop: &Shop, card: &Checkout) {
 #[track_caller]
 fn withheld(card: &Checkout) -> String {
     match card.publish() {
-        Err(Error::Withheld(why)) => why,
+        Err(error @ Error::Withheld { .. }) => error.to_string(),
         other => panic!("{other:?}"),
     }
 }

@@ -6,6 +6,7 @@ mod saves;
 use std::{
     fs,
     os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
     process::Command,
     sync::{Arc, LazyLock},
     thread,
