@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::{
     Agent, Host, Launch, Turn,
     output::{MAX_TEXT, Tail},
-    process::{self, Exit, Stdout},
+    process::{self, Stdout},
 };
 
 pub(super) struct Command {
@@ -26,7 +26,11 @@ impl Agent for Command {
     async fn turn(&mut self, prompt: &str) -> Turn {
         let mut stdout = Tail::new(MAX_TEXT);
         let exit = process::run(&*self.host, self.launch.clone(), prompt, Stdout::Text(&mut stdout)).await;
-        Turn { text: stdout.text(), ..exit.map_or_else(|ending| ending, Exit::into_report).into() }
+        let ending = match exit {
+            Ok(exit) => exit.into_report(),
+            Err(ending) => ending,
+        };
+        Turn { text: stdout.text(), ..Turn::from(ending) }
     }
 
     fn conversation(&self) -> Option<&str> {

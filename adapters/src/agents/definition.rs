@@ -34,6 +34,13 @@ enum Kind {
     Preset(Preset),
 }
 
+/// Whether an ACP agent is started with our pre-tool hook.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PreToolHook {
+    Installed,
+    Absent,
+}
+
 /// How an agent's tool calls come to be seen and decided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Oversight {
@@ -188,12 +195,14 @@ impl Definition {
 
     /// A conversation with this agent. Nothing starts before its first turn.
     pub fn open(&self, setup: Setup, host: Arc<dyn Host>) -> Box<dyn Agent> {
-        let (setup, command) = (self.fit(setup), self.command.clone());
-        let is_hooked = match self.preset() {
-            Some(Preset::CodexAcp) => setup.wrappers.is_some(),
-            _ => self.oversight() == Oversight::Hook,
+        let setup = self.fit(setup);
+        let command = self.command.clone();
+        let hook = match self.preset() {
+            Some(Preset::CodexAcp) if setup.wrappers.is_some() => PreToolHook::Installed,
+            _ if self.oversight() == Oversight::Hook => PreToolHook::Installed,
+            _ => PreToolHook::Absent,
         };
-        match (self.acp(is_hooked), self.preset()) {
+        match (self.acp(hook), self.preset()) {
             (Some((endpoint, dialect)), _) => Box::new(Acp::new(endpoint, dialect, setup, host)),
             (None, Some(Preset::Claude)) => Box::new(Claude::new(command, setup, host)),
             (None, Some(Preset::Codex)) => Box::new(Codex::new(command, setup, host)),
@@ -203,7 +212,7 @@ impl Definition {
     }
 
     pub fn speaks_acp(&self) -> bool {
-        self.acp(false).is_some()
+        self.acp(PreToolHook::Absent).is_some()
     }
 
     /// Starts the agent for another ACP client, whose user decides what it may do, so it gets no hook of ours.
@@ -216,10 +225,14 @@ impl Definition {
         wishes: Wishes,
         audience: Arc<dyn Audience>,
     ) -> Result<(Relay, BoxFuture<'static, Ending>), Ending> {
-        let acp = self.acp(false).ok_or_else(|| Ending::NotStarted("The agent does not speak ACP.".to_owned()))?;
-        Relay::open(acp, &Setup { hook: Vec::new(), ..self.fit(setup) }, host, wishes, audience).await
+        let Some((endpoint, dialect)) = self.acp(PreToolHook::Absent) else {
+            return Err(Ending::NotStarted("The agent does not speak ACP.".to_owned()));
+        };
+        let setup = Setup { hook: Vec::new(), ..self.fit(setup) };
+        Relay::open(endpoint, dialect, &setup, host, wishes, audience).await
     }
 
+    /// Tells our server and our hook which vendor calls them, and takes the server away from an agent on another machine.
     fn fit(&self, mut setup: Setup) -> Setup {
         if let Some(vendor) = self.preset().and_then(Preset::vendor) {
             setup.server.extend(["--client".to_owned(), vendor.to_string()]);
@@ -231,7 +244,9 @@ impl Definition {
         setup
     }
 
-    fn acp(&self, hooked: bool) -> Option<(Endpoint, Dialect)> {
+    /// Where the agent is and how it speaks ACP, if it does.
+    fn acp(&self, hook: PreToolHook) -> Option<(Endpoint, Dialect)> {
+        let hooked = hook == PreToolHook::Installed;
         let dialect = match &self.kind {
             Kind::Command | Kind::Preset(Preset::Claude | Preset::Codex | Preset::Openclaw) => return None,
             Kind::Remote(url) => return Some((Endpoint::Remote(url.clone()), Dialect::Plain)),

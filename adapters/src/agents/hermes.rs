@@ -61,8 +61,10 @@ pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Resu
     let folder = setup.files.join("hermes");
     fs::create_dir_all(&folder)?;
     // Under `safe` their tools would be denied, and they start in the workspace, whose code they may load.
-    for name in users_servers(setup).into_iter().filter(|_| setup.approvals == Approvals::Safe) {
-        overlay["mcp_servers"][name] = json!({"enabled": false});
+    if setup.approvals == Approvals::Safe {
+        for name in users_servers(setup) {
+            overlay["mcp_servers"][name] = json!({"enabled": false});
+        }
     }
     // Safe mode skips every hook.
     let mut variables = vec![("HERMES_SAFE_MODE", "0".to_owned())];

@@ -171,7 +171,9 @@ fn patched(patch: &str) -> Vec<(Verb, &str)> {
             ["Delete", ..] => Verb::Delete,
             ["Move", "to"] => {
                 // It belongs to the header before it.
-                changes.last_mut().into_iter().for_each(|(verb, _)| *verb = Verb::Move);
+                if let Some((verb, _)) = changes.last_mut() {
+                    *verb = Verb::Move;
+                }
                 Verb::Move
             }
             ["Move", ..] => Verb::Move,

@@ -126,9 +126,14 @@ pub struct Earlier {
 }
 
 impl Setup {
-    /// The earlier conversation's name and usage, or none and nothing.
-    fn resumed(&self) -> (Option<String>, Usage) {
-        self.earlier.clone().map(|earlier| (Some(earlier.conversation), earlier.usage)).unwrap_or_default()
+    /// The agent's name for the conversation that is resumed, if one is.
+    fn earlier_conversation(&self) -> Option<String> {
+        self.earlier.as_ref().map(|earlier| earlier.conversation.clone())
+    }
+
+    /// What the resumed conversation has used so far. It is zero for a new one.
+    fn earlier_usage(&self) -> Usage {
+        self.earlier.as_ref().map(|earlier| earlier.usage).unwrap_or_default()
     }
 }
 

@@ -55,10 +55,10 @@ impl Tail {
 pub(super) async fn relay(mut output: impl AsyncRead + Unpin, transcribe: impl Fn(&str), tail: &mut Tail) {
     let mut unsent = Vec::new();
     loop {
-        let (before, silent) = (unsent.len(), unsent.is_empty());
+        let before = unsent.len();
         unsent.reserve(4096);
         let read = output.read_buf(&mut unsent);
-        let read = if silent { Ok(read.await) } else { tokio::time::timeout(PAUSE, read).await };
+        let read = if before == 0 { Ok(read.await) } else { tokio::time::timeout(PAUSE, read).await };
         tail.push(&unsent[before..]);
         let ready = match (&read, unsent.iter().rposition(|byte| *byte == b'\n')) {
             (Ok(Ok(1..)), Some(newline)) => newline + 1,

@@ -80,7 +80,10 @@ pub(super) fn growth(before: &mut Usage, total: Usage) -> Usage {
 /// As [`growth`], for a conversation's cost alone.
 pub(super) fn cost_growth(before: &mut Option<f64>, total: Option<f64>) -> Option<f64> {
     let total = total.filter(|total| *total > 0.0)?;
-    Some(total - before.replace(total).filter(|before| *before <= total).unwrap_or(0.0))
+    match before.replace(total) {
+        Some(before) if before <= total => Some(total - before),
+        _ => Some(total),
+    }
 }
 
 #[cfg(test)]

@@ -15,7 +15,8 @@ pub(super) fn server(servers: &Settings) -> &Value {
 
 pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Error> {
     let mut plan = Plan::default();
-    let (mut servers, mut settings) = read(client)?;
+    let mut servers = client.config()?;
+    let mut settings = read_settings(client)?;
     plan.change(Part::Server, &mut servers, |servers| {
         servers.merge(SERVER, &launcher.server_entry(Claude, server(servers)))?;
         // Otherwise the model is shown the tools' names alone, and must search before it can call one.
@@ -27,7 +28,7 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
         let handler = json!({"type": "command", "command": line});
         session_start::install(settings, &handler, |handler| launcher.is_hook(Claude, handler))
     })?;
-    plan.warnings = obstacles(&servers, &settings);
+    plan.warnings = warnings(&servers, &settings);
     plan.save(&servers)?;
     plan.save(&settings)?;
     Ok(plan)
@@ -35,7 +36,8 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
 
 pub(super) fn remove(client: &Client, launcher: &Launcher) -> Result<Plan, Error> {
     let mut plan = Plan::default();
-    let (mut servers, mut settings) = read(client)?;
+    let mut servers = client.config()?;
+    let mut settings = read_settings(client)?;
     plan.change(Part::Server, &mut servers, |servers| servers.remove(SERVER));
     plan.change(Part::Permission, &mut settings, |settings| settings.exclude(ALLOWED, |rule| rule == OUR_TOOLS));
     plan.change(Part::Hook, &mut settings, |settings| {
@@ -46,11 +48,12 @@ pub(super) fn remove(client: &Client, launcher: &Launcher) -> Result<Plan, Error
     Ok(plan)
 }
 
-fn read(client: &Client) -> Result<(Settings, Settings), Error> {
-    Ok((client.config()?, Settings::read(client.folder.join("settings.json"))?))
+fn read_settings(client: &Client) -> Result<Settings, Error> {
+    Settings::read(client.folder.join("settings.json"))
 }
 
-fn obstacles(servers: &Settings, settings: &Settings) -> Vec<String> {
+/// The user's own settings that keep ekiden from working, each with its remedy.
+fn warnings(servers: &Settings, settings: &Settings) -> Vec<String> {
     let file = settings.path().display();
     let commented = [servers, settings].into_iter().filter(|file| file.is_commented_json());
     let mut found: Vec<_> = commented

@@ -99,26 +99,33 @@ pub(super) fn remove(client: &Client, launcher: &Launcher) -> Result<Plan, Error
     let theirs = session_start::positions(&config, |handler| !is_ours(handler));
     plan.change(Part::Server, &mut config, |config| config.remove(SERVER));
     plan.change(Part::Hook, &mut config, |config| session_start::remove(config, is_ours))?;
-    let moves: Vec<_> = theirs.into_iter().zip(session_start::positions(&config, |_| true)).collect();
+    let remaining = session_start::positions(&config, |_| true);
+    let moves: Vec<_> = theirs.into_iter().zip(remaining).map(|(from, to)| Move { from, to }).collect();
     plan.change(Part::Consent, &mut config, |config| withdraw_trust(config, &ours, &moves))?;
     plan.save(&config)?;
     Ok(plan)
 }
 
-/// Forgets our hook. The user's later hooks have moved up, and their trust must move with them.
-fn withdraw_trust(config: &mut Settings, ours: &[Position], moves: &[(Position, Position)]) -> Result<(), Error> {
+/// Where one of the user's hooks stood before ours was removed, and where it stands now.
+struct Move {
+    from: Position,
+    to: Position,
+}
+
+/// Removes the trust in our hook. The user's later hooks have moved up, and their trust must move with them.
+fn withdraw_trust(config: &mut Settings, ours: &[Position], moves: &[Move]) -> Result<(), Error> {
     let Some(state) = config.get(STATE).as_object().filter(|_| !ours.is_empty()).cloned() else { return Ok(()) };
     let this_file = fs::canonicalize(config.path()).ok();
     let mut kept = serde_json::Map::new();
     for (key, trust) in state {
         let named = position_in(&key).filter(|(file, _)| fs::canonicalize(Path::new(file)).ok() == this_file);
-        match named.map(|(file, position)| (file, moves.iter().find(|(from, _)| *from == position))) {
-            None => kept.insert(key, trust),
-            Some((file, Some((_, (group, place))))) => {
-                kept.insert(format!("{file}:session_start:{group}:{place}"), trust)
-            }
-            Some((_, None)) => None,
+        let Some((file, position)) = named else {
+            kept.insert(key, trust);
+            continue;
         };
+        if let Some(Move { to, .. }) = moves.iter().find(|moved| moved.from == position) {
+            kept.insert(format!("{file}:session_start:{}:{}", to.group, to.index), trust);
+        }
     }
     if kept.is_empty() {
         config.remove(STATE);
@@ -129,6 +136,6 @@ fn withdraw_trust(config: &mut Settings, ours: &[Position], moves: &[(Position, 
 
 fn position_in(key: &str) -> Option<(&str, Position)> {
     let (file, position) = key.rsplit_once(":session_start:")?;
-    let (group, place) = position.split_once(':')?;
-    Some((file, (group.parse().ok()?, place.parse().ok()?)))
+    let (group, index) = position.split_once(':')?;
+    Some((file, Position { group: group.parse().ok()?, index: index.parse().ok()? }))
 }

@@ -60,7 +60,7 @@ pub(super) fn server(config: &Settings) -> &Value {
 
 pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Error> {
     let mut plan = Plan::default();
-    let (mut config, mut consent, mut receipt) = read(client)?;
+    let Files { mut config, mut consent, mut receipt } = read(client)?;
     let line = launcher.hook_line(Hermes, config.items(HOOKS));
     let is_ours = |entry: &Value| launcher.is_hook(Hermes, entry);
 
@@ -106,7 +106,7 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
             config.exclude("plugins.disabled", |plugin| plugin == NAME);
             receipt.replace(config, ENGINE, NAME.into())
         })?;
-        put_plugin(&mut plan, client, true)?;
+        put_plugin(&mut plan, client, Plugin::Installed)?;
     }
 
     receipt.hook = launcher.hook(Hermes, config.items(HOOKS));
@@ -118,7 +118,7 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
 
 pub(super) fn remove(client: &Client, launcher: &Launcher) -> Result<Plan, Error> {
     let mut plan = Plan::default();
-    let (mut config, mut consent, receipt) = read(client)?;
+    let Files { mut config, mut consent, receipt } = read(client)?;
     let is_ours = |entry: &Value| launcher.is_hook(Hermes, entry);
 
     plan.change(Part::Permission, &mut config, |config| {
@@ -143,7 +143,7 @@ pub(super) fn remove(client: &Client, launcher: &Launcher) -> Result<Plan, Error
         config.exclude(PLUGINS, |plugin| plugin == NAME);
         receipt.restore(config, ENGINE, &NAME.into())
     })?;
-    put_plugin(&mut plan, client, false)?;
+    put_plugin(&mut plan, client, Plugin::Removed)?;
     plan.put(plugin_folder(client).join(RECEIPT), None)?;
     plan.save(&config)?;
     plan.save(&consent)?;
@@ -193,25 +193,39 @@ pub(super) fn tidy(client: &Client) {
     }
 }
 
-fn read(client: &Client) -> Result<(Settings, Settings, Receipt), Error> {
+/// The files that setting up Hermes changes.
+struct Files {
+    config: Settings,
+    /// The list of the hooks that the user has allowed Hermes to run.
+    consent: Settings,
+    receipt: Receipt,
+}
+
+fn read(client: &Client) -> Result<Files, Error> {
     let path = plugin_folder(client).join(RECEIPT);
     let receipt = read_text(&path)?.map(|text| serde_json::from_str(&text)).transpose();
     let receipt = receipt.map_err(|cause| Error::Unparsed { path, cause: cause.to_string() })?;
-    Ok((
-        client.config()?,
-        Settings::read(client.folder.join("shell-hooks-allowlist.json"))?,
-        receipt.unwrap_or_default(),
-    ))
+    Ok(Files {
+        config: client.config()?,
+        consent: Settings::read(client.folder.join("shell-hooks-allowlist.json"))?,
+        receipt: receipt.unwrap_or_default(),
+    })
 }
 
 fn plugin_folder(client: &Client) -> PathBuf {
     client.folder.join("plugins").join(NAME)
 }
 
-fn put_plugin(plan: &mut Plan, client: &Client, present: bool) -> Result<(), Error> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Plugin {
+    Installed,
+    Removed,
+}
+
+fn put_plugin(plan: &mut Plan, client: &Client, wanted: Plugin) -> Result<(), Error> {
     let folder = plugin_folder(client);
     for (name, text) in PLUGIN {
-        if plan.put(folder.join(name), present.then_some(text))? {
+        if plan.put(folder.join(name), (wanted == Plugin::Installed).then_some(text))? {
             plan.note_change(Part::Plugin, &folder);
         }
     }

@@ -23,9 +23,15 @@ pub struct Plan {
     /// Settings of the user's own that keep ekiden from working, each with its remedy.
     #[serde(skip)]
     pub warnings: Vec<String>,
-    /// The new text of each file, or none to delete it.
     #[serde(skip)]
-    files: Vec<(PathBuf, Option<String>)>,
+    files: Vec<FileUpdate>,
+}
+
+#[derive(Debug)]
+struct FileUpdate {
+    path: PathBuf,
+    /// The file's new text, or none to delete the file.
+    text: Option<String>,
 }
 
 /// One part that is put into a file, or taken out of it.
@@ -50,6 +56,7 @@ pub enum Part {
     #[strum(to_string = "your consent to run that hook, and no other")]
     Consent,
     #[strum(to_string = "the setting that turns off Hermes's own kanban and delegation tools")]
+    #[serde(rename = "twins_off")]
     TwinsOff,
     #[strum(to_string = "the setting that turns off Hermes's tool search, which would hide ekiden's tools")]
     SearchOff,
@@ -74,7 +81,9 @@ impl Plan {
     }
 
     pub(super) fn save(&mut self, settings: &Settings) -> Result<(), Error> {
-        self.files.extend(settings.rewritten()?.map(|text| (settings.path().to_owned(), Some(text))));
+        if let Some(text) = settings.rewritten()? {
+            self.files.push(FileUpdate { path: settings.path().to_owned(), text: Some(text) });
+        }
         Ok(())
     }
 
@@ -82,7 +91,7 @@ impl Plan {
     pub(super) fn put(&mut self, path: PathBuf, text: Option<&str>) -> Result<bool, Error> {
         let differs = read_text(&path)?.as_deref() != text;
         if differs {
-            self.files.push((path, text.map(str::to_owned)));
+            self.files.push(FileUpdate { path, text: text.map(str::to_owned) });
         }
         Ok(differs)
     }
@@ -105,7 +114,7 @@ impl Plan {
     pub(super) fn write(&self) -> Result<(), Error> {
         let failed = |path: &Path, cause| Error::Unwritten { path: path.to_owned(), cause };
         let mut staged = Vec::new();
-        for (path, text) in &self.files {
+        for FileUpdate { path, text } in &self.files {
             if let Some(text) = text {
                 staged.push(stage(path, text).map_err(|cause| failed(path, cause))?);
             }
@@ -113,8 +122,10 @@ impl Plan {
         for (new, target) in staged {
             new.persist(&target).map_err(|error| failed(&target, error.error))?;
         }
-        let mut deleted = self.files.iter().filter(|(_, text)| text.is_none());
-        deleted.try_for_each(|(path, _)| fs::remove_file(path).map_err(|cause| failed(path, cause)))
+        for file in self.files.iter().filter(|file| file.text.is_none()) {
+            fs::remove_file(&file.path).map_err(|cause| failed(&file.path, cause))?;
+        }
+        Ok(())
     }
 }
 

@@ -6,8 +6,13 @@ use super::{Error, settings::Settings};
 
 const GROUPS: &str = "hooks.SessionStart";
 
-/// A handler's group, and its place in that group.
-pub(super) type Position = (usize, usize);
+/// Where a handler stands in the list.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Position {
+    pub(super) group: usize,
+    /// The index within the group.
+    pub(super) index: usize,
+}
 
 /// Brings our handler up to date where it stands, or adds it after the user's own. With no matcher it runs at every
 /// start, resumption, clearing and compaction.
@@ -38,9 +43,13 @@ pub(super) fn handlers(settings: &Settings) -> impl Iterator<Item = &Value> {
 
 /// Where the handlers that match stand.
 pub(super) fn positions(settings: &Settings, matches: impl Fn(&Value) -> bool) -> Vec<Position> {
-    let handlers = settings.items(GROUPS).iter().enumerate().flat_map(|(group, entry)| {
-        let handlers = entry["hooks"].as_array().into_iter().flatten();
-        handlers.enumerate().map(move |(place, handler)| ((group, place), handler))
-    });
-    handlers.filter(|(_, handler)| matches(handler)).map(|(position, _)| position).collect()
+    let mut positions = Vec::new();
+    for (group, entry) in settings.items(GROUPS).iter().enumerate() {
+        for (index, handler) in entry["hooks"].as_array().into_iter().flatten().enumerate() {
+            if matches(handler) {
+                positions.push(Position { group, index });
+            }
+        }
+    }
+    positions
 }

@@ -75,7 +75,9 @@ pub fn secrets_in(name: &str, value: &str) -> Vec<String> {
     if kind == Name::Secret && !is_path(value) {
         found.push(if could_be_prose(value) { format!("{name}={value}") } else { value.to_owned() });
         // The part after `Bearer`.
-        found.extend((last_word != value && is_key(last_word)).then(|| last_word.to_owned()));
+        if last_word != value && is_key(last_word) {
+            found.push(last_word.to_owned());
+        }
     } else if has_key_prefix(last_word) || (kind == Name::Other && !is_path(last_word) && is_key(last_word)) {
         found.push(last_word.to_owned());
     } else if kind == Name::Other && !is_path(value) && is_password(value) {
@@ -128,7 +130,9 @@ impl Name {
 fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     for (before, letter) in std::iter::once(' ').chain(name.chars()).zip(name.chars()) {
-        spaced.extend((before.is_lowercase() && letter.is_uppercase()).then_some(' '));
+        if before.is_lowercase() && letter.is_uppercase() {
+            spaced.push(' ');
+        }
         spaced.push(letter.to_ascii_uppercase());
     }
     spaced.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty()).map(str::to_owned).collect()
@@ -166,7 +170,9 @@ fn in_address(name: &str, address: &str) -> Vec<String> {
         found.push(format!("{login}@{}", place.split('/').next().unwrap_or(place)));
     } else {
         let decoded = percent_decode_str(password).decode_utf8_lossy();
-        found.extend((decoded != password).then(|| decoded.into_owned()));
+        if decoded != password {
+            found.push(decoded.into_owned());
+        }
         found.push(password.to_owned());
     }
     found

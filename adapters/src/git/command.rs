@@ -81,7 +81,7 @@ impl Checkout {
 
     /// Prepares `git merge WORDS`, whatever strategy or options the user has set for the branch.
     pub(super) fn git_merge(&self, words: &'static str) -> Result<Git<'_>> {
-        let branch = self.position()?.1.filter(|branch| !branch.contains('='));
+        let branch = self.position()?.branch.filter(|branch| !branch.contains('='));
         let no_options = branch.map(|branch| format!("branch.{branch}.mergeoptions="));
         let merge = self.git_with(no_options.as_deref(), "merge");
         let plain = "--quiet --strategy=recursive --no-squash --no-autostash --no-verify-signatures";
@@ -178,7 +178,9 @@ impl Git<'_> {
                 return Ok(ended);
             }
             thread::sleep(Duration::from_millis(50));
-            self.stdin.as_ref().map_or(Ok(()), |mut file| file.rewind()).map_err(Error::in_temporary)?;
+            if let Some(mut file) = self.stdin.as_ref() {
+                file.rewind().map_err(Error::in_temporary)?;
+            }
         }
     }
 

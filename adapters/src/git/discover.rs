@@ -151,9 +151,11 @@ impl Checkout {
 
     /// The folders, beside the root, that a sandbox must let an agent write to if it is to commit here.
     pub fn git_dirs(&self) -> Vec<PathBuf> {
+        if self.check_intact().is_err() {
+            return Vec::new();
+        }
         let mut folders = vec![self.common_dir.clone(), self.git_dir.clone()];
         folders.dedup();
-        folders.retain(|_| self.check_intact().is_ok());
         folders
     }
 
@@ -163,8 +165,9 @@ impl Checkout {
         /// Each costs a mount before every command.
         const MAX_LOOSE_BRANCHES: usize = 100;
         let branches = self.common_dir.join("refs/heads");
-        let own = self.position().ok().and_then(|(_, branch)| Some(branches.join(branch?)));
-        let (mut unvisited, mut others) = (vec![branches], Vec::new());
+        let own = self.position().ok().and_then(|position| Some(branches.join(position.branch?)));
+        let mut unvisited = vec![branches];
+        let mut others = Vec::new();
         while let Some(path) = unvisited.pop().filter(|_| others.len() < MAX_LOOSE_BRANCHES) {
             match fs::read_dir(&path) {
                 Ok(entries) => {

@@ -89,7 +89,8 @@ impl Checkout {
         self.check_intact()?;
         self.confined(|| {
             let before = files::read_or_empty(&self.git_dir.join("info/exclude"))?;
-            let (mut present, mut after) = (lines(&before).collect::<HashSet<_>>(), before.clone());
+            let mut present: HashSet<_> = lines(&before).collect();
+            let mut after = before.clone();
             if after.last().is_some_and(|&last| last != b'\n') {
                 after.push(b'\n');
             }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    Checkout, Commit, Error, Result,
+    Checkout, Commit, Error, Position, Result,
     clone::Start,
     command::Turn,
     record::{Lock, LockedRecord, Stage},
@@ -70,8 +70,8 @@ impl Checkout {
         if self.is_being_rebased(branch) {
             return Ok(Forward::InTheWay(format!("{branch} is being rebased. Finish or abort that.")));
         }
-        let is_at_tip =
-            |clone: &Self| clone.position().is_ok_and(|at| at == (Some(onto.clone()), Some(branch.to_owned())));
+        let at_tip = Position { head: Some(onto.clone()), branch: Some(branch.to_owned()) };
+        let is_at_tip = |clone: &Self| clone.position().is_ok_and(|position| position == at_tip);
         if let Some(worker) = worker.filter(is_at_tip)
             && let stopped @ Forward::InTheWay(_) = worker.advance(onto, merged, &turn)?
         {
@@ -96,6 +96,7 @@ impl Checkout {
         lock.discard()
     }
 
+    /// Fast-forwards this checkout's branch and files from `onto` to `merged`, unless uncommitted work is in the way.
     fn advance(&self, onto: &Commit, merged: &Commit, turn: &Turn) -> Result<Forward> {
         let in_the_way = |what: &str| {
             let folder = self.root().display();

@@ -59,7 +59,9 @@ fn copy_checked(id: &str, from: &Path, to: &Path) -> io::Result<()> {
     let folder = to.parent().expect("an object lies in a folder");
     fs::create_dir_all(folder)?;
     let mut draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    let (mut source, mut hash, mut buffer) = (files::open(from)?, Sha256::new(), vec![0; 1 << 16]);
+    let mut source = files::open(from)?;
+    let mut hash = Sha256::new();
+    let mut buffer = vec![0; 1 << 16];
     while let count @ 1.. = source.read(&mut buffer)? {
         hash.update(&buffer[..count]);
         draft.write_all(&buffer[..count])?;

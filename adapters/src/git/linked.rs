@@ -74,7 +74,7 @@ impl Checkout {
         self.repoint_submodules(self.root(), old)?;
         self.copy_untracked_hooks(&origin, &config)?;
 
-        let Some(head) = self.position()?.0 else { return Ok(()) };
+        let Some(head) = self.position()?.head else { return Ok(()) };
         origin.keep(&record.lock.head_ref(), &head)?;
         // What is staged lies among the user's objects, where nothing will keep it from their `git gc` any more.
         let pack = self.git("pack-objects --quiet --revs --indexed-objects --missing=allow-any");

@@ -44,6 +44,6 @@ pub use land::{Aside, Forward};
 pub use merge::Unmerged;
 pub use publish::Publication;
 pub use removal::Obstacle;
-pub use state::{Movement, State};
+pub use state::{Movement, Position, State};
 
 type Result<T> = std::result::Result<T, Error>;

@@ -4,7 +4,7 @@
 use std::{fmt::Write, io};
 
 use super::{
-    Checkout, Commit, Error, Result,
+    Checkout, Commit, Error, Position, Result,
     record::{LockedRecord, Record},
     screen::Screen,
     state::reference,
@@ -31,14 +31,14 @@ impl Checkout {
 
     pub(super) fn publish_with(&self, record: &mut LockedRecord) -> Result<Publication> {
         for (path, submodule) in self.submodule_clones(record) {
-            let head = submodule.position()?.0.filter(|head| record.submodules[&path].head.as_ref() != Some(head));
+            let head = submodule.position()?.head.filter(|head| record.submodules[&path].head.as_ref() != Some(head));
             let Some(head) = head else { continue };
             submodule.send(&head, record)?;
             submodule.origin()?.keep(&record.lock.head_ref(), &head)?;
             record.submodules.entry(path).and_modify(|submodule| submodule.head = Some(head));
             record.save()?;
         }
-        let (Some(head), current) = self.position()? else { return Ok(Publication::Done) };
+        let Position { head: Some(head), branch: current } = self.position()? else { return Ok(Publication::Done) };
         if record.head.as_ref() != Some(&head) {
             self.send(&head, record)?;
             self.origin()?.keep(&record.lock.head_ref(), &head)?;
@@ -79,14 +79,17 @@ impl Checkout {
             if origin.checkout_of(branch)?.is_some() || origin.is_being_rebased(branch) {
                 return left("it is checked out");
             }
-            record.tip = found.clone().filter(|found| record.has_published(found)).or(record.tip.clone());
+            if found.as_ref().is_some_and(|found| record.has_published(found)) {
+                record.tip.clone_from(&found);
+            }
             record.next_tip = Some(tip.clone());
             record.save()?;
             let update = origin.git("update-ref --no-deref -m").arg("ekiden: publish").arg(reference(branch));
             update.arg(tip.as_str()).arg(found.as_ref().map_or("", Commit::as_str)).during(&turn)?.run()?;
         }
         drop(turn);
-        (record.tip, record.next_tip) = (Some(tip), None);
+        record.tip = Some(tip);
+        record.next_tip = None;
         record.save()?;
         record.show_branch_to_parent();
         Ok(Publication::Done)

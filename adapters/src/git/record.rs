@@ -36,6 +36,7 @@ pub(super) struct Record {
     pub(super) submodules: BTreeMap<PathBuf, Submodule>,
     /// The files that `.worktreeinclude` brought in.
     pub(super) included: BTreeSet<String>,
+    /// The mark of the set-up that last ran to its end. See [`Checkout::mark_set_up`].
     pub(super) set_up: Option<String>,
 }
 
@@ -97,7 +98,8 @@ pub(super) struct Lock {
 
 impl Lock {
     pub(super) fn take(path: &Path) -> Result<Self> {
-        let (workspace, host) = (follow_links(path), confine::host()?);
+        let workspace = follow_links(path);
+        let host = confine::host()?;
         if workspace.parent() != Some(host.workspaces()) {
             return Err(Error::at(path)(io::Error::other("it is not among the home's workspaces")));
         }
@@ -151,7 +153,8 @@ impl LockedRecord {
 
     /// Starts the record of a clone of `source`, in place of any other.
     pub(super) fn begin(lock: Lock, source: &Checkout, stage: Stage) -> Result<Self> {
-        let (repository, source) = (source.repository().to_owned(), source.root().to_owned());
+        let repository = source.repository().to_owned();
+        let source = source.root().to_owned();
         let locked = Self { lock, record: Record { stage, repository, source, ..Record::default() } };
         locked.save().map(|()| locked)
     }

@@ -24,7 +24,8 @@ impl Checkout {
     pub(super) fn copy_refs(&self, source: &Self, own: &[&str]) -> Result<()> {
         let list = source.git("for-each-ref").arg("--format=%(objectname) %(refname) %(symref)");
         let listed = list.args(["refs/heads", "refs/tags", "refs/remotes", "refs/notes"]).run()?;
-        let (mut theirs, mut symbolic) = (Refs::new(), Vec::new());
+        let mut theirs = Refs::new();
+        let mut symbolic = Vec::new();
         for (id, rest) in lines(&listed).filter_map(|line| split_at_byte(line, b' ')) {
             match split_at_byte(rest, b' ') {
                 Some((name, b"")) => drop(theirs.insert(name, id)),
@@ -38,8 +39,11 @@ impl Checkout {
         self.check_intact()?;
         self.confined(|| {
             let read = |name: &str| files::read_or_empty(&self.git_dir.join(name));
-            let (packed, copied, own_cuts) = (read("packed-refs")?, read(COPIED)?, read("shallow")?);
-            let (copied, mut merged) = (parse(&copied), theirs.clone());
+            let packed = read("packed-refs")?;
+            let copied = read(COPIED)?;
+            let own_cuts = read("shallow")?;
+            let copied = parse(&copied);
+            let mut merged = theirs.clone();
             merged.extend(parse(&packed).into_iter().filter(|(name, id)| is_own(name) || copied.get(name) != Some(id)));
 
             // A new ref of a shallow repository may lead to a new cut in its history.
@@ -64,7 +68,7 @@ impl Checkout {
         let is_published = |found: &Commit| {
             self.origin().is_ok_and(|origin| origin.resolve(found.as_str()).is_ok_and(|id| id.is_some()))
         };
-        if self.position()?.1.as_deref() != Some(branch) && found.as_ref().is_none_or(is_published) {
+        if self.position()?.branch.as_deref() != Some(branch) && found.as_ref().is_none_or(is_published) {
             self.git("update-ref --no-deref")
                 .arg(name)
                 .arg(tip.as_str())

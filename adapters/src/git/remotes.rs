@@ -14,7 +14,8 @@ impl Checkout {
     /// As [`Self::is_pushed`], but a clone's own remote-tracking refs count for nothing, since its agent can write them.
     /// A branch of one of the user's remotes must end at HEAD instead. This blocks on the network.
     pub fn is_surely_pushed(&self) -> Result<bool> {
-        let (origin, Some(head)) = (self.origin()?, self.resolve("HEAD")?) else { return Ok(false) };
+        let origin = self.origin()?;
+        let Some(head) = self.resolve("HEAD")? else { return Ok(false) };
         if origin.is_held_by(&head, &["refs/remotes"])? {
             return Ok(true);
         }

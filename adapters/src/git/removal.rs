@@ -33,7 +33,7 @@ impl Checkout {
             if let Some(obstacle) = worktree.work_only_here()? {
                 return Ok(Some(obstacle));
             }
-            head = worktree.position()?.0;
+            head = worktree.position()?.head;
         }
         let target = self.existing_tip(into)?;
         // The worker may have left its branch, so HEAD counts too.
@@ -113,7 +113,7 @@ impl Checkout {
 
     fn save_own_refs(&self, record: &LockedRecord) -> Result<()> {
         let origin = self.origin()?;
-        let head = self.position()?.0.map(|head| ("HEAD".to_owned(), head));
+        let head = self.position()?.head.map(|head| ("HEAD".to_owned(), head));
         for (name, commit) in self.own_refs()?.into_iter().chain(head) {
             if origin.resolve(commit.as_str())?.is_none() || !origin.is_held_by(&commit, &LASTING_REFS)? {
                 self.send(&commit, record)?;

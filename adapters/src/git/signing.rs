@@ -29,7 +29,8 @@ impl Checkout {
         }
         let empty_tree = text(&self.git("hash-object -t tree --stdin").run()?);
         // The commit goes to a store of its own, and is gone with that.
-        let (objects, mut sandbox) = (tempfile::tempdir().map_err(Error::in_temporary)?, sandbox.clone());
+        let objects = tempfile::tempdir().map_err(Error::in_temporary)?;
+        let mut sandbox = sandbox.clone();
         sandbox.set(objects.path(), Access::Write);
         let mut git = confine::git_command(&sandbox)?;
         git.env_clear().envs(env.iter().map(|(name, value)| (name, value))).env("GIT_OBJECT_DIRECTORY", objects.path());

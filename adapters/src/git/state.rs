@@ -19,6 +19,15 @@ pub struct State {
     pub dirty: Vec<String>,
 }
 
+/// Where a checkout's HEAD is.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    /// None before the first commit.
+    pub head: Option<Commit>,
+    /// None when HEAD is detached.
+    pub branch: Option<String>,
+}
+
 /// The commits that HEAD has gained since some moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Movement {
@@ -33,7 +42,7 @@ impl Checkout {
     /// HEAD, the branch and the dirty files, from one process.
     pub fn state(&self) -> Result<State> {
         if self.is_bare() {
-            return self.position().map(|(head, branch)| State { head, branch, dirty: Vec::new() });
+            return self.position().map(|Position { head, branch }| State { head, branch, dirty: Vec::new() });
         }
         self.status("--untracked-files=normal")
     }
@@ -70,7 +79,8 @@ impl Checkout {
         match log {
             Ok(log) => {
                 let gained = || records(&log).filter_map(|record| record.strip_prefix(b">"));
-                let (count, subjects) = (gained().count(), gained().take(subjects).map(text).collect());
+                let count = gained().count();
+                let subjects = gained().take(subjects).map(text).collect();
                 Ok(Some(Movement { count, subjects, lost: records(&log).count() - count }))
             }
             Err(_) if self.resolve(commit.as_str())?.is_none() => Ok(None),
@@ -80,25 +90,25 @@ impl Checkout {
 
     /// HEAD, where a repository with no commit is an error.
     pub fn head(&self) -> Result<Commit> {
-        self.position()?.0.ok_or_else(|| Error::NoCommit(self.repository().to_owned()))
+        self.position()?.head.ok_or_else(|| Error::NoCommit(self.repository().to_owned()))
     }
 
     /// HEAD and the branch, as in [`State`]. Every claim needs them, so they are read from git's files where those
     /// are plain text, and no process is started.
-    pub fn position(&self) -> Result<(Option<Commit>, Option<String>)> {
+    pub fn position(&self) -> Result<Position> {
         self.check_intact()?;
         if let Some(position) = self.read_position() {
             return Ok(position);
         }
         let name = self.git("symbolic-ref --quiet HEAD").ask()?;
         let branch = name.and_then(|name| text(&name).strip_prefix("refs/heads/").map(str::to_owned));
-        Ok((self.resolve("HEAD")?, branch))
+        Ok(Position { head: self.resolve("HEAD")?, branch })
     }
 
-    fn read_position(&self) -> Option<(Option<Commit>, Option<String>)> {
+    fn read_position(&self) -> Option<Position> {
         let head = files::read_text(&self.git_dir.join("HEAD")).ok()?;
         let Some(name) = head.trim_end().strip_prefix("ref: ") else {
-            return Some((Some(head.trim_end().parse().ok()?), None));
+            return Some(Position { head: Some(head.trim_end().parse().ok()?), branch: None });
         };
         // This name stands in the file when the references are kept in a reftable.
         let branch = name.strip_prefix("refs/heads/").filter(|&branch| branch != ".invalid")?;
@@ -107,7 +117,8 @@ impl Checkout {
             Err(error) if error.kind() == ErrorKind::NotFound => self.packed(name).ok()?,
             Err(_) => return None,
         };
-        Some((id.map(|id| id.trim_end().parse()).transpose().ok()?, Some(branch.to_owned())))
+        let head = id.map(|id| id.trim_end().parse()).transpose().ok()?;
+        Some(Position { head, branch: Some(branch.to_owned()) })
     }
 
     fn packed(&self, name: &str) -> std::io::Result<Option<String>> {

@@ -44,8 +44,10 @@ impl Checkout {
             if theirs.resolve(commit.as_str())?.is_none() {
                 return Err(Error::SubmoduleBehind { folder: theirs.root().to_owned(), commit });
             }
-            let known = record.submodules.get(&from_top).map(|submodule| submodule.head.is_some());
-            if known == Some(false) || files::is_vacant(&root) {
+            let recorded = record.submodules.get(&from_top);
+            let is_recorded = recorded.is_some();
+            let is_half_made = recorded.is_some_and(|submodule| submodule.head.is_none());
+            if is_half_made || files::is_vacant(&root) {
                 let mut submodule = Submodule { repository: theirs.root().to_owned(), head: None };
                 record.submodules.insert(from_top.clone(), submodule.clone());
                 record.save()?;
@@ -55,9 +57,9 @@ impl Checkout {
                 submodule.head = Some(commit);
                 record.submodules.insert(from_top, submodule);
                 record.save()?;
-            } else if known.is_some() {
+            } else if is_recorded {
                 let clone = Self::clone_at(&root, &workspace, theirs.root(), theirs.root());
-                if clone.position()?.0.as_ref() == before.get(&path) {
+                if clone.position()?.head.as_ref() == before.get(&path) {
                     let inner = clone.gitlinks()?;
                     clone.git("checkout --quiet --detach").arg(commit.as_str()).during(&record.lock.turn)?.run()?;
                     clone.update_submodules(&inner, record)?;

@@ -75,11 +75,12 @@ impl Checkout {
         // A branch that has been deleted is published afresh.
         if record.branch.as_deref() != Some(branch) || self.tip(branch)?.is_none() {
             record.branch = Some(branch.to_owned());
-            (record.tip, record.next_tip) = (None, None);
+            record.tip = None;
+            record.next_tip = None;
             record.save()?;
         }
         let clone = record.checkout();
-        let current = clone.position()?.1;
+        let current = clone.position()?.branch;
         clone.copy_refs(self, &[branch, current.as_deref().unwrap_or(branch)])?;
         clone.clear_stale_locks(branch)?;
         clone.finish_submodules(&mut record)?;
@@ -115,7 +116,11 @@ impl Checkout {
 
     /// What [`Self::mark_set_up`] was last given since this clone's folder was made.
     pub fn set_up_mark(&self) -> Option<String> {
-        Record::read(self.root()).ok().filter(|_| self.is_clone())??.set_up
+        if !self.is_clone() {
+            return None;
+        }
+        let record = Record::read(self.root()).ok().flatten()?;
+        record.set_up
     }
 
     /// Records that a clone's set-up, which `mark` stands for, has run to its end.

@@ -82,19 +82,26 @@ pub fn list(root: &Path) -> Vec<Board> {
         is_removed: false,
     };
     let default = Some(default).filter(|board| board.database.is_file());
-    default.into_iter().chain(boards_in(&root.join("kanban/boards"), false)).collect()
+    default.into_iter().chain(boards_in(&root.join("kanban/boards"))).collect()
 }
 
 /// The boards that were removed but not deleted. Each slug ends in the time of that.
 pub fn removed(root: &Path) -> Vec<Board> {
-    boards_in(&root.join("kanban/boards/_archived"), true)
+    let boards = boards_in(&root.join("kanban/boards/_archived"));
+    boards.into_iter().map(|board| Board { is_removed: true, ..board }).collect()
 }
 
-fn boards_in(folder: &Path, is_removed: bool) -> Vec<Board> {
+fn boards_in(folder: &Path) -> Vec<Board> {
     let board = |entry: fs::DirEntry| {
-        let (slug, files) = (entry.file_name().into_string().ok()?, entry.path());
-        let board =
-            Board { slug, database: files.join(PARTS[0]), settings: files.join("board.json"), files, is_removed };
+        let slug = entry.file_name().into_string().ok()?;
+        let files = entry.path();
+        let board = Board {
+            slug,
+            database: files.join(PARTS[0]),
+            settings: files.join("board.json"),
+            files,
+            is_removed: false,
+        };
         board.database.is_file().then_some(board)
     };
     let mut boards: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().filter_map(board).collect();

@@ -138,39 +138,54 @@ fn read_cards<E: From<Unreadable>>(
         histories.entry(row.card("task_id")).or_default().add(&row);
         Ok(())
     })?;
-    let (mut cards, mut keys, workdir) = (HashSet::new(), BTreeMap::new(), file.board.settings().default_workdir);
+    let mut cards = HashSet::new();
+    let mut keys = BTreeMap::new();
+    let workdir = file.board.settings().default_workdir;
     file.each::<E>("tasks", |row| {
-        let (id, name) = (row.card("id"), row.text("id").unwrap_or_default());
+        let id = row.card("id");
         let (task, standing) = task(&row, board, histories.remove(&id).unwrap_or_default(), workdir.as_deref());
         // Races in Hermes leave several live cards with one key, of which the newest counts.
-        keys.extend(row.text("idempotency_key").filter(|_| task.status != Status::Archived).map(|key| (key, id)));
-        let notes = [
-            (
-                name != id.to_string(),
-                "The id has another form than ekiden's, so the card has a new one",
-                format!("{name} is {id}"),
-            ),
-            (
-                row.parsed::<Status>("status").is_none(),
-                "The status is not known, so the card is in triage",
-                id.to_string(),
-            ),
-            (
-                row.text("completion_contract").is_some_and(|contract| contract != "local-only"),
-                "The card needs a pull request, but its CI is not waited for",
-                id.to_string(),
-            ),
-            (row.text("project_id").is_some(), "The card's project is not carried", id.to_string()),
-            (row.text("workflow_template_id").is_some(), "The card's workflow is not carried", id.to_string()),
-        ];
+        if let Some(key) = row.text("idempotency_key")
+            && task.status != Status::Archived
+        {
+            keys.insert(key, id);
+        }
         cards.insert(id);
         visit(Record::Card(task.into(), standing))?;
-        notes
-            .into_iter()
-            .filter(|(applies, ..)| *applies)
-            .try_for_each(|(_, note, subject)| visit(Record::Note(note, subject)))
+        card_notes(&row, id).into_iter().try_for_each(&mut *visit)
     })?;
-    keys.into_iter().try_for_each(|(key, card)| visit(Record::Key { key, card })).map(|()| cards)
+    for (key, card) in keys {
+        visit(Record::Key { key, card })?;
+    }
+    Ok(cards)
+}
+
+/// A note for each thing about a card that cannot be imported as it was.
+fn card_notes(row: &Row, id: TaskId) -> Vec<Record> {
+    let mut notes = Vec::new();
+    let hermes_id = row.text("id").unwrap_or_default();
+    if hermes_id != id.to_string() {
+        let subject = format!("{hermes_id} is {id}");
+        notes.push(Record::Note("The id has another form than ekiden's, so the card has a new one", subject));
+    }
+    let mut note = |text| notes.push(Record::Note(text, id.to_string()));
+    if row.parsed::<Status>("status").is_none() {
+        note("The status is not known, so the card is in triage");
+    }
+    if needs_pull_request(row) {
+        note("The card needs a pull request, but its CI is not waited for");
+    }
+    if row.text("project_id").is_some() {
+        note("The card's project is not carried");
+    }
+    if row.text("workflow_template_id").is_some() {
+        note("The card's workflow is not carried");
+    }
+    notes
+}
+
+fn needs_pull_request(row: &Row) -> bool {
+    row.text("completion_contract").is_some_and(|contract| contract != "local-only")
 }
 
 fn task(row: &Row, board: &BoardName, history: History, workdir: Option<&Path>) -> (Task, Standing) {
@@ -179,11 +194,10 @@ fn task(row: &Row, board: &BoardName, history: History, workdir: Option<&Path>) 
     let gave_up = history.block_reason.is_none() && failure.is_some();
     let (workspace_kind, workspace_path) = workspace(row, workdir);
     let model = row.text("model_override");
-    let needs_pr = row.text("completion_contract").is_some_and(|contract| contract != "local-only");
     let spec = Spec {
         provider: row.text("provider_override").filter(|_| model.is_some()),
         model,
-        require: needs_pr.then_some(Requirement::Pr).into_iter().collect(),
+        require: needs_pull_request(row).then_some(Requirement::Pr).into_iter().collect(),
         skills: row.json("skills").and_then(|skills| serde_json::from_value(skills).ok()).unwrap_or_default(),
         goal_mode: row.parsed("goal_mode").is_some_and(|flag: i64| flag != 0),
         goal_max_turns: row.parsed("goal_max_turns").filter(|turns| *turns > 0),
@@ -256,7 +270,8 @@ fn workspace(row: &Row, workdir: Option<&Path>) -> (WorkspaceKind, Option<PathBu
 }
 
 fn comment(row: &Row, card: TaskId) -> Record {
-    let (id, body) = (row.parsed("id").unwrap_or_default(), row.text("body").unwrap_or_default());
+    let id = row.parsed("id").unwrap_or_default();
+    let body = row.text("body").unwrap_or_default();
     Record::Comment(card, Comment { id, author: author(row, "author"), body, created_at: row.created_at() })
 }
 
@@ -291,7 +306,8 @@ fn attachment(row: &Row, card: TaskId, files: &Path, max_bytes: usize) -> Record
 }
 
 fn run(row: &Row, card: TaskId, board: &BoardName) -> Run {
-    let (status, profile) = (run_status(row), author(row, "profile"));
+    let status = run_status(row);
+    let profile = author(row, "profile");
     // Several outcomes are `failed` here, so the error keeps Hermes's word.
     let outcome = row.text("outcome").filter(|_| status == RunStatus::Failed);
     let error =

@@ -36,7 +36,8 @@ pub(super) fn arguments(sandbox: &Sandbox) -> Vec<OsString> {
     let sockets =
         sandbox.sockets.iter().map(|path| (path.as_path(), "(allow network-outbound (remote unix-socket PLACE))"));
 
-    let (mut arguments, mut profile) = (Vec::new(), OPENING.to_owned());
+    let mut arguments = Vec::new();
+    let mut profile = OPENING.to_owned();
     for (number, (path, rule)) in rules.chain(frozen).chain(sockets).enumerate() {
         arguments.push(parameter(number, path));
         profile += &rule.replace("PLACE", &format!("(subpath (param \"P{number}\"))"));

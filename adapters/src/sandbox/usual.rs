@@ -171,8 +171,9 @@ impl User<'_> {
     /// That place, and the one where it would be if no variable moved it. A key may have been left there.
     fn places(self, name: &str) -> impl Iterator<Item = PathBuf> + use<> {
         let only_home = |variable: &str| (self.variable)(variable).filter(|_| variable == "HOME");
-        let (usual, chosen) = (User { variable: &only_home }.place(name), self.place(name));
-        usual.filter(|usual| Some(usual) != chosen.as_ref()).into_iter().chain(chosen)
+        let default = User { variable: &only_home }.place(name);
+        let chosen = self.place(name);
+        default.filter(|default| Some(default) != chosen.as_ref()).into_iter().chain(chosen)
     }
 
     fn path_in(self, variable: &str) -> Option<PathBuf> {

@@ -18,10 +18,15 @@ pub(super) struct Call {
     title: String,
     /// The first text that came with it.
     explanation: Option<String>,
-    /// The server and the tool, where the agent has named them apart.
-    mcp: Option<(String, String)>,
+    /// Set only by an agent that names the MCP server and the tool separately.
+    mcp: Option<McpTool>,
     input: Value,
     paths: Vec<PathBuf>,
+}
+
+struct McpTool {
+    server: String,
+    tool: String,
 }
 
 impl Call {
@@ -47,7 +52,7 @@ impl Call {
         }
         let mcp = &Value::from(meta)["gemini-cli"]["mcp"];
         if let (Some(server), Some(tool)) = (mcp["server_name"].as_str(), mcp["tool_name"].as_str()) {
-            self.mcp = Some((server.to_owned(), tool.to_owned()));
+            self.mcp = Some(McpTool { server: server.to_owned(), tool: tool.to_owned() });
         }
         if self.explanation.is_none() {
             self.explanation = fields.content.iter().flatten().find_map(text_of).map(one_line);
@@ -80,7 +85,7 @@ impl Call {
         if let (Dialect::Claude, Some(name)) = (dialect, &self.name) {
             return Vendor::Claude.understand(name, &self.input, None);
         }
-        if let Some((server, tool)) = &self.mcp {
+        if let Some(McpTool { server, tool }) = &self.mcp {
             return Action::mcp(server, tool, &self.input);
         }
         let title = one_line(&self.title);
@@ -97,11 +102,10 @@ impl Call {
             ToolKind::Move => Action::change(Verb::Move, self.all_paths()),
             ToolKind::Fetch => Action::Web(text("url").or(text("query")).unwrap_or(name).to_owned()),
             ToolKind::Think => Action::Bookkeeping(name.to_owned()),
-            _ => text("server")
-                .zip(text("tool"))
-                .map(|(server, tool)| Action::mcp(server, tool, &self.input["arguments"]))
-                .or_else(|| ours(name))
-                .unwrap_or_else(|| Action::other(name, &self.input)),
+            _ => match (text("server"), text("tool")) {
+                (Some(server), Some(tool)) => Action::mcp(server, tool, &self.input["arguments"]),
+                _ => ours(name).unwrap_or_else(|| Action::other(name, &self.input)),
+            },
         }
     }
 

@@ -48,7 +48,14 @@ struct Heard {
     product: Option<Product>,
 }
 
-/// What a turn's updates came to.
+/// The kind of message in which the agent described a tool call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum CallSource {
+    Update,
+    PermissionRequest,
+}
+
+/// The outcome of a turn's updates.
 pub(super) struct Updates {
     /// The last message.
     pub(super) text: String,
@@ -100,8 +107,8 @@ impl Listener {
             }
             _ if !heard.in_turn => {}
             SessionUpdate::AgentMessageChunk(chunk) => self.hear_text(heard, chunk),
-            SessionUpdate::ToolCall(call) => drop(self.hear_call(heard, call.into(), false)),
-            SessionUpdate::ToolCallUpdate(update) => drop(self.hear_call(heard, update, false)),
+            SessionUpdate::ToolCall(call) => drop(self.hear_call(heard, call.into(), CallSource::Update)),
+            SessionUpdate::ToolCallUpdate(update) => drop(self.hear_call(heard, update, CallSource::Update)),
             SessionUpdate::SessionInfoUpdate(info) => {
                 if let Some(status) = Value::from(info.meta)["codex"]["threadStatus"]["type"].as_str() {
                     heard.broke_off = status == "systemError" || (heard.broke_off && status != "active");
@@ -121,8 +128,10 @@ impl Listener {
         request: RequestPermissionRequest,
     ) -> impl Future<Output = RequestPermissionResponse> + use<> {
         // Our hook has already let this call through.
-        let action = (!self.dialect.is_hooked()).then(|| self.hear_call(&mut self.heard(), request.tool_call, true));
-        let (host, options) = (self.host.clone(), request.options);
+        let action = (!self.dialect.is_hooked())
+            .then(|| self.hear_call(&mut self.heard(), request.tool_call, CallSource::PermissionRequest));
+        let host = self.host.clone();
+        let options = request.options;
         async move {
             let verdict = match &action {
                 Some(action) => host.permit(action).await,
@@ -134,9 +143,12 @@ impl Listener {
                 Verdict::Deny(_) => [PermissionOptionKind::RejectOnce, PermissionOptionKind::RejectAlways],
             };
             let chosen = wanted.iter().find_map(|kind| options.iter().find(|option| option.kind == *kind));
-            RequestPermissionResponse::new(chosen.map_or(RequestPermissionOutcome::Cancelled, |option| {
-                RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone()))
-            }))
+            RequestPermissionResponse::new(match chosen {
+                Some(option) => {
+                    RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone()))
+                }
+                None => RequestPermissionOutcome::Cancelled,
+            })
         }
     }
 
@@ -155,7 +167,8 @@ impl Listener {
         self.host.transcribe(&content.text);
     }
 
-    fn hear_call(&self, heard: &mut Heard, update: ToolCallUpdate, asking: bool) -> Action {
+    fn hear_call(&self, heard: &mut Heard, update: ToolCallUpdate, source: CallSource) -> Action {
+        let asking = source == CallSource::PermissionRequest;
         let known = heard.calls.iter().position(|call| call.id == update.tool_call_id);
         let mut call =
             known.and_then(|index| heard.calls.remove(index)).unwrap_or_else(|| Call::new(update.tool_call_id));
@@ -167,7 +180,8 @@ impl Listener {
         let described = self.dialect != Dialect::Claude || call.has_input() || asking || ended;
         // Hermes asks under a new id about a call that it has announced.
         let repeated = asking && matches!(self.dialect, Dialect::Hermes { .. });
-        if described && !repeated && !std::mem::replace(&mut call.noted, true) {
+        if described && !repeated && !call.noted {
+            call.noted = true;
             heard.interrupted = true;
             self.end_line(heard);
             self.host.transcribe(&call_line(&action));

@@ -53,15 +53,16 @@ struct Live {
 
 impl Acp {
     pub(super) fn new(endpoint: Endpoint, dialect: Dialect, setup: Setup, host: Arc<dyn Host>) -> Self {
-        let (session, spent) = setup.resumed();
-        Self { endpoint, dialect, setup, host, session, total: spent, idle: None }
+        let session = setup.earlier_conversation();
+        let total = setup.earlier_usage();
+        Self { endpoint, dialect, setup, host, session, total, idle: None }
     }
 
     async fn start(&mut self) -> Result<Live, Ending> {
         let listener = Arc::new(Listener::new(self.host.clone(), self.dialect));
         let mut link = self.connect(&listener).await?;
-        let (earlier, wishes) = (self.session.clone(), Wishes::default());
-        match session::open(&link.agent, self.dialect, &self.setup, &*self.host, earlier, wishes).await {
+        let earlier = self.session.clone();
+        match session::open(&link.agent, self.dialect, &self.setup, &*self.host, earlier, Wishes::default()).await {
             Ok(Opened { session, product, .. }) => {
                 self.session = Some(session.to_string());
                 Ok(Live { link, listener, session, product, spent: Usage::default() })

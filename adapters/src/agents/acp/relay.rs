@@ -40,7 +40,8 @@ pub trait Audience: Send + Sync {
 
 impl Relay {
     pub(in crate::agents) async fn open(
-        (endpoint, dialect): (Endpoint, Dialect),
+        endpoint: Endpoint,
+        dialect: Dialect,
         setup: &Setup,
         host: &Arc<dyn Host>,
         wishes: Wishes,
@@ -62,10 +63,11 @@ impl Relay {
             on_receive_request!(),
         );
         let mut link = Link::connect(transport, handlers, host).await?;
-        let opened = match session::open(&link.agent, dialect, setup, &**host, setup.resumed().0, wishes).await {
-            Ok(opened) => opened,
-            Err(error) => return Err(link.explain(&error, dialect).await),
-        };
+        let opened =
+            match session::open(&link.agent, dialect, setup, &**host, setup.earlier_conversation(), wishes).await {
+                Ok(opened) => opened,
+                Err(error) => return Err(link.explain(&error, dialect).await),
+            };
         let relay = Self { agent: link.agent.clone(), opened };
         let gone = async move {
             tokio::select! {
@@ -122,10 +124,13 @@ impl Tap {
             // How Claude's and Codex's adapters tell a client that did not declare `compaction`.
             Some("tool_call") => update["kind"] == "think" && update["title"] == "Compact conversation",
             // Hermes does not tell, but its context shrinks.
-            Some("usage_update") => update["used"]
-                .as_u64()
-                .filter(|used| *used > 0)
-                .is_some_and(|used| used < self.tokens.swap(used, Ordering::Relaxed) / 4 * 3),
+            Some("usage_update") => match update["used"].as_u64() {
+                None | Some(0) => false,
+                Some(used) => {
+                    let used_before = self.tokens.swap(used, Ordering::Relaxed);
+                    used < used_before / 4 * 3
+                }
+            },
             _ => false,
         }
     }

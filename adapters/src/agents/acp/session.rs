@@ -112,7 +112,8 @@ impl Opening<'_> {
 
     async fn session(&self, earlier: Option<SessionId>, servers: Vec<McpServer>) -> Result<Opened, Error> {
         let unwritten = |error| Error::new(ErrorCode::INTERNAL_ERROR, format!("Its skills were not copied: {error}"));
-        let (cwd, meta) = (&self.setup.cwd, self.dialect.session_meta(self.setup).map_err(unwritten)?);
+        let cwd = &self.setup.cwd;
+        let meta = self.dialect.session_meta(self.setup).map_err(unwritten)?;
         let writable =
             if matches!(self.dialect, Dialect::Codex { .. }) { self.setup.writable.clone() } else { Vec::new() };
         let (session, modes, options) = match earlier {

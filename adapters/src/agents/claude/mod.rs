@@ -30,8 +30,9 @@ pub(super) struct Claude {
 
 impl Claude {
     pub(super) fn new(command: Vec<String>, setup: Setup, host: Arc<dyn Host>) -> Self {
-        let (session, spent) = setup.resumed();
-        Self { command, setup, host, session, cost_usd: spent.cost_usd }
+        let session = setup.earlier_conversation();
+        let cost_usd = setup.earlier_usage().cost_usd;
+        Self { command, setup, host, session, cost_usd }
     }
 
     fn launch(&self) -> io::Result<Launch> {
@@ -41,14 +42,15 @@ impl Claude {
         let settings = settings::settings_with_hook(&self.setup).to_string();
         let ignored = ignores_project(&self.setup).then(|| text(cwd));
         let skills = if ignored.is_some() { skills_plugin(&self.setup)?.map(|folder| text(&folder)) } else { None };
-        let (tools, ours) = (tools(toolsets).join(","), format!("mcp__{SERVER}"));
+        let tools = tools(toolsets).join(",");
+        let our_tools = format!("mcp__{SERVER}");
         let options = [
             ("--output-format", Some("stream-json")),
             ("--mcp-config", Some(&servers)),
             ("--settings", Some(&settings)),
             ("--tools", Some(&tools)),
             // The hook's answer beats these three, which hold if an administrator has turned hooks off.
-            ("--allowedTools", Some(&ours)),
+            ("--allowedTools", Some(&our_tools)),
             ("--permission-mode", Some("acceptEdits")),
             ("--permission-prompts", Some("none")),
             ("--setting-sources", ignored.as_ref().map(|_| "user")),
@@ -73,7 +75,10 @@ impl Agent for Claude {
         let prompt = &without_outside_mentions(prompt, &self.setup.cwd);
         let mut heard = Heard::new(&*self.host, &mut self.session);
         let exit = process::run(&*self.host, launch, prompt, Stdout::Events(&mut |event| heard.hear(event))).await;
-        let ending = heard.ending.unwrap_or_else(|| exit.map_or_else(|ending| ending, process::Exit::into_failure));
+        let ending = match (heard.ending, exit) {
+            (Some(ending), _) | (None, Err(ending)) => ending,
+            (None, Ok(exit)) => exit.into_failure(),
+        };
         let usage = Usage { cost_usd: report::cost_growth(&mut self.cost_usd, heard.usage.cost_usd), ..heard.usage };
         Turn { text: heard.text.text(), usage, ending }
     }

@@ -47,14 +47,18 @@ struct Heading {
 /// Copies the workspace's skills into a plugin, if it has any, and gives that plugin's folder. Claude Code loads none
 /// from a project whose settings it ignores. The copies keep their name and description, and lose their hooks.
 pub(in crate::agents) fn skills_plugin(setup: &Setup) -> io::Result<Option<PathBuf>> {
-    let (workspace, plugin) = (follow_links(&setup.cwd), setup.files.join("project"));
+    let workspace = follow_links(&setup.cwd);
+    let plugin = setup.files.join("project");
     if plugin.exists() {
         fs::remove_dir_all(&plugin)?;
     }
     for skill in fs::read_dir(workspace.join(".claude/skills")).into_iter().flatten().flatten() {
         let file = follow_links(&skill.path().join("SKILL.md"));
-        let text = Some(file).filter(|file| file.starts_with(&workspace) && file.is_file()).map(fs::read_to_string);
-        let Some((heading, body)) = text.and_then(|text| split(&text.ok()?)) else { continue };
+        if !file.starts_with(&workspace) || !file.is_file() {
+            continue;
+        }
+        let Ok(text) = fs::read_to_string(file) else { continue };
+        let Some((heading, body)) = split(&text) else { continue };
         let copy = plugin.join("skills").join(skill.file_name());
         fs::create_dir_all(&copy)?;
         let name = heading.name.unwrap_or_else(|| skill.file_name().to_string_lossy().into_owned());

@@ -79,8 +79,10 @@ fn hook(command: &[String]) -> Value {
 fn denied_by_project(workspace: &Path) -> Vec<String> {
     let rules = |name: &str| {
         let file = workspace.join(".claude").join(name);
-        let settings: Value =
-            serde_json::from_slice(&fs::read(Some(file).filter(|file| file.is_file())?).ok()?).ok()?;
+        if !file.is_file() {
+            return None;
+        }
+        let settings: Value = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
         serde_json::from_value::<Vec<String>>(settings["permissions"]["deny"].clone()).ok()
     };
     ["settings.json", "settings.local.json"].into_iter().filter_map(rules).flatten().collect()

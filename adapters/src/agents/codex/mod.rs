@@ -14,7 +14,7 @@ use ekiden_schemas::{
 };
 use events::Heard;
 use serde_json::{Map, Value, json};
-use survey::Survey;
+use survey::{Survey, TrustedHook};
 
 use super::{
     Agent, Ending, Host, Launch, RUN_SERVER, Setup, Turn, Vendor,
@@ -38,7 +38,8 @@ pub(super) struct Codex {
 
 impl Codex {
     pub(super) fn new(command: Vec<String>, setup: Setup, host: Arc<dyn Host>) -> Self {
-        let (thread, spent) = setup.resumed();
+        let thread = setup.earlier_conversation();
+        let spent = setup.earlier_usage();
         Self { command, setup, host, survey: None, thread, spent }
     }
 
@@ -54,9 +55,9 @@ impl Codex {
         settings.insert(format!("mcp_servers.{RUN_SERVER}"), server);
         settings.extend(survey.unwanted_servers(&self.setup));
         if is_distrusted {
-            let untrusted = |folder| (text(folder), json!({"trust_level": "untrusted"}));
-            settings
-                .insert("projects".to_owned(), project::folders(cwd).iter().map(|folder| untrusted(folder)).collect());
+            let folders = project::folders(cwd);
+            let untrusted = folders.iter().map(|folder| (text(folder), json!({"trust_level": "untrusted"})));
+            settings.insert("projects".to_owned(), untrusted.collect());
         }
         settings.insert("hooks".to_owned(), hooks_table(&self.setup, Some(survey)));
         if survey.hook.is_some() {
@@ -166,11 +167,15 @@ fn hook_line(setup: &Setup) -> String {
 fn hooks_table(setup: &Setup, survey: Option<&Survey>) -> Value {
     let hook = json!({"type": "command", "command": hook_line(setup), "timeout": Vendor::Codex.hook_timeout_seconds()});
     let mut hooks = json!({"PreToolUse": [{"hooks": [hook]}]});
-    if let Some((key, hash)) = survey.and_then(|survey| survey.hook.as_ref()) {
+    if let Some(TrustedHook { key, hash }) = survey.and_then(|survey| survey.hook.as_ref()) {
         hooks["state"][key] = json!({"trusted_hash": hash, "enabled": true});
     }
-    for key in survey.iter().filter(|_| setup.wrappers.is_some()).flat_map(|survey| &survey.rival_hooks) {
-        hooks["state"][key] = json!({"enabled": false});
+    if let Some(survey) = survey
+        && setup.wrappers.is_some()
+    {
+        for key in &survey.rival_hooks {
+            hooks["state"][key] = json!({"enabled": false});
+        }
     }
     hooks
 }

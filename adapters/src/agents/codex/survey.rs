@@ -27,11 +27,18 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(super) struct Survey {
     /// The key and hash under which our hook is trusted. Codex skips an untrusted hook without a word, and the flag
     /// that bypasses trust would run a repository's hooks too.
-    pub(super) hook: Option<(String, String)>,
+    pub(super) hook: Option<TrustedHook>,
     /// The keys of the other hooks. They could rewrite a command after ours has, or run the workspace's code.
     pub(super) rival_hooks: Vec<String>,
     /// The MCP servers in the user's config. Disabling one that it lacks is fatal.
     servers: Vec<String>,
+}
+
+/// The entry under `hooks.state` that makes Codex trust a hook.
+#[derive(Debug)]
+pub(super) struct TrustedHook {
+    pub(super) key: String,
+    pub(super) hash: String,
 }
 
 impl Survey {
@@ -77,9 +84,11 @@ impl Survey {
             let gives_brief = hook.source != "project"
                 && hook.command.as_ref().is_some_and(|command| command.contains(" hook codex"));
             if hook.command != line {
-                self.rival_hooks.extend((!gives_brief).then_some(hook.key));
+                if !gives_brief {
+                    self.rival_hooks.push(hook.key);
+                }
             } else if setup.wrappers.is_none() || version[..] >= OLDEST_TO_CONFINE[..] {
-                self.hook = Some((hook.key, hook.current_hash));
+                self.hook = Some(TrustedHook { key: hook.key, hash: hook.current_hash });
             }
         }
         let question = json!({"id": "config", "method": "config/read", "params": {}});

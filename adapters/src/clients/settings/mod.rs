@@ -23,7 +23,8 @@ pub(super) struct Settings {
     path: PathBuf,
     format: Format,
     text: String,
-    read: Value,
+    /// The value as it was read.
+    original: Value,
     pub(super) value: Value,
 }
 
@@ -51,7 +52,7 @@ impl Settings {
             _ => Format::Json,
         };
         match format.parse(body) {
-            Ok(read) => Ok(Self { path, format, text, value: read.clone(), read }),
+            Ok(original) => Ok(Self { path, format, text, value: original.clone(), original }),
             Err(cause) => Err(Error::Unparsed { path, cause }),
         }
     }
@@ -111,7 +112,9 @@ impl Settings {
     pub(super) fn include(&mut self, keys: &str, word: &str) -> Result<bool, Error> {
         let list = self.list(keys)?;
         let absent = !list.iter().any(|item| item == word);
-        list.extend(absent.then(|| word.into()));
+        if absent {
+            list.push(word.into());
+        }
         Ok(absent)
     }
 
@@ -158,7 +161,7 @@ impl Settings {
 
     /// The file's new text, if the value has changed.
     pub(super) fn rewritten(&self) -> Result<Option<String>, Error> {
-        let edits = edit::between(&self.read, &self.value);
+        let edits = edit::between(&self.original, &self.value);
         if edits.is_empty() {
             return Ok(None);
         }
@@ -201,7 +204,8 @@ impl Format {
 /// Puts back the comment lines that an edit dropped. Parsers tie a comment to the entry below or around it, although
 /// it often belongs to the one above, or is a setting that the user has switched off.
 fn keep_comments(before: &str, after: &str) -> String {
-    let (before, after): (Vec<_>, Vec<_>) = (before.lines().collect(), after.split_inclusive('\n').collect());
+    let before: Vec<_> = before.lines().collect();
+    let after: Vec<_> = after.split_inclusive('\n').collect();
     let same = |(old, new): &(&&str, &&str)| old.trim() == new.trim();
     let head = before.iter().zip(&after).take_while(same).count();
     let tail = before[head..].iter().rev().zip(after[head..].iter().rev()).take_while(same).count();

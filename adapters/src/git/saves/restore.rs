@@ -14,7 +14,7 @@ use super::{
     Content, IndexEntry, Limits, STAGED, Save, SavedCheckout, SavedFile, store,
     survey::{Index, Work, is_folder},
 };
-use crate::git::{Checkout, Commit, Error, Result, files};
+use crate::git::{Checkout, Commit, Error, Position, Result, files};
 
 /// What a restoration did.
 #[derive(Debug, Default)]
@@ -37,8 +37,10 @@ impl Save {
         if root.canonicalize().map_err(Error::at(root))? != root {
             return Err(Error::FolderGone(root.to_owned()));
         }
-        let (mut restored, mut replaced) = (Restored::default(), Work::new(root, Limits::NONE)?);
-        let (mut indexes, mut has_moved) = (Vec::new(), false);
+        let mut restored = Restored::default();
+        let mut replaced = Work::new(root, Limits::NONE)?;
+        let mut indexes = Vec::new();
+        let mut has_moved = false;
         for saved in &self.manifest.checkouts {
             let folder: PathBuf = root.join(&saved.path).components().collect();
             let Some(checkout) = Checkout::open(&folder).filter(|checkout| checkout.root() == folder) else {
@@ -47,25 +49,28 @@ impl Save {
                     .push(format!("{} is no longer a git repository, so only files are restored.", folder.display()));
                 continue;
             };
-            let (head, branch) = checkout.position()?;
+            let before = checkout.position()?;
             let mut notes = Vec::new();
             if let Err(error) = checkout.go_back_to(saved, &mut notes) {
-                let (branch, head) = (saved.branch.as_deref().unwrap_or("no branch"), saved.head.as_ref());
-                notes.push(format!(
-                    "could not go back to {branch}, at {}. {error}",
-                    head.map_or("no commit", Commit::short)
-                ));
+                let branch = saved.branch.as_deref().unwrap_or("no branch");
+                let head = saved.head.as_ref().map_or("no commit", Commit::short);
+                notes.push(format!("could not go back to {branch}, at {head}. {error}"));
             }
             restored.notes.extend(notes.into_iter().map(|note| format!("{}: {note}", folder.display())));
             let now = checkout.position()?;
-            has_moved |= now != (head.clone(), branch.clone());
+            has_moved |= now != before;
 
             // On another commit, an entry that only repeated HEAD would stage the undoing of that commit.
             let index = Index::of(&checkout)?;
-            let wanted = saved.index.iter().filter(|entry| entry.is_staged || now.0 == saved.head);
-            let differing: Vec<_> =
-                wanted.filter(|entry| index.entry(entry.path.clone(), true).versions != entry.versions).collect();
-            let present = differing.iter().map(|entry| index.entry(entry.path.clone(), true)).collect();
+            let wanted = saved.index.iter().filter(|entry| entry.is_staged || now.head == saved.head);
+            let differing: Vec<_> = wanted.filter(|entry| index.versions_of(&entry.path) != entry.versions).collect();
+            let as_it_is = |entry: &&IndexEntry| IndexEntry {
+                path: entry.path.clone(),
+                versions: index.versions_of(&entry.path),
+                is_staged: true,
+            };
+            let present = differing.iter().map(as_it_is).collect();
+            let Position { head, branch } = before;
             replaced.checkouts.push(SavedCheckout { path: saved.path.clone(), head, branch, index: present });
             restored.staged.extend(differing.iter().map(|entry| Path::new(&saved.path).join(&entry.path)));
             indexes.push((checkout, differing));
@@ -130,7 +135,7 @@ impl Checkout {
     /// Returns to the saved branch, and gives it back the commits that it has lost, as far as no work is lost by that.
     fn go_back_to(&self, saved: &SavedCheckout, notes: &mut Vec<String>) -> Result<()> {
         let Some(wanted) = &saved.head else { return Ok(()) };
-        let (head, branch) = self.position()?;
+        let Position { head, branch } = self.position()?;
         let is_astray = || Ok::<_, Error>(branch.is_none() && !self.has_merged(wanted)?);
         if branch != saved.branch || is_astray()? {
             if let Some(head) = head.as_ref().filter(|_| branch.is_none())
@@ -148,7 +153,8 @@ impl Checkout {
             let left = branch.as_deref().or(head.as_ref().map(Commit::short)).unwrap_or("no commit");
             notes.push(format!("switched from {left} back to {}.", saved.branch.as_deref().unwrap_or(wanted.short())));
         }
-        let (head, short) = (self.head()?, wanted.short());
+        let head = self.head()?;
+        let short = wanted.short();
         if head == *wanted {
             return Ok(());
         }

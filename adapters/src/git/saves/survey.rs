@@ -10,7 +10,7 @@ use std::{
 
 use super::{IndexEntry, Limits, SavedCheckout, Version};
 use crate::git::{
-    Checkout, Error, Result,
+    Checkout, Error, Position, Result,
     command::{records, split_at_byte, text},
     confine, files,
 };
@@ -38,8 +38,15 @@ pub(super) struct Index {
 impl Work {
     pub(super) fn new(root: &Path, limits: Limits) -> Result<Self> {
         let home = confine::host()?.home().to_owned();
-        let (checkouts, files, ignored) = Default::default();
-        Ok(Self { root: root.to_owned(), checkouts, files, ignored, limits, bytes: 0, home })
+        Ok(Self {
+            root: root.to_owned(),
+            checkouts: Vec::new(),
+            files: BTreeSet::new(),
+            ignored: Vec::new(),
+            limits,
+            bytes: 0,
+            home,
+        })
     }
 
     pub(super) fn in_folder(folder: &Path, limits: Limits) -> Result<Self> {
@@ -69,9 +76,12 @@ impl Work {
         if folder != checkout.root() {
             listed.extend(status().arg("--untracked-files=no").run()?);
         }
-        let (index, mut entries, mut folders) = (Index::of(checkout)?, BTreeMap::new(), Vec::new());
+        let index = Index::of(checkout)?;
+        let mut staged_by_path = BTreeMap::new();
+        let mut folders = Vec::new();
         for (state, name) in records(&listed).filter_map(|record| record.split_at_checked(3)) {
-            let (is_folder, name) = (name.ends_with(b"/"), OsStr::from_bytes(name));
+            let is_folder = name.ends_with(b"/");
+            let name = OsStr::from_bytes(name);
             let path = checkout.root().join(name);
             match state {
                 _ if path.starts_with(&self.home) => {}
@@ -84,15 +94,18 @@ impl Work {
                 _ => {
                     self.add_file(&path)?;
                     // A file that was taken out of the index is listed twice.
-                    *entries.entry(name.to_owned()).or_default() |= !matches!(state[0], b' ' | b'?');
+                    *staged_by_path.entry(name.to_owned()).or_default() |= !matches!(state[0], b' ' | b'?');
                 }
             }
         }
         for path in index.unwatched.iter().map(|name| checkout.root().join(name)).filter(|path| path.exists()) {
             self.add_file(&path)?;
         }
-        let (head, branch) = checkout.position()?;
-        let entries = entries.into_iter().map(|(path, is_staged)| index.entry(path, is_staged)).collect();
+        let Position { head, branch } = checkout.position()?;
+        let entries = staged_by_path
+            .into_iter()
+            .map(|(path, is_staged)| IndexEntry { versions: index.versions_of(&path), path, is_staged })
+            .collect();
         self.checkouts.push(SavedCheckout {
             path: self.relative(checkout.root()).into(),
             head,
@@ -155,6 +168,7 @@ impl Work {
         Err(Error::TooMuchWork { folder: self.root.clone(), excess: format!("{} MiB", self.limits.bytes >> 20) })
     }
 
+    /// Adds as many of the ignored files as [`Limits::IGNORED`] allows, those nearest the root first.
     fn with_ignored(mut self) -> Self {
         let mut ignored = std::mem::take(&mut self.ignored);
         ignored.sort_by_key(|path| path.components().count());
@@ -179,7 +193,8 @@ impl Work {
 
 impl Index {
     pub(super) fn of(checkout: &Checkout) -> Result<Self> {
-        let (listed, mut index) = (checkout.git("ls-files -z --stage -v").run()?, Self::default());
+        let listed = checkout.git("ls-files -z --stage -v").run()?;
+        let mut index = Self::default();
         for (fields, name) in records(&listed).filter_map(|record| split_at_byte(record, b'\t')) {
             let (fields, name) = (text(fields), OsStr::from_bytes(name).to_owned());
             let [tag, mode, id, stage] = fields.split(' ').collect::<Vec<_>>()[..] else { continue };
@@ -192,8 +207,8 @@ impl Index {
         Ok(index)
     }
 
-    pub(super) fn entry(&self, path: OsString, is_staged: bool) -> IndexEntry {
-        IndexEntry { versions: self.versions.get(&path).cloned().unwrap_or_default(), path, is_staged }
+    pub(super) fn versions_of(&self, path: &OsStr) -> Vec<Version> {
+        self.versions.get(path).cloned().unwrap_or_default()
     }
 }
 

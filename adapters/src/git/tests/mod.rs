@@ -216,7 +216,7 @@ fn the_position_read_from_files_is_the_one_that_git_gives() {
     let shop = Shop::empty();
     let agrees = |checkout: &Checkout| {
         let State { head, branch, .. } = checkout.state().unwrap();
-        assert_eq!(checkout.position().unwrap(), (head, branch));
+        assert_eq!(checkout.position().unwrap(), Position { head, branch });
     };
     agrees(&shop.main);
     commit(&shop.main, "file", "");
@@ -430,7 +430,10 @@ fn a_branch_that_only_a_remote_has_is_taken_from_there() {
     let (shop, remote) = (Shop::new(), Shop::new());
     let theirs = commit(&remote.worktree("feature"), "new.txt", "theirs\n");
     git(shop.main.root(), &["remote", "add", "--fetch", "origin", remote.main.root().to_str().unwrap()]);
-    assert_eq!(shop.worktree("feature").position().unwrap(), (Some(theirs), Some("feature".to_owned())));
+    assert_eq!(
+        shop.worktree("feature").position().unwrap(),
+        Position { head: Some(theirs), branch: Some("feature".to_owned()) }
+    );
 }
 
 #[test]
