@@ -36,7 +36,7 @@ const JAVASCRIPT: [(&str, &[&str]); 6] = [
     ("pnpm-lock.yaml", &["pnpm", "install", "--frozen-lockfile", "--config.confirm-modules-purge=false"]),
     ("bun.lock", &["bun", "install", "--frozen-lockfile"]),
     ("bun.lockb", &["bun", "install", "--frozen-lockfile"]),
-    // Newer versions take this for `--immutable`, which the first does not know.
+    // Newer versions of Yarn treat this flag as `--immutable`, which Yarn 1 does not know.
     ("yarn.lock", &["yarn", "install", "--frozen-lockfile"]),
     ("package-lock.json", &["npm", "ci", "--no-audit", "--no-fund"]),
     ("npm-shrinkwrap.json", &["npm", "ci", "--no-audit", "--no-fund"]),
@@ -96,7 +96,7 @@ fn python(folder: &Path, check: Option<&str>) -> Vec<Vec<String>> {
     // A pip from before 2025 cannot read these groups itself.
     let grouped = TEST_GROUPS.iter().filter_map(|name| at(&["dependency-groups", name])?.as_array()).flatten();
     wanted.extend(grouped.filter_map(Value::as_str).filter(|name| !name.starts_with('-')).map(str::to_owned));
-    // The user's own pytest would not see the new environment.
+    // pytest is installed too, since the user's own copy would not see the new environment.
     let is_set_up_for_pytest = at(&["tool", "pytest"]).is_some()
         || ["pytest.ini", "conftest.py", "tests/conftest.py"].iter().any(|file| folder.join(file).is_file());
     if is_set_up_for_pytest || check.is_some_and(|check| check.contains("pytest")) {
@@ -106,7 +106,7 @@ fn python(folder: &Path, check: Option<&str>) -> Vec<Vec<String>> {
     vec![words(&["python3", "-m", "venv", VIRTUALENV]), [pip, wanted].concat()]
 }
 
-/// A link could lead to a key, and a FIFO would never end.
+/// The text of a regular file. Anything else is skipped: a link could lead to a key, and a FIFO would never end.
 fn read(folder: &Path, name: &str) -> Option<String> {
     let file = Some(folder.join(name)).filter(|file| file.symlink_metadata().is_ok_and(|found| found.is_file()))?;
     Some(String::from_utf8_lossy(&fs::read(file).ok()?).trim_start_matches('\u{feff}').to_owned())

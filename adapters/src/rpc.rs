@@ -15,7 +15,8 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Peer<W, R> {
         Self { stdin, lines: BufReader::new(stdout).lines() }
     }
 
-    /// The method is also the request's id, so ask each once.
+    /// Sends a request and waits for its result. The method is also the request's id, so each method can be sent only
+    /// once.
     pub(crate) async fn ask(&mut self, method: &str, params: Value) -> io::Result<Value> {
         self.send(json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params})).await?;
         while let Some(line) = self.lines.next_line().await? {
@@ -40,7 +41,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Peer<W, R> {
     }
 }
 
-/// How we introduce ourselves.
+/// ekiden's name and version, for an `initialize` request.
 pub(crate) fn client_info() -> Value {
     json!({"name": "ekiden", "version": env!("CARGO_PKG_VERSION")})
 }

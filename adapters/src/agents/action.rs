@@ -42,7 +42,7 @@ pub enum Verb {
     /// Making or changing a file.
     Edit,
     Delete,
-    /// Moving it, or moving another onto it.
+    /// Moving the file, or moving another onto it.
     Move,
 }
 
@@ -50,7 +50,7 @@ pub enum Verb {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Allow,
-    /// With the reason, which the model is shown where its agent has a way to.
+    /// Holds the reason, which is shown to the model if its agent has a way to do that.
     Deny(String),
 }
 
@@ -66,7 +66,7 @@ impl Action {
         }
     }
 
-    /// All of it, however long, for a person who is asked to allow it.
+    /// The whole action, however long, for a person who is asked to allow it.
     pub fn in_full(&self) -> String {
         let listed =
             |paths: Vec<&PathBuf>| paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ");

@@ -135,7 +135,7 @@ impl Definition {
         self.preset().and_then(Preset::vendor).is_some()
     }
 
-    /// The names whose values are secrets, wherever they were found.
+    /// The variables that the config passes on by name. Their values count as secrets, wherever they came from.
     pub fn pass_env(&self) -> &[String] {
         &self.pass_env
     }
@@ -165,7 +165,7 @@ impl Definition {
         }
     }
 
-    /// What a profile asks for and this agent cannot be held to, as sentences.
+    /// The limits of a profile that cannot be enforced on this agent, as sentences for a person.
     pub fn unenforced(&self, is_confined: bool) -> Vec<&'static str> {
         let general = match self.oversight() {
             Oversight::Hook => None,

@@ -12,10 +12,10 @@ use super::{
 };
 use crate::sandbox::usual::User;
 
-/// Names a folder whose `config.yaml` Hermes lays over the user's, key by key.
+/// The variable that names the overlay: a folder whose `config.yaml` overrides the user's, key by key.
 const MANAGED_DIR: &str = "HERMES_MANAGED_DIR";
 
-/// How its reports of a model failure start, unless with an HTTP status.
+/// How Hermes's reports of a model failure start, other than those that start with an HTTP status.
 const FAILURES: [&str; 7] = [
     "API call failed after ",
     "Invalid API response after ",
@@ -26,7 +26,7 @@ const FAILURES: [&str; 7] = [
     "This conversation (including attachments) has grown too large ",
 ];
 
-/// Whether an administrator uses the overlay, whose policy ours would hide.
+/// Whether an administrator already uses the overlay. Ours would then hide their policy.
 pub(super) fn is_administered() -> bool {
     Path::new("/etc/hermes").exists() || std::env::var_os(MANAGED_DIR).is_some_and(|folder| !folder.is_empty())
 }
@@ -60,16 +60,17 @@ pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Resu
     }
     let folder = setup.files.join("hermes");
     fs::create_dir_all(&folder)?;
-    // Under `safe` their tools would be denied, and they start in the workspace, whose code they may load.
+    // The user's MCP servers are turned off under `safe`: their tools would be denied, and they start in the workspace,
+    // whose code they may load.
     if setup.approvals == Approvals::Safe {
         for name in users_servers(setup) {
             overlay["mcp_servers"][name] = json!({"enabled": false});
         }
     }
-    // Safe mode skips every hook.
+    // Hermes's safe mode would skip every hook.
     let mut variables = vec![("HERMES_SAFE_MODE", "0".to_owned())];
     if let Some(wrappers) = &setup.wrappers {
-        // Its other runtime hands each turn to Codex, and runs no hook.
+        // Hermes's other runtime hands each turn to Codex, and runs no hook.
         overlay["model"]["openai_runtime"] = json!("auto");
         overlay["terminal"] = json!({"backend": "local", "auto_source_bashrc": false, "shell_init_files": []});
         // A language server runs the workspace's build scripts and plugins.
@@ -78,7 +79,8 @@ pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Resu
         let path = format!("{}:{}", text(&wrappers.shell_folder()), setup.env.get("PATH").map_or("", String::as_str));
         variables.extend([("PATH", path), ("SHELL", text(&shell)), ("TERMINAL_ENV", "local".to_owned())]);
     }
-    // This file is read after the user's own, and after a launcher script has run with the real bash.
+    // The variables go in the overlay's `.env`, which Hermes reads after the user's own, and after a launcher script
+    // has run with the real bash.
     let assignment =
         |(name, value): &(&str, String)| format!("{name}='{}'\n", value.replace('\\', r"\\").replace('\'', r"\'"));
     fs::write(folder.join(".env"), variables.iter().map(assignment).collect::<String>())?;
@@ -102,7 +104,7 @@ pub(super) fn failure(text: &str) -> Option<String> {
     let (explanation, raw) = text.split_once("\n\n")?;
     let has_advice = explanation.contains(" /model") || explanation.contains("`hermes ");
     let has_raw_error = raw.starts_with("Provider said: ") || raw.starts_with("Details: ");
-    // The advice guesses at causes, and would be taken for them.
+    // The advice is cut off: it guesses at causes, such as a rate limit, and would be mistaken for the real one.
     let cause = explanation.split(" — ").next()?.split(". ").next()?;
     (has_advice && has_raw_error).then(|| format!("{cause}. {raw}"))
 }

@@ -52,10 +52,11 @@ impl Vendor {
         .to_string()
     }
 
-    /// What the hook prints for an allowed call of a confined agent. It sees to it that a command meets the wrappers.
+    /// What the hook prints for an allowed call of a confined agent. It makes sure that a command starts through the
+    /// wrappers, or fails with the reason to deny the call.
     pub fn answer_confined(self, action: &Action, wrappers: &Wrappers) -> Result<String, String> {
         match (self, action) {
-            // Without the decision, Codex would drop the new line and run the first.
+            // Without `permissionDecision`, Codex would ignore the wrapped line and run the original.
             (Self::Codex, Action::Shell { line, .. }) => Ok(json!({"hookSpecificOutput": {
                 "hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": {"command": wrappers.wrap(line)},
             }})
@@ -67,19 +68,21 @@ impl Vendor {
         }
     }
 
-    /// A command line that runs the hook, and denies the call if the hook fails. Every vendor would let it go ahead.
+    /// A command line that runs the hook, and denies the call if the hook fails. By default every vendor allows a call
+    /// whose hook has failed.
     pub(super) fn failing_closed(self, hook: &[String]) -> Vec<String> {
         let denial = self.answer(&Verdict::Deny("ekiden's hook failed, so nothing may run.".to_owned()));
         let shell = ["/bin/sh", "-c", r#""$@" || printf %s "$0""#, &denial];
         shell.into_iter().map(str::to_owned).chain(hook.iter().cloned()).collect()
     }
 
-    /// The longest that the hook may wait for a person before it denies. A hook that times out allows the call.
+    /// How long the hook may wait for a person before it denies the call. This is less than the hook's timeout, since a
+    /// hook that times out allows the call.
     pub fn patience(self) -> Duration {
         Duration::from_secs(self.hook_timeout_seconds() - 60)
     }
 
-    /// Hermes grants a hook no more than five minutes.
+    /// The timeout that the agent is told to give our hook. Hermes allows no more than five minutes.
     pub(super) fn hook_timeout_seconds(self) -> u64 {
         match self {
             Self::Claude | Self::Codex => 660,
@@ -125,7 +128,8 @@ impl Vendor {
             (Self::Claude, "Agent" | "Task" | "Workflow")
             | (Self::Codex, "spawn_agent")
             | (Self::Hermes, "delegate_task") => Action::Subagent(name),
-            // A file that a skill's arguments mention is read with no call.
+            // A skill is harmless unless its arguments mention a file with `@`, which Claude Code reads with no tool
+            // call.
             (Self::Claude, "Skill") if !text("args").is_some_and(|arguments| arguments.contains('@')) => {
                 Action::Bookkeeping(name)
             }
@@ -170,7 +174,7 @@ fn patched(patch: &str) -> Vec<(Verb, &str)> {
         let verb = match header.split_whitespace().collect::<Vec<_>>()[..] {
             ["Delete", ..] => Verb::Delete,
             ["Move", "to"] => {
-                // It belongs to the header before it.
+                // `Move to` also makes the file of the previous header a moved one.
                 if let Some((verb, _)) = changes.last_mut() {
                     *verb = Verb::Move;
                 }
@@ -179,7 +183,7 @@ fn patched(patch: &str) -> Vec<(Verb, &str)> {
             ["Move", ..] => Verb::Move,
             _ => Verb::Edit,
         };
-        // Codex takes an arrow for part of a name.
+        // Hermes splits paths at `->`, but Codex takes the arrow for part of a name, so both readings are listed.
         let whole = Some(paths).filter(|paths| paths.contains("->") && header.trim() != "Move File");
         changes.extend(paths.split("->").chain(whole).map(|path| (verb, path.trim())));
     }

@@ -6,9 +6,9 @@ use super::{Preset, Vendor};
 
 /// A cloud that serves Claude in place of the user's own login.
 struct Cloud {
-    /// The variable that chooses it.
+    /// The variable that selects this cloud.
     switch: &'static str,
-    /// Its credentials, which are inherited only once it is chosen.
+    /// The cloud's credentials, which are inherited only if it is selected.
     keys: &'static [&'static str],
 }
 
@@ -78,8 +78,8 @@ impl Cloud {
 }
 
 impl Preset {
-    /// The variables that it takes from the home's `.env` alone. An inherited key would be billed in place of the
-    /// user's subscription.
+    /// The variables that the preset takes only from the home's `.env`. An inherited key would be billed in place of
+    /// the user's subscription.
     pub fn keys(self) -> &'static [&'static str] {
         match self {
             Self::Claude | Self::ClaudeAcp => {
@@ -90,7 +90,7 @@ impl Preset {
         }
     }
 
-    /// The variables that it may inherit, to find its own login and config.
+    /// The variables that the preset may inherit, to find its own login and config.
     pub fn inherits(self) -> Vec<&'static str> {
         let settings: &[&str] = match self {
             Self::Claude | Self::ClaudeAcp => {
@@ -111,7 +111,7 @@ impl Preset {
         settings.to_vec()
     }
 
-    /// The variables of its login, given the home's `.env` and our own environment.
+    /// The preset's login variables with their values, given the home's `.env` and our own environment.
     pub(super) fn login(
         self,
         dotenv: &dyn Fn(&str) -> Option<String>,

@@ -1,8 +1,8 @@
-//! Agents as children: how each is started, spoken to and understood.
+//! Agents as child processes: how each is started, prompted and read.
 //!
 //! An agent's name and its entry in the config [resolve](Definition::resolve) to a [`Definition`], which
 //! [opens](Definition::open) an [`Agent`]: one conversation, of any number of turns. Nothing here starts a process,
-//! writes a transcript or decides what is allowed. The [`Host`] does those, and hears of every vendor's tool calls as
+//! writes a transcript or decides what is allowed. The [`Host`] does those, and is told of every vendor's tool calls as
 //! [`Action`]s.
 
 mod acp;
@@ -104,9 +104,10 @@ pub struct Setup {
     /// The command line of our pre-tool hook, the same for every run. A preset appends its [`Vendor`]. It is empty if
     /// the user's own client decides what the agent may do.
     pub hook: Vec<String>,
-    /// What starts its commands, if they are to be confined. An agent that cannot be made to use them is not started.
+    /// The scripts that start the agent's commands, if those are to be confined. An agent that cannot be made to use
+    /// them is not started.
     pub wrappers: Option<Wrappers>,
-    /// The environment that the host starts it with.
+    /// The environment that the host starts the agent with.
     pub env: BTreeMap<String, String>,
     /// An existing folder of this run's own, for the files that a preset needs.
     pub files: PathBuf,
@@ -144,7 +145,8 @@ pub trait Host: Send + Sync {
     /// then the launch's own. A conversation may start several, one after another.
     async fn spawn(&self, launch: Launch) -> io::Result<Process>;
 
-    /// Appends to the transcript, as it is. Every call is a sign of life, and one with no text is only that.
+    /// Appends text to the transcript unchanged. Every call also shows that the agent is alive, and a call with no text
+    /// does only that.
     fn transcribe(&self, text: &str);
 
     /// How an agent on another machine is reached.
@@ -152,13 +154,13 @@ pub trait Host: Send + Sync {
         crate::network::Network::default()
     }
 
-    /// Notes a tool call, once. It is not called for a call that went through our pre-tool hook.
+    /// Records a tool call, once. It is not called for a call that went through our pre-tool hook.
     fn saw(&self, action: &Action);
 
     /// Decides whether a call may go ahead, perhaps by waiting for a person. The call was already [seen](Self::saw).
     async fn permit(&self, action: &Action) -> Verdict;
 
-    /// Notes a call that the agent says was refused, be it by the host or by the agent's own rules.
+    /// Records a call that the agent says was refused, whether by the host or by the agent's own rules.
     fn refused(&self, action: &Action);
 }
 
@@ -195,5 +197,6 @@ pub const PROJECT_SETTINGS: [&str; 7] = [
 /// The name under which an agent is given our server, and under which `ekiden setup` registers it.
 const SERVER: &str = "ekiden";
 
-/// The name that is used instead where an entry of the user's own would be merged with ours, or win over it.
+/// Our server's name for agents in which the user's own entry named [`SERVER`] would be merged with ours, or override
+/// it.
 const RUN_SERVER: &str = "ekiden_run";

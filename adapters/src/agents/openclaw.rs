@@ -46,7 +46,7 @@ impl OpenClaw {
         std::fs::write(&file, config.to_string())?;
         let file = file.to_string_lossy();
         let arguments = ["agent", "exec", "--config", &file, "--message-file", "-", "--json", "--code-mode", "direct"];
-        // Its own deadline is ten minutes, and the run has limits of its own.
+        // OpenClaw's default timeout of ten minutes is turned off, since the run has its own limits.
         let more = ["--timeout", "0"].into_iter().chain(model.iter().flat_map(|model| ["--model", model]));
         Ok(Launch { command: with_arguments(&self.command, arguments.into_iter().chain(more)), env })
     }
@@ -81,7 +81,8 @@ impl Agent for OpenClaw {
     }
 }
 
-/// The tools for subagents and other sessions, and those outside these toolsets. They add to the user's own list.
+/// The tools to deny: those for subagents and other sessions, and those outside these toolsets. OpenClaw adds them to
+/// the user's own list.
 fn denied(toolsets: &[Toolset]) -> Vec<&'static str> {
     let groups = [
         (Toolset::Read, &["read", "ls"][..]),

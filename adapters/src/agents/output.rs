@@ -40,7 +40,7 @@ impl Tail {
         self.bytes.clear();
     }
 
-    /// Trimmed, and within the limit.
+    /// The kept text, trimmed and within the limit. It starts with a notice if its beginning was cut.
     pub(super) fn text(&self) -> String {
         const CUT: &str = "[The beginning was left out.]\n";
         let text = String::from_utf8_lossy(&self.bytes);
@@ -51,7 +51,7 @@ impl Tail {
     }
 }
 
-/// Passes plain output on until it ends, and keeps its tail.
+/// Copies plain output to the transcript until it ends, and keeps its end in `tail`.
 pub(super) async fn relay(mut output: impl AsyncRead + Unpin, transcribe: impl Fn(&str), tail: &mut Tail) {
     let mut unsent = Vec::new();
     loop {

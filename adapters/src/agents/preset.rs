@@ -55,7 +55,7 @@ impl Preset {
         }
     }
 
-    /// Whose MCP client it has.
+    /// The vendor whose MCP client and hooks the agent uses.
     pub fn vendor(self) -> Option<Vendor> {
         match self {
             Self::Claude | Self::ClaudeAcp => Some(Vendor::Claude),

@@ -67,7 +67,7 @@ pub(super) async fn start(host: &dyn Host, launch: Launch) -> Result<Process, En
     host.spawn(launch).await.map_err(|error| Ending::NotStarted(format!("`{program}` could not be run: {error}")))
 }
 
-/// Waits for an exit, and for the work on the program's pipes.
+/// Waits for a program's exit, and then for at most [`DRAIN`] until the work on its pipes is done.
 pub(super) async fn drained<T>(exit: impl Future<Output = T>, pipes: impl Future) -> T {
     match future::select(pin!(exit), pin!(pipes)).await {
         future::Either::Left((status, pipes)) => {
@@ -100,7 +100,7 @@ impl Exit {
         Self { code, reason }
     }
 
-    /// For a command, whose exit code is its report.
+    /// The ending of an agent of kind `command`, whose exit code is its report.
     pub(super) fn into_report(self) -> Ending {
         match self.code {
             Some(0) => Ending::Normal,
@@ -109,7 +109,7 @@ impl Exit {
         }
     }
 
-    /// For an agent that went away without saying how its turn ended.
+    /// The ending of an agent that exited without saying how its turn ended.
     pub(super) fn into_failure(self) -> Ending {
         if self.code == Some(OUT_OF_QUOTA) { Ending::OutOfQuota(self.reason) } else { Ending::Failed(self.reason) }
     }
@@ -120,7 +120,7 @@ pub(super) fn with_arguments<'a>(command: &[String], more: impl IntoIterator<Ite
     command.iter().cloned().chain(more.into_iter().map(str::to_owned)).collect()
 }
 
-/// A command line as one string for a shell. No word from a path or a config holds the NUL that cannot be quoted.
+/// A command line as one string for a shell. A NUL cannot be quoted, but no word from a path or a config holds one.
 pub(super) fn quoted(command: &[String]) -> String {
     shlex::Quoter::new().allow_nul(true).join(command.iter().map(String::as_str)).unwrap_or_default()
 }

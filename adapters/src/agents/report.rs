@@ -1,4 +1,4 @@
-//! Making sense of what agents say about their failures and their spending.
+//! Parsing what agents report about their failures and their usage.
 
 use ekiden_schemas::run::Usage;
 use serde_json::Value;
@@ -26,7 +26,7 @@ const QUOTA: &[&str] = &[
     "credit balance is too low",
 ];
 
-/// The HTTP statuses that mean the same.
+/// The HTTP statuses that mean a rate limit, an overload or an empty account.
 const QUOTA_STATUSES: [u64; 4] = [402, 429, 503, 529];
 
 /// What stands before an HTTP status in an error message.
@@ -62,9 +62,9 @@ pub(super) fn count(counts: &Value, keys: &[&str]) -> u64 {
     keys.iter().filter_map(|key| counts[key].as_u64()).fold(0, u64::saturating_add)
 }
 
-/// What running totals have grown by. A total that was reported replaces its part of `before`.
+/// How much the running totals have grown since `before`. Each total that was reported is stored in `before`.
 pub(super) fn growth(before: &mut Usage, total: Usage) -> Usage {
-    // A total that fell has started again.
+    // A total that fell has restarted from zero, so all of it is new.
     let grown = |before: &mut u64, total: u64| match total {
         0 => 0,
         _ => total.checked_sub(std::mem::replace(before, total)).unwrap_or(total),

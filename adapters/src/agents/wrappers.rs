@@ -16,9 +16,10 @@ pub struct Wrappers {
 
 /// What the wrappers are made from.
 pub struct WrapperParts<'a> {
-    /// The command line that runs the program after it confined.
+    /// The command line that confines whatever program is appended to it.
     pub confine: &'a [String],
-    /// The same for one shell line from Claude Code, which also starts our own server and hook that way.
+    /// The command line that confines one shell line from Claude Code, which also starts our own server and hook that
+    /// way.
     pub confine_line: &'a [String],
     pub bash: &'a Path,
     pub git: Option<PathBuf>,
@@ -42,7 +43,8 @@ impl Wrappers {
         fs::write(self.claude_env_file(), format!("export PATH={}\n", quoted(&[parts.path.to_owned()])))
     }
 
-    /// Goes first on the agent's own `PATH`. Each agent runs git in its folder, where the config may name any program.
+    /// The folder with the git wrapper, which goes first on the agent's own `PATH`. Every agent runs git in its
+    /// workspace, where the git config may name any program.
     pub fn programs(&self) -> PathBuf {
         self.folder.join("bin")
     }
@@ -51,7 +53,8 @@ impl Wrappers {
         &self.folder
     }
 
-    /// The shell is not among the [programs](Self::programs), since an agent's launcher may itself be a bash script.
+    /// The folder with the bash wrapper. It is kept apart from the [programs](Self::programs), since an agent's
+    /// launcher may itself be a bash script.
     pub fn shell_folder(&self) -> PathBuf {
         self.folder.join("shell")
     }
@@ -64,7 +67,7 @@ impl Wrappers {
         self.folder.join("claude-prefix")
     }
 
-    /// Claude Code reads it after its snapshot of the user's shell, which sets a `PATH` of its own.
+    /// The file that restores `PATH`. Claude Code reads it after its snapshot of the user's shell, which sets another.
     pub(super) fn claude_env_file(&self) -> PathBuf {
         self.folder.join("claude-env.sh")
     }
@@ -75,7 +78,8 @@ impl Wrappers {
     }
 }
 
-/// The line that the model wrote, given what Codex reports having run: [that](Wrappers::wrap), perhaps within `bash -c`.
+/// The line that the model wrote, given the one that Codex reports having run: a [wrapped](Wrappers::wrap) line,
+/// perhaps inside `bash -c`.
 pub(super) fn unwrap(reported: &str) -> String {
     let inner = |line: &str| match shlex::split(line).as_deref() {
         Some([exec, shell, flag, line]) if exec == "exec" && shell.ends_with("shell/bash") && flag == "-c" => {

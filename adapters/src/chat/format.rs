@@ -6,7 +6,7 @@ use ekiden_schemas::{
 };
 use serde_json::{Value, json};
 
-/// Of the title, and of the detail. Escaped at their worst, both fit each service's limit.
+/// The most characters shown of the title, and of the detail. Even fully escaped, the two fit each service's limit.
 const MAX_CHARS: usize = 300;
 /// Discord's flag that turns link previews off.
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
@@ -48,14 +48,14 @@ pub(super) fn body(target: &Notify, announcement: &Announcement) -> Value {
     }
 }
 
-/// Short, and unable to pass for another line of the message.
+/// The start of a text on one line, so that it cannot pass for another line of the message.
 fn one_line(text: &str) -> String {
     let mut chars = text.trim().chars().map(|c| if c.is_control() || c.is_whitespace() { ' ' } else { c });
     let line: String = chars.by_ref().take(MAX_CHARS).collect();
     if chars.next().is_some() { line + "…" } else { line }
 }
 
-/// The three characters that Slack and Telegram's HTML both reserve.
+/// Escapes the three characters that Slack and Telegram's HTML both reserve.
 fn entities(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

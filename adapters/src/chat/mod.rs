@@ -51,7 +51,7 @@ pub enum Undelivered {
     /// Nothing is wrong, but the service takes no more until this has passed.
     #[error("the service asks for a pause of {0:?}")]
     RateLimited(Duration),
-    /// It may work later.
+    /// A passing failure, so a later attempt may work.
     #[error("{0}")]
     Failed(String),
     /// This announcement will not be taken as it is.
@@ -86,13 +86,14 @@ fn unreachable(error: &ureq::Error, proxy: Option<&Proxy>) -> Undelivered {
     let route = proxy.map(|proxy| format!(" through the proxy {}:{}", proxy.host(), proxy.port())).unwrap_or_default();
     let cause = match error {
         ConnectProxyFailed(_) | HostNotFound | Io(_) | Rustls(_) | Timeout(_) => format!(" ({error})"),
-        // The other errors may quote the address.
+        // The other errors are not shown, since they may quote the secret address.
         _ => String::new(),
     };
     Undelivered::Failed(format!("the service could not be reached{route}{cause}"))
 }
 
-/// Reads a response. Its text is never passed on, since error pages quote the address.
+/// Turns a response into the pause before the next message, or an error. The response's text is never passed on, since
+/// error pages quote the address.
 fn judge(
     kind: NotifyKind,
     status: StatusCode,

@@ -35,13 +35,14 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
     })?;
     plan.change(Part::Variables, &mut config, forward_variables)?;
     plan.change(Part::Permission, &mut config, |config| {
-        // A user who has chosen to be asked still is.
+        // An existing value is kept, so a user who has chosen to be asked still is.
         config.table(SERVER)?.entry("default_tools_approval_mode").or_insert("approve".into());
         Ok::<_, Error>(())
     })?;
     plan.change(Part::Hook, &mut config, |config| {
         let line = launcher.hook_line(Codex, session_start::handlers(config));
-        // The brief has a budget of its own. Codex's would cut the middle out of one in Korean.
+        // Codex's limit is turned off, since it would cut the middle out of a brief in Korean. The brief has its own
+        // size limit.
         let handler = json!({"type": "command", "command": line, "additionalContextLimit": 0});
         session_start::install(config, &handler, |handler| launcher.is_hook(Codex, handler))
     })?;
@@ -87,7 +88,7 @@ pub(super) async fn trust(client: &Client, launcher: &Launcher) -> Result<Plan, 
 }
 
 async fn hooks(client: &Client) -> io::Result<Vec<codex_hooks::Hook>> {
-    // In its own folder Codex finds no project's hooks.
+    // Codex is started in its own config folder, so that it finds no project's hooks.
     probe::converse(probe::command(&["codex", "app-server"]).current_dir(&client.folder), codex_hooks::list).await
 }
 

@@ -131,7 +131,7 @@ fn has_own_provider(codex: &Client, environment: &BTreeMap<String, String>) -> b
         && provider["env_key"].as_str().is_none_or(|key| environment.contains_key(key))
 }
 
-/// Hermes has no command that answers this for every provider, so its files are read.
+/// Whether Hermes has a login or a key. No command of Hermes's says so for every provider, so its files are read.
 fn has_credentials(hermes: &Client) -> bool {
     let has = |file: Result<Settings, Error>, keys: &str| {
         file.is_ok_and(|file| file.get(keys).as_str().is_some_and(|value| !value.is_empty()))

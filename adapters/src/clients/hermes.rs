@@ -23,13 +23,15 @@ const VARIABLES: &str = "mcp_servers.ekiden.env";
 const HOOKS: &str = "hooks.pre_llm_call";
 const APPROVALS: &str = "approvals";
 const DISABLED: &str = "agent.disabled_toolsets";
+/// Hermes's own toolsets that do the same job as ekiden's tools.
 const TWINS: [&str; 2] = ["kanban", "delegation"];
 const PLUGINS: &str = "plugins.enabled";
 const ENGINE: &str = "context.engine";
 const DISCOVERY: &str = "mcp_discovery_timeout";
-/// Hermes's default of 1.5 s includes importing its own MCP library, and on a busy machine that alone takes longer.
+/// How long Hermes waits for our server. Its default of 1.5 s includes importing its own MCP library, and on a busy
+/// machine that alone takes longer.
 const DISCOVERY_SECONDS: u8 = 20;
-/// True or false, or a table in which `enabled` is auto, on or off.
+/// The setting for tool search: true or false, or a table in which `enabled` is auto, on or off.
 const SEARCH: &str = "tools.tool_search";
 const SEARCH_ENABLED: &str = "tools.tool_search.enabled";
 const PLUGIN: [(&str, &str); 2] =
@@ -43,7 +45,7 @@ struct Receipt {
     hook: Vec<String>,
     /// The toolsets that were on until we turned them off.
     turned_off: Vec<String>,
-    /// The values that ours replaced, null for a key that was absent.
+    /// The user's values that setup replaced, with null for a key that was absent.
     replaced: BTreeMap<String, Value>,
 }
 
@@ -178,7 +180,8 @@ fn reference(name: &str) -> String {
     format!("${{{name}}}")
 }
 
-/// This process's variables that hold a reference to themselves, which is how Hermes hands on one that it lacks.
+/// The names of this process's variables whose value is `${NAME}`. That is how Hermes passes on a variable that it
+/// lacks.
 pub fn unset_by_hermes() -> Vec<OsString> {
     let is_reference = |name: &OsStr, value: &OsStr| name.to_str().is_some_and(|name| *value == *reference(name));
     env::vars_os().filter(|(name, value)| is_reference(name, value)).map(|(name, _)| name).collect()
@@ -279,8 +282,8 @@ impl Receipt {
         Ok(())
     }
 
-    /// Hermes otherwise shows a model its MCP tools only through a search. It takes false for off, which YAML 1.1 and
-    /// 1.2 read alike.
+    /// Turns off tool search, with which Hermes shows a model its MCP tools only through a search. The value is `false`
+    /// rather than `off`, since YAML 1.1 and 1.2 read that alike.
     fn turn_off_search(&mut self, config: &mut Settings) -> Result<(), Error> {
         let enabled = config.get(SEARCH_ENABLED);
         let word = enabled.as_str().map_or_else(|| enabled.to_string(), str::to_lowercase);

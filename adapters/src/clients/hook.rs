@@ -11,7 +11,7 @@ const OPENING: &str = "<ekiden-brief>";
 const CLOSING: &str = "</ekiden-brief>";
 /// How Hermes's summary of a compacted conversation begins.
 const SUMMARY: &str = "[CONTEXT COMPACTION";
-/// What comes before that when Hermes merges the summary into another message.
+/// How a message begins when Hermes has merged that summary into it.
 const MERGED: &str = "[PRIOR CONTEXT";
 
 /// A hook's stdin.
@@ -44,7 +44,8 @@ struct Message {
 }
 
 impl Event {
-    /// Input that is no event counts as the start of a conversation: a brief too many does less harm than none.
+    /// Parses a hook's stdin. Input that is no event counts as the start of a conversation, since an extra brief does
+    /// less harm than a missing one.
     pub fn read(stdin: impl io::Read) -> Self {
         io::read_to_string(stdin).ok().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
     }
@@ -54,7 +55,8 @@ impl Event {
         self.source == "compact" || self.hook_event_name == "compaction"
     }
 
-    /// Whether the model is without the brief. Hermes calls its hook on every turn, the others only when it is.
+    /// Whether the model lacks the brief. Hermes calls its hook on every turn, while the other clients call theirs only
+    /// when the brief is needed.
     pub fn needs_brief(&self) -> bool {
         self.hook_event_name != "pre_llm_call" || self.extra.is_first_turn || self.extra.is_newly_compacted()
     }

@@ -6,16 +6,18 @@ use serde_json::{Value, json};
 
 use crate::agents::Vendor;
 
-/// A binary and the home that it is to use. Both are absolute, and text because settings files are.
+/// The ekiden binary and the home that it is to use. Both are absolute paths, kept as text because settings files hold
+/// text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Launcher {
     pub binary: String,
-    /// Absent for the default home. A client may not have the variable, so it must be an argument.
+    /// Absent for the default home. It is passed as an argument, since a client's environment may lack the variable for
+    /// it.
     pub home: Option<String>,
 }
 
 impl Launcher {
-    /// What a server entry says.
+    /// The launcher that a client's existing entry for our server uses.
     pub(super) fn of_server(entry: &Value) -> Option<Self> {
         let arguments = arguments(entry)?;
         let home = arguments.iter().skip_while(|argument| *argument != "--home").nth(1).map(String::as_str);
@@ -28,7 +30,7 @@ impl Launcher {
         let mut arguments = arguments(entry).unwrap_or_default();
         match arguments.iter().position(|argument| argument == "mcp") {
             Some(_) if arguments[0].starts_with("--") => {}
-            // Any words before it were for a program that started ekiden.
+            // Any words before `mcp` were for a wrapper program that started ekiden.
             Some(index) => drop(arguments.drain(..index)),
             None => arguments = vec!["mcp".to_owned()],
         }

@@ -41,7 +41,7 @@ pub struct Change {
     pub file: PathBuf,
 }
 
-/// Something that a client needs.
+/// One part of a client's set-up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
@@ -103,7 +103,7 @@ impl Plan {
         }
     }
 
-    /// Adds what a later step has to report.
+    /// Adds the changes and warnings of a later step's plan.
     pub(super) fn absorb(&mut self, later: Self) {
         self.changes.extend(later.changes);
         self.warnings.extend(later.warnings);

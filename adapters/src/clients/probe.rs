@@ -13,17 +13,17 @@ use super::hook;
 use crate::rpc::{Peer, client_info};
 
 const PATIENCE: Duration = Duration::from_mins(1);
-/// For a program to exit by itself once its stdin is closed.
+/// How long a program gets to exit by itself once its stdin is closed.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// A program and its arguments, of which there must be at least the program.
+/// A command from a program and its arguments. `words` must not be empty.
 pub(super) fn command(words: &[impl AsRef<OsStr>]) -> Command {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).stdin(Stdio::null()).kill_on_drop(true);
     command
 }
 
-/// Runs a command to its end. A failure holds the last line that it complained with.
+/// Runs a command to its end. A failure holds the last line of its stderr.
 pub(super) async fn succeeds(command: &mut Command) -> io::Result<()> {
     let output = timeout(PATIENCE, command.output()).await??;
     if output.status.success() {

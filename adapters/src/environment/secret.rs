@@ -7,7 +7,7 @@ use serde_json::Value;
 const SECRET_WORDS: &[&str] =
     &["KEY", "KEYS", "PASS", "PW", "PWD", "PAT", "AUTH", "AUTHORIZATION", "COOKIE", "SALT", "SIG", "SIGNATURE"];
 
-/// So is one with a word that ends in one of these, such as `PGPASSWORD`.
+/// A name is also a secret's if one of its words ends in one of these, as in `PGPASSWORD`.
 const SECRET_ENDINGS: &[&str] =
     &["APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS"];
 
@@ -45,8 +45,8 @@ pub fn is_secret(name: &str, value: &str) -> bool {
 
 /// The texts that would give a variable's secret away, and that can be masked without garbling others.
 ///
-/// Of an address that is only the password or the key. A password that could be a word of any sentence is given with
-/// what stands before it, as in `NAME=word` or `user:word`.
+/// Of a URL, only the password or the key is given. A password that could be an ordinary word is given with what
+/// stands before it, as in `NAME=word` or `user:word`.
 pub fn secrets_in(name: &str, value: &str) -> Vec<String> {
     let value = value.trim();
     if is_placeholder(value) {
@@ -197,7 +197,7 @@ fn is_pronounceable(text: &str) -> bool {
     text.split(|c: char| !c.is_ascii_alphabetic() || "aeiouyAEIOUY".contains(c)).all(|consonants| consonants.len() <= 5)
 }
 
-/// A key in base64 may start with a slash too.
+/// Whether a value is a file's path, and not a key in base64 that happens to start with a slash.
 fn is_path(value: &str) -> bool {
     let is_base64 = value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
     ["~/", "./", "../"].iter().any(|start| value.starts_with(start))
@@ -217,7 +217,8 @@ fn has_key_prefix(value: &str) -> bool {
     value.len() >= 10 && KEY_PREFIXES.iter().any(|prefix| value.starts_with(prefix))
 }
 
-/// Whether a value that a person made up says what it is, or has every kind of character that password rules ask for.
+/// Whether a value looks like a password that a person made up: it holds a word such as `secret`, or every kind of
+/// character that password rules ask for.
 fn is_password(value: &str) -> bool {
     let has = |kind: fn(&char) -> bool| value.chars().any(|c| kind(&c));
     let has_sign = has(|c| "!#$%^&*".contains(*c)) || (value.contains('@') && !value.contains('.'));
@@ -231,12 +232,14 @@ fn is_uuid(value: &str) -> bool {
         && value.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
 }
 
-/// Random text changes between digits, small letters and capitals at two places in five. Names do so far less.
+/// Whether a text looks random. Random text switches between digits, small letters and capitals at two places in five,
+/// and names do so far less.
 fn changes_often(text: &str) -> bool {
     changes(text) * 4 >= text.len()
 }
 
-/// A capital before a small letter only begins a word, and is not counted.
+/// How often a text switches between digits, small letters and capitals. A capital before a small letter only begins a
+/// word, and is not counted.
 fn changes(text: &str) -> usize {
     let is_change = |pair: &&[u8]| {
         pair.iter().all(u8::is_ascii_alphanumeric)

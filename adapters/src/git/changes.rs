@@ -98,7 +98,8 @@ fn patch(diff: Git<'_>, limit: usize) -> Result<Patch> {
     Ok(Patch { text: String::from_utf8_lossy(&bytes).into_owned(), truncated })
 }
 
-/// Keeps the index's time, by which git knows to look again at a file that changed just as it was written.
+/// Copies an index with its modification time, by which git knows to check again a file that changed just as the index
+/// was written.
 pub(super) fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
     if !from.exists() {
         return Ok(());

@@ -19,7 +19,7 @@ pub(super) enum Start {
 }
 
 impl Checkout {
-    /// Makes this clone, of `source`, with all its files and submodules.
+    /// Creates this clone from `source`, with all its files and submodules.
     pub(super) fn fill(&self, source: &Self, start: &Start, record: &mut LockedRecord) -> Result<()> {
         fs::create_dir_all(self.root()).map_err(Error::at(self.root()))?;
         let head = match start {
@@ -65,7 +65,8 @@ impl Checkout {
         self.copy_in(source, &untracked)
     }
 
-    /// Points a ref of ours at a commit. Its log keeps earlier commits too, which a clone may still build on.
+    /// Points a ref of ours at a commit, so that `git gc` keeps it. The ref's log keeps earlier commits too, which a
+    /// clone may still build on.
     pub(super) fn keep(&self, name: &str, commit: &Commit) -> Result<()> {
         self.git("update-ref --create-reflog -m ekiden").arg(name).arg(commit.as_str()).run().map(drop)
     }

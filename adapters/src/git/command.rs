@@ -26,7 +26,7 @@ const SETTINGS: [&str; 9] = [
     // Workers commit to the same repository while we work.
     "core.filesRefLockTimeout=2000",
     "core.packedRefsTimeout=5000",
-    // Either would leave a process behind.
+    // Automatic clean-up would leave a background process behind.
     "gc.auto=0",
     "maintenance.auto=false",
     "core.quotePath=false",
@@ -34,7 +34,8 @@ const SETTINGS: [&str; 9] = [
     "submodule.recurse=false",
 ];
 
-/// Git does not wait for the lock of an index, which an editor's `git status` may hold at any moment.
+/// How long a call is retried while a lock file is in its way. Git does not wait for the lock of an index, which an
+/// editor's `git status` may hold at any moment.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
 /// How long a call in a workspace may take. A filter that an agent named there may never end.
@@ -50,7 +51,7 @@ pub(super) struct Git<'a> {
     scratch: Option<PathBuf>,
 }
 
-/// How a program ended, with what was made of its output.
+/// A program's exit status and output. `T` is whatever the caller read from stdout.
 pub(super) struct Ended<T> {
     pub(super) status: ExitStatus,
     pub(super) printed: T,
@@ -94,7 +95,7 @@ impl Checkout {
         git.args(SETTINGS.into_iter().chain(setting).flat_map(|setting| ["-c", setting])).args(words.split(' '))
     }
 
-    /// Waits until no other ekiden process is changing this repository's branches.
+    /// Takes the lock under which ekiden's processes change this repository's branches, waiting for it if need be.
     pub(super) fn take_turn(&self) -> Result<Turn> {
         Turn::take(&self.common_dir.join("ekiden-turn"))
     }
@@ -133,7 +134,7 @@ impl Git<'_> {
         self.stdin(&file.map_err(Error::in_temporary)?)
     }
 
-    /// Shares the turn with git, which goes on to its end even if we are killed.
+    /// Passes the lock to git as its stdin, so that it stays held until git ends, even if this process is killed.
     pub(super) fn during(self, turn: &Turn) -> Result<Self> {
         self.stdin(&turn.0)
     }
@@ -196,7 +197,8 @@ impl Git<'_> {
         confine::remove_secrets(&mut command)?;
         command.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0");
         if checkout.is_clone() {
-            // Whatever its config says, it is this folder, and an id stands for the object that has it.
+            // An agent may have written the clone's config and replace refs, so neither may change the work tree or
+            // what an object id means.
             command.env("GIT_DIR", &checkout.git_dir).env("GIT_WORK_TREE", checkout.root());
             command.env("GIT_NO_REPLACE_OBJECTS", "1");
         }

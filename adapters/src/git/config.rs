@@ -1,15 +1,16 @@
-//! A clone's config: the user's own, and what they get only in their checkout.
+//! A clone's config: it includes the user's own, and repeats the settings that would otherwise hold only in their
+//! checkout.
 
 use std::{collections::BTreeMap, fmt::Write, path::Path};
 
 use super::{Checkout, Result, command::names, files};
 
-/// These describe the user's git folder, and not how they work.
+/// The keys that a clone does not get, since they describe the user's git folder and not how the user works.
 const NOT_CARRIED: [&str; 6] =
     ["core.bare", "core.worktree", "core.repositoryformatversion", "extensions.", "include.", "includeif."];
 
-/// These come last, and so hold whatever the user has set. Git's own clean-up would trip over a borrowed object that
-/// the user has since dropped, and a store for LFS that lies elsewhere could not be written.
+/// The settings that are written last, so that they override the user's. Git's own clean-up would fail on a borrowed
+/// object that the user has since dropped, and an LFS store outside the clone could not be written.
 const OVERRIDES: [(&str, &str); 4] =
     [("core.bare", "false"), ("gc.auto", "0"), ("maintenance.auto", "false"), ("lfs.storage", "lfs")];
 
@@ -28,7 +29,7 @@ impl Checkout {
         let list = self.git("config --list -z --show-scope").env("GIT_DIR", &self.git_dir);
         for pair in names(&list.run()?).chunks_exact(2) {
             let (key, value) = pair[1].split_once('\n').unwrap_or((&pair[1], "true"));
-            // This scope has the settings that we pass to every call.
+            // The scope `command` holds only the settings that we pass to every call.
             if pair[0] != "command" {
                 config.entry(key.to_owned()).or_default().push(value.to_owned());
             }

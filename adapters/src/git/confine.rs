@@ -16,7 +16,8 @@ use crate::{
     sandbox::{self, Access, Sandbox},
 };
 
-/// Git's variables that say who the user is and how git is installed. The others could point it at another repository.
+/// The prefixes of the `GIT_` variables that are kept: those that say who the user is and how git is installed. The
+/// others could point git at another repository.
 const KEPT: [&str; 6] = ["GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_LFS_", "GIT_SSH"];
 
 static HOST: RwLock<Option<Arc<dyn Host>>> = RwLock::new(None);
@@ -82,7 +83,8 @@ pub(super) fn find_program(name: &str) -> Option<PathBuf> {
     which::which_in(name, Some(search_path()), "/").ok()
 }
 
-/// A program that will run unconfined, and so must not be one that an agent has put in the user's checkout.
+/// Finds a program that will run unconfined. Any inside the user's checkout is skipped, since an agent may have put it
+/// there.
 pub(crate) fn find_program_outside(name: &str, checkout: &Checkout) -> Option<PathBuf> {
     let is_dotfiles = env::home_dir().is_some_and(|home| home.starts_with(checkout.repository()));
     let is_outside =

@@ -21,7 +21,7 @@ pub struct Checkout {
     pub(super) kind: Kind,
 }
 
-/// Whose a checkout's git folder is.
+/// Who made a checkout's git folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     Users,
@@ -58,7 +58,8 @@ impl Checkout {
         {
             return Some(Self::clone_at(root, root, &record.repository, &record.source));
         }
-        // An agent wrote these files, so they are believed only as far as they stay in its workspace.
+        // An agent may have written the files that say where the git folder is, so they are believed only if they point
+        // inside its workspace.
         let found = Self::by_its_files(root)?;
         if [&found.git_dir, &found.common_dir, &found.repository].iter().all(|folder| folder.starts_with(&workspace)) {
             return Some(Self { kind: Kind::Agents { workspace }, ..found });
@@ -93,7 +94,8 @@ impl Checkout {
         }
     }
 
-    /// Whether this is a linked worktree by its repository's word, and not only by its own.
+    /// Whether the repository's own files list this folder as a linked worktree. The folder's claim alone could be
+    /// forged.
     fn is_known_to_its_repository(&self) -> bool {
         let named = pointer(&self.git_dir.join("gitdir"), "").and_then(|path| path.canonicalize().ok());
         self.git_dir.parent() == Some(&self.common_dir.join("worktrees")) && named == Some(self.root.join(".git"))
@@ -159,10 +161,10 @@ impl Checkout {
         folders
     }
 
-    /// What in those folders a commit on the present branch has no need to change: the settings, the hooks, the stash
-    /// and the other branches.
+    /// The paths in the [git folders](Self::git_dirs) that a commit on the current branch has no need to change: the
+    /// settings, the hooks, the stash and the other branches.
     pub fn not_for_committing(&self) -> Vec<PathBuf> {
-        /// Each costs a mount before every command.
+        /// Protecting a branch's file costs a mount before every command, so only so many are listed.
         const MAX_LOOSE_BRANCHES: usize = 100;
         let branches = self.common_dir.join("refs/heads");
         let own = self.position().ok().and_then(|position| Some(branches.join(position.branch?)));
@@ -202,7 +204,7 @@ pub(super) fn workspace_of(path: &Path) -> Option<PathBuf> {
     Some(host.workspaces().join(name))
 }
 
-/// `root` is canonical, and so is the result.
+/// The git folder that `root/.git` is or points to. `root` must be canonical, and the result is too.
 fn git_dir_of(root: &Path) -> Option<PathBuf> {
     let dot_git = root.join(".git");
     if dot_git.symlink_metadata().ok()?.is_dir() {

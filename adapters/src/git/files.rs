@@ -16,7 +16,7 @@ pub(super) fn open(path: &Path) -> io::Result<File> {
     open_regular(path, OFlags::empty())
 }
 
-/// Opens a regular file that is not reached by a link in its own place.
+/// Opens a regular file, and fails if the last part of `path` is a symbolic link.
 pub(super) fn open_unlinked(path: &Path) -> io::Result<File> {
     open_regular(path, OFlags::NOFOLLOW)
 }

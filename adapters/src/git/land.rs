@@ -1,4 +1,5 @@
-//! Landing, in steps between which the caller checks the result: merge aside, fast-forward, clean up.
+//! Landing, in steps between which the caller checks the result: a trial merge in a temporary worktree, a fast-forward
+//! of the branch, and clean-up.
 
 use std::{
     collections::HashSet,
@@ -16,7 +17,7 @@ use super::{
     state::reference,
 };
 
-/// The outcome of merging aside.
+/// The outcome of a trial merge, which moves no branch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Aside {
     /// The branch, at this tip, has the commit already.
@@ -31,7 +32,7 @@ pub enum Aside {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Forward {
     Done,
-    /// The branch is no longer where it was. Merge aside again.
+    /// The branch is no longer where it was, so the trial merge must be repeated.
     Moved,
     /// The user's own work is in the way. This says where, and what to do.
     InTheWay(String),
@@ -53,7 +54,7 @@ impl Checkout {
         if !files.is_empty() {
             return Ok(Aside::Conflicted { onto, files });
         }
-        // The merge is taken out now, before any of the card's code has run here.
+        // The merge is published now, before any of the card's code has run in this worktree.
         worktree.publish_with(&mut record)?;
         Ok(Aside::Merged { merged: worktree.head()?, worktree, onto })
     }
@@ -131,7 +132,8 @@ impl Checkout {
         Ok(Self::open(folder).filter(|checkout| !checkout.is_bare()))
     }
 
-    /// During a rebase the branch is checked out nowhere, yet moving it would make the rebase fail at its end.
+    /// Whether `branch` is being rebased. It is then checked out nowhere, yet moving it would make the rebase fail at
+    /// its end.
     pub(super) fn is_being_rebased(&self, branch: &str) -> bool {
         let git_dirs = self.linked_git_dirs().chain([self.common_dir.clone()]);
         let mut files = git_dirs.flat_map(|dir| ["rebase-merge", "rebase-apply"].map(|kind| dir.join(kind)));

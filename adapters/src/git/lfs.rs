@@ -18,12 +18,12 @@ use super::{
 
 const OBJECTS: &str = "lfs/objects";
 
-/// Git LFS takes no longer blob for a pointer.
+/// The size of the largest blob that Git LFS treats as a pointer.
 pub(super) const POINTER_BYTES: u64 = 1024;
 
 impl Checkout {
-    /// Copies to `origin` the objects that the commits up to `tip` bring pointers to, before a ref there has those
-    /// commits. An object whose content does not match its name is an error.
+    /// Copies to the user's repository the LFS objects that the commits up to `tip` point to. Call it before a ref
+    /// there has those commits. An object whose content does not match its name is an error.
     pub(super) fn send_lfs_objects(&self, origin: &Self, tip: &Commit) -> Result<()> {
         let ours = self.git_dir.join(OBJECTS);
         if files::is_vacant(&ours) {

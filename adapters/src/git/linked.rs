@@ -14,7 +14,8 @@ use super::{
 };
 use crate::sandbox::follow_links;
 
-/// What a linked worktree's git folder holds that is not the state of its work, or that is carried in another way.
+/// The entries of a linked worktree's git folder that are not copied as they are: they hold no state of its work, or
+/// are carried over in another way.
 const NOT_COPIED: [&str; 7] = ["commondir", "gitdir", "locked", "config.worktree", "ekiden-prepared", "info", "index"];
 
 impl Checkout {
@@ -43,7 +44,8 @@ impl Checkout {
             (None, None) => return Ok(()),
         };
         let Stage::Converting(old) = record.stage.clone() else { return Ok(()) };
-        // Removing this file is the first step of removing the old git folder, and so says that the new one is whole.
+        // `gitdir` is the first file removed from the old git folder, so its absence shows that the new one is
+        // complete.
         if old.join("gitdir").exists() {
             record.checkout().take_over(&old, &record)?;
             files::remove(&old.join("gitdir"))?;
@@ -53,6 +55,7 @@ impl Checkout {
         record.save()
     }
 
+    /// Builds this clone's git folder from `old`, the git folder that it had as a linked worktree.
     fn take_over(&self, old: &Path, record: &LockedRecord) -> Result<()> {
         let origin = self.origin()?;
         // With the worktree's own git folder, git gives the config and the sparse patterns that held there.

@@ -102,7 +102,7 @@ impl Checkout {
         Ok(tip.filter(|tip| !record.has_published(tip)))
     }
 
-    /// Gives the user's repository every object that `commit` needs, unless one holds a secret.
+    /// Sends the user's repository every object that `commit` needs, unless one holds a secret.
     pub(super) fn send(&self, commit: &Commit, record: &LockedRecord) -> Result<()> {
         let origin = self.origin()?;
         let mut wanted = format!("{commit}\n");

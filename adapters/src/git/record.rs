@@ -32,7 +32,7 @@ pub(super) struct Record {
     pub(super) next_tip: Option<Commit>,
     /// HEAD, as last published.
     pub(super) head: Option<Commit>,
-    /// By their paths from the top of the workspace.
+    /// The clone's submodules, by their paths from the top of the workspace.
     pub(super) submodules: BTreeMap<PathBuf, Submodule>,
     /// The files that `.worktreeinclude` brought in.
     pub(super) included: BTreeSet<String>,
@@ -46,7 +46,7 @@ pub(super) enum Stage {
     /// The folder holds nobody's work: it is half made, half removed, or a landing's.
     #[default]
     Disposable,
-    /// The folder holds work, and its git folder is being made from this one of a linked worktree.
+    /// The folder holds work, and its git folder is being built from the linked worktree's git folder at this path.
     Converting(PathBuf),
     Ready,
 }
@@ -108,7 +108,8 @@ impl Lock {
         let file = file_of(&workspace, "lock");
         loop {
             let turn = Turn::take(&file)?;
-            // Whoever held it may have removed the clone, and this file with it.
+            // The last holder may have removed the clone and the lock file with it. The lock is then taken again on a
+            // new file.
             if turn.is_on(&file) {
                 return Ok(Self { workspace, turn });
             }
@@ -163,7 +164,8 @@ impl LockedRecord {
         Checkout::clone_at(&self.lock.workspace, &self.lock.workspace, &self.repository, &self.source)
     }
 
-    /// A record that a power cut took back to `Disposable` would get its folder deleted, so this waits for the disk.
+    /// Writes the record and waits for the disk. If a power cut took it back to `Disposable`, its folder would be
+    /// deleted.
     pub(super) fn save(&self) -> Result<()> {
         let path = file_of(&self.lock.workspace, "json");
         let write = || {

@@ -13,7 +13,8 @@ use super::{
     state::reference,
 };
 
-/// The refs as they were last copied, in the clone's git folder. Any other value is the work of whoever works there.
+/// The file in a clone's git folder that lists the refs as they were last copied. A ref that differs from it was
+/// changed in the clone.
 const COPIED: &str = "ekiden-copied-refs";
 
 /// Ids by their refs' full names.

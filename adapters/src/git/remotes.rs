@@ -31,7 +31,8 @@ impl Checkout {
         unreached.map_or(Ok(false), Err)
     }
 
-    /// This needs the user's keys, so it is not confined, and reads no repository's config.
+    /// The output of `git ls-remote --heads` for a remote. That needs the user's keys, so it runs unconfined, and
+    /// therefore reads no repository's config.
     fn branches_at(&self, address: &str) -> Result<String> {
         let mut git = Command::new(confine::find_program_outside("git", self).ok_or(Error::Missing)?);
         confine::isolate(&mut git, self.root());

@@ -25,7 +25,8 @@ pub enum Obstacle {
 }
 
 impl Checkout {
-    /// Nothing, if the worktree at `path` is clean, and `into` has its HEAD and its `branch`.
+    /// What removing the worktree at `path` would lose. That is nothing if it is clean, and `into` has its HEAD and its
+    /// `branch`.
     pub fn obstacle_to_removal(&self, path: &Path, branch: &str, into: &str) -> Result<Option<Obstacle>> {
         let mut head = None;
         if let Some(worktree) = self.worktree_at(path)? {

@@ -19,10 +19,10 @@ use super::{
 };
 use crate::environment::secrets_in_file;
 
-/// A shorter value would turn up in ordinary code by chance.
+/// Shorter secrets are not looked for, since they would turn up in ordinary code by chance.
 const SHORTEST_SECRET: usize = 6;
 
-/// What must not leave one clone.
+/// The secrets and the included files that no commit may take out of one clone.
 pub(super) struct Screen<'a> {
     clone: &'a Checkout,
     secrets: Vec<String>,
@@ -47,7 +47,8 @@ impl<'a> Screen<'a> {
         let mut secrets = confine::host()?.secrets();
         let dotenv_files = || record.included.iter().map(Path::new).filter(|path| is_dotenv(path));
         if dotenv_files().next().is_some() {
-            // Either copy may have been changed since it was made.
+            // The user's file and the clone's copy are both read, since either may have changed since the copy was
+            // made.
             let folders = [&record.source, &record.lock.workspace];
             let paths = folders.iter().flat_map(|folder| dotenv_files().map(|path| folder.join(path)));
             let texts: Vec<_> =
@@ -61,7 +62,8 @@ impl<'a> Screen<'a> {
         Ok(Self { clone, secrets, included })
     }
 
-    /// Fails if a commit up to `tip` that `origin` lacks adds an included file, or a secret that is new to its history.
+    /// Fails if a commit up to `tip` that the user's repository lacks adds an included file, or a secret that is new to
+    /// its history.
     pub(super) fn check(&self, origin: &Checkout, pack: &File, tip: &Commit) -> Result<()> {
         if self.secrets.is_empty() && self.included.is_empty() {
             return Ok(());

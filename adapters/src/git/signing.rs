@@ -13,7 +13,7 @@ use crate::sandbox::{Access, Sandbox};
 const PATIENCE: Duration = Duration::from_secs(30);
 
 impl Checkout {
-    /// If commits here are to be signed, and that fails in this sandbox and environment, git's complaint.
+    /// Git's error message, if commits here are to be signed and that fails in this sandbox and environment.
     pub fn signing_fault(&self, sandbox: &Sandbox, env: &[(impl AsRef<OsStr>, impl AsRef<OsStr>)]) -> Option<String> {
         self.try_signing(sandbox, env).unwrap_or_else(|error| Some(error.to_string()))
     }
@@ -28,7 +28,7 @@ impl Checkout {
             return Ok(None);
         }
         let empty_tree = text(&self.git("hash-object -t tree --stdin").run()?);
-        // The commit goes to a store of its own, and is gone with that.
+        // The trial commit goes to a temporary object folder, and is deleted with it.
         let objects = tempfile::tempdir().map_err(Error::in_temporary)?;
         let mut sandbox = sandbox.clone();
         sandbox.set(objects.path(), Access::Write);

@@ -110,7 +110,7 @@ impl Checkout {
         let Some(name) = head.trim_end().strip_prefix("ref: ") else {
             return Some(Position { head: Some(head.trim_end().parse().ok()?), branch: None });
         };
-        // This name stands in the file when the references are kept in a reftable.
+        // `HEAD` names the branch `.invalid` when the refs are kept in a reftable, which only git can read.
         let branch = name.strip_prefix("refs/heads/").filter(|&branch| branch != ".invalid")?;
         let id = match files::read_text(&self.common_dir.join(name)) {
             Ok(id) => Some(id),
@@ -149,7 +149,7 @@ impl Checkout {
         self.origin()?.is_ancestor(commit, tip)
     }
 
-    /// Whether HEAD, published or not, has `commit`. In a clone this is only the word of whoever works there.
+    /// Whether HEAD, published or not, has `commit`. A clone answers from its own files, which its agent can forge.
     pub fn has_merged(&self, commit: &Commit) -> Result<bool> {
         self.is_ancestor(commit, &self.head()?)
     }

@@ -1,4 +1,4 @@
-//! A Hermes board, told in ekiden's words.
+//! A Hermes board, converted to ekiden's types.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -42,14 +42,14 @@ pub enum Record {
     Attachment(TaskId, Attachment, Vec<u8>),
     Run(Box<Run>),
     Event(Event),
-    /// What could not be carried as it was, and to what that applies.
+    /// A note on something that could not be imported as it was: what happened, and to what.
     Note(&'static str, String),
 }
 
-/// What is known of a card beyond its fields.
+/// How far the work on a card has come, which a `Task` has no fields for.
 pub struct Standing {
     pub failures: u32,
-    /// Whether it was blocked for failing, and not by anyone.
+    /// Whether Hermes blocked the card for failing, rather than a person or a worker blocking it.
     pub gave_up: bool,
     pub finished_by: Option<RunId>,
     /// The changes that a reviewer asked for, unless they have been handed in.
@@ -90,7 +90,7 @@ impl History {
     }
 }
 
-/// Shows `visit` everything on a board, which is to be called `board`.
+/// Calls `visit` with each record of a Hermes board. `board` is the name that the board gets in ekiden.
 pub fn read<E: From<Unreadable>>(
     file: &Snapshot,
     board: &BoardName,
@@ -242,7 +242,7 @@ fn resume_review(task: &mut Task, review: Review) -> Option<String> {
     }
     let (reviewer, feedback) = match review {
         Review::Requested { worker } => {
-            // It is the reviewer who is at work.
+            // A card that is running after a review was requested is being reviewed.
             if task.status == Status::Running {
                 task.status = Status::Review;
             }
@@ -275,7 +275,8 @@ fn comment(row: &Row, card: TaskId) -> Record {
     Record::Comment(card, Comment { id, author: author(row, "author"), body, created_at: row.created_at() })
 }
 
-/// The stored path is absolute, and wrong once a home has moved. Only the board's own folder is looked in.
+/// An attachment with its content, or a note on why it is left out. Hermes stores an absolute path, which is wrong once
+/// a home has moved, so only the board's own folder is searched.
 fn attachment(row: &Row, card: TaskId, files: &Path, max_bytes: usize) -> Record {
     let filename = row.text("filename").unwrap_or_default();
     let stored = PathBuf::from(row.text("stored_path").unwrap_or_else(|| filename.clone()));

@@ -10,7 +10,7 @@ use super::boards::{Snapshot, Unreadable};
 pub(super) struct Row<'r>(&'r rusqlite::Row<'r>);
 
 impl Snapshot<'_> {
-    /// Shows `visit` a table's rows in the order in which they were made.
+    /// Calls `visit` with each row of a table, in the order in which they were made.
     pub(super) fn each<E: From<Unreadable>>(
         &self,
         table: &str,
@@ -31,7 +31,7 @@ impl Snapshot<'_> {
 }
 
 impl Row<'_> {
-    /// None for a blank text too.
+    /// A column's value as text. None if it is absent, null or blank.
     pub(super) fn text(&self, column: &str) -> Option<String> {
         let text = match self.0.get_ref(column).ok()? {
             ValueRef::Null => return None,
@@ -51,12 +51,13 @@ impl Row<'_> {
         self.parsed("created_at").unwrap_or_default()
     }
 
-    /// Python writes a bare `NaN`, which is no JSON. Such a value is kept as its text.
+    /// A column's JSON. A value that does not parse, such as the bare `NaN` that Python writes, is kept as a string.
     pub(super) fn json(&self, column: &str) -> Option<Value> {
         self.text(column).map(|text| serde_json::from_str(&text).unwrap_or(Value::String(text)))
     }
 
-    /// An id of another form than ours becomes its FNV-1a hash, so that it is the same at each import.
+    /// The card id in a column. An id of another form than ours becomes its FNV-1a hash, so that it is the same at each
+    /// import.
     pub(super) fn card(&self, column: &str) -> TaskId {
         let id = self.text(column).unwrap_or_default();
         let hash = || id.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));

@@ -27,7 +27,7 @@ impl Network {
         Ok(authorities)
     }
 
-    /// For a client that trusts the [authorities](Self::authorities).
+    /// The TLS config of a client that trusts the [authorities](Self::authorities).
     pub(crate) fn tls(&self) -> Result<ClientConfig, String> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(self.authorities()?);

@@ -9,7 +9,8 @@ use url::{Host, Url};
 use super::Network;
 
 impl Network {
-    /// None for a direct connection. A proxy that cannot be used is an error, and is never gone round.
+    /// The proxy for `url`, or none for a direct connection. A proxy that cannot be used is an error, and is never
+    /// bypassed.
     pub(crate) fn proxy(&self, url: &Url) -> Result<Option<Proxy>, String> {
         let exceptions = self.variable(&["no_proxy", "NO_PROXY"]).unwrap_or_default();
         if is_this_machine(url) || exceptions.split([',', ' ']).any(|exception| is_excepted(url, exception)) {
@@ -23,7 +24,8 @@ impl Network {
     }
 }
 
-/// A proxy would take such an address for its own machine's.
+/// Whether `url` names this machine. Such an address never goes through a proxy, which would take it for its own
+/// machine.
 fn is_this_machine(url: &Url) -> bool {
     ip_address(url).is_some_and(|address| address.is_loopback() || address.is_unspecified())
         || is_within(url, "localhost")

@@ -24,7 +24,8 @@ use super::{Access, Sandbox};
 /// The version whose rights are all asked for. An older kernel enforces those that it knows.
 const NEWEST: ABI = ABI::V9;
 
-/// Before this version no file can be moved between folders, which git and every package manager do.
+/// The oldest version that is usable. Before it no file can be moved between folders, which git and every package
+/// manager do.
 const OLDEST: ABI = ABI::V2;
 
 pub(super) fn support() -> Result<Vec<&'static str>, &'static str> {

@@ -37,22 +37,22 @@ pub enum Access {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sandbox {
     rules: BTreeMap<PathBuf, Access>,
-    /// Where it may connect to the Unix sockets of other processes. Being writable is not enough, since the sockets
-    /// of ssh-agent and tmux lie in `/tmp`.
+    /// The paths under which the program may connect to other processes' Unix sockets. Being writable is not enough,
+    /// since the sockets of ssh-agent and tmux lie in `/tmp`.
     sockets: BTreeSet<PathBuf>,
     /// The folders that are writable only because they are temporary.
     temporary: BTreeSet<PathBuf>,
-    /// What is mounted over a path, where the system allows that.
+    /// The covers: what [`Self::exec`] mounts over a path, where the system allows mounts.
     covers: BTreeMap<PathBuf, Cover>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Cover {
-    /// The path itself, which lies in a writable folder.
+    /// A read-only view of the path itself, which lies in a writable folder.
     ReadOnly,
-    /// Nothing that can be opened, in place of the rule that hides it.
+    /// An empty folder or file that cannot be opened. It replaces the rule that hides the path.
     Empty,
-    /// A harmless copy, in place of that rule.
+    /// A copy of the file without its secrets. It replaces the rule that hides the path.
     Copy(PathBuf),
 }
 
@@ -94,7 +94,8 @@ impl Sandbox {
         }
     }
 
-    /// The same for [`Self::exec`] alone, and only where the system has a way that lets new files be made beside it.
+    /// Makes a writable path read-only while its folder still takes new files. This binds only a program that
+    /// [`Self::exec`] starts, and on Linux only where the system allows mounts.
     pub fn freeze(&mut self, path: &Path) {
         let path = follow_links(path);
         if self.access(&path) == Access::Write {
@@ -102,7 +103,8 @@ impl Sandbox {
         }
     }
 
-    /// Lets [`Self::exec`] hide what is hidden in a writable folder in such a way too.
+    /// Has [`Self::exec`] hide the hidden paths in a writable folder with mounts, where it can, so that the folder
+    /// still takes new files.
     pub fn cover_hidden_below(&mut self, folder: &Path) {
         let folder = follow_links(folder);
         let is_wholly_hidden =
@@ -134,7 +136,7 @@ impl Sandbox {
         if self.frozen().any(|frozen| place.starts_with(frozen)) { access.min(Access::Read) } else { access }
     }
 
-    /// The least access to anything at or below such a path.
+    /// The least access to anything at or below a path whose links have been followed.
     pub fn least_access(&self, place: &Path) -> Access {
         self.rules_below(place).map(|(_, access)| access).fold(self.access(place), Access::min)
     }
@@ -198,7 +200,7 @@ pub fn support() -> Result<Vec<&'static str>, &'static str> {
 
 /// Where an absolute path leads on this machine. It need not exist: writing through a dangling link makes its target.
 pub fn follow_links(path: &Path) -> PathBuf {
-    /// The kernel gives up after as many, so what comes of a longer chain cannot be opened.
+    /// The kernel gives up after this many links, so a path with a longer chain cannot be opened anyway.
     const MAX_LINKS: u8 = 40;
     fn walk(place: &mut PathBuf, path: &Path, links: &mut u8) {
         for step in path.components() {
@@ -221,7 +223,7 @@ pub fn follow_links(path: &Path) -> PathBuf {
     let mut place = PathBuf::new();
     walk(&mut place, path, &mut 0);
     if cfg!(target_os = "macos") {
-        // Its disks take any letter case, and its `realpath` gives the one that is stored.
+        // macOS's disks accept any letter case, and its `realpath` gives the case that is stored.
         let stored = |above: &Path| Some(above.canonicalize().ok()?.join(place.strip_prefix(above).ok()?));
         return place.ancestors().find_map(stored).unwrap_or_else(|| place.clone()).components().collect();
     }

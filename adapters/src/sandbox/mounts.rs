@@ -10,10 +10,10 @@ use rustix::{
 
 use super::{Access, Cover, Sandbox};
 
-/// Lays a sandbox's covers for this process, which must have one thread, and for those that it starts. Gives the sandbox
-/// without the rules that the covers stand in for.
+/// Mounts a sandbox's covers for this process, which must have one thread, and for those that it starts. Returns the
+/// sandbox without the rules that the covers replace.
 ///
-/// It lays none on a system that gives ordinary users no mounts of their own, as Ubuntu 24.04 and most containers do not.
+/// Nothing is mounted where ordinary users get no mount namespace, as on Ubuntu 24.04 and in most containers.
 pub(super) fn lay_covers(sandbox: &Sandbox) -> io::Result<Sandbox> {
     let mut covered = sandbox.clone();
     if sandbox.covers.is_empty() || enter_own_mounts().is_err() {
@@ -21,7 +21,8 @@ pub(super) fn lay_covers(sandbox: &Sandbox) -> io::Result<Sandbox> {
     }
     covered.rules.retain(|path, _| sandbox.covers.get(path).is_none_or(|cover| *cover == Cover::ReadOnly));
     let present: Vec<_> = sandbox.covers.iter().filter(|(path, _)| path.exists()).collect();
-    // A mount point cannot be renamed, so no folder on the way can be moved aside with the path in it.
+    // Each folder above a covered path becomes a mount point, which cannot be renamed. Otherwise it could be moved
+    // aside with the path in it.
     let is_movable = |folder: &&Path| folder.parent().is_some_and(|above| sandbox.access(above) == Access::Write);
     let on_the_way: BTreeSet<_> =
         present.iter().flat_map(|(path, _)| path.ancestors().skip(1).take_while(is_movable)).collect();

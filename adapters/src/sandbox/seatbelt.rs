@@ -17,7 +17,7 @@ const OPENING: &str = r#"(version 1)
 (deny mach-lookup (global-name "com.apple.SecurityServer") (global-name "com.apple.securityd.xpc"))
 "#;
 
-/// Terminals are made on demand, so no path names them.
+/// Allows terminals by a pattern, since they are made on demand and no fixed path names them.
 const CLOSING: &str = r#"(allow file-read* file-write* (regex #"^/dev/ttys[0-9]+$"))
 "#;
 

@@ -1,4 +1,4 @@
-//! Where the usual programs keep their keys and their caches.
+//! Where well-known programs keep their keys and their caches.
 
 use std::{
     fs,
@@ -42,7 +42,7 @@ const NEEDED_BY_AGENTS: &[&str] = &[
     "bin", "cache", "hooks", "local", "node", "packages", "plugins", "session-env", "shell-snapshots", "skills", "tmp",
 ];
 
-/// What is no key in `~/.ssh`, beside the public halves.
+/// The files in `~/.ssh`, other than public keys, that hold no secret and stay readable.
 const SSH_SETTINGS: [&str; 3] = ["allowed_signers", "config", "known_hosts"];
 
 /// Settings that say where packages come from, and that are hidden only if they hold a token as well.
@@ -73,10 +73,10 @@ const CACHES: &[(&str, &[&str])] = &[
     ("sccache", &["XDG_CACHE_HOME/sccache"]),
 ];
 
-/// Cargo locks its caches through these, and uses them unlocked if it cannot.
+/// The files through which Cargo locks its caches. If it cannot write them, it uses the caches unlocked.
 const CARGO_LOCKS: [&str; 2] = ["CARGO_HOME/.package-cache", "CARGO_HOME/.package-cache-mutate"];
 
-/// Every other device is hidden, since root could read any file from the disk's.
+/// The devices that stay usable. The others are hidden, since root could read any file through a disk's device.
 const DEVICES: [&str; 9] = ["null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "fd"];
 
 /// A user's account, as their variables describe it.
@@ -97,7 +97,8 @@ impl User<'_> {
         for folder in shared.into_iter().chain(self.path_in("TMPDIR")) {
             sandbox.add_temporary(&folder);
         }
-        // A program that a confined command replaced would later run unconfined.
+        // The folders on `PATH` stay read-only, since a program that a confined command replaced would later run
+        // unconfined.
         let programs = (self.variable)("PATH").unwrap_or_default();
         for folder in std::env::split_paths(&programs).filter(|folder| folder.is_absolute()).chain(self.home()) {
             sandbox.protect(&folder);
@@ -157,7 +158,7 @@ impl User<'_> {
         self.path_in("HOME")
     }
 
-    /// The place that a name such as `~/.npm` or `CARGO_HOME/git` stands for.
+    /// The path that a name such as `~/.npm` or `CARGO_HOME/git` stands for.
     pub fn place(self, name: &str) -> Option<PathBuf> {
         let (start, rest) = name.split_once('/').unwrap_or((name, ""));
         let folder = match start {
@@ -168,7 +169,8 @@ impl User<'_> {
         Some(folder?.join(rest).components().collect())
     }
 
-    /// That place, and the one where it would be if no variable moved it. A key may have been left there.
+    /// The path that a name stands for, and its default if a variable has moved it, since a key may have been left
+    /// there.
     fn places(self, name: &str) -> impl Iterator<Item = PathBuf> + use<> {
         let only_home = |variable: &str| (self.variable)(variable).filter(|_| variable == "HOME");
         let default = User { variable: &only_home }.place(name);

@@ -13,7 +13,7 @@ use ekiden_schemas::config::{self, Toolset};
 use strum::VariantArray;
 use tempfile::TempDir;
 
-/// It denies whatever mentions `push`.
+/// A host for tests. It denies any action that mentions `push`.
 pub(crate) struct Bench {
     pub(crate) folder: TempDir,
     pub(crate) launches: Mutex<Vec<Launch>>,

@@ -8,15 +8,15 @@ use serde_json::{Map, Value};
 use super::{Dialect, dialect::Product};
 use crate::agents::{Action, SERVER, Vendor, Verb, output::one_line, process::quoted, wrappers};
 
-/// What the updates with one id have said so far.
+/// One tool call, put together from the updates that share its id.
 pub(super) struct Call {
     pub(super) id: ToolCallId,
-    /// Whether the host has heard of it.
+    /// Whether the call has been reported to the host.
     pub(super) noted: bool,
     kind: ToolKind,
     name: Option<String>,
     title: String,
-    /// The first text that came with it.
+    /// The first text content that came with the call.
     explanation: Option<String>,
     /// Set only by an agent that names the MCP server and the tool separately.
     mcp: Option<McpTool>,
@@ -71,7 +71,7 @@ impl Call {
         }
     }
 
-    /// An input may hold whole files.
+    /// Frees the input of a finished call, since it may hold whole files.
     pub(super) fn forget_input(&mut self) {
         self.input = Value::Null;
     }
@@ -92,7 +92,7 @@ impl Call {
         let name = self.name.as_deref().unwrap_or(&title);
         match self.kind {
             ToolKind::Execute if !self.input["command"].is_null() => self.shell(dialect),
-            // Another agent's title may only describe the command.
+            // Only Gemini's title is the command itself. Another agent's may merely describe it.
             ToolKind::Execute if product == Some(Product::Gemini) => {
                 Action::Shell { line: self.title.clone(), folder: self.explanation.as_deref().and_then(gemini_folder) }
             }
@@ -142,8 +142,8 @@ fn gemini_folder(explanation: &str) -> Option<PathBuf> {
     folder.or_else(|| rest.strip_suffix(']')).map(PathBuf::from)
 }
 
-/// One of our tools. ACP has no field for a call's server, and each agent joins the two names in a way of its own:
-/// `mcp__ekiden__handoff`, `ekiden.handoff`, `handoff (ekiden MCP Server)`.
+/// The action for `name`, if that is one of ekiden's tools. ACP has no field for a call's server, and each agent joins
+/// the two names in its own way: `mcp__ekiden__handoff`, `ekiden.handoff`, `handoff (ekiden MCP Server)`.
 fn ours(name: &str) -> Option<Action> {
     let name = name.to_lowercase();
     let words: Vec<_> = name.split(|c: char| !c.is_alphanumeric()).collect();

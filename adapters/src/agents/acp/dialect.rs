@@ -11,11 +11,11 @@ use crate::agents::{Ending, Host, Launch, RUN_SERVER, SERVER, Setup, claude, cod
 pub(in crate::agents) enum Dialect {
     Plain,
     Claude,
-    /// It is `hooked` if its commands are confined.
+    /// codex-acp is `hooked`, which means that it runs our pre-tool hook, if its commands are confined.
     Codex {
         hooked: bool,
     },
-    /// It is `hooked` unless an administrator has the overlay that would hold our hook.
+    /// Hermes is `hooked` unless an administrator already uses the config overlay that would hold our hook.
     Hermes {
         hooked: bool,
     },
@@ -70,7 +70,7 @@ impl Dialect {
         if self != Self::Claude {
             return Ok(None);
         }
-        // Without `strictMcpConfig` it starts the user's servers, and a repository's.
+        // Without `strictMcpConfig`, Claude Code also starts the user's MCP servers and the repository's.
         let mut options = json!({"tools": claude::tools(&setup.toolsets), "strictMcpConfig": true});
         if claude::ignores_project(setup) {
             let plugins = claude::skills_plugin(setup)?.map(|folder| json!({"type": "local", "path": folder}));
@@ -82,7 +82,8 @@ impl Dialect {
         Ok(Some(Map::from_iter([("claudeCode".to_owned(), json!({"options": options}))])))
     }
 
-    /// A prompt in which this agent takes nothing for an order to read a file.
+    /// The prompt, escaped so that the agent does not take a mention in it for an order to read a file outside the
+    /// workspace.
     pub(super) fn plain_prompt(self, prompt: &str, setup: &Setup) -> String {
         if self == Self::Claude { claude::without_outside_mentions(prompt, &setup.cwd) } else { prompt.to_owned() }
     }
@@ -94,7 +95,7 @@ impl Dialect {
         (self == Self::Codex { hooked: true }).then(|| format!("ekiden: {folder}"))
     }
 
-    /// The model to ask the session for, unless the launch has settled it.
+    /// The model to ask the session for, unless the launch has already set it.
     pub(super) fn model(self, setup: &Setup) -> Option<String> {
         match (self, &setup.provider, &setup.model) {
             (Self::Hermes { hooked: false }, Some(provider), Some(model)) => Some(format!("{provider}:{model}")),
@@ -103,7 +104,8 @@ impl Dialect {
         }
     }
 
-    /// The mode to ask the session for. In both adapters' default modes a model approves calls, and we are not asked.
+    /// The mode to ask the session for. In the default modes of Claude's and Codex's ACP adapters, a model approves
+    /// calls and ekiden is never asked.
     pub(super) fn mode(self, setup: &Setup) -> Option<&str> {
         setup.mode.as_deref().or(match self {
             Self::Claude => Some("default"),
@@ -131,7 +133,7 @@ impl Dialect {
     pub(super) fn hidden_failure(self, text: &str) -> Option<String> {
         match self {
             Self::Hermes { .. } => hermes::failure(text),
-            // For an adapter that does not pass on its thread's status.
+            // A fallback for a codex-acp that does not pass on its thread's status.
             Self::Codex { .. } => {
                 let signs =
                     ["unexpected status ", "exceeded retry limit", "Quota exceeded", "You’ve hit your usage limit"];
@@ -142,12 +144,13 @@ impl Dialect {
     }
 }
 
-/// An agent of kind `acp` that leaves something out of the protocol's own fields, by the name that it gives itself.
+/// An agent of kind `acp` that needs a workaround, because it leaves something out of the protocol's own fields. It is
+/// recognised by the name that it gives itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
 pub(super) enum Product {
-    /// It gives a shell line only as its call's title.
+    /// Gemini CLI gives a shell line only as the title of its call.
     #[strum(serialize = "gemini-cli")]
     Gemini,
-    /// It reports the tokens of only the last request of a turn.
+    /// opencode reports the tokens of only the last request of a turn.
     OpenCode,
 }

@@ -49,7 +49,7 @@ pub(in crate::agents) enum Endpoint {
     Remote(Url),
 }
 
-/// Dropping it closes the connection and drops the process.
+/// An open ACP connection. Dropping it closes the connection and drops the agent's process.
 pub(super) struct Link {
     pub(super) agent: ConnectionTo<Agent>,
     exit: Option<AbortOnDropHandle<Exit>>,
@@ -131,7 +131,7 @@ impl Transport {
                 Ok(Self::stdio(process::start(&**host, launch).await?, dialect, host.clone()))
             }
             Endpoint::Remote(url) => Self::websocket(url, &host.network()).await.map_err(|error| {
-                // The rest of the address may hold a secret.
+                // Only the origin is shown, since the rest of the address may hold a secret.
                 let origin = url.origin().ascii_serialization();
                 Ending::NotStarted(format!("{origin} could not be reached: {error}"))
             }),
@@ -190,8 +190,8 @@ fn is_quota(error: &Error) -> bool {
 
 /// The lines that are JSON-RPC. The others go to the transcript.
 ///
-/// The protocol queues its answers without bound, so the lines end once too many have asked for one since the agent
-/// last took one, which `unanswered` counts.
+/// The ACP library queues its answers without bound. So `unanswered` counts the agent's requests since it last read
+/// a message of ours, and the stream fails once there are too many.
 fn messages(
     lines: impl Stream<Item = String>,
     unanswered: Arc<AtomicUsize>,

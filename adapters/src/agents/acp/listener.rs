@@ -35,13 +35,13 @@ struct Heard {
     in_turn: bool,
     /// The last message.
     text: Tail,
-    /// Whether a tool call has come since, so that more text begins another message.
+    /// Whether a tool call has come since the last text, so that more text begins another message.
     interrupted: bool,
     message: Option<MessageId>,
     /// Whether the transcript ends within a line.
     mid_line: bool,
     calls: VecDeque<Call>,
-    /// The session's total.
+    /// What the whole session has cost.
     cost_usd: Option<f64>,
     /// Whether Codex has said that the turn broke off. Its last message is then the error.
     broke_off: bool,
@@ -122,12 +122,12 @@ impl Listener {
         }
     }
 
-    /// Notes the call at once, and gives the future of the host's decision.
+    /// Reports the call to the host at once, and returns a future for the host's decision on it.
     pub(super) fn answer(
         &self,
         request: RequestPermissionRequest,
     ) -> impl Future<Output = RequestPermissionResponse> + use<> {
-        // Our hook has already let this call through.
+        // A hooked agent needs no decision here: our hook has already allowed this call.
         let action = (!self.dialect.is_hooked())
             .then(|| self.hear_call(&mut self.heard(), request.tool_call, CallSource::PermissionRequest));
         let host = self.host.clone();
@@ -178,7 +178,7 @@ impl Listener {
         let action = call.action(self.dialect, heard.product);
         // Claude announces a call before the model has written its input.
         let described = self.dialect != Dialect::Claude || call.has_input() || asking || ended;
-        // Hermes asks under a new id about a call that it has announced.
+        // Hermes asks permission under a new id for a call that it has already announced.
         let repeated = asking && matches!(self.dialect, Dialect::Hermes { .. });
         if described && !repeated && !call.noted {
             call.noted = true;

@@ -37,7 +37,8 @@ pub(super) struct Acp {
     session: Option<String>,
     /// What the session has cost so far, and for opencode its tokens.
     total: Usage,
-    /// Between turns. A turn takes it, so that an abandoned or broken turn takes the process with it.
+    /// The open session, between turns. A turn takes it out, so that a turn that is abandoned or fails drops the
+    /// process too.
     idle: Option<Live>,
 }
 
@@ -85,7 +86,8 @@ impl Acp {
             )
             .on_receive_request(
                 async move |request: RequestPermissionRequest, responder, agent: ConnectionTo<_>| {
-                    // Handlers hold up the connection, and a person may take minutes.
+                    // The answer is awaited in a task of its own: a handler blocks the connection, and a person may
+                    // take minutes.
                     let answer = requests.answer(request);
                     agent.spawn(async move { responder.respond(answer.await) })
                 },
@@ -116,12 +118,14 @@ impl Acp {
             }
             StopReason::MaxTokens | StopReason::MaxTurnRequests => Ending::OutOfTurns,
             StopReason::Refusal => Ending::Failed("The model refused to go on.".to_owned()),
-            // Some agents end their turn so when a permission is refused. A reminder lets them report.
+            // Some agents give another stop reason when a permission is refused. After a normal ending they are
+            // reminded to report.
             _ => Ending::Normal,
         };
         let tokens = tokens(&response);
         if let Some(export) = self.export_command(&live) {
-            // A run has one program at a time. The next turn loads the session again.
+            // A run may have only one process at a time, so the agent is stopped for the export. The next turn loads
+            // the session again.
             drop(live);
             let total = opencode::session_tokens(&*self.host, export).await;
             usage += total.map_or(tokens, |total| report::growth(&mut self.total, total));

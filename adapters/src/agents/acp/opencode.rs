@@ -1,4 +1,5 @@
-//! opencode's tokens. Over ACP it reports those of a turn's last request alone, and its export has the session's.
+//! Counting opencode's tokens. Over ACP it reports only those of a turn's last request, so the session's total is read
+//! from `opencode export`.
 
 use std::time::Duration;
 

@@ -26,15 +26,16 @@ pub struct Relay {
     pub opened: Opened,
 }
 
-/// Whoever a [`Relay`] works for. Messages come as they were sent, so that fields newer than ours survive.
+/// The ACP client that a [`Relay`] works for. It gets the agent's messages as raw JSON, so that fields that ekiden does
+/// not know survive.
 #[async_trait]
 pub trait Audience: Send + Sync {
-    /// Takes a notification. The agent is not read meanwhile, so a slow audience slows it down.
+    /// Passes on a notification. The agent is not read meanwhile, so a slow client slows the agent down.
     async fn hear(&self, method: &str, params: Value);
 
     async fn answer(&self, method: &str, params: Value) -> Result<Value, Error>;
 
-    /// Learns that the agent has compacted its conversation.
+    /// Called when the agent has compacted its conversation.
     fn compacted(&self);
 }
 
@@ -79,7 +80,7 @@ impl Relay {
         Ok((relay, gone.boxed()))
     }
 
-    /// Sends a request about the session, under the agent's own name for it. `params` is an object.
+    /// Sends the agent a request, with the agent's own id for the session added to `params`, which is an object.
     pub async fn request(&self, method: &str, mut params: Value) -> Result<Value, Error> {
         params["sessionId"] = json!(self.opened.session);
         self.agent.send_request(UntypedMessage::new(method, params)?).block_task().await
@@ -87,7 +88,7 @@ impl Relay {
 
     /// Asks the agent to end its turn.
     pub fn cancel(&self) {
-        // An agent that is gone has no turn left.
+        // A failure to send is ignored: an agent that is gone has no turn to end.
         self.agent.send_notification(CancelNotification::new(self.opened.session.clone())).ok();
     }
 
@@ -98,12 +99,12 @@ impl Relay {
 
 struct Tap {
     audience: Arc<dyn Audience>,
-    /// How full the agent last said that its context was.
+    /// The tokens in the agent's context, as it last reported them.
     tokens: AtomicU64,
 }
 
 impl Tap {
-    /// Gives back the lines that are the protocol's business.
+    /// Sends a notification to the client. Any other line is returned, for the ACP library to handle.
     async fn pass(self: Arc<Self>, line: String) -> Option<String> {
         match serde_json::from_str(&line) {
             Ok(RawJsonRpcMessage::Notification(sent)) if !sent.method.starts_with("$/") => {
@@ -123,7 +124,7 @@ impl Tap {
             Some("compaction_update") => update["status"] == "completed",
             // How Claude's and Codex's adapters tell a client that did not declare `compaction`.
             Some("tool_call") => update["kind"] == "think" && update["title"] == "Compact conversation",
-            // Hermes does not tell, but its context shrinks.
+            // Hermes does not announce a compaction, so a context that shrinks by a quarter counts as one.
             Some("usage_update") => match update["used"].as_u64() {
                 None | Some(0) => false,
                 Some(used) => {

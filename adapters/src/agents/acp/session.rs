@@ -18,11 +18,11 @@ use serde_json::json;
 use super::{Dialect, dialect::Product};
 use crate::agents::{Host, SERVER, Setup};
 
-/// What the client that we act for brings to a session.
+/// What the ACP client that ekiden acts for wants of a session.
 #[derive(Clone, Debug, Default)]
 pub struct Wishes {
     pub capabilities: ClientCapabilities,
-    /// They come after ours.
+    /// The client's own MCP servers, which are listed after ekiden's.
     pub servers: Vec<McpServer>,
 }
 
@@ -32,7 +32,7 @@ pub struct Opened {
     pub session: SessionId,
     pub modes: Option<SessionModeState>,
     pub options: Option<Vec<SessionConfigOption>>,
-    /// What a prompt may hold.
+    /// The kinds of content that the agent accepts in a prompt.
     pub takes: PromptCapabilities,
     pub(super) product: Option<Product>,
 }
@@ -55,7 +55,8 @@ pub(super) async fn open(
     let title = dialect.title(setup).filter(|_| earlier.is_none());
     let earlier = earlier.map(SessionId::from);
     let mut opened = match opening.session(earlier.clone(), opening.servers()).await {
-        // A bridge to an agent elsewhere cannot start a program here, and says so.
+        // A bridge to an agent on another machine cannot start our server and refuses the session, so try again without
+        // it.
         Err(error) if dialect == Dialect::Plain && !setup.server.is_empty() && !agent.is_incoming_closed() => {
             let opened = opening.session(earlier, Vec::new()).await?;
             host.transcribe(&format!("[The agent works without ekiden's tools, which it refused: {error}]\n"));
@@ -138,7 +139,8 @@ impl Opening<'_> {
         Ok(Opened { session, modes, options, takes: self.can.prompt_capabilities.clone(), product: self.product })
     }
 
-    /// Sets a config option if the agent has one for this, and otherwise sends the `older` request.
+    /// Sets the session's model or mode: by the config option of this `category` if the agent has one, and otherwise by
+    /// the `older` request.
     async fn choose(
         &self,
         opened: &mut Opened,

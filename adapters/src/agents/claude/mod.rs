@@ -24,7 +24,7 @@ pub(super) struct Claude {
     setup: Setup,
     host: Arc<dyn Host>,
     session: Option<String>,
-    /// Claude Code reports the turn's tokens, but the conversation's cost.
+    /// The conversation's cost so far. Claude Code reports tokens for each turn, but cost as a running total.
     cost_usd: Option<f64>,
 }
 
@@ -49,7 +49,8 @@ impl Claude {
             ("--mcp-config", Some(&servers)),
             ("--settings", Some(&settings)),
             ("--tools", Some(&tools)),
-            // The hook's answer beats these three, which hold if an administrator has turned hooks off.
+            // The next three options matter only if an administrator has turned hooks off. Otherwise our hook's answer
+            // overrides them.
             ("--allowedTools", Some(&our_tools)),
             ("--permission-mode", Some("acceptEdits")),
             ("--permission-prompts", Some("none")),
@@ -88,7 +89,7 @@ impl Agent for Claude {
     }
 }
 
-/// One turn's `stream-json`, so far.
+/// Reads one turn's `stream-json` events, and holds what they have said so far.
 struct Heard<'a> {
     host: &'a dyn Host,
     session: &'a mut Option<String>,
@@ -136,7 +137,7 @@ impl<'a> Heard<'a> {
             (Some("result"), _) => self.hear_result(event),
             _ => {}
         }
-        // Its turn is over, but it would stay for as long as a command that it left running.
+        // After its turn Claude Code would wait for any command that it left running, so it is stopped.
         if self.ending.is_some() && self.has_background_tasks {
             ControlFlow::Break(())
         } else {
@@ -169,7 +170,7 @@ impl<'a> Heard<'a> {
         let said = result["result"].as_str().or(result["errors"][0].as_str());
         let quota = matches!(result["api_error_status"].as_u64(), Some(429 | 529))
             || matches!(self.error.as_deref(), Some("rate_limit" | "billing_error"));
-        // A model's failure has the subtype `success`, so only `is_error` tells.
+        // A model's failure also has the subtype `success`, so only `is_error` shows it.
         self.ending = Some(if result["subtype"] == "error_max_turns" {
             Ending::OutOfTurns
         } else if result["is_error"] == true {

@@ -11,7 +11,8 @@ use serde_json::json;
 
 use crate::{agents::Setup, sandbox::follow_links};
 
-/// Escapes each `@PATH` that leads out of the workspace. Claude Code puts the file that one names into the prompt.
+/// Escapes each `@PATH` that leads out of the workspace, since Claude Code would put that file's content into the
+/// prompt.
 pub(in crate::agents) fn without_outside_mentions(text: &str, workspace: &Path) -> String {
     let workspace = follow_links(workspace);
     let leads_out = |path: &str| path.starts_with('~') || !follow_links(&workspace.join(path)).starts_with(&workspace);
@@ -24,7 +25,7 @@ pub(in crate::agents) fn without_outside_mentions(text: &str, workspace: &Path) 
                 None => rest.split(char::is_whitespace).next(),
             };
             let word = word.unwrap_or_default();
-            // It drops a line number, and the punctuation at the end.
+            // Claude Code ignores a line number and any punctuation at the end of a mention.
             let bare =
                 word.split('#').next().unwrap_or_default().trim_end_matches(|end: char| !end.is_ascii_alphanumeric());
             if leads_out(word) || leads_out(bare) {

@@ -20,7 +20,7 @@ pub(in crate::agents) fn tools(toolsets: &[Toolset]) -> Vec<&'static str> {
     toolsets.iter().flat_map(of).copied().collect()
 }
 
-/// Left alone, Claude Code retries a rate limit or a bad key for three minutes.
+/// The variable that limits retries. Without it, Claude Code retries a rate limit or a bad key for three minutes.
 pub(in crate::agents) fn bounded_retries() -> (String, String) {
     ("CLAUDE_CODE_MAX_RETRIES".to_owned(), "3".to_owned())
 }
@@ -31,11 +31,12 @@ pub(in crate::agents) fn ignores_project(setup: &Setup) -> bool {
     setup.approvals != Approvals::Allow && !setup.hook.is_empty()
 }
 
-/// The settings that go over the user's own.
+/// The settings that override the user's own.
 pub(in crate::agents) fn settings(setup: &Setup) -> Value {
     let mut settings = json!({"disableAllHooks": false, "hooks": {"PreToolUse": []}, "env": {}});
     if ignores_project(setup) {
-        // The workspace is also given as an added folder, from which this reads CLAUDE.md and no settings.
+        // The workspace is also passed as an added folder. This variable makes Claude Code read CLAUDE.md there, but no
+        // settings.
         settings["env"]["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = json!("1");
         // An `ask` rule beats the user's `allow` rules, so nothing runs unless our hook or our client is there to answer.
         settings["permissions"] = json!({"ask": tools(&setup.toolsets), "deny": denied_by_project(&setup.cwd)});
@@ -44,7 +45,7 @@ pub(in crate::agents) fn settings(setup: &Setup) -> Value {
         let prefix = text(&wrappers.claude_prefix());
         settings["env"][PREFIX] = json!(prefix);
         settings["env"]["CLAUDE_ENV_FILE"] = json!(text(&wrappers.claude_env_file()));
-        // Its own sandbox cannot start within ours.
+        // Claude Code's own sandbox cannot start inside ours.
         settings["sandbox"] = json!({"enabled": false});
         let guard = format!(
             r#"[ "${PREFIX}" = "$0" ] || {{ echo "Managed settings have replaced {PREFIX}, so ekiden cannot confine a command." >&2; exit 2; }}"#
@@ -55,7 +56,7 @@ pub(in crate::agents) fn settings(setup: &Setup) -> Value {
     settings
 }
 
-/// The same, with our hook deciding every call.
+/// The [`settings`], with our hook deciding every call.
 pub(super) fn settings_with_hook(setup: &Setup) -> Value {
     let mut settings = settings(setup);
     if let Some(hooks) = settings["hooks"]["PreToolUse"].as_array_mut() {
@@ -69,13 +70,13 @@ pub(super) fn settings_with_hook(setup: &Setup) -> Value {
     settings
 }
 
-/// With `args`, a hook is started by no shell, and so not through the prefix.
+/// A hook's entry. It uses `args` so that no shell starts it, since a shell would go through the confining prefix.
 fn hook(command: &[String]) -> Value {
     let timeout = Vendor::Claude.hook_timeout_seconds();
     json!({"type": "command", "command": command.first(), "args": command.get(1..), "timeout": timeout})
 }
 
-/// A repository's deny rules only take away, so they still hold.
+/// The deny rules in the workspace's settings. They can only restrict, so they are kept when the rest is ignored.
 fn denied_by_project(workspace: &Path) -> Vec<String> {
     let rules = |name: &str| {
         let file = workspace.join(".claude").join(name);

@@ -9,10 +9,10 @@ use crate::agents::{
     report, wrappers,
 };
 
-/// One turn's events, so far.
+/// Reads one turn's events, and holds what they have said so far.
 pub(super) struct Heard<'a> {
     host: &'a dyn Host,
-    /// Whether the host hears of tool calls from our hook.
+    /// Whether our hook reports tool calls to the host, so that they must not be reported again.
     hooked: bool,
     thread: &'a mut Option<String>,
     pub(super) text: Tail,
@@ -31,7 +31,7 @@ impl<'a> Heard<'a> {
             "thread.started" => *self.thread = event["thread_id"].as_str().map(str::to_owned),
             "item.started" if item["type"] != "file_change" => self.hear_call(item),
             "item.completed" => self.hear_item(item),
-            // Often only a warning, or a retry.
+            // An `error` event is often only a warning or a retry, so it does not end the turn.
             "error" => self.host.transcribe(&format!("[{}]\n", text(&event["message"]))),
             "turn.completed" => {
                 self.total.input_tokens = report::count(&event["usage"], &["input_tokens"]);

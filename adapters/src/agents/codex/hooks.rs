@@ -31,7 +31,7 @@ pub(super) async fn list_with_version(
 ) -> io::Result<Listing> {
     let mut codex = Peer::new(stdin, stdout);
     let greeting = codex.ask("initialize", json!({"clientInfo": client_info()})).await?;
-    // It reads `CLIENT/0.177.3 (SYSTEM) ...`.
+    // The user agent has the form `CLIENT/0.177.3 (SYSTEM) ...`.
     let version = greeting["userAgent"].as_str().and_then(|agent| agent.split_once('/')).map_or("", |(_, rest)| rest);
     let version = version.split(['.', ' ', '-']).map_while(|part| part.parse().ok()).collect();
     codex.tell("initialized").await?;

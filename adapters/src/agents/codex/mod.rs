@@ -23,7 +23,7 @@ use super::{
     wrappers::text,
 };
 
-/// The user's config may have turned every hook off.
+/// Turns hooks on, since the user's config may have turned them all off.
 const HOOKS_ON: &str = "features.hooks=true";
 
 pub(super) struct Codex {
@@ -32,7 +32,7 @@ pub(super) struct Codex {
     host: Arc<dyn Host>,
     survey: Option<Survey>,
     thread: Option<String>,
-    /// Codex reports the thread's total.
+    /// The thread's usage so far. Codex reports only running totals.
     spent: Usage,
 }
 
@@ -61,12 +61,13 @@ impl Codex {
         }
         settings.insert("hooks".to_owned(), hooks_table(&self.setup, Some(survey)));
         if survey.hook.is_some() {
-            // The hook decides what runs, and tests cannot even bind to loopback without this.
+            // Without network access, tests cannot even bind to loopback. It is safe to allow, since our hook decides
+            // what runs.
             settings.insert("sandbox_workspace_write.network_access".to_owned(), json!(true));
         }
         let sandbox = match approvals {
             _ if survey.hook.is_none() && !toolsets.contains(&Toolset::Edit) => "read-only",
-            // Ours takes its place.
+            // ekiden's sandbox takes the place of Codex's.
             _ if wrappers.is_some() => "danger-full-access",
             Approvals::Allow => "danger-full-access",
             Approvals::Safe | Approvals::Ask => "workspace-write",
@@ -127,7 +128,7 @@ pub(super) fn settings(setup: &Setup) -> Map<String, Value> {
     // A goal would keep Codex working after its turn.
     settings.insert("features.goals".to_owned(), json!(false));
     settings.insert("features.unbounded_connection_retries".to_owned(), json!(false));
-    // The model's provider does the search, so nobody is asked about it.
+    // The model's provider runs a web search, so no hook could deny it.
     if !setup.toolsets.contains(&Toolset::Web) {
         settings.insert("web_search".to_owned(), json!("disabled"));
     }
@@ -163,7 +164,7 @@ fn hook_line(setup: &Setup) -> String {
     quoted(&Vendor::Codex.failing_closed(&setup.hook))
 }
 
-/// The table `hooks`: ours, and once that is known, the trust in it.
+/// The config table `hooks`: our hook and, once `survey` has given its hash, the entry that trusts it.
 fn hooks_table(setup: &Setup, survey: Option<&Survey>) -> Value {
     let hook = json!({"type": "command", "command": hook_line(setup), "timeout": Vendor::Codex.hook_timeout_seconds()});
     let mut hooks = json!({"PreToolUse": [{"hooks": [hook]}]});

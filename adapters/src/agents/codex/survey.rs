@@ -1,4 +1,5 @@
-//! Asking `codex app-server` what `codex exec` must be told.
+//! Asking `codex app-server` for the hooks and MCP servers in the user's config, which `codex exec` is then told to
+//! trust or to turn off.
 
 use std::{io, pin::pin, time::Duration};
 
@@ -22,15 +23,15 @@ const OLDEST_TO_CONFINE: [u32; 2] = [0, 172];
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// What Codex makes of the user's config with our hook added.
+/// What Codex reports of the user's config with our hook added.
 #[derive(Debug, Default)]
 pub(super) struct Survey {
-    /// The key and hash under which our hook is trusted. Codex skips an untrusted hook without a word, and the flag
-    /// that bypasses trust would run a repository's hooks too.
+    /// How to trust our hook, if Codex took it. Codex silently skips an untrusted hook, and the flag that bypasses
+    /// trust would run a repository's hooks too.
     pub(super) hook: Option<TrustedHook>,
     /// The keys of the other hooks. They could rewrite a command after ours has, or run the workspace's code.
     pub(super) rival_hooks: Vec<String>,
-    /// The MCP servers in the user's config. Disabling one that it lacks is fatal.
+    /// The MCP servers in the user's config. Codex fails if it is told to disable one that is not there.
     servers: Vec<String>,
 }
 
@@ -42,14 +43,15 @@ pub(super) struct TrustedHook {
 }
 
 impl Survey {
-    /// An agent whose commands are to be confined is not started without the hook, which is what confines them.
+    /// Asks Codex. Fails if commands are to be confined and Codex did not take our hook, since the hook is what
+    /// confines them.
     pub(super) async fn take(host: &dyn Host, command: &[String], setup: &Setup) -> Result<Self, Ending> {
         let hook = &assignment("hooks", &hooks_table(setup, None));
         let launch =
             Launch { command: with_arguments(command, ["app-server", "-c", HOOKS_ON, "-c", hook]), env: Vec::new() };
         let Process { stdin, stdout, mut stderr, exit } = process::start(host, launch).await?;
         let mut survey = Self::default();
-        // `codex exec` repeats whatever the server has to complain of.
+        // The app server's stderr is dropped, since `codex exec` prints the same warnings.
         let ignore = async { tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await };
         let pipes = async { tokio::join!(survey.ask(stdin, stdout, setup), ignore) };
         let _ = tokio::time::timeout(PATIENCE, process::drained(exit, pipes)).await;

@@ -27,7 +27,7 @@ pub(super) fn between<'a>(old: &'a Value, new: &'a Value) -> Vec<Edit<'a>> {
     inside(&[], old, new).unwrap_or_default()
 }
 
-/// `None` if `old` must be replaced as a whole.
+/// The edits inside the value at `path`, or `None` if `old` must be replaced as a whole.
 fn inside<'a>(path: &[Step<'a>], old: &'a Value, new: &'a Value) -> Option<Vec<Edit<'a>>> {
     let edit = |action| Edit { within: path.to_vec(), action };
     let below = |step, old, new| inside(&[path, &[step]].concat(), old, new);

@@ -6,7 +6,7 @@ use toml_edit::{ArrayOfTables, DocumentMut, Item, Table};
 use super::edit::{Action, Edit, Step};
 
 pub(super) fn parse(text: &str) -> Result<Value, String> {
-    // The error's own display quotes the line, which may hold a key.
+    // The error's own `Display` is not used, since it quotes the line, which may hold an API key.
     toml::from_str(text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         format!("{} on line {}", error.message(), before.matches('\n').count() + 1)

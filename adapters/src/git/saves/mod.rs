@@ -31,9 +31,10 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// Of uncommitted work. With more, nothing is saved.
+    /// The limit on uncommitted work. If there is more, nothing is saved.
     pub const WORK: Self = Self { files: 20_000, bytes: 512 << 20 };
-    /// Of ignored files, those nearest the top first. Most of the rest would be build products, and is left out.
+    /// The limit on ignored files. Those nearest the top are saved first, and the rest, mostly build products, are left
+    /// out.
     const IGNORED: Self = Self { files: 1000, bytes: 32 << 20 };
     const LARGEST_IGNORED_FILE: u64 = 1 << 20;
     const NONE: Self = Self { files: usize::MAX, bytes: u64::MAX };
@@ -46,7 +47,8 @@ pub struct Save {
     manifest: Manifest,
 }
 
-/// Its paths start at `root`. They are stored as bytes, since a name need not be text.
+/// The list of what a save holds. Its paths are relative to `root`, and are stored as bytes, since a name need not be
+/// text.
 #[derive(Debug, Serialize, Deserialize)]
 struct Manifest {
     root: OsString,
@@ -66,9 +68,9 @@ struct SavedCheckout {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct IndexEntry {
-    /// From the top of its checkout.
+    /// Relative to the top of the entry's checkout.
     path: OsString,
-    /// None for a file that is not tracked, and several for one in conflict.
+    /// Empty for a file that is not tracked. A file in conflict has several.
     versions: Vec<Version>,
     /// Whether this differs from HEAD.
     is_staged: bool,

@@ -25,7 +25,7 @@ pub struct Restored {
     pub staged: Vec<PathBuf>,
     /// What was done about branches, or is left for a person to do.
     pub notes: Vec<String>,
-    /// What was there before, unless nothing was changed.
+    /// A save of what was overwritten, unless nothing was changed.
     pub replaced: Option<Save>,
 }
 

@@ -17,7 +17,7 @@ use crate::git::{
     files,
 };
 
-/// A file that changed as lately as this may change again with no sign of it in its times.
+/// A file that changed within this many seconds gets no stamp, since it may change again without its times changing.
 const SETTLING_SECONDS: u64 = 2;
 
 pub(super) fn store(work: Work, place: &Path, earlier: Option<&Save>) -> Result<Save> {
@@ -73,7 +73,7 @@ pub(super) fn describe(root: &Path, path: &Path) -> io::Result<Option<Content>> 
     Ok(found.is_file().then(|| Content::File { mode: found.mode() & 0o777, stamp: stamp(&found) }))
 }
 
-/// Changes whenever the file does.
+/// A text that changes whenever the file does. None for a file that changed too recently to be sure of that.
 fn stamp(file: &Metadata) -> Option<String> {
     let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs();
     let has_settled = u64::try_from(file.ctime()).is_ok_and(|changed| changed + SETTLING_SECONDS < now);

@@ -15,7 +15,7 @@ use crate::git::{
     confine, files,
 };
 
-/// The work in one folder. Its paths start at `root`.
+/// The uncommitted work in one folder. Its paths are relative to `root`.
 pub(super) struct Work {
     pub(super) root: PathBuf,
     pub(super) checkouts: Vec<SavedCheckout>,
@@ -31,7 +31,7 @@ pub(super) struct Work {
 #[derive(Default)]
 pub(super) struct Index {
     pub(super) versions: BTreeMap<OsString, Vec<Version>>,
-    /// The files at which git has been told not to look.
+    /// The files that are marked assume-unchanged or skip-worktree, whose edits `git status` does not show.
     unwatched: Vec<OsString>,
 }
 
