@@ -44,7 +44,7 @@ const JAVASCRIPT: [(&str, &[&str]); 6] = [
 
 /// The commands that install the dependencies of the project in `folder`, in order. `check` is the line that will
 /// test it.
-pub fn usual_install(folder: &Path, check: Option<&str>) -> Vec<Vec<String>> {
+pub fn install_commands(folder: &Path, check: Option<&str>) -> Vec<Vec<String>> {
     javascript(folder).into_iter().chain(python(folder, check)).collect()
 }
 
@@ -125,7 +125,7 @@ mod tests {
         for (name, text) in files {
             fs::write(folder.path().join(name), text).unwrap();
         }
-        usual_install(folder.path(), check).iter().map(|command| command.join(" ")).collect()
+        install_commands(folder.path(), check).iter().map(|command| command.join(" ")).collect()
     }
 
     #[test]

@@ -17,7 +17,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Peer<W, R> {
 
     /// Sends a request and waits for its result. The method is also the request's id, so each method can be sent only
     /// once.
-    pub(crate) async fn ask(&mut self, method: &str, params: Value) -> io::Result<Value> {
+    pub(crate) async fn request(&mut self, method: &str, params: Value) -> io::Result<Value> {
         self.send(json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params})).await?;
         while let Some(line) = self.lines.next_line().await? {
             let Ok(mut message) = serde_json::from_str::<Value>(&line) else { continue };
@@ -31,7 +31,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Peer<W, R> {
         Err(io::Error::new(io::ErrorKind::UnexpectedEof, format!("it ended without answering `{method}`")))
     }
 
-    pub(crate) async fn tell(&mut self, method: &str) -> io::Result<()> {
+    pub(crate) async fn notify(&mut self, method: &str) -> io::Result<()> {
         self.send(json!({"jsonrpc": "2.0", "method": method})).await
     }
 

@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use url::Url;
 
 use super::{
-    Agent, Audience, Ending, Host, Preset, Relay, Setup, Wishes,
+    Agent, ClientOptions, Ending, Host, Preset, Relay, RelayClient, Setup,
     acp::{Acp, Dialect, Endpoint},
     claude::Claude,
     codex::Codex,
@@ -159,7 +159,7 @@ impl Definition {
     pub fn oversight(&self) -> Oversight {
         match self.kind {
             Kind::Command | Kind::Preset(Preset::Openclaw) => Oversight::Unseen,
-            Kind::Preset(Preset::Hermes) if hermes::is_administered() => Oversight::Updates,
+            Kind::Preset(Preset::Hermes) if hermes::is_managed_by_admin() => Oversight::Updates,
             Kind::Preset(Preset::Claude | Preset::Codex | Preset::Hermes) => Oversight::Hook,
             Kind::Acp | Kind::Remote(_) | Kind::Preset(Preset::ClaudeAcp | Preset::CodexAcp) => Oversight::Updates,
         }
@@ -182,7 +182,7 @@ impl Definition {
             Kind::Preset(Preset::CodexAcp) if !is_confined => {
                 Some("Codex runs any command that its sandbox permits without asking.")
             }
-            Kind::Preset(Preset::Hermes) if is_confined && hermes::is_administered() => {
+            Kind::Preset(Preset::Hermes) if is_confined && hermes::is_managed_by_admin() => {
                 Some("An administrator manages Hermes here, so it cannot be confined, and starts only under allow.")
             }
             Kind::Preset(Preset::Hermes) if general.is_some() => {
@@ -195,7 +195,7 @@ impl Definition {
 
     /// A conversation with this agent. Nothing starts before its first turn.
     pub fn open(&self, setup: Setup, host: Arc<dyn Host>) -> Box<dyn Agent> {
-        let setup = self.fit(setup);
+        let setup = self.adapt_setup(setup);
         let command = self.command.clone();
         let hook = match self.preset() {
             Some(Preset::CodexAcp) if setup.wrappers.is_some() => PreToolHook::Installed,
@@ -222,18 +222,18 @@ impl Definition {
         &self,
         setup: Setup,
         host: &Arc<dyn Host>,
-        wishes: Wishes,
-        audience: Arc<dyn Audience>,
+        client_options: ClientOptions,
+        client: Arc<dyn RelayClient>,
     ) -> Result<(Relay, BoxFuture<'static, Ending>), Ending> {
         let Some((endpoint, dialect)) = self.acp(PreToolHook::Absent) else {
             return Err(Ending::NotStarted("The agent does not speak ACP.".to_owned()));
         };
-        let setup = Setup { hook: Vec::new(), ..self.fit(setup) };
-        Relay::open(endpoint, dialect, &setup, host, wishes, audience).await
+        let setup = Setup { hook: Vec::new(), ..self.adapt_setup(setup) };
+        Relay::open(endpoint, dialect, &setup, host, client_options, client).await
     }
 
     /// Tells our server and our hook which vendor calls them, and takes the server away from an agent on another machine.
-    fn fit(&self, mut setup: Setup) -> Setup {
+    fn adapt_setup(&self, mut setup: Setup) -> Setup {
         if let Some(vendor) = self.preset().and_then(Preset::vendor) {
             setup.server.extend(["--client".to_owned(), vendor.to_string()]);
             setup.hook.push(vendor.to_string());

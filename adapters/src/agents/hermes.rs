@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::{
     Launch, SERVER, Setup, Vendor,
     process::{quoted, with_arguments},
-    wrappers::text,
+    wrappers::path_text,
 };
-use crate::sandbox::usual::User;
+use crate::sandbox::known_paths::User;
 
 /// The variable that names the overlay: a folder whose `config.yaml` overrides the user's, key by key.
 const MANAGED_DIR: &str = "HERMES_MANAGED_DIR";
@@ -27,13 +27,13 @@ const FAILURES: [&str; 7] = [
 ];
 
 /// Whether an administrator already uses the overlay. Ours would then hide their policy.
-pub(super) fn is_administered() -> bool {
+pub(super) fn is_managed_by_admin() -> bool {
     Path::new("/etc/hermes").exists() || std::env::var_os(MANAGED_DIR).is_some_and(|folder| !folder.is_empty())
 }
 
 /// The names of the MCP servers in the user's config.
 fn users_servers(setup: &Setup) -> Vec<String> {
-    let folder = User { variable: &|name| setup.env.get(name).cloned() }.place("HERMES_HOME");
+    let folder = User { variable: &|name| setup.env.get(name).cloned() }.resolve_path("HERMES_HOME");
     let text = folder.and_then(|folder| fs::read_to_string(folder.join("config.yaml")).ok()).unwrap_or_default();
     let config: Value = serde_saphyr::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
     config["mcp_servers"].as_object().into_iter().flat_map(|servers| servers.keys().cloned()).collect()
@@ -41,7 +41,7 @@ fn users_servers(setup: &Setup) -> Vec<String> {
 
 /// Starts Hermes under an overlay that holds our hook and the run's model.
 pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Result<Launch> {
-    let hook = quoted(&Vendor::Hermes.failing_closed(&setup.hook));
+    let hook = quoted(&Vendor::Hermes.fail_closed_command(&setup.hook));
     let hook = json!({"command": hook, "timeout": Vendor::Hermes.hook_timeout_seconds()});
     let mut overlay = json!({
         // The user's entry of this name would win over the session's.
@@ -76,8 +76,9 @@ pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Resu
         // A language server runs the workspace's build scripts and plugins.
         overlay["lsp"] = json!({"enabled": false});
         let shell = wrappers.shell();
-        let path = format!("{}:{}", text(&wrappers.shell_folder()), setup.env.get("PATH").map_or("", String::as_str));
-        variables.extend([("PATH", path), ("SHELL", text(&shell)), ("TERMINAL_ENV", "local".to_owned())]);
+        let path =
+            format!("{}:{}", path_text(&wrappers.shell_folder()), setup.env.get("PATH").map_or("", String::as_str));
+        variables.extend([("PATH", path), ("SHELL", path_text(&shell)), ("TERMINAL_ENV", "local".to_owned())]);
     }
     // The variables go in the overlay's `.env`, which Hermes reads after the user's own, and after a launcher script
     // has run with the real bash.

@@ -33,7 +33,7 @@ impl Vendor {
     /// The call that the hook's stdin describes.
     pub fn action(self, stdin: &[u8]) -> serde_json::Result<Action> {
         let Call { tool_name, tool_input, cwd } = serde_json::from_slice(stdin)?;
-        Ok(self.understand(&tool_name, &tool_input, cwd.as_deref()))
+        Ok(self.action_for(&tool_name, &tool_input, cwd.as_deref()))
     }
 
     /// What the hook prints before it exits with 0.
@@ -70,7 +70,7 @@ impl Vendor {
 
     /// A command line that runs the hook, and denies the call if the hook fails. By default every vendor allows a call
     /// whose hook has failed.
-    pub(super) fn failing_closed(self, hook: &[String]) -> Vec<String> {
+    pub(super) fn fail_closed_command(self, hook: &[String]) -> Vec<String> {
         let denial = self.answer(&Verdict::Deny("ekiden's hook failed, so nothing may run.".to_owned()));
         let shell = ["/bin/sh", "-c", r#""$@" || printf %s "$0""#, &denial];
         shell.into_iter().map(str::to_owned).chain(hook.iter().cloned()).collect()
@@ -78,7 +78,7 @@ impl Vendor {
 
     /// How long the hook may wait for a person before it denies the call. This is less than the hook's timeout, since a
     /// hook that times out allows the call.
-    pub fn patience(self) -> Duration {
+    pub fn max_approval_wait(self) -> Duration {
         Duration::from_secs(self.hook_timeout_seconds() - 60)
     }
 
@@ -91,7 +91,7 @@ impl Vendor {
     }
 
     /// What one of this vendor's tools does with this input.
-    pub(super) fn understand(self, tool: &str, input: &Value, cwd: Option<&Path>) -> Action {
+    pub(super) fn action_for(self, tool: &str, input: &Value, cwd: Option<&Path>) -> Action {
         let text = |key: &str| input[key].as_str().filter(|text| !text.is_empty());
         let first = |keys: &[&str]| keys.iter().find_map(|key| text(key));
         let place = |path: &str| match cwd {
@@ -118,9 +118,9 @@ impl Vendor {
             | (Self::Hermes, "read_file" | "search_files") => Action::Read(vec![place(named().unwrap_or("."))]),
             (Self::Claude, "Edit" | "Write" | "NotebookEdit") | (Self::Hermes, "write_file" | "patch") => {
                 let named = named().map(|path| (Verb::Edit, path));
-                changes(named.into_iter().chain(patched(text("patch").unwrap_or_default())).collect())
+                changes(named.into_iter().chain(patch_changes(text("patch").unwrap_or_default())).collect())
             }
-            (Self::Codex, "apply_patch") => changes(patched(text("command").unwrap_or_default())),
+            (Self::Codex, "apply_patch") => changes(patch_changes(text("command").unwrap_or_default())),
             (Self::Claude, "WebFetch" | "WebSearch") | (Self::Hermes, "web_search" | "web_extract") => {
                 let urls = input["urls"].as_array().into_iter().flatten().filter_map(Value::as_str);
                 Action::Web(first(&["url", "query"]).into_iter().chain(urls).collect::<Vec<_>>().join(" "))
@@ -168,7 +168,7 @@ fn hermes_uses(wrappers: &Wrappers) -> bool {
 }
 
 /// What a patch in the `*** Begin Patch` format does to which file. Headers are matched as loosely as Hermes does.
-fn patched(patch: &str) -> Vec<(Verb, &str)> {
+fn patch_changes(patch: &str) -> Vec<(Verb, &str)> {
     let mut changes = Vec::new();
     for (header, paths) in patch.lines().filter_map(|line| line.trim_start().strip_prefix("***")?.split_once(':')) {
         let verb = match header.split_whitespace().collect::<Vec<_>>()[..] {

@@ -23,7 +23,7 @@ mod wrappers;
 
 use std::{collections::BTreeMap, io, path::PathBuf, process::ExitStatus};
 
-pub use acp::{Audience, Opened, Relay, Wishes};
+pub use acp::{ClientOptions, OpenedSession, Relay, RelayClient};
 pub use action::{Action, FileChange, Verb, Verdict};
 use async_trait::async_trait;
 pub(crate) use codex::hooks as codex_hooks;

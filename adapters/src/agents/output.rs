@@ -52,7 +52,7 @@ impl Tail {
 }
 
 /// Copies plain output to the transcript until it ends, and keeps its end in `tail`.
-pub(super) async fn relay(mut output: impl AsyncRead + Unpin, transcribe: impl Fn(&str), tail: &mut Tail) {
+pub(super) async fn copy_to_transcript(mut output: impl AsyncRead + Unpin, transcribe: impl Fn(&str), tail: &mut Tail) {
     let mut unsent = Vec::new();
     loop {
         let before = unsent.len();

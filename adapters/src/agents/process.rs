@@ -16,10 +16,10 @@ use super::{
 const OUT_OF_QUOTA: i32 = 75;
 
 /// How long output is read after the exit. Only a process that escaped the host keeps a pipe open for so long.
-pub(super) const DRAIN: Duration = Duration::from_secs(5);
+pub(super) const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How much of stderr is kept to explain an exit.
-pub(super) const MAX_COMPLAINT: usize = 8 << 10;
+pub(super) const MAX_STDERR: usize = 8 << 10;
 
 /// What to do with a program's stdout.
 pub(super) enum Stdout<'a> {
@@ -32,23 +32,23 @@ pub(super) enum Stdout<'a> {
 /// Runs a program to its end, with `input` on its stdin.
 pub(super) async fn run(host: &dyn Host, launch: Launch, input: &str, reading: Stdout<'_>) -> Result<Exit, Ending> {
     let Process { mut stdin, stdout, stderr, exit } = start(host, launch).await?;
-    let mut complaint = Tail::new(MAX_COMPLAINT);
+    let mut stderr_tail = Tail::new(MAX_STDERR);
     let transcribe = |text: &str| host.transcribe(text);
     let write = async move {
         // A program is free not to read its input.
         let _ = stdin.write_all(input.as_bytes()).await;
     };
-    let enough = CancellationToken::new();
+    let stop = CancellationToken::new();
     let read = async {
         match reading {
-            Stdout::Text(tail) => output::relay(stdout, transcribe, tail).await,
-            Stdout::Events(hear) => {
+            Stdout::Text(tail) => output::copy_to_transcript(stdout, transcribe, tail).await,
+            Stdout::Events(on_event) => {
                 let mut lines = pin!(output::lines(stdout));
                 while let Some(line) = lines.next().await {
                     if let Ok(event @ Value::Object(_)) = serde_json::from_str(&line) {
                         host.transcribe("");
-                        if hear(&event).is_break() {
-                            enough.cancel();
+                        if on_event(&event).is_break() {
+                            stop.cancel();
                         }
                     } else {
                         host.transcribe(&(line + "\n"));
@@ -57,9 +57,9 @@ pub(super) async fn run(host: &dyn Host, launch: Launch, input: &str, reading: S
             }
         }
     };
-    let pipes = future::join3(write, read, output::relay(stderr, transcribe, &mut complaint));
-    let status = enough.run_until_cancelled(drained(exit, pipes)).await.unwrap_or(Ok(ExitStatus::default()));
-    Ok(Exit::new(status, &complaint))
+    let pipes = future::join3(write, read, output::copy_to_transcript(stderr, transcribe, &mut stderr_tail));
+    let status = stop.run_until_cancelled(wait_and_drain(exit, pipes)).await.unwrap_or(Ok(ExitStatus::default()));
+    Ok(Exit::new(status, &stderr_tail))
 }
 
 pub(super) async fn start(host: &dyn Host, launch: Launch) -> Result<Process, Ending> {
@@ -67,11 +67,11 @@ pub(super) async fn start(host: &dyn Host, launch: Launch) -> Result<Process, En
     host.spawn(launch).await.map_err(|error| Ending::NotStarted(format!("`{program}` could not be run: {error}")))
 }
 
-/// Waits for a program's exit, and then for at most [`DRAIN`] until the work on its pipes is done.
-pub(super) async fn drained<T>(exit: impl Future<Output = T>, pipes: impl Future) -> T {
+/// Waits for a program's exit, and then for at most [`DRAIN_TIMEOUT`] until the work on its pipes is done.
+pub(super) async fn wait_and_drain<T>(exit: impl Future<Output = T>, pipes: impl Future) -> T {
     match future::select(pin!(exit), pin!(pipes)).await {
         future::Either::Left((status, pipes)) => {
-            let _ = tokio::time::timeout(DRAIN, pipes).await;
+            let _ = tokio::time::timeout(DRAIN_TIMEOUT, pipes).await;
             status
         }
         future::Either::Right((_, exit)) => exit.await,

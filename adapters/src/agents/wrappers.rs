@@ -33,7 +33,7 @@ impl Wrappers {
     }
 
     pub fn write(&self, parts: &WrapperParts) -> io::Result<()> {
-        let confined = |program: &Path| format!("{} {}", quoted(parts.confine), quoted(&[text(program)]));
+        let confined = |program: &Path| format!("{} {}", quoted(parts.confine), quoted(&[path_text(program)]));
         // A login shell would reset PATH, and its start-up files may export keys.
         write_script(&self.shell(), &format!("{} --noprofile --norc", confined(parts.bash)))?;
         write_script(&self.claude_prefix(), &quoted(parts.confine_line))?;
@@ -74,7 +74,7 @@ impl Wrappers {
 
     /// A shell line that runs `line` confined.
     pub(super) fn wrap(&self, line: &str) -> String {
-        quoted(&["exec".to_owned(), text(&self.shell()), "-c".to_owned(), line.to_owned()])
+        quoted(&["exec".to_owned(), path_text(&self.shell()), "-c".to_owned(), line.to_owned()])
     }
 }
 
@@ -90,7 +90,7 @@ pub(super) fn unwrap(reported: &str) -> String {
     inner(reported).or_else(|| inner(&shlex::split(reported)?.pop()?)).unwrap_or_else(|| reported.to_owned())
 }
 
-pub(super) fn text(path: &Path) -> String {
+pub(super) fn path_text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 

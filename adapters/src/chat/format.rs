@@ -34,13 +34,13 @@ pub(super) fn body(target: &Notify, announcement: &Announcement) -> Value {
             json!({"content": content, "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS})
         }
         NotifyKind::Slack => {
-            let text = entities(&format!("{state}: {place}\n{words}{}", next("", "")));
+            let text = escape_html(&format!("{state}: {place}\n{words}{}", next("", "")));
             json!({"text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
         }
         // Telegram finds mentions and commands even in plain text, but not in a `pre`.
         NotifyKind::Telegram => json!({
             "chat_id": target.chat_id,
-            "text": format!("<b>{state}</b> <code>{place}</code>\n<pre>{}</pre>{}", entities(&words), next("<code>", "</code>")),
+            "text": format!("<b>{state}</b> <code>{place}</code>\n<pre>{}</pre>{}", escape_html(&words), next("<code>", "</code>")),
             "parse_mode": "HTML",
             "link_preview_options": {"is_disabled": true},
         }),
@@ -56,7 +56,7 @@ fn one_line(text: &str) -> String {
 }
 
 /// Escapes the three characters that Slack and Telegram's HTML both reserve.
-fn entities(text: &str) -> String {
+fn escape_html(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 

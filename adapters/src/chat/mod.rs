@@ -33,7 +33,7 @@ pub fn send(target: &Notify, announcement: &Announcement, network: &Network) -> 
     let mut response = sent.map_err(|error| unreachable(&error, agent.config().proxy()))?;
     let body = response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_vec().unwrap_or_default();
     let header = |name: &str| response.headers().get(name)?.to_str().ok()?.trim().parse().ok();
-    judge(target.kind, response.status(), header, &serde_json::from_slice(&body).unwrap_or_default())
+    read_response(target.kind, response.status(), header, &serde_json::from_slice(&body).unwrap_or_default())
 }
 
 /// The target's address, or what is wrong with the target.
@@ -94,7 +94,7 @@ fn unreachable(error: &ureq::Error, proxy: Option<&Proxy>) -> Undelivered {
 
 /// Turns a response into the pause before the next message, or an error. The response's text is never passed on, since
 /// error pages quote the address.
-fn judge(
+fn read_response(
     kind: NotifyKind,
     status: StatusCode,
     header: impl Fn(&str) -> Option<f64>,
@@ -130,7 +130,7 @@ mod tests {
 
     fn check(kind: NotifyKind, status: u16, headers: &[(&str, f64)], body: &Value) -> Result<Duration, Undelivered> {
         let header = |name: &str| headers.iter().find(|(known, _)| *known == name).map(|&(_, value)| value);
-        judge(kind, StatusCode::from_u16(status).unwrap(), header, body)
+        read_response(kind, StatusCode::from_u16(status).unwrap(), header, body)
     }
 
     #[test]

@@ -89,7 +89,7 @@ pub(super) async fn trust(client: &Client, launcher: &Launcher) -> Result<Plan, 
 
 async fn hooks(client: &Client) -> io::Result<Vec<codex_hooks::Hook>> {
     // Codex is started in its own config folder, so that it finds no project's hooks.
-    probe::converse(probe::command(&["codex", "app-server"]).current_dir(&client.folder), codex_hooks::list).await
+    probe::with_stdio(probe::command(&["codex", "app-server"]).current_dir(&client.folder), codex_hooks::list).await
 }
 
 pub(super) fn remove(client: &Client, launcher: &Launcher) -> Result<Plan, Error> {
@@ -102,7 +102,7 @@ pub(super) fn remove(client: &Client, launcher: &Launcher) -> Result<Plan, Error
     plan.change(Part::Hook, &mut config, |config| session_start::remove(config, is_ours))?;
     let remaining = session_start::positions(&config, |_| true);
     let moves: Vec<_> = theirs.into_iter().zip(remaining).map(|(from, to)| Move { from, to }).collect();
-    plan.change(Part::Consent, &mut config, |config| withdraw_trust(config, &ours, &moves))?;
+    plan.change(Part::Consent, &mut config, |config| remove_trust(config, &ours, &moves))?;
     plan.save(&config)?;
     Ok(plan)
 }
@@ -114,7 +114,7 @@ struct Move {
 }
 
 /// Removes the trust in our hook. The user's later hooks have moved up, and their trust must move with them.
-fn withdraw_trust(config: &mut Settings, ours: &[Position], moves: &[Move]) -> Result<(), Error> {
+fn remove_trust(config: &mut Settings, ours: &[Position], moves: &[Move]) -> Result<(), Error> {
     let Some(state) = config.get(STATE).as_object().filter(|_| !ours.is_empty()).cloned() else { return Ok(()) };
     let this_file = fs::canonicalize(config.path()).ok();
     let mut kept = serde_json::Map::new();

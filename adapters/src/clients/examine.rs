@@ -46,7 +46,7 @@ impl Client {
         };
         let mut plan = self.install(&launcher)?;
         if vendor == Vendor::Codex && plan.changes.iter().all(|change| change.part != Part::Hook) {
-            plan.absorb(codex::trust(self, &launcher).await?);
+            plan.append(codex::trust(self, &launcher).await?);
         }
         let lacks = |parts: [Part; 2]| plan.changes.iter().any(|change| parts.contains(&change.part));
 
@@ -66,7 +66,7 @@ impl Client {
             found.push(broken(format!("It uses another home than this, {other}")));
         }
         found.extend(plan.changes.iter().map(|change| match change.part {
-            Part::TwinsOff => Level::Note.finding("Its own kanban and delegation tools are on beside ekiden's."),
+            Part::OwnToolsOff => Level::Note.finding("Its own kanban and delegation tools are on beside ekiden's."),
             part => broken(format!("{} lacks {part}, or has an old one", change.file.display())),
         }));
         found.extend(plan.warnings.into_iter().map(|warning| Level::Problem.finding(warning)));

@@ -24,7 +24,7 @@ const HOOKS: &str = "hooks.pre_llm_call";
 const APPROVALS: &str = "approvals";
 const DISABLED: &str = "agent.disabled_toolsets";
 /// Hermes's own toolsets that do the same job as ekiden's tools.
-const TWINS: [&str; 2] = ["kanban", "delegation"];
+const OWN_TOOLSETS: [&str; 2] = ["kanban", "delegation"];
 const PLUGINS: &str = "plugins.enabled";
 const ENGINE: &str = "context.engine";
 const DISCOVERY: &str = "mcp_discovery_timeout";
@@ -36,12 +36,12 @@ const SEARCH: &str = "tools.tool_search";
 const SEARCH_ENABLED: &str = "tools.tool_search.enabled";
 const PLUGIN: [(&str, &str); 2] =
     [("plugin.yaml", include_str!("plugin/plugin.yaml")), ("__init__.py", include_str!("plugin/engine.py"))];
-const RECEIPT: &str = "setup.json";
+const SETUP_RECORD: &str = "setup.json";
 
 /// Kept in the plugin's folder: the command that the plugin runs, and what `--remove` must put back.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Receipt {
+struct SetupRecord {
     hook: Vec<String>,
     /// The toolsets that were on until we turned them off.
     turned_off: Vec<String>,
@@ -62,7 +62,7 @@ pub(super) fn server(config: &Settings) -> &Value {
 
 pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Error> {
     let mut plan = Plan::default();
-    let Files { mut config, mut consent, mut receipt } = read(client)?;
+    let Files { mut config, mut consent, mut record } = read(client)?;
     let line = launcher.hook_line(Hermes, config.items(HOOKS));
     let is_ours = |entry: &Value| launcher.is_hook(Hermes, entry);
 
@@ -70,12 +70,12 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
         config.merge(SERVER, &launcher.server_entry(Hermes, server(config)))?;
         config.enable(SERVER);
         if config.get(DISCOVERY).as_f64().is_none_or(|seconds| seconds < DISCOVERY_SECONDS.into()) {
-            receipt.replace(config, DISCOVERY, DISCOVERY_SECONDS.into())?;
+            record.replace(config, DISCOVERY, DISCOVERY_SECONDS.into())?;
         }
         Ok::<_, Error>(())
     })?;
     if is_multiplexed(&config) {
-        plan.change(Part::Variables, &mut config, withdraw_variables);
+        plan.change(Part::Variables, &mut config, remove_variables);
         plan.notes.push(
             "With `multiplex_profiles`, Hermes cannot hand its variables to ekiden. Put the proxies, toolchains and \
              cloud logins that runs need in ekiden's .env."
@@ -87,15 +87,15 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
     plan.change(Part::Permission, &mut config, |config| {
         server_lists(config).iter().try_for_each(|list| config.include(list, NAME).map(drop))
     })?;
-    plan.change(Part::SearchOff, &mut config, |config| receipt.turn_off_search(config))?;
+    plan.change(Part::SearchOff, &mut config, |config| record.turn_off_search(config))?;
     plan.change(Part::Hook, &mut config, |config| upsert(config, HOOKS, json!({"command": line}), is_ours))?;
     plan.change(Part::Consent, &mut consent, |consent| {
         upsert(consent, APPROVALS, json!({"event": "pre_llm_call", "command": line}), is_ours)
     })?;
 
-    match reason_to_keep_twins(&client.folder) {
+    match reason_to_keep_own_tools(&client.folder) {
         Some(reason) => plan.notes.push(format!("Hermes's own kanban and delegation tools were left alone: {reason}")),
-        None => plan.change(Part::TwinsOff, &mut config, |config| receipt.turn_off_twins(config))?,
+        None => plan.change(Part::OwnToolsOff, &mut config, |config| record.turn_off_own_tools(config))?,
     }
     if let Some(engine) = config.get(ENGINE).as_str().filter(|engine| !["", "compressor", NAME].contains(engine)) {
         plan.notes.push(format!(
@@ -106,13 +106,13 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
         plan.change(Part::Plugin, &mut config, |config| {
             config.include(PLUGINS, NAME)?;
             config.exclude("plugins.disabled", |plugin| plugin == NAME);
-            receipt.replace(config, ENGINE, NAME.into())
+            record.replace(config, ENGINE, NAME.into())
         })?;
         put_plugin(&mut plan, client, Plugin::Installed)?;
     }
 
-    receipt.hook = launcher.hook(Hermes, config.items(HOOKS));
-    plan.put(plugin_folder(client).join(RECEIPT), Some(&format!("{:#}\n", json!(receipt))))?;
+    record.hook = launcher.hook(Hermes, config.items(HOOKS));
+    plan.put(plugin_folder(client).join(SETUP_RECORD), Some(&format!("{:#}\n", json!(record))))?;
     plan.save(&consent)?;
     plan.save(&config)?;
     Ok(plan)
@@ -120,7 +120,7 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
 
 pub(super) fn remove(client: &Client, launcher: &Launcher) -> Result<Plan, Error> {
     let mut plan = Plan::default();
-    let Files { mut config, mut consent, receipt } = read(client)?;
+    let Files { mut config, mut consent, record } = read(client)?;
     let is_ours = |entry: &Value| launcher.is_hook(Hermes, entry);
 
     plan.change(Part::Permission, &mut config, |config| {
@@ -130,23 +130,23 @@ pub(super) fn remove(client: &Client, launcher: &Launcher) -> Result<Plan, Error
     });
     plan.change(Part::Server, &mut config, |config| {
         config.remove(SERVER);
-        receipt.restore(config, DISCOVERY, &DISCOVERY_SECONDS.into())
+        record.restore(config, DISCOVERY, &DISCOVERY_SECONDS.into())
     })?;
     plan.change(Part::SearchOff, &mut config, |config| {
-        receipt.restore(config, SEARCH, &false.into())?;
-        receipt.restore(config, SEARCH_ENABLED, &false.into())
+        record.restore(config, SEARCH, &false.into())?;
+        record.restore(config, SEARCH_ENABLED, &false.into())
     })?;
     plan.change(Part::Hook, &mut config, |config| config.exclude(HOOKS, is_ours));
     plan.change(Part::Consent, &mut consent, |consent| consent.exclude(APPROVALS, is_ours));
-    plan.change(Part::TwinsOff, &mut config, |config| {
-        config.exclude(DISABLED, |toolset| receipt.turned_off.iter().any(|twin| toolset == twin));
+    plan.change(Part::OwnToolsOff, &mut config, |config| {
+        config.exclude(DISABLED, |toolset| record.turned_off.iter().any(|own| toolset == own));
     });
     plan.change(Part::Plugin, &mut config, |config| {
         config.exclude(PLUGINS, |plugin| plugin == NAME);
-        receipt.restore(config, ENGINE, &NAME.into())
+        record.restore(config, ENGINE, &NAME.into())
     })?;
     put_plugin(&mut plan, client, Plugin::Removed)?;
-    plan.put(plugin_folder(client).join(RECEIPT), None)?;
+    plan.put(plugin_folder(client).join(SETUP_RECORD), None)?;
     plan.save(&config)?;
     plan.save(&consent)?;
     Ok(plan)
@@ -161,7 +161,7 @@ fn forward_variables(config: &mut Settings) -> Result<(), Error> {
     Ok(())
 }
 
-fn withdraw_variables(config: &mut Settings) {
+fn remove_variables(config: &mut Settings) {
     for name in environment::forwarded() {
         if config.get(VARIABLES)[name] == reference(name) {
             config.remove(&format!("{VARIABLES}.{name}"));
@@ -188,9 +188,9 @@ pub fn unset_by_hermes() -> Vec<OsString> {
 }
 
 /// Deletes the plugin's folder once only Python's cache is left in it. Anything else there is the user's.
-pub(super) fn tidy(client: &Client) {
+pub(super) fn remove_plugin_folder(client: &Client) {
     let folder = plugin_folder(client);
-    if !folder.join(RECEIPT).exists() {
+    if !folder.join(SETUP_RECORD).exists() {
         fs::remove_dir_all(folder.join("__pycache__")).ok();
         fs::remove_dir(folder).ok();
     }
@@ -201,17 +201,17 @@ struct Files {
     config: Settings,
     /// The list of the hooks that the user has allowed Hermes to run.
     consent: Settings,
-    receipt: Receipt,
+    record: SetupRecord,
 }
 
 fn read(client: &Client) -> Result<Files, Error> {
-    let path = plugin_folder(client).join(RECEIPT);
-    let receipt = read_text(&path)?.map(|text| serde_json::from_str(&text)).transpose();
-    let receipt = receipt.map_err(|cause| Error::Unparsed { path, cause: cause.to_string() })?;
+    let path = plugin_folder(client).join(SETUP_RECORD);
+    let record = read_text(&path)?.map(|text| serde_json::from_str(&text)).transpose();
+    let record = record.map_err(|cause| Error::Unparsed { path, cause: cause.to_string() })?;
     Ok(Files {
         config: client.config()?,
         consent: Settings::read(client.folder.join("shell-hooks-allowlist.json"))?,
-        receipt: receipt.unwrap_or_default(),
+        record: record.unwrap_or_default(),
     })
 }
 
@@ -253,7 +253,7 @@ fn server_lists(config: &Settings) -> Vec<String> {
     lists.filter(|list| config.items(list).iter().filter_map(Value::as_str).any(is_other_server)).collect()
 }
 
-fn reason_to_keep_twins(profile: &Path) -> Option<String> {
+fn reason_to_keep_own_tools(profile: &Path) -> Option<String> {
     match boards::open_cards(&boards::root_of(profile)) {
         Ok(0) => None,
         Ok(open) => Some(format!(
@@ -264,7 +264,7 @@ fn reason_to_keep_twins(profile: &Path) -> Option<String> {
     }
 }
 
-impl Receipt {
+impl SetupRecord {
     fn replace(&mut self, config: &mut Settings, keys: &str, ours: Value) -> Result<(), Error> {
         if *config.get(keys) != ours {
             self.replaced.insert(keys.to_owned(), config.get(keys).clone());
@@ -294,10 +294,10 @@ impl Receipt {
         }
     }
 
-    fn turn_off_twins(&mut self, config: &mut Settings) -> Result<(), Error> {
-        for twin in TWINS.map(str::to_owned) {
-            if config.include(DISABLED, &twin)? && !self.turned_off.contains(&twin) {
-                self.turned_off.push(twin);
+    fn turn_off_own_tools(&mut self, config: &mut Settings) -> Result<(), Error> {
+        for own in OWN_TOOLSETS.map(str::to_owned) {
+            if config.include(DISABLED, &own)? && !self.turned_off.contains(&own) {
+                self.turned_off.push(own);
             }
         }
         Ok(())

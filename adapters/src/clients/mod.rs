@@ -44,7 +44,7 @@ impl Client {
 
     fn locate_in(vendor: Vendor, variable: impl Fn(&str) -> Option<OsString>) -> Result<Self, Error> {
         let named = |name| variable(name).and_then(|folder| path::absolute(folder).ok());
-        let user = named("HOME").or_else(env::home_dir).ok_or(Error::Homeless)?;
+        let user = named("HOME").or_else(env::home_dir).ok_or(Error::NoHome)?;
         let (folder, config) = match vendor {
             Vendor::Claude => match named("CLAUDE_CONFIG_DIR") {
                 Some(folder) => (folder, ".claude.json".into()),
@@ -69,7 +69,7 @@ impl Client {
             Vendor::Codex if !dry_run => {
                 let trust = codex::trust(self, launcher).await?;
                 trust.write()?;
-                plan.absorb(trust);
+                plan.append(trust);
             }
             // Codex is not started in a dry run, since it would write files of its own.
             Vendor::Codex if plan.changes.iter().any(|change| change.part == Part::Hook) => {
@@ -90,7 +90,7 @@ impl Client {
         if !dry_run {
             plan.write()?;
             if self.vendor == Vendor::Hermes {
-                hermes::tidy(self);
+                hermes::remove_plugin_folder(self);
             }
         }
         Ok(plan)
@@ -112,7 +112,7 @@ impl Client {
 /// Why a client's files were left as they are.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    Homeless,
+    NoHome,
     Unparsed { path: PathBuf, cause: String },
     Unedited { path: PathBuf },
     Unwritten { path: PathBuf, cause: io::Error },
@@ -121,7 +121,7 @@ pub enum Error {
 impl Error {
     fn cause(&self) -> String {
         match self {
-            Self::Homeless => "There is no home folder in which to look for the client's files.".to_owned(),
+            Self::NoHome => "There is no home folder in which to look for the client's files.".to_owned(),
             Self::Unparsed { path, cause } => {
                 format!("{} cannot be read: {cause}. It was not changed.", path.display())
             }
@@ -135,7 +135,7 @@ impl Error {
 
     fn next_step(&self) -> &'static str {
         match self {
-            Self::Homeless => "Set HOME.",
+            Self::NoHome => "Set HOME.",
             Self::Unparsed { .. } => "Correct it and try again.",
             Self::Unedited { .. } => {
                 "Look for a repeated key, or an anchor on the servers, hooks or plugins, write those out in full, and \
@@ -156,7 +156,7 @@ impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let code = match error {
             Error::Unparsed { .. } | Error::Unedited { .. } => Code::Invalid,
-            Error::Homeless | Error::Unwritten { .. } => Code::Unavailable,
+            Error::NoHome | Error::Unwritten { .. } => Code::Unavailable,
         };
         code.because(error.cause()).next(error.next_step())
     }

@@ -57,7 +57,7 @@ pub enum Part {
     Consent,
     #[strum(to_string = "the setting that turns off Hermes's own kanban and delegation tools")]
     #[serde(rename = "twins_off")]
-    TwinsOff,
+    OwnToolsOff,
     #[strum(to_string = "the setting that turns off Hermes's tool search, which would hide ekiden's tools")]
     SearchOff,
     #[strum(to_string = "the plugin that compacts after a checkpoint")]
@@ -104,7 +104,7 @@ impl Plan {
     }
 
     /// Adds the changes and warnings of a later step's plan.
-    pub(super) fn absorb(&mut self, later: Self) {
+    pub(super) fn append(&mut self, later: Self) {
         self.changes.extend(later.changes);
         self.warnings.extend(later.warnings);
     }

@@ -12,7 +12,7 @@ use tokio::{
 use super::hook;
 use crate::rpc::{Peer, client_info};
 
-const PATIENCE: Duration = Duration::from_mins(1);
+const TIMEOUT: Duration = Duration::from_mins(1);
 /// How long a program gets to exit by itself once its stdin is closed.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -25,34 +25,34 @@ pub(super) fn command(words: &[impl AsRef<OsStr>]) -> Command {
 
 /// Runs a command to its end. A failure holds the last line of its stderr.
 pub(super) async fn succeeds(command: &mut Command) -> io::Result<()> {
-    let output = timeout(PATIENCE, command.output()).await??;
+    let output = timeout(TIMEOUT, command.output()).await??;
     if output.status.success() {
         return Ok(());
     }
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    Err(io::Error::other(complaint.trim().lines().last().map_or_else(|| output.status.to_string(), str::to_owned)))
+    let stderr_text = String::from_utf8_lossy(&output.stderr);
+    Err(io::Error::other(stderr_text.trim().lines().last().map_or_else(|| output.status.to_string(), str::to_owned)))
 }
 
 /// Starts a command, and lets `talk` have its stdin and stdout.
-pub(super) async fn converse<T, F: Future<Output = io::Result<T>>>(
+pub(super) async fn with_stdio<T, F: Future<Output = io::Result<T>>>(
     command: &mut Command,
     talk: impl FnOnce(ChildStdin, ChildStdout) -> F,
 ) -> io::Result<T> {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
-    let outcome = timeout(PATIENCE, talk(stdin, stdout)).await;
+    let outcome = timeout(TIMEOUT, talk(stdin, stdout)).await;
     timeout(GRACE, child.wait()).await.ok();
     outcome?
 }
 
 /// How many tools an MCP server offers.
 pub(super) async fn count_tools(server: &[String]) -> io::Result<usize> {
-    converse(&mut command(server), async |stdin, stdout| {
+    with_stdio(&mut command(server), async |stdin, stdout| {
         let mut server = Peer::new(stdin, stdout);
         let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client_info()});
-        server.ask("initialize", hello).await?;
-        server.tell("notifications/initialized").await?;
-        let listed = server.ask("tools/list", json!({})).await?;
+        server.request("initialize", hello).await?;
+        server.notify("notifications/initialized").await?;
+        let listed = server.request("tools/list", json!({})).await?;
         listed["tools"].as_array().map(Vec::len).ok_or_else(|| io::Error::other("it listed no tools"))
     })
     .await
@@ -60,7 +60,7 @@ pub(super) async fn count_tools(server: &[String]) -> io::Result<usize> {
 
 /// Runs our hook as a client would at the start of a conversation.
 pub(super) async fn gives_brief(hook: &[String]) -> io::Result<()> {
-    converse(&mut command(hook), async |mut stdin, mut stdout| {
+    with_stdio(&mut command(hook), async |mut stdin, mut stdout| {
         stdin.write_all(b"{}").await?;
         drop(stdin);
         let mut output = String::new();

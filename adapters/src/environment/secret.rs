@@ -12,7 +12,7 @@ const SECRET_ENDINGS: &[&str] =
     &["APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS"];
 
 /// A name that ends in one of these says where a secret is, so only the shape of its value counts.
-const PLACE_WORDS: &[&str] = &["FILE", "PATH", "DIR", "HOME", "SOCK", "URL", "URI"];
+const LOCATION_WORDS: &[&str] = &["FILE", "PATH", "DIR", "HOME", "SOCK", "URL", "URI"];
 
 /// A name that ends in one of these describes something, and its value may look random: `TOKEN_TYPE`, `GIT_SHA`.
 #[rustfmt::skip]
@@ -60,27 +60,27 @@ pub fn secrets_in(name: &str, value: &str) -> Vec<String> {
             value.split(['\n', '\\']).map(str::trim).filter(|line| line.len() >= 32 && !line.starts_with("-----"));
         return lines.chain([value]).map(str::to_owned).collect();
     }
-    let kind = Name::of(name);
+    let kind = NameKind::of(name);
     let mut found: Vec<_> = value.split([' ', ',', '|']).flat_map(|part| in_address(name, part)).collect();
     // Connection strings, queries, flags and headers.
     let pairs = value.split([' ', ';', '&', '?', ',', '\n']).filter_map(|pair| pair.split_once('='));
     let pairs = pairs.chain(value.lines().filter_map(|header| header.split_once(": ")));
-    let pairs = pairs.filter(|(name, value)| Name::of(name) == Name::Secret && !value.starts_with('='));
+    let pairs = pairs.filter(|(name, value)| NameKind::of(name) == NameKind::Secret && !value.starts_with('='));
     found.extend(pairs.flat_map(|(name, value)| secrets_in(name, value)));
-    if value.contains("://") && kind != Name::Secret {
+    if value.contains("://") && kind != NameKind::Secret {
         return found;
     }
 
     let last_word = value.rsplit(' ').next().unwrap_or(value);
-    if kind == Name::Secret && !is_path(value) {
+    if kind == NameKind::Secret && !is_path(value) {
         found.push(if could_be_prose(value) { format!("{name}={value}") } else { value.to_owned() });
         // The part after `Bearer`.
         if last_word != value && is_key(last_word) {
             found.push(last_word.to_owned());
         }
-    } else if has_key_prefix(last_word) || (kind == Name::Other && !is_path(last_word) && is_key(last_word)) {
+    } else if has_key_prefix(last_word) || (kind == NameKind::Other && !is_path(last_word) && is_key(last_word)) {
         found.push(last_word.to_owned());
-    } else if kind == Name::Other && !is_path(value) && is_password(value) {
+    } else if kind == NameKind::Other && !is_path(value) && is_password(value) {
         found.push(value.to_owned());
     }
     found
@@ -102,13 +102,13 @@ pub fn secrets_in_file(text: &str) -> Vec<String> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Name {
+enum NameKind {
     Secret,
     Descriptive,
     Other,
 }
 
-impl Name {
+impl NameKind {
     fn of(name: &str) -> Self {
         let words = words(name);
         let is_secret_word = |word: &String| {
@@ -118,7 +118,7 @@ impl Name {
         let ends_in = |known: &[&str]| words.last().is_some_and(|word| known.contains(&word.as_str()));
         if is_public || ends_in(DESCRIPTIVE_WORDS) {
             Self::Descriptive
-        } else if words.iter().any(is_secret_word) && !ends_in(PLACE_WORDS) {
+        } else if words.iter().any(is_secret_word) && !ends_in(LOCATION_WORDS) {
             Self::Secret
         } else {
             Self::Other
@@ -201,15 +201,15 @@ fn is_pronounceable(text: &str) -> bool {
 fn is_path(value: &str) -> bool {
     let is_base64 = value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
     ["~/", "./", "../"].iter().any(|start| value.starts_with(start))
-        || (value.starts_with('/') && !(is_base64 && value.len() >= 32 && changes_often(value)))
+        || (value.starts_with('/') && !(is_base64 && value.len() >= 32 && looks_random(value)))
 }
 
 /// Whether a value is a key by its shape alone.
 fn is_key(value: &str) -> bool {
     let longest_run = value.split(|c: char| !c.is_ascii_alphanumeric()).max_by_key(|run| run.len()).unwrap_or_default();
-    let has_digits_within = changes(longest_run) >= 3 && longest_run.contains(|c: char| c.is_ascii_digit());
+    let has_digits_within = class_changes(longest_run) >= 3 && longest_run.contains(|c: char| c.is_ascii_digit());
     let is_long_and_odd = longest_run.len() >= 24 && (has_digits_within || !is_pronounceable(longest_run));
-    let is_random = is_long_and_odd || (value.len() >= 16 && longest_run.len() >= 12 && changes_often(value));
+    let is_random = is_long_and_odd || (value.len() >= 16 && longest_run.len() >= 12 && looks_random(value));
     has_key_prefix(value) || is_uuid(value) || (is_random && !value.starts_with('-'))
 }
 
@@ -223,7 +223,7 @@ fn is_password(value: &str) -> bool {
     let has = |kind: fn(&char) -> bool| value.chars().any(|c| kind(&c));
     let has_sign = has(|c| "!#$%^&*".contains(*c)) || (value.contains('@') && !value.contains('.'));
     let is_mixed = has(char::is_ascii_lowercase) && has(char::is_ascii_uppercase) && has_sign;
-    let says_so = Name::of(value) == Name::Secret && !value.contains(['.', '/', '=']);
+    let says_so = NameKind::of(value) == NameKind::Secret && !value.contains(['.', '/', '=']);
     value.len() >= 8 && !value.contains(char::is_whitespace) && has(char::is_ascii_digit) && (is_mixed || says_so)
 }
 
@@ -234,13 +234,13 @@ fn is_uuid(value: &str) -> bool {
 
 /// Whether a text looks random. Random text switches between digits, small letters and capitals at two places in five,
 /// and names do so far less.
-fn changes_often(text: &str) -> bool {
-    changes(text) * 4 >= text.len()
+fn looks_random(text: &str) -> bool {
+    class_changes(text) * 4 >= text.len()
 }
 
 /// How often a text switches between digits, small letters and capitals. A capital before a small letter only begins a
 /// word, and is not counted.
-fn changes(text: &str) -> usize {
+fn class_changes(text: &str) -> usize {
     let is_change = |pair: &&[u8]| {
         pair.iter().all(u8::is_ascii_alphanumeric)
             && (pair[0].is_ascii_digit() != pair[1].is_ascii_digit()

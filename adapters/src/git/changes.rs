@@ -48,14 +48,16 @@ impl Checkout {
     /// Whether `path`, from the root, is there and is ignored, so that no commit has it.
     pub fn holds_ignored(&self, path: &str) -> Result<bool> {
         let is_plain = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
-        Ok(is_plain && self.root().join(path).exists() && self.git("check-ignore --").arg(path).ask()?.is_some())
+        Ok(is_plain
+            && self.root().join(path).exists()
+            && self.git("check-ignore --").arg(path).run_or_none()?.is_some())
     }
 
     /// Every path that differs between two commits.
     pub(super) fn changed_between(&self, base: Option<&Commit>, tip: &Commit) -> Result<Vec<String>> {
-        let origin = self.origin()?;
-        let git = origin.git("diff-tree -r -z --name-only --no-renames --ignore-submodules=none");
-        Ok(names(&git.arg(origin.tree(base)?).arg(tip.as_str()).arg("--").run()?))
+        let user_repo = self.user_repo()?;
+        let git = user_repo.git("diff-tree -r -z --name-only --no-renames --ignore-submodules=none");
+        Ok(names(&git.arg(user_repo.tree(base)?).arg(tip.as_str()).arg("--").run()?))
     }
 
     /// The folder as it is now against `base`, untracked files included, in at most `limit` bytes.
@@ -68,7 +70,7 @@ impl Checkout {
         self.git("add --all --intent-to-add --ignore-errors")
             .scratch(scratch.path())
             .env("GIT_INDEX_FILE", &index)
-            .ask()?;
+            .run_or_none()?;
         patch(self.unified().scratch(scratch.path()).env("GIT_INDEX_FILE", &index).arg(self.tree(base)?), limit)
     }
 
@@ -104,7 +106,7 @@ pub(super) fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
     if !from.exists() {
         return Ok(());
     }
-    let (mut index, mut copy) = (files::open_unlinked(from)?, File::create_new(to)?);
+    let (mut index, mut copy) = (files::open_no_follow(from)?, File::create_new(to)?);
     io::copy(&mut index, &mut copy)?;
     copy.set_modified(index.metadata()?.modified()?)
 }

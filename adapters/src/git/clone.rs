@@ -7,7 +7,7 @@ use super::{
     config::{self, Config},
     files,
     record::LockedRecord,
-    state::reference,
+    state::branch_ref,
     submodules::Gitlinks,
 };
 
@@ -20,15 +20,15 @@ pub(super) enum Start {
 
 impl Checkout {
     /// Creates this clone from `source`, with all its files and submodules.
-    pub(super) fn fill(&self, source: &Self, start: &Start, record: &mut LockedRecord) -> Result<()> {
+    pub(super) fn populate(&self, source: &Self, start: &Start, record: &mut LockedRecord) -> Result<()> {
         fs::create_dir_all(self.root()).map_err(Error::at(self.root()))?;
         let head = match start {
-            Start::Branch(branch) => format!("ref: {}\n", reference(branch)),
+            Start::Branch(branch) => format!("ref: {}\n", branch_ref(branch)),
             Start::Detached(commit) => format!("{commit}\n"),
         };
         let config = self.make_git_dir(source, head.as_bytes())?;
-        source.keep(&record.lock.head_ref(), &self.head()?)?;
-        self.git("reset --hard --quiet --no-recurse-submodules").during(&record.lock.turn)?.run()?;
+        source.pin_commit(&record.lock.head_ref(), &self.head()?)?;
+        self.git("reset --hard --quiet --no-recurse-submodules").holding(&record.lock.file)?.run()?;
         self.copy_untracked_hooks(source, &config)?;
         self.update_submodules(&Gitlinks::new(), record)
     }
@@ -67,7 +67,7 @@ impl Checkout {
 
     /// Points a ref of ours at a commit, so that `git gc` keeps it. The ref's log keeps earlier commits too, which a
     /// clone may still build on.
-    pub(super) fn keep(&self, name: &str, commit: &Commit) -> Result<()> {
+    pub(super) fn pin_commit(&self, name: &str, commit: &Commit) -> Result<()> {
         self.git("update-ref --create-reflog -m ekiden").arg(name).arg(commit.as_str()).run().map(drop)
     }
 }

@@ -36,10 +36,10 @@ const SETTINGS: [&str; 9] = [
 
 /// How long a call is retried while a lock file is in its way. Git does not wait for the lock of an index, which an
 /// editor's `git status` may hold at any moment.
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How long a call in a workspace may take. A filter that an agent named there may never end.
-const WORKSPACE_PATIENCE: Duration = Duration::from_mins(20);
+const WORKSPACE_TIMEOUT: Duration = Duration::from_mins(20);
 
 /// One call of git.
 pub(super) struct Git<'a> {
@@ -52,16 +52,16 @@ pub(super) struct Git<'a> {
 }
 
 /// A program's exit status and output. `T` is whatever the caller read from stdout.
-pub(super) struct Ended<T> {
+pub(super) struct Output<T> {
     pub(super) status: ExitStatus,
-    pub(super) printed: T,
-    pub(super) said: Vec<u8>,
+    pub(super) stdout: T,
+    pub(super) stderr: Vec<u8>,
 }
 
 /// A lock among ekiden's processes, held until it is dropped.
-pub(super) struct Turn(File);
+pub(super) struct FileLock(File);
 
-impl Turn {
+impl FileLock {
     pub(super) fn take(path: &Path) -> Result<Self> {
         let flags = OFlags::RDONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let open = rustix::fs::open(path, flags, Mode::from_raw_mode(0o666)).map(File::from).map_err(io::Error::from);
@@ -96,8 +96,8 @@ impl Checkout {
     }
 
     /// Takes the lock under which ekiden's processes change this repository's branches, waiting for it if need be.
-    pub(super) fn take_turn(&self) -> Result<Turn> {
-        Turn::take(&self.common_dir.join("ekiden-turn"))
+    pub(super) fn lock_branches(&self) -> Result<FileLock> {
+        FileLock::take(&self.common_dir.join("ekiden-turn"))
     }
 }
 
@@ -135,48 +135,48 @@ impl Git<'_> {
     }
 
     /// Passes the lock to git as its stdin, so that it stays held until git ends, even if this process is killed.
-    pub(super) fn during(self, turn: &Turn) -> Result<Self> {
-        self.stdin(&turn.0)
+    pub(super) fn holding(self, lock: &FileLock) -> Result<Self> {
+        self.stdin(&lock.0)
     }
 
     /// What git printed. Any exit but 0 is an error.
     pub(super) fn run(self) -> Result<Vec<u8>> {
-        let ended = self.output()?;
-        if ended.status.success() { Ok(ended.printed) } else { Err(self.failure(&ended)) }
+        let output = self.output()?;
+        if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
     }
 
     /// What git printed, or nothing if it answered "no" by exiting with 1.
-    pub(super) fn ask(self) -> Result<Option<Vec<u8>>> {
-        let ended = self.output()?;
-        match ended.status.code() {
-            Some(0) => Ok(Some(ended.printed)),
+    pub(super) fn run_or_none(self) -> Result<Option<Vec<u8>>> {
+        let output = self.output()?;
+        match output.status.code() {
+            Some(0) => Ok(Some(output.stdout)),
             Some(1) => Ok(None),
-            _ => Err(self.failure(&ended)),
+            _ => Err(self.failure(&output)),
         }
     }
 
     /// The first `limit` bytes that git prints, and whether there were more.
     pub(super) fn run_up_to(self, limit: usize) -> Result<(Vec<u8>, bool)> {
         // Closing the pipe ends a git that has more to print.
-        let mut ended = self.execute(|stdout| read_all(stdout.take((limit as u64).saturating_add(1))))?;
-        let cut = ended.printed.len() > limit;
-        ended.printed.truncate(limit);
-        if cut || ended.status.success() { Ok((ended.printed, cut)) } else { Err(self.failure(&ended)) }
+        let mut output = self.execute(|stdout| read_all(stdout.take((limit as u64).saturating_add(1))))?;
+        let cut = output.stdout.len() > limit;
+        output.stdout.truncate(limit);
+        if cut || output.status.success() { Ok((output.stdout, cut)) } else { Err(self.failure(&output)) }
     }
 
     /// Hands git's output to `read`, which must take all of it.
     pub(super) fn stream<T>(self, read: impl FnOnce(ChildStdout) -> io::Result<T>) -> Result<T> {
-        let ended = self.execute(read)?;
-        if ended.status.success() { Ok(ended.printed) } else { Err(self.failure(&ended)) }
+        let output = self.execute(read)?;
+        if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
     }
 
-    fn output(&self) -> Result<Ended<Vec<u8>>> {
-        let deadline = Instant::now() + LOCK_PATIENCE;
+    fn output(&self) -> Result<Output<Vec<u8>>> {
+        let deadline = Instant::now() + LOCK_TIMEOUT;
         loop {
-            let ended = self.execute(read_all)?;
-            let locked = !ended.status.success() && text(&ended.said).contains(".lock': File exists");
+            let output = self.execute(read_all)?;
+            let locked = !output.status.success() && text(&output.stderr).contains(".lock': File exists");
             if !locked || Instant::now() > deadline {
-                return Ok(ended);
+                return Ok(output);
             }
             thread::sleep(Duration::from_millis(50));
             if let Some(mut file) = self.stdin.as_ref() {
@@ -185,7 +185,7 @@ impl Git<'_> {
         }
     }
 
-    fn execute<T>(&self, read: impl FnOnce(ChildStdout) -> io::Result<T>) -> Result<Ended<T>> {
+    fn execute<T>(&self, read: impl FnOnce(ChildStdout) -> io::Result<T>) -> Result<Output<T>> {
         let checkout = self.checkout;
         checkout.check_intact()?;
         let mut sandbox = checkout.sandbox()?;
@@ -207,16 +207,16 @@ impl Git<'_> {
         if let Some(file) = &self.stdin {
             command.stdin(file.try_clone().map_err(not_run)?);
         }
-        let limit = (checkout.kind != Kind::Users).then_some(WORKSPACE_PATIENCE);
+        let limit = (checkout.kind != Kind::UserMade).then_some(WORKSPACE_TIMEOUT);
         run_within(Some(&sandbox), command, limit, read).map_err(not_run)
     }
 
-    fn failure<T>(&self, ended: &Ended<T>) -> Error {
-        let said = if ended.said.is_empty() { ended.status.to_string() } else { text(&ended.said) };
+    fn failure<T>(&self, output: &Output<T>) -> Error {
+        let stderr = if output.stderr.is_empty() { output.status.to_string() } else { text(&output.stderr) };
         Error::Failed {
             action: self.action.to_owned(),
             folder: self.checkout.root().to_owned(),
-            said: said.chars().take(2000).collect(),
+            stderr: stderr.chars().take(2000).collect(),
         }
     }
 }
@@ -227,7 +227,7 @@ pub(super) fn run_within<T>(
     mut command: Command,
     limit: Option<Duration>,
     read: impl FnOnce(ChildStdout) -> io::Result<T>,
-) -> io::Result<Ended<T>> {
+) -> io::Result<Output<T>> {
     if limit.is_some() {
         command.process_group(0);
     }
@@ -247,12 +247,12 @@ pub(super) fn run_within<T>(
                 }
             });
         }
-        let said = scope.spawn(|| read_all(stderr));
-        let printed = read(stdout);
-        let said = said.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let stderr_reader = scope.spawn(|| read_all(stderr));
+        let stdout = read(stdout);
+        let stderr = stderr_reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         let status = child.wait();
         drop(has_ended);
-        Ok(Ended { status: status?, printed: printed?, said: said? })
+        Ok(Output { status: status?, stdout: stdout?, stderr: stderr? })
     })
 }
 

@@ -47,14 +47,14 @@ impl Checkout {
     pub(super) fn sandbox(&self) -> Result<Sandbox> {
         let mut sandbox = host()?.sandbox();
         match &self.kind {
-            Kind::Users => {
+            Kind::UserMade => {
                 // Git must read all of a checkout, even one that is the user's home folder.
                 sandbox.clear_below(self.root());
                 for folder in [self.root(), &self.git_dir, &self.common_dir] {
                     sandbox.set(folder, Access::Write);
                 }
             }
-            Kind::Clone { workspace, .. } | Kind::Agents { workspace } => {
+            Kind::Clone { workspace, .. } | Kind::AgentMade { workspace } => {
                 self.users_folders().iter().for_each(|folder| sandbox.protect(folder));
                 sandbox.set(workspace, Access::Write);
             }

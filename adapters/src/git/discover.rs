@@ -24,14 +24,14 @@ pub struct Checkout {
 /// Who made a checkout's git folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
-    Users,
+    UserMade,
     /// Made by ekiden from the user's checkout `source`, at the top of a workspace or as a submodule in it.
     Clone {
         workspace: PathBuf,
         source: PathBuf,
     },
     /// Made by an agent or a set-up command, somewhere in a workspace.
-    Agents {
+    AgentMade {
         workspace: PathBuf,
     },
 }
@@ -52,7 +52,7 @@ impl Checkout {
     }
 
     fn at(root: &Path) -> Option<Self> {
-        let Some(workspace) = workspace_of(root) else { return Self::by_its_files(root) };
+        let Some(workspace) = workspace_of(root) else { return Self::from_git_files(root) };
         if root == workspace
             && let Some(record) = Record::read(root).ok()?
         {
@@ -60,23 +60,23 @@ impl Checkout {
         }
         // An agent may have written the files that say where the git folder is, so they are believed only if they point
         // inside its workspace.
-        let found = Self::by_its_files(root)?;
+        let found = Self::from_git_files(root)?;
         if [&found.git_dir, &found.common_dir, &found.repository].iter().all(|folder| folder.starts_with(&workspace)) {
-            return Some(Self { kind: Kind::Agents { workspace }, ..found });
+            return Some(Self { kind: Kind::AgentMade { workspace }, ..found });
         }
         (root == workspace && found.is_known_to_its_repository()).then_some(found)
     }
 
-    fn by_its_files(root: &Path) -> Option<Self> {
+    fn from_git_files(root: &Path) -> Option<Self> {
         let bare = || (!root.ends_with(".git") && is_repository(root)).then(|| root.to_owned());
         let git_dir = git_dir_of(root).or_else(bare)?;
-        let linked = pointer(&git_dir.join("commondir"), "").and_then(|path| path.canonicalize().ok());
+        let linked = read_path_file(&git_dir.join("commondir"), "").and_then(|path| path.canonicalize().ok());
         let (common_dir, repository) = match linked {
             Some(common_dir) => (common_dir.clone(), main_folder(common_dir)),
             None if git_dir == root => (git_dir.clone(), main_folder(git_dir.clone())),
             None => (git_dir.clone(), root.to_owned()),
         };
-        let kind = Kind::Users;
+        let kind = Kind::UserMade;
         is_repository(&common_dir).then(|| Self { root: root.to_owned(), repository, git_dir, common_dir, kind })
     }
 
@@ -97,7 +97,7 @@ impl Checkout {
     /// Whether the repository's own files list this folder as a linked worktree. The folder's claim alone could be
     /// forged.
     fn is_known_to_its_repository(&self) -> bool {
-        let named = pointer(&self.git_dir.join("gitdir"), "").and_then(|path| path.canonicalize().ok());
+        let named = read_path_file(&self.git_dir.join("gitdir"), "").and_then(|path| path.canonicalize().ok());
         self.git_dir.parent() == Some(&self.common_dir.join("worktrees")) && named == Some(self.root.join(".git"))
     }
 
@@ -114,7 +114,7 @@ impl Checkout {
     }
 
     /// The checkout whose branches and history count: the user's repository for a clone, and otherwise this one.
-    pub fn origin(&self) -> Result<Self> {
+    pub fn user_repo(&self) -> Result<Self> {
         if !self.is_clone() {
             return Ok(self.clone());
         }
@@ -125,13 +125,13 @@ impl Checkout {
     pub(super) fn source(&self) -> Result<Self> {
         let Kind::Clone { source, .. } = &self.kind else { return Ok(self.clone()) };
         let is_usable = |source: &Self| !source.is_clone() && source.repository == self.repository;
-        Self::open(source).filter(is_usable).map_or_else(|| self.origin(), Ok)
+        Self::open(source).filter(is_usable).map_or_else(|| self.user_repo(), Ok)
     }
 
     /// The folders of the user's that a clone borrows from, and that nothing in it may write to.
     pub fn users_folders(&self) -> Vec<PathBuf> {
         let Kind::Clone { source, .. } = &self.kind else { return Vec::new() };
-        let git_dir = self.origin().ok().map(|origin| origin.common_dir);
+        let git_dir = self.user_repo().ok().map(|user_repo| user_repo.common_dir);
         [self.repository.clone(), source.clone()].into_iter().chain(git_dir).collect()
     }
 
@@ -163,7 +163,7 @@ impl Checkout {
 
     /// The paths in the [git folders](Self::git_dirs) that a commit on the current branch has no need to change: the
     /// settings, the hooks, the stash and the other branches.
-    pub fn not_for_committing(&self) -> Vec<PathBuf> {
+    pub fn paths_not_needed_to_commit(&self) -> Vec<PathBuf> {
         /// Protecting a branch's file costs a mount before every command, so only so many are listed.
         const MAX_LOOSE_BRANCHES: usize = 100;
         let branches = self.common_dir.join("refs/heads");
@@ -210,7 +210,7 @@ fn git_dir_of(root: &Path) -> Option<PathBuf> {
     if dot_git.symlink_metadata().ok()?.is_dir() {
         return Some(dot_git);
     }
-    let git_dir = if dot_git.is_dir() { dot_git } else { pointer(&dot_git, "gitdir: ")? };
+    let git_dir = if dot_git.is_dir() { dot_git } else { read_path_file(&dot_git, "gitdir: ")? };
     git_dir.canonicalize().ok()
 }
 
@@ -226,7 +226,7 @@ fn main_folder(common_dir: PathBuf) -> PathBuf {
 }
 
 /// The path that one of git's one-line files holds after `prefix`. It may be relative to the file's folder.
-pub(super) fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
+pub(super) fn read_path_file(file: &Path, prefix: &str) -> Option<PathBuf> {
     let content = files::read(file).ok()?;
     let path = content.strip_prefix(prefix.as_bytes())?.trim_ascii_end();
     file.parent().filter(|_| !path.is_empty()).map(|folder| folder.join(OsStr::from_bytes(path)))

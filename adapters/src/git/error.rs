@@ -41,7 +41,7 @@ pub enum Error {
     Failed {
         action: String,
         folder: PathBuf,
-        said: String,
+        stderr: String,
     },
     Io {
         path: PathBuf,
@@ -82,7 +82,9 @@ impl Error {
             }
             Self::NoHost => "git was not run, as this process has no home to take its sandbox from.".to_owned(),
             Self::NotACommit(error) => error.to_string(),
-            Self::Failed { action, folder, said } => format!("`git {action}` failed in {}: {said}", folder.display()),
+            Self::Failed { action, folder, stderr } => {
+                format!("`git {action}` failed in {}: {stderr}", folder.display())
+            }
             Self::Io { path, cause } => format!("Cannot use {}: {cause}.", path.display()),
         }
     }

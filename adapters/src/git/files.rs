@@ -17,7 +17,7 @@ pub(super) fn open(path: &Path) -> io::Result<File> {
 }
 
 /// Opens a regular file, and fails if the last part of `path` is a symbolic link.
-pub(super) fn open_unlinked(path: &Path) -> io::Result<File> {
+pub(super) fn open_no_follow(path: &Path) -> io::Result<File> {
     open_regular(path, OFlags::NOFOLLOW)
 }
 
@@ -83,7 +83,7 @@ pub(super) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
-pub(super) fn is_vacant(path: &Path) -> bool {
+pub(super) fn is_absent_or_empty(path: &Path) -> bool {
     fs::read_dir(path).map_or_else(|error| error.kind() == io::ErrorKind::NotFound, |mut items| items.next().is_none())
 }
 

@@ -41,7 +41,7 @@ impl Checkout {
             return Ok(Vec::new());
         }
         let listed = self.git("ls-files -z --others --ignored --exclude-from").arg(LIST).run()?;
-        Ok(self.git("check-ignore -z --stdin").input(&listed)?.ask()?.unwrap_or_default())
+        Ok(self.git("check-ignore -z --stdin").input(&listed)?.run_or_none()?.unwrap_or_default())
     }
 
     /// Copies the files in a `-z` list from `source`, and has git ignore them here whatever `.gitignore` says.
@@ -71,7 +71,7 @@ impl Checkout {
         }
         // Half a file must neither pass for a whole one when this is repeated, nor lie where it could be committed.
         let mut draft = tempfile::NamedTempFile::new_in(&self.git_dir)?;
-        io::copy(&mut files::open_unlinked(from)?, draft.as_file_mut())?;
+        io::copy(&mut files::open_no_follow(from)?, draft.as_file_mut())?;
         draft.as_file().set_permissions(found.permissions())?;
         draft.persist(to)?;
         Ok(())

@@ -12,16 +12,16 @@ use std::{
 use super::{
     Checkout, Commit, Error, Position, Result,
     clone::Start,
-    command::Turn,
-    record::{Lock, LockedRecord, Stage},
-    state::reference,
+    command::FileLock,
+    record::{CloneLock, LockedRecord, Stage},
+    state::branch_ref,
 };
 
 /// The outcome of a trial merge, which moves no branch.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Aside {
+pub enum TrialMerge {
     /// The branch, at this tip, has the commit already.
-    Contained(Commit),
+    AlreadyMerged(Commit),
     /// `worktree` holds `merged`, which descends from the branch's tip `onto`.
     Merged { worktree: Checkout, onto: Commit, merged: Commit },
     /// The commit conflicts with the branch's tip `onto` in these files.
@@ -30,7 +30,7 @@ pub enum Aside {
 
 /// The outcome of a fast-forward. Unless it is `Done`, nothing has changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Forward {
+pub enum FastForward {
     Done,
     /// The branch is no longer where it was, so the trial merge must be repeated.
     Moved,
@@ -40,68 +40,70 @@ pub enum Forward {
 
 impl Checkout {
     /// Merges `commit` onto the tip of `branch` in a temporary worktree at the absolute `path`, in place of any left
-    /// there. Whatever the outcome, call [`Self::remove_aside`] afterwards.
-    pub fn merge_aside(&self, path: &Path, branch: &str, commit: &Commit, message: &str) -> Result<Aside> {
-        self.remove_aside(path)?;
+    /// there. Whatever the outcome, call [`Self::remove_trial_merge`] afterwards.
+    pub fn trial_merge(&self, path: &Path, branch: &str, commit: &Commit, message: &str) -> Result<TrialMerge> {
+        self.remove_trial_merge(path)?;
         let onto = self.existing_tip(branch)?;
         if self.contains(&onto, commit)? {
-            return Ok(Aside::Contained(onto));
+            return Ok(TrialMerge::AlreadyMerged(onto));
         }
-        let mut record = LockedRecord::begin(Lock::take(path)?, self, Stage::Disposable)?;
+        let mut record = LockedRecord::begin(CloneLock::take(path)?, self, Stage::Disposable)?;
         let worktree = record.checkout();
-        worktree.fill(self, &Start::Detached(onto.clone()), &mut record)?;
+        worktree.populate(self, &Start::Detached(onto.clone()), &mut record)?;
         let files = worktree.merge(commit, message, &mut record)?;
         if !files.is_empty() {
-            return Ok(Aside::Conflicted { onto, files });
+            return Ok(TrialMerge::Conflicted { onto, files });
         }
         // The merge is published now, before any of the card's code has run in this worktree.
         worktree.publish_with(&mut record)?;
-        Ok(Aside::Merged { merged: worktree.head()?, worktree, onto })
+        Ok(TrialMerge::Merged { merged: worktree.head()?, worktree, onto })
     }
 
     /// Moves `branch` from `onto` to its descendant `merged`, along with the folder in which it is checked out, if any.
-    pub fn fast_forward(&self, branch: &str, onto: &Commit, merged: &Commit) -> Result<Forward> {
+    pub fn fast_forward(&self, branch: &str, onto: &Commit, merged: &Commit) -> Result<FastForward> {
         // The branch may be another card's, whose worker has commits that are not published yet.
         let worker = self.clone_holding(branch).filter(|clone| clone.publish().is_ok());
-        let turn = self.take_turn()?;
+        let branch_lock = self.lock_branches()?;
         let tip = self.existing_tip(branch)?;
         if tip != *onto {
-            return Ok(if self.contains(&tip, merged)? { Forward::Done } else { Forward::Moved });
+            return Ok(if self.contains(&tip, merged)? { FastForward::Done } else { FastForward::Moved });
         }
         if self.is_being_rebased(branch) {
-            return Ok(Forward::InTheWay(format!("{branch} is being rebased. Finish or abort that.")));
+            return Ok(FastForward::InTheWay(format!("{branch} is being rebased. Finish or abort that.")));
         }
         let at_tip = Position { head: Some(onto.clone()), branch: Some(branch.to_owned()) };
         let is_at_tip = |clone: &Self| clone.position().is_ok_and(|position| position == at_tip);
         if let Some(worker) = worker.filter(is_at_tip)
-            && let stopped @ Forward::InTheWay(_) = worker.advance(onto, merged, &turn)?
+            && let stopped @ FastForward::InTheWay(_) = worker.advance(onto, merged, &branch_lock)?
         {
             return Ok(stopped);
         }
         let outcome = if let Some(checkout) = self.checkout_of(branch)? {
-            checkout.advance(onto, merged, &turn)
+            checkout.advance(onto, merged, &branch_lock)
         } else {
-            let update = self.git("update-ref -m").arg("ekiden: land").arg(reference(branch));
-            update.arg(merged.as_str()).arg(onto.as_str()).during(&turn)?.run().map(|_| Forward::Done)
+            let update = self.git("update-ref -m").arg("ekiden: land").arg(branch_ref(branch));
+            update.arg(merged.as_str()).arg(onto.as_str()).holding(&branch_lock)?.run().map(|_| FastForward::Done)
         };
         match outcome {
-            Err(_) if self.existing_tip(branch)? != *onto => Ok(Forward::Moved),
+            Err(_) if self.existing_tip(branch)? != *onto => Ok(FastForward::Moved),
             outcome => outcome,
         }
     }
 
     /// Deletes the temporary worktree at `path`, if there is one.
-    pub fn remove_aside(&self, path: &Path) -> Result<()> {
-        let lock = Lock::take(path)?;
+    pub fn remove_trial_merge(&self, path: &Path) -> Result<()> {
+        let lock = CloneLock::take(path)?;
         self.discard_linked(path)?;
         lock.discard()
     }
 
     /// Fast-forwards this checkout's branch and files from `onto` to `merged`, unless uncommitted work is in the way.
-    fn advance(&self, onto: &Commit, merged: &Commit, turn: &Turn) -> Result<Forward> {
+    fn advance(&self, onto: &Commit, merged: &Commit, branch_lock: &FileLock) -> Result<FastForward> {
         let in_the_way = |what: &str| {
             let folder = self.root().display();
-            Forward::InTheWay(format!("Uncommitted work in {folder} is in the way: {what}. Commit, stash or move it."))
+            FastForward::InTheWay(format!(
+                "Uncommitted work in {folder} is in the way: {what}. Commit, stash or move it."
+            ))
         };
         // Git would refuse most of these itself, but it brings back a file that the user has deleted.
         let incoming: HashSet<_> = self.changed_between(Some(onto), merged)?.into_iter().collect();
@@ -111,12 +113,14 @@ impl Checkout {
             return Ok(in_the_way(&dirty[..dirty.len().min(20)].join(", ")));
         }
         let merge = self.git_merge("--ff-only --no-overwrite-ignore")?;
-        match merge.arg(merged.as_str()).during(turn)?.run() {
-            Ok(_) => Ok(Forward::Done),
-            Err(Error::Failed { said, .. }) if said.contains("would be") || said.contains("would lose") => {
-                Ok(in_the_way(&said.lines().filter_map(|line| line.strip_prefix('\t')).collect::<Vec<_>>().join(", ")))
-            }
-            Err(Error::Failed { said, .. }) if said.contains("not concluded") || said.contains("unmerged files") => {
+        match merge.arg(merged.as_str()).holding(branch_lock)?.run() {
+            Ok(_) => Ok(FastForward::Done),
+            Err(Error::Failed { stderr, .. }) if stderr.contains("would be") || stderr.contains("would lose") => Ok(
+                in_the_way(&stderr.lines().filter_map(|line| line.strip_prefix('\t')).collect::<Vec<_>>().join(", ")),
+            ),
+            Err(Error::Failed { stderr, .. })
+                if stderr.contains("not concluded") || stderr.contains("unmerged files") =>
+            {
                 Ok(in_the_way("an unfinished merge"))
             }
             Err(error) => Err(error),
@@ -125,7 +129,7 @@ impl Checkout {
 
     /// The folder in which `branch` is checked out.
     pub(super) fn checkout_of(&self, branch: &str) -> Result<Option<Self>> {
-        let line = self.git("for-each-ref --format=%(worktreepath)").arg(reference(branch)).run()?;
+        let line = self.git("for-each-ref --format=%(worktreepath)").arg(branch_ref(branch)).run()?;
         let folder = PathBuf::from(OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(&line)));
         // For a submodule, or a git folder kept elsewhere, git names that folder and not the checkout.
         let folder = if folder == self.common_dir { self.repository() } else { &folder };
@@ -137,6 +141,6 @@ impl Checkout {
     pub(super) fn is_being_rebased(&self, branch: &str) -> bool {
         let git_dirs = self.linked_git_dirs().chain([self.common_dir.clone()]);
         let mut files = git_dirs.flat_map(|dir| ["rebase-merge", "rebase-apply"].map(|kind| dir.join(kind)));
-        files.any(|file| fs::read_to_string(file.join("head-name")).is_ok_and(|name| name.trim() == reference(branch)))
+        files.any(|file| fs::read_to_string(file.join("head-name")).is_ok_and(|name| name.trim() == branch_ref(branch)))
     }
 }

@@ -24,20 +24,23 @@ pub(super) const POINTER_BYTES: u64 = 1024;
 impl Checkout {
     /// Copies to the user's repository the LFS objects that the commits up to `tip` point to. Call it before a ref
     /// there has those commits. An object whose content does not match its name is an error.
-    pub(super) fn send_lfs_objects(&self, origin: &Self, tip: &Commit) -> Result<()> {
+    pub(super) fn send_lfs_objects(&self, user_repo: &Self, tip: &Commit) -> Result<()> {
         let ours = self.git_dir.join(OBJECTS);
-        if files::is_vacant(&ours) {
+        if files::is_absent_or_empty(&ours) {
             return Ok(());
         }
-        let list = origin.git("rev-list --objects --no-object-names --missing=allow-promisor");
+        let list = user_repo.git("rev-list --objects --no-object-names --missing=allow-promisor");
         let small = list.arg(format!("--filter=blob:limit={POINTER_BYTES}")).arg(tip.as_str());
-        let contents = origin.git("cat-file --batch").input(&small.args(["--not", "--all", "--"]).run()?)?.run()?;
+        let contents = user_repo.git("cat-file --batch").input(&small.args(["--not", "--all", "--"]).run()?)?.run()?;
         let ids: Vec<_> = lines(&contents).filter_map(|line| line.strip_prefix(b"oid sha256:")).map(text).collect();
-        let theirs = origin.common_dir.join(origin.config()?.get("lfs.storage").unwrap_or("lfs")).join("objects");
-        origin.confined(|| {
-            let places = ids.iter().filter_map(|id| Some((id, place(id)?)));
-            let mut missing = places.filter(|(_, place)| !theirs.join(place).exists() && ours.join(place).exists());
-            missing.try_for_each(|(id, place)| copy_checked(id, &ours.join(&place), &theirs.join(&place)))
+        let theirs = user_repo.common_dir.join(user_repo.config()?.get("lfs.storage").unwrap_or("lfs")).join("objects");
+        user_repo.confined(|| {
+            let paths = ids.iter().filter_map(|id| Some((id, object_path(id)?)));
+            let mut missing =
+                paths.filter(|(_, object_path)| !theirs.join(object_path).exists() && ours.join(object_path).exists());
+            missing.try_for_each(|(id, object_path)| {
+                copy_checked(id, &ours.join(&object_path), &theirs.join(&object_path))
+            })
         })
     }
 
@@ -45,12 +48,12 @@ impl Checkout {
     pub(super) fn lfs_content(&self, blob: &[u8]) -> Option<File> {
         let pointer = str::from_utf8(blob).ok().filter(|text| text.starts_with("version https://git-lfs"))?;
         let id = pointer.lines().find_map(|line| line.strip_prefix("oid sha256:"))?;
-        self.confined(|| files::open(&self.git_dir.join(OBJECTS).join(place(id).unwrap_or_default()))).ok()
+        self.confined(|| files::open(&self.git_dir.join(OBJECTS).join(object_path(id).unwrap_or_default()))).ok()
     }
 }
 
 /// Where the object with this id lies in a store.
-fn place(id: &str) -> Option<PathBuf> {
+fn object_path(id: &str) -> Option<PathBuf> {
     let is_id = id.len() == 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
     is_id.then(|| [&id[..2], &id[2..4], id].iter().collect())
 }

@@ -8,9 +8,9 @@ use std::{
 use super::{
     Checkout, Error, Result,
     changes::copy_index,
-    discover::{Kind, pointer, workspace_of},
+    discover::{Kind, read_path_file, workspace_of},
     files,
-    record::{Lock, LockedRecord, Record, Stage},
+    record::{CloneLock, LockedRecord, Record, Stage},
 };
 use crate::sandbox::follow_links;
 
@@ -23,13 +23,13 @@ impl Checkout {
     /// its index and any merge or rebase that is under way. The clone's commits are published to `branch`.
     pub fn convert_linked(folder: &Path, branch: Option<&str>) -> Result<()> {
         let Some(workspace) = workspace_of(&follow_links(folder)) else { return Ok(()) };
-        let linked = || Self::open(&workspace).filter(|found| found.kind == Kind::Users);
+        let linked = || Self::open(&workspace).filter(|found| found.kind == Kind::UserMade);
         if linked().is_none()
             && Record::read(&workspace)?.is_none_or(|record| !matches!(record.stage, Stage::Converting(_)))
         {
             return Ok(());
         }
-        let lock = Lock::take(&workspace)?;
+        let lock = CloneLock::take(&workspace)?;
         let mut record = match (Record::read(&workspace)?, linked()) {
             (Some(record), _) => LockedRecord { lock, record },
             (None, Some(linked)) => {
@@ -47,7 +47,7 @@ impl Checkout {
         // `gitdir` is the first file removed from the old git folder, so its absence shows that the new one is
         // complete.
         if old.join("gitdir").exists() {
-            record.checkout().take_over(&old, &record)?;
+            record.checkout().build_from_linked(&old, &record)?;
             files::remove(&old.join("gitdir"))?;
         }
         files::remove(&old)?;
@@ -56,10 +56,10 @@ impl Checkout {
     }
 
     /// Builds this clone's git folder from `old`, the git folder that it had as a linked worktree.
-    fn take_over(&self, old: &Path, record: &LockedRecord) -> Result<()> {
-        let origin = self.origin()?;
+    fn build_from_linked(&self, old: &Path, record: &LockedRecord) -> Result<()> {
+        let user_repo = self.user_repo()?;
         // With the worktree's own git folder, git gives the config and the sparse patterns that held there.
-        let mut source = origin.clone();
+        let mut source = user_repo.clone();
         old.clone_into(&mut source.git_dir);
         let head = files::read(&old.join("HEAD")).map_err(Error::at(old))?;
         files::remove(&self.git_dir)?;
@@ -75,10 +75,10 @@ impl Checkout {
             copy_index(&old.join("index"), &self.git_dir.join("index"))
         })?;
         self.repoint_submodules(self.root(), old)?;
-        self.copy_untracked_hooks(&origin, &config)?;
+        self.copy_untracked_hooks(&user_repo, &config)?;
 
         let Some(head) = self.position()?.head else { return Ok(()) };
-        origin.keep(&record.lock.head_ref(), &head)?;
+        user_repo.pin_commit(&record.lock.head_ref(), &head)?;
         // What is staged lies among the user's objects, where nothing will keep it from their `git gc` any more.
         let pack = self.git("pack-objects --quiet --revs --indexed-objects --missing=allow-any");
         pack.arg(self.git_dir.join("objects/pack/pack"))
@@ -91,14 +91,16 @@ impl Checkout {
     fn repoint_submodules(&self, folder: &Path, old: &Path) -> Result<()> {
         let Some(checkout) = Self::open(folder) else { return Ok(()) };
         for root in checkout.gitlinks()?.into_keys().map(|path| folder.join(path)) {
-            let Some(was) = pointer(&root.join(".git"), "gitdir: ").map(|path| follow_links(&path)) else { continue };
+            let Some(was) = read_path_file(&root.join(".git"), "gitdir: ").map(|path| follow_links(&path)) else {
+                continue;
+            };
             if let Ok(below) = was.strip_prefix(old) {
                 let git_dir = self.git_dir.join(below);
                 let line = format!("gitdir: {}\n", git_dir.display());
                 self.confined(|| files::replace(&root, ".git", line.as_bytes()))?;
             }
             if let Some(git_dir) =
-                pointer(&root.join(".git"), "gitdir: ").filter(|path| path.starts_with(&self.git_dir))
+                read_path_file(&root.join(".git"), "gitdir: ").filter(|path| path.starts_with(&self.git_dir))
             {
                 self.git("config --file").arg(git_dir.join("config")).arg("core.worktree").arg(&root).run()?;
                 self.repoint_submodules(&root, old)?;
@@ -114,7 +116,7 @@ impl Checkout {
             if fs::read(git_dir.join("locked")).is_ok_and(|reason| reason.trim_ascii() == b"initializing") {
                 files::remove(path)?;
             }
-            if files::is_vacant(path) {
+            if files::is_absent_or_empty(path) {
                 files::remove(&git_dir)?;
             }
         }
@@ -135,8 +137,9 @@ impl Checkout {
 
     fn linked_git_dirs_of(&self, path: &Path) -> Vec<PathBuf> {
         let dot_git = follow_links(path).join(".git");
-        let names_it =
-            |git_dir: &PathBuf| pointer(&git_dir.join("gitdir"), "").is_some_and(|to| follow_links(&to) == dot_git);
+        let names_it = |git_dir: &PathBuf| {
+            read_path_file(&git_dir.join("gitdir"), "").is_some_and(|to| follow_links(&to) == dot_git)
+        };
         self.linked_git_dirs().filter(names_it).collect()
     }
 }

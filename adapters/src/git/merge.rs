@@ -43,7 +43,7 @@ impl Checkout {
             }
         }
         let before = self.gitlinks()?;
-        let merged = merge.arg("-m").arg(message).arg(commit.as_str()).during(&record.lock.turn)?.run();
+        let merged = merge.arg("-m").arg(message).arg(commit.as_str()).holding(&record.lock.file)?.run();
         let conflicts = if merged.is_ok() { Vec::new() } else { self.conflicts()? };
         if conflicts.is_empty() {
             merged?;
@@ -53,13 +53,13 @@ impl Checkout {
     }
 
     /// The files that still have the conflict markers of a merge of one of these commits.
-    pub fn marked_by(&self, commits: &[&Commit]) -> Result<Vec<String>> {
+    pub fn files_with_conflict_markers(&self, commits: &[&Commit]) -> Result<Vec<String>> {
         if commits.is_empty() {
             return Ok(Vec::new());
         }
         let grep = self.git("grep -z --files-with-matches --no-color --full-name --basic-regexp");
         let grep = commits.iter().fold(grep, |grep, commit| grep.arg("-e").arg(format!("^>>>>>>> {commit}")));
-        Ok(names(&grep.ask()?.unwrap_or_default()))
+        Ok(names(&grep.run_or_none()?.unwrap_or_default()))
     }
 
     /// The files that a merge has left in conflict.

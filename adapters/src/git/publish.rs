@@ -6,8 +6,8 @@ use std::{fmt::Write, io};
 use super::{
     Checkout, Commit, Error, Position, Result,
     record::{LockedRecord, Record},
-    screen::Screen,
-    state::reference,
+    secret_scan::SecretScan,
+    state::branch_ref,
 };
 
 /// What became of a clone's branch. Either way, the user's repository has its commits.
@@ -34,14 +34,14 @@ impl Checkout {
             let head = submodule.position()?.head.filter(|head| record.submodules[&path].head.as_ref() != Some(head));
             let Some(head) = head else { continue };
             submodule.send(&head, record)?;
-            submodule.origin()?.keep(&record.lock.head_ref(), &head)?;
+            submodule.user_repo()?.pin_commit(&record.lock.head_ref(), &head)?;
             record.submodules.entry(path).and_modify(|submodule| submodule.head = Some(head));
             record.save()?;
         }
         let Position { head: Some(head), branch: current } = self.position()? else { return Ok(Publication::Done) };
         if record.head.as_ref() != Some(&head) {
             self.send(&head, record)?;
-            self.origin()?.keep(&record.lock.head_ref(), &head)?;
+            self.user_repo()?.pin_commit(&record.lock.head_ref(), &head)?;
             record.head = Some(head.clone());
             record.save()?;
         }
@@ -52,7 +52,7 @@ impl Checkout {
 
     /// What the branch is to hold while HEAD is elsewhere: HEAD if that builds on it, and otherwise its own tip.
     fn tip_away_from(&self, branch: &str, head: Commit, record: &LockedRecord) -> Result<Commit> {
-        let Some(own) = self.resolve(&reference(branch))?.or(record.tip.clone()) else { return Ok(head) };
+        let Some(own) = self.resolve(&branch_ref(branch))?.or(record.tip.clone()) else { return Ok(head) };
         if own != head && record.tip.as_ref() != Some(&own) {
             self.send(&own, record)?;
         }
@@ -60,9 +60,9 @@ impl Checkout {
     }
 
     fn move_branch(&self, branch: &str, tip: Commit, record: &mut LockedRecord) -> Result<Publication> {
-        let origin = self.origin()?;
-        let turn = origin.take_turn()?;
-        let found = origin.tip(branch)?;
+        let user_repo = self.user_repo()?;
+        let branch_lock = user_repo.lock_branches()?;
+        let found = user_repo.tip(branch)?;
         if found.as_ref() != Some(&tip) {
             let left = |why: &str| {
                 let kept = record.lock.head_ref();
@@ -72,11 +72,11 @@ impl Checkout {
             };
             if let Some(found) = &found
                 && !record.has_published(found)
-                && !origin.contains(&tip, found)?
+                && !user_repo.contains(&tip, found)?
             {
                 return left("someone else has moved it");
             }
-            if origin.checkout_of(branch)?.is_some() || origin.is_being_rebased(branch) {
+            if user_repo.checkout_of(branch)?.is_some() || user_repo.is_being_rebased(branch) {
                 return left("it is checked out");
             }
             if found.as_ref().is_some_and(|found| record.has_published(found)) {
@@ -84,10 +84,10 @@ impl Checkout {
             }
             record.next_tip = Some(tip.clone());
             record.save()?;
-            let update = origin.git("update-ref --no-deref -m").arg("ekiden: publish").arg(reference(branch));
-            update.arg(tip.as_str()).arg(found.as_ref().map_or("", Commit::as_str)).during(&turn)?.run()?;
+            let update = user_repo.git("update-ref --no-deref -m").arg("ekiden: publish").arg(branch_ref(branch));
+            update.arg(tip.as_str()).arg(found.as_ref().map_or("", Commit::as_str)).holding(&branch_lock)?.run()?;
         }
-        drop(turn);
+        drop(branch_lock);
         record.tip = Some(tip);
         record.next_tip = None;
         record.save()?;
@@ -104,9 +104,9 @@ impl Checkout {
 
     /// Sends the user's repository every object that `commit` needs, unless one holds a secret.
     pub(super) fn send(&self, commit: &Commit, record: &LockedRecord) -> Result<()> {
-        let origin = self.origin()?;
+        let user_repo = self.user_repo()?;
         let mut wanted = format!("{commit}\n");
-        if let Some(known) = origin.resolve(&record.lock.head_ref())? {
+        if let Some(known) = user_repo.resolve(&record.lock.head_ref())? {
             writeln!(wanted, "^{known}").ok();
         }
         let mut pack = tempfile::tempfile().map_err(Error::in_temporary)?;
@@ -114,11 +114,11 @@ impl Checkout {
         let packer = self.git("pack-objects --quiet --stdout --revs --local --missing=allow-any");
         packer.input(wanted.as_bytes())?.stream(|mut stdout| io::copy(&mut stdout, &mut pack))?;
 
-        Screen::of(self, record)?.check(&origin, &pack, commit)?;
-        origin.git("unpack-objects -q").stdin(&pack)?.run()?;
-        let walk = origin.git("rev-list --objects --quiet --missing=allow-promisor").arg(commit.as_str());
+        SecretScan::of(self, record)?.check(&user_repo, &pack, commit)?;
+        user_repo.git("unpack-objects -q").stdin(&pack)?.run()?;
+        let walk = user_repo.git("rev-list --objects --quiet --missing=allow-promisor").arg(commit.as_str());
         walk.args(["--not", "--all", "--"]).run()?;
-        self.send_lfs_objects(&origin, commit)
+        self.send_lfs_objects(&user_repo, commit)
     }
 }
 

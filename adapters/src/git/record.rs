@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Checkout, Commit, Error, Result, command::Turn, confine, files};
+use super::{Checkout, Commit, Error, Result, command::FileLock, confine, files};
 use crate::sandbox::follow_links;
 
 const FOLDER: &str = ".clones";
@@ -91,12 +91,12 @@ fn file_of(workspace: &Path, extension: &str) -> PathBuf {
 }
 
 /// The sole right to make, change or remove the clone in one workspace.
-pub(super) struct Lock {
+pub(super) struct CloneLock {
     pub(super) workspace: PathBuf,
-    pub(super) turn: Turn,
+    pub(super) file: FileLock,
 }
 
-impl Lock {
+impl CloneLock {
     pub(super) fn take(path: &Path) -> Result<Self> {
         let workspace = follow_links(path);
         let host = confine::host()?;
@@ -105,13 +105,13 @@ impl Lock {
         }
         let folder = host.workspaces().join(FOLDER);
         fs::create_dir_all(&folder).map_err(Error::at(&folder))?;
-        let file = file_of(&workspace, "lock");
+        let lock_path = file_of(&workspace, "lock");
         loop {
-            let turn = Turn::take(&file)?;
+            let file = FileLock::take(&lock_path)?;
             // The last holder may have removed the clone and the lock file with it. The lock is then taken again on a
             // new file.
-            if turn.is_on(&file) {
-                return Ok(Self { workspace, turn });
+            if file.is_on(&lock_path) {
+                return Ok(Self { workspace, file });
             }
         }
     }
@@ -141,19 +141,19 @@ impl Lock {
 
 /// A record that nobody else can change meanwhile.
 pub(super) struct LockedRecord {
-    pub(super) lock: Lock,
+    pub(super) lock: CloneLock,
     pub(super) record: Record,
 }
 
 impl LockedRecord {
     pub(super) fn of(clone: &Checkout) -> Result<Self> {
-        let lock = Lock::take(clone.root())?;
+        let lock = CloneLock::take(clone.root())?;
         let record = Record::read(&lock.workspace)?.ok_or_else(|| Error::FolderGone(clone.root().to_owned()))?;
         Ok(Self { lock, record })
     }
 
     /// Starts the record of a clone of `source`, in place of any other.
-    pub(super) fn begin(lock: Lock, source: &Checkout, stage: Stage) -> Result<Self> {
+    pub(super) fn begin(lock: CloneLock, source: &Checkout, stage: Stage) -> Result<Self> {
         let repository = source.repository().to_owned();
         let source = source.root().to_owned();
         let locked = Self { lock, record: Record { stage, repository, source, ..Record::default() } };

@@ -10,7 +10,7 @@ use super::{
     Checkout, Commit, Result,
     command::{lines, split_at_byte, text},
     files,
-    state::reference,
+    state::branch_ref,
 };
 
 /// The file in a clone's git folder that lists the refs as they were last copied. A ref that differs from it was
@@ -33,7 +33,7 @@ impl Checkout {
                 named => symbolic.extend(named),
             }
         }
-        let own: Vec<_> = own.iter().map(|branch| reference(branch).into_bytes()).collect();
+        let own: Vec<_> = own.iter().map(|branch| branch_ref(branch).into_bytes()).collect();
         let is_own = |name: &[u8]| own.iter().any(|own| own == name);
         theirs.retain(|name, _| !is_own(name));
 
@@ -42,17 +42,17 @@ impl Checkout {
             let read = |name: &str| files::read_or_empty(&self.git_dir.join(name));
             let packed = read("packed-refs")?;
             let copied = read(COPIED)?;
-            let own_cuts = read("shallow")?;
+            let own_shallow = read("shallow")?;
             let copied = parse(&copied);
             let mut merged = theirs.clone();
             merged.extend(parse(&packed).into_iter().filter(|(name, id)| is_own(name) || copied.get(name) != Some(id)));
 
             // A new ref of a shallow repository may lead to a new cut in its history.
-            let their_cuts = files::read_or_empty(&source.common_dir.join("shallow"))?;
-            let cuts: BTreeSet<_> = lines(&own_cuts).chain(lines(&their_cuts)).collect();
-            if !cuts.is_empty() {
-                let cuts: Vec<_> = cuts.into_iter().flat_map(|id| [id, b"\n"]).collect();
-                files::replace(&self.git_dir, "shallow", &cuts.concat())?;
+            let their_shallow = files::read_or_empty(&source.common_dir.join("shallow"))?;
+            let shallow: BTreeSet<_> = lines(&own_shallow).chain(lines(&their_shallow)).collect();
+            if !shallow.is_empty() {
+                let shallow: Vec<_> = shallow.into_iter().flat_map(|id| [id, b"\n"]).collect();
+                files::replace(&self.git_dir, "shallow", &shallow.concat())?;
             }
             files::replace(&self.git_dir, "packed-refs", &pack(&merged))?;
             files::replace(&self.git_dir, COPIED, &pack(&theirs))?;
@@ -64,10 +64,10 @@ impl Checkout {
 
     /// Updates the copy of one branch, unless it is checked out or has been committed to here.
     pub(super) fn show_branch(&self, branch: &str, tip: &Commit) -> Result<()> {
-        let name = reference(branch);
+        let name = branch_ref(branch);
         let found = self.resolve(&name)?;
         let is_published = |found: &Commit| {
-            self.origin().is_ok_and(|origin| origin.resolve(found.as_str()).is_ok_and(|id| id.is_some()))
+            self.user_repo().is_ok_and(|user_repo| user_repo.resolve(found.as_str()).is_ok_and(|id| id.is_some()))
         };
         if self.position()?.branch.as_deref() != Some(branch) && found.as_ref().is_none_or(is_published) {
             self.git("update-ref --no-deref")

@@ -6,7 +6,7 @@ use super::{
     Checkout, Error, Result,
     discover::Kind,
     files,
-    record::{Lock, LockedRecord, Record, Stage},
+    record::{CloneLock, LockedRecord, Record, Stage},
 };
 use crate::sandbox::follow_links;
 
@@ -51,7 +51,7 @@ impl Checkout {
     pub fn remove_worktree(&self, path: &Path) -> Result<Option<Obstacle>> {
         self.clear_linked_remains(path)?;
         Self::convert_linked(path, None)?;
-        let Some(clone) = self.worktree_at(path)? else { return Lock::take(path)?.discard().map(|()| None) };
+        let Some(clone) = self.worktree_at(path)? else { return CloneLock::take(path)?.discard().map(|()| None) };
         let mut record = LockedRecord::of(&clone)?;
         if let Some(obstacle) = clone.work_only_here()? {
             return Ok(Some(obstacle));
@@ -67,10 +67,10 @@ impl Checkout {
 
     /// Deletes `branch` if another branch, `into`, has all its commits, and it is checked out nowhere.
     pub fn remove_merged_branch(&self, branch: &str, into: &str) -> Result<()> {
-        let turn = self.take_turn()?;
+        let branch_lock = self.lock_branches()?;
         let Some(tip) = self.tip(branch)?.filter(|_| branch != into) else { return Ok(()) };
         if self.contains(&self.existing_tip(into)?, &tip)? && self.checkout_of(branch)?.is_none() {
-            self.git("branch --quiet -D --").arg(branch).during(&turn)?.run()?;
+            self.git("branch --quiet -D --").arg(branch).holding(&branch_lock)?.run()?;
         }
         Ok(())
     }
@@ -78,7 +78,7 @@ impl Checkout {
     /// The worktree at `path`; none if nothing of worth is there.
     fn worktree_at(&self, path: &Path) -> Result<Option<Self>> {
         let is_disposable = Record::read(&follow_links(path))?.is_some_and(|record| record.stage == Stage::Disposable);
-        if is_disposable || files::is_vacant(path) {
+        if is_disposable || files::is_absent_or_empty(path) {
             return Ok(None);
         }
         let found = Self::open(path).filter(|found| found.repository() == self.repository() && found != self);
@@ -97,7 +97,7 @@ impl Checkout {
                     dirty.iter().map(|file| from_top.join(file).display().to_string()).collect(),
                 )));
             }
-            if matches!(checkout.kind, Kind::Agents { .. }) && !clones.iter().any(|(path, _)| *path == from_top) {
+            if matches!(checkout.kind, Kind::AgentMade { .. }) && !clones.iter().any(|(path, _)| *path == from_top) {
                 let unpushed = checkout.git("rev-list --max-count=1 --exclude=refs/tags/* --all --not --remotes --");
                 if !unpushed.run()?.is_empty() {
                     return Ok(Some(Obstacle::Submodule(from_top)));
@@ -113,12 +113,15 @@ impl Checkout {
     }
 
     fn save_own_refs(&self, record: &LockedRecord) -> Result<()> {
-        let origin = self.origin()?;
+        let user_repo = self.user_repo()?;
         let head = self.position()?.head.map(|head| ("HEAD".to_owned(), head));
         for (name, commit) in self.own_refs()?.into_iter().chain(head) {
-            if origin.resolve(commit.as_str())?.is_none() || !origin.is_held_by(&commit, &LASTING_REFS)? {
+            if user_repo.resolve(commit.as_str())?.is_none() || !user_repo.is_held_by(&commit, &LASTING_REFS)? {
                 self.send(&commit, record)?;
-                origin.keep(&format!("refs/ekiden/saved/{}/{name}-{}", record.lock.name(), commit.short()), &commit)?;
+                user_repo.pin_commit(
+                    &format!("refs/ekiden/saved/{}/{name}-{}", record.lock.name(), commit.short()),
+                    &commit,
+                )?;
             }
         }
         Ok(())

@@ -10,7 +10,7 @@ use super::{
 use crate::sandbox::{Access, Sandbox};
 
 /// A signer that takes longer is waiting for a person.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Checkout {
     /// Git's error message, if commits here are to be signed and that fails in this sandbox and environment.
@@ -23,7 +23,7 @@ impl Checkout {
         let settings = env.iter().filter_map(|(name, value)| Some((name.as_ref().to_str()?, value)));
         let settings = settings.filter(|(name, _)| name.starts_with("GIT_CONFIG_"));
         let question = self.git("config --type=bool --get commit.gpgsign");
-        let wanted = settings.fold(question, |git, (name, value)| git.env(name, value)).ask()?;
+        let wanted = settings.fold(question, |git, (name, value)| git.env(name, value)).run_or_none()?;
         if wanted.is_none_or(|wanted| text(&wanted) != "true") {
             return Ok(None);
         }
@@ -35,12 +35,12 @@ impl Checkout {
         let mut git = confine::git_command(&sandbox)?;
         git.env_clear().envs(env.iter().map(|(name, value)| (name, value))).env("GIT_OBJECT_DIRECTORY", objects.path());
         git.args(["commit-tree", "-S", "-m", "Try signing", &empty_tree]).current_dir(self.root()).stdin(Stdio::null());
-        let ended = run_within(Some(&sandbox), git, Some(PATIENCE), read_all).map_err(Error::at(self.root()))?;
-        Ok(match ended.status.code() {
+        let output = run_within(Some(&sandbox), git, Some(TIMEOUT), read_all).map_err(Error::at(self.root()))?;
+        Ok(match output.status.code() {
             Some(0) => None,
-            Some(_) => Some(text(&ended.said)),
+            Some(_) => Some(text(&output.stderr)),
             None => {
-                Some(format!("signing did not finish in {} s, and may be waiting for a passphrase", PATIENCE.as_secs()))
+                Some(format!("signing did not finish in {} s, and may be waiting for a passphrase", TIMEOUT.as_secs()))
             }
         })
     }

@@ -100,7 +100,7 @@ impl Checkout {
         if let Some(position) = self.read_position() {
             return Ok(position);
         }
-        let name = self.git("symbolic-ref --quiet HEAD").ask()?;
+        let name = self.git("symbolic-ref --quiet HEAD").run_or_none()?;
         let branch = name.and_then(|name| text(&name).strip_prefix("refs/heads/").map(str::to_owned));
         Ok(Position { head: self.resolve("HEAD")?, branch })
     }
@@ -136,7 +136,7 @@ impl Checkout {
 
     /// The last commit of a branch in the user's repository, if there is such a branch.
     pub fn tip(&self, branch: &str) -> Result<Option<Commit>> {
-        self.origin()?.resolve(&reference(branch))
+        self.user_repo()?.resolve(&branch_ref(branch))
     }
 
     pub(super) fn existing_tip(&self, branch: &str) -> Result<Commit> {
@@ -146,7 +146,7 @@ impl Checkout {
 
     /// Whether `commit` is `tip` or one of its ancestors. The user's repository answers, so both must be published.
     pub fn contains(&self, tip: &Commit, commit: &Commit) -> Result<bool> {
-        self.origin()?.is_ancestor(commit, tip)
+        self.user_repo()?.is_ancestor(commit, tip)
     }
 
     /// Whether HEAD, published or not, has `commit`. A clone answers from its own files, which its agent can forge.
@@ -155,20 +155,20 @@ impl Checkout {
     }
 
     fn is_ancestor(&self, commit: &Commit, tip: &Commit) -> Result<bool> {
-        Ok(self.git("merge-base --is-ancestor").arg(commit.as_str()).arg(tip.as_str()).ask()?.is_some())
+        Ok(self.git("merge-base --is-ancestor").arg(commit.as_str()).arg(tip.as_str()).run_or_none()?.is_some())
     }
 
     /// The latest commit that HEAD has in common with `branch`.
     pub fn merge_base(&self, branch: &str) -> Result<Option<Commit>> {
         let Some(tip) = self.tip(branch)? else { return Ok(None) };
-        let common = self.origin()?.git("merge-base").arg(self.head()?.as_str()).arg(tip.as_str()).ask()?;
+        let common = self.user_repo()?.git("merge-base").arg(self.head()?.as_str()).arg(tip.as_str()).run_or_none()?;
         Ok(common.map(|id| text(&id).try_into()).transpose()?)
     }
 
     /// Whether a remote's branch held HEAD when it was last pushed to or fetched, here or in the user's repository.
     pub fn is_pushed(&self) -> Result<bool> {
         let Some(head) = self.resolve("HEAD")? else { return Ok(false) };
-        Ok(self.origin()?.is_held_by(&head, &["refs/remotes"])?
+        Ok(self.user_repo()?.is_held_by(&head, &["refs/remotes"])?
             || (self.is_clone() && self.is_held_by(&head, &["refs/remotes"])?))
     }
 
@@ -178,12 +178,12 @@ impl Checkout {
     }
 
     pub(super) fn resolve(&self, revision: &str) -> Result<Option<Commit>> {
-        let id = self.git("rev-parse --quiet --verify").arg(format!("{revision}^{{commit}}")).ask()?;
+        let id = self.git("rev-parse --quiet --verify").arg(format!("{revision}^{{commit}}")).run_or_none()?;
         Ok(id.map(|id| text(&id).try_into()).transpose()?)
     }
 }
 
 /// A branch's full name, which git takes for neither a tag nor an option.
-pub(super) fn reference(branch: &str) -> String {
+pub(super) fn branch_ref(branch: &str) -> String {
     format!("refs/heads/{branch}")
 }

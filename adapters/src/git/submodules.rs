@@ -47,13 +47,13 @@ impl Checkout {
             let recorded = record.submodules.get(&from_top);
             let is_recorded = recorded.is_some();
             let is_half_made = recorded.is_some_and(|submodule| submodule.head.is_none());
-            if is_half_made || files::is_vacant(&root) {
+            if is_half_made || files::is_absent_or_empty(&root) {
                 let mut submodule = Submodule { repository: theirs.root().to_owned(), head: None };
                 record.submodules.insert(from_top.clone(), submodule.clone());
                 record.save()?;
                 files::remove(&root)?;
                 let clone = Self::clone_at(&root, &workspace, theirs.root(), theirs.root());
-                clone.fill(&theirs, &Start::Detached(commit.clone()), record)?;
+                clone.populate(&theirs, &Start::Detached(commit.clone()), record)?;
                 submodule.head = Some(commit);
                 record.submodules.insert(from_top, submodule);
                 record.save()?;
@@ -61,7 +61,7 @@ impl Checkout {
                 let clone = Self::clone_at(&root, &workspace, theirs.root(), theirs.root());
                 if clone.position()?.head.as_ref() == before.get(&path) {
                     let inner = clone.gitlinks()?;
-                    clone.git("checkout --quiet --detach").arg(commit.as_str()).during(&record.lock.turn)?.run()?;
+                    clone.git("checkout --quiet --detach").arg(commit.as_str()).holding(&record.lock.file)?.run()?;
                     clone.update_submodules(&inner, record)?;
                 }
             }

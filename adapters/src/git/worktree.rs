@@ -12,8 +12,8 @@ use super::{
     clone::Start,
     command::text,
     files,
-    record::{Lock, LockedRecord, Record, Stage},
-    state::reference,
+    record::{CloneLock, LockedRecord, Record, Stage},
+    state::branch_ref,
 };
 
 impl Checkout {
@@ -27,10 +27,10 @@ impl Checkout {
         source.git("check-ref-format --branch").arg(branch).run()?;
         source.clear_linked_remains(path)?;
         Self::convert_linked(path, Some(branch))?;
-        let lock = Lock::take(path)?;
+        let lock = CloneLock::take(path)?;
         match Record::read(&lock.workspace)? {
             Some(record) if record.stage == Stage::Disposable => files::remove(path)?,
-            _ if files::is_vacant(path) => {}
+            _ if files::is_absent_or_empty(path) => {}
             Some(record) if record.repository == source.repository() => {
                 return source.reopen(LockedRecord { lock, record }, branch);
             }
@@ -38,7 +38,7 @@ impl Checkout {
         }
         published?;
 
-        let turn = source.take_turn()?;
+        let branch_lock = source.lock_branches()?;
         let another_clone = || source.clone_holding(branch).filter(|holder| holder.root() != lock.workspace);
         if let Some(holder) = source.checkout_of(branch)?.or_else(another_clone) {
             return Err(Error::CheckedOut { branch: branch.to_owned(), folder: holder.root().to_owned() });
@@ -49,15 +49,15 @@ impl Checkout {
                 [on_remote] => source.git("branch --quiet --").arg(branch).arg(on_remote),
                 _ => source.git("branch --no-track --").arg(branch).arg(base.as_str()),
             };
-            create.during(&turn)?.run()?;
+            create.holding(&branch_lock)?.run()?;
         }
         let mut record = LockedRecord::begin(lock, &source, Stage::Disposable)?;
         record.branch = Some(branch.to_owned());
         record.save()?;
-        drop(turn);
+        drop(branch_lock);
 
         let clone = record.checkout();
-        if let Err(error) = clone.fill(&source, &Start::Branch(branch.to_owned()), &mut record) {
+        if let Err(error) = clone.populate(&source, &Start::Branch(branch.to_owned()), &mut record) {
             record.lock.discard().ok();
             return Err(error);
         }
@@ -89,7 +89,7 @@ impl Checkout {
 
     /// Removes the lock files that a git killed in this clone left, which would fail every later commit.
     fn clear_stale_locks(&self, branch: &str) -> Result<()> {
-        let names = ["index", "HEAD", "packed-refs", &reference(branch)].map(|name| format!("{name}.lock"));
+        let names = ["index", "HEAD", "packed-refs", &branch_ref(branch)].map(|name| format!("{name}.lock"));
         let deadline = Instant::now() + Duration::from_secs(2);
         self.confined(|| {
             for name in names.iter().filter(|name| files::stays_below(&self.git_dir, Path::new(name))) {
@@ -107,7 +107,7 @@ impl Checkout {
     /// The clone of this repository whose branch this is.
     pub(super) fn clone_holding(&self, branch: &str) -> Option<Self> {
         let holds = |(folder, record): &(PathBuf, Record)| {
-            let is_deleted = record.stage == Stage::Ready && files::is_vacant(folder);
+            let is_deleted = record.stage == Stage::Ready && files::is_absent_or_empty(folder);
             record.repository == self.repository() && record.branch.as_deref() == Some(branch) && !is_deleted
         };
         let (folder, record) = Record::all().into_iter().find(holds)?;

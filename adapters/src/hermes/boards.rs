@@ -136,17 +136,17 @@ impl Board {
     /// Copies until the files have stayed the same throughout.
     fn copy(&self) -> Result<TempDir, Unreadable> {
         let parts = PARTS.map(|name| self.database.with_file_name(name));
-        let marks =
+        let sizes_and_times =
             || parts.each_ref().map(|part| fs::metadata(part).ok().map(|file| (file.len(), file.modified().ok())));
         for _ in 0..COPY_ATTEMPTS {
             let folder = tempfile::tempdir().map_err(|cause| self.unreadable(&cause))?;
-            let before = marks();
+            let before = sizes_and_times();
             let mut present = parts.iter().zip(PARTS).filter(|(part, _)| part.is_file());
             // Not `fs::copy`, since the copy must be writable even where the original is not.
             let copied = present.try_for_each(|(part, name)| {
                 io::copy(&mut fs::File::open(part)?, &mut fs::File::create(folder.path().join(name))?).map(drop)
             });
-            if marks() == before {
+            if sizes_and_times() == before {
                 return copied.map(|()| folder).map_err(|cause| self.unreadable(&cause));
             }
         }

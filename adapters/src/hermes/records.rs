@@ -28,7 +28,7 @@ const CHANGES_REQUESTED: &str = "changes_requested";
 
 /// One thing on a board. Cards come first, and runs before events.
 pub enum Record {
-    Card(Box<Task>, Standing),
+    Card(Box<Task>, CardProgress),
     Link {
         parent: TaskId,
         child: TaskId,
@@ -47,7 +47,7 @@ pub enum Record {
 }
 
 /// How far the work on a card has come, which a `Task` has no fields for.
-pub struct Standing {
+pub struct CardProgress {
     pub failures: u32,
     /// Whether Hermes blocked the card for failing, rather than a person or a worker blocking it.
     pub gave_up: bool,
@@ -103,21 +103,21 @@ pub fn read<E: From<Unreadable>>(
         (!cards.contains(&row.card(column)))
             .then(|| Record::Note("Left out, as its card was deleted", format!("{table} of {id}")))
     };
-    file.each("task_links", |row| {
+    file.for_each_row("task_links", |row| {
         let link = Record::Link { parent: row.card("parent_id"), child: row.card("child_id") };
         visit(orphan("links", &row, "parent_id").or_else(|| orphan("links", &row, "child_id")).unwrap_or(link))
     })?;
-    let mut each = |table: &str, convert: &dyn Fn(&Row, TaskId) -> Record| {
+    let mut for_each_row = |table: &str, convert: &dyn Fn(&Row, TaskId) -> Record| {
         let name = table.trim_start_matches("task_");
-        file.each(table, |row| {
+        file.for_each_row(table, |row| {
             visit(orphan(name, &row, "task_id").unwrap_or_else(|| convert(&row, row.card("task_id"))))
         })
     };
-    each("task_comments", &comment)?;
-    each("task_attachments", &|row, card| attachment(row, card, &file.board.files, max_attachment_bytes))?;
-    each("task_runs", &|row, card| Record::Run(run(row, card, board).into()))?;
-    each("task_events", &|row, card| event(row, card, board))?;
-    each("kanban_notify_subs", &|_, card| {
+    for_each_row("task_comments", &comment)?;
+    for_each_row("task_attachments", &|row, card| attachment(row, card, &file.board.files, max_attachment_bytes))?;
+    for_each_row("task_runs", &|row, card| Record::Run(run(row, card, board).into()))?;
+    for_each_row("task_events", &|row, card| event(row, card, board))?;
+    for_each_row("kanban_notify_subs", &|_, card| {
         Record::Note("Chat subscriptions are not carried (see [[notify]])", card.to_string())
     })?;
     for folder in ["logs", "workspaces"].map(|name| file.board.files.join(name)) {
@@ -134,16 +134,16 @@ fn read_cards<E: From<Unreadable>>(
     visit: &mut impl FnMut(Record) -> Result<(), E>,
 ) -> Result<HashSet<TaskId>, E> {
     let mut histories = HashMap::<_, History>::new();
-    file.each::<E>("task_runs", |row| {
+    file.for_each_row::<E>("task_runs", |row| {
         histories.entry(row.card("task_id")).or_default().add(&row);
         Ok(())
     })?;
     let mut cards = HashSet::new();
     let mut keys = BTreeMap::new();
     let workdir = file.board.settings().default_workdir;
-    file.each::<E>("tasks", |row| {
+    file.for_each_row::<E>("tasks", |row| {
         let id = row.card("id");
-        let (task, standing) = task(&row, board, histories.remove(&id).unwrap_or_default(), workdir.as_deref());
+        let (task, progress) = task(&row, board, histories.remove(&id).unwrap_or_default(), workdir.as_deref());
         // Races in Hermes leave several live cards with one key, of which the newest counts.
         if let Some(key) = row.text("idempotency_key")
             && task.status != Status::Archived
@@ -151,7 +151,7 @@ fn read_cards<E: From<Unreadable>>(
             keys.insert(key, id);
         }
         cards.insert(id);
-        visit(Record::Card(task.into(), standing))?;
+        visit(Record::Card(task.into(), progress))?;
         card_notes(&row, id).into_iter().try_for_each(&mut *visit)
     })?;
     for (key, card) in keys {
@@ -188,7 +188,7 @@ fn needs_pull_request(row: &Row) -> bool {
     row.text("completion_contract").is_some_and(|contract| contract != "local-only")
 }
 
-fn task(row: &Row, board: &BoardName, history: History, workdir: Option<&Path>) -> (Task, Standing) {
+fn task(row: &Row, board: &BoardName, history: History, workdir: Option<&Path>) -> (Task, CardProgress) {
     let failures = row.parsed("consecutive_failures").or_else(|| row.parsed("spawn_failures")).unwrap_or_default();
     let failure = row.text("last_failure_error").or_else(|| row.text("last_spawn_error"));
     let gave_up = history.block_reason.is_none() && failure.is_some();
@@ -231,7 +231,7 @@ fn task(row: &Row, board: &BoardName, history: History, workdir: Option<&Path>) 
         spec,
     };
     let feedback = history.review.and_then(|review| resume_review(&mut task, review));
-    (task, Standing { failures, gave_up, finished_by: history.finished_by, feedback })
+    (task, CardProgress { failures, gave_up, finished_by: history.finished_by, feedback })
 }
 
 /// Keeps a card in the review that has begun, and gives the changes that were asked for. Hermes has no field for a

@@ -11,7 +11,7 @@ pub(super) struct Row<'r>(&'r rusqlite::Row<'r>);
 
 impl Snapshot<'_> {
     /// Calls `visit` with each row of a table, in the order in which they were made.
-    pub(super) fn each<E: From<Unreadable>>(
+    pub(super) fn for_each_row<E: From<Unreadable>>(
         &self,
         table: &str,
         mut visit: impl FnMut(Row) -> Result<(), E>,

@@ -65,10 +65,10 @@ fn ruleset(sandbox: &Sandbox) -> Result<RulesetCreated, RulesetError> {
     let root = Path::new("/");
     let mut grants = vec![(root.to_owned(), AccessFs::ReadDir.into())];
     if !sandbox.rules.contains_key(root) {
-        spread(sandbox, root, Access::Read, &mut grants);
+        collect_grants(sandbox, root, Access::Read, &mut grants);
     }
     for (path, access) in &sandbox.rules {
-        spread(sandbox, path, *access, &mut grants);
+        collect_grants(sandbox, path, *access, &mut grants);
     }
     grants.extend(sandbox.sockets.iter().map(|path| (path.clone(), AccessFs::ResolveUnix.into())));
     for (path, rights) in grants {
@@ -85,7 +85,7 @@ fn ruleset(sandbox: &Sandbox) -> Result<RulesetCreated, RulesetError> {
 }
 
 /// Lists the grants that give `access` to all at and below `path` that has no rule of its own.
-fn spread(sandbox: &Sandbox, path: &Path, access: Access, grants: &mut Vec<(PathBuf, BitFlags<AccessFs>)>) {
+fn collect_grants(sandbox: &Sandbox, path: &Path, access: Access, grants: &mut Vec<(PathBuf, BitFlags<AccessFs>)>) {
     let least = sandbox.rules_below(path).map(|(_, access)| access).fold(access, Access::min);
     match least {
         Access::Hidden => {}
@@ -104,7 +104,7 @@ fn spread(sandbox: &Sandbox, path: &Path, access: Access, grants: &mut Vec<(Path
     for name in listed.chain(named.map(OsString::from)).collect::<BTreeSet<_>>() {
         let entry = path.join(name);
         if !sandbox.rules.contains_key(&entry) {
-            spread(sandbox, &entry, access, grants);
+            collect_grants(sandbox, &entry, access, grants);
         }
     }
 }

@@ -3,6 +3,7 @@
 //! A [`Sandbox`] is a list of paths, each with its [`Access`]. The deepest rule above a path decides, and a path below
 //! no rule can be read. The same list binds the kernel and judges the file tools that run in an agent's own process.
 
+pub mod known_paths;
 #[cfg(target_os = "linux")]
 mod landlock;
 #[cfg(target_os = "linux")]
@@ -10,7 +11,6 @@ mod mounts;
 mod seatbelt;
 #[cfg(test)]
 mod tests;
-pub mod usual;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -63,7 +63,7 @@ impl Sandbox {
     }
 
     /// Makes a path writable, and the sockets in it usable.
-    pub fn open_up(&mut self, path: &Path) {
+    pub fn allow_writes_and_sockets(&mut self, path: &Path) {
         self.set(path, Access::Write);
         self.sockets.insert(follow_links(path));
     }
@@ -131,14 +131,14 @@ impl Sandbox {
     }
 
     /// The access to a path whose links [have been followed](follow_links).
-    pub fn access(&self, place: &Path) -> Access {
-        let access = place.ancestors().find_map(|above| self.rules.get(above)).copied().unwrap_or(Access::Read);
-        if self.frozen().any(|frozen| place.starts_with(frozen)) { access.min(Access::Read) } else { access }
+    pub fn access(&self, resolved: &Path) -> Access {
+        let access = resolved.ancestors().find_map(|above| self.rules.get(above)).copied().unwrap_or(Access::Read);
+        if self.frozen().any(|frozen| resolved.starts_with(frozen)) { access.min(Access::Read) } else { access }
     }
 
     /// The least access to anything at or below a path whose links have been followed.
-    pub fn least_access(&self, place: &Path) -> Access {
-        self.rules_below(place).map(|(_, access)| access).fold(self.access(place), Access::min)
+    pub fn least_access(&self, resolved: &Path) -> Access {
+        self.rules_below(resolved).map(|(_, access)| access).fold(self.access(resolved), Access::min)
     }
 
     /// The paths that are hidden, with all below them that no other rule shows.
@@ -173,7 +173,7 @@ impl Sandbox {
     /// Replaces this process, which must have one thread, with a [command](Self::command). Returns only if it fails.
     pub fn exec(&self, command: &mut Command) -> io::Error {
         #[cfg(target_os = "linux")]
-        let restricted = mounts::lay_covers(self).and_then(|covered| covered.restrict());
+        let restricted = mounts::mount_covers(self).and_then(|covered| covered.restrict());
         #[cfg(not(target_os = "linux"))]
         let restricted = self.restrict();
         restricted.err().unwrap_or_else(|| std::os::unix::process::CommandExt::exec(command))
@@ -202,30 +202,30 @@ pub fn support() -> Result<Vec<&'static str>, &'static str> {
 pub fn follow_links(path: &Path) -> PathBuf {
     /// The kernel gives up after this many links, so a path with a longer chain cannot be opened anyway.
     const MAX_LINKS: u8 = 40;
-    fn walk(place: &mut PathBuf, path: &Path, links: &mut u8) {
+    fn walk(resolved: &mut PathBuf, path: &Path, links: &mut u8) {
         for step in path.components() {
             match step {
                 Component::CurDir => {}
-                Component::ParentDir => drop(place.pop()),
+                Component::ParentDir => drop(resolved.pop()),
                 step => {
-                    place.push(step);
-                    if let Ok(target) = place.read_link()
+                    resolved.push(step);
+                    if let Ok(target) = resolved.read_link()
                         && *links < MAX_LINKS
                     {
                         *links += 1;
-                        place.pop();
-                        walk(place, &target, links);
+                        resolved.pop();
+                        walk(resolved, &target, links);
                     }
                 }
             }
         }
     }
-    let mut place = PathBuf::new();
-    walk(&mut place, path, &mut 0);
+    let mut resolved = PathBuf::new();
+    walk(&mut resolved, path, &mut 0);
     if cfg!(target_os = "macos") {
         // macOS's disks accept any letter case, and its `realpath` gives the case that is stored.
-        let stored = |above: &Path| Some(above.canonicalize().ok()?.join(place.strip_prefix(above).ok()?));
-        return place.ancestors().find_map(stored).unwrap_or_else(|| place.clone()).components().collect();
+        let stored = |above: &Path| Some(above.canonicalize().ok()?.join(resolved.strip_prefix(above).ok()?));
+        return resolved.ancestors().find_map(stored).unwrap_or_else(|| resolved.clone()).components().collect();
     }
-    place
+    resolved
 }

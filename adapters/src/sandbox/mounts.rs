@@ -14,7 +14,7 @@ use super::{Access, Cover, Sandbox};
 /// sandbox without the rules that the covers replace.
 ///
 /// Nothing is mounted where ordinary users get no mount namespace, as on Ubuntu 24.04 and in most containers.
-pub(super) fn lay_covers(sandbox: &Sandbox) -> io::Result<Sandbox> {
+pub(super) fn mount_covers(sandbox: &Sandbox) -> io::Result<Sandbox> {
     let mut covered = sandbox.clone();
     if sandbox.covers.is_empty() || enter_own_mounts().is_err() {
         return Ok(covered);

@@ -1,6 +1,6 @@
 use std::{fs, os::unix::fs::symlink};
 
-use super::{usual::User, *};
+use super::{known_paths::User, *};
 
 /// A user whose home and project lie in a temporary folder, as they do in every test.
 struct Scratch {
@@ -25,7 +25,7 @@ impl Scratch {
 
     fn sandbox(&self) -> Sandbox {
         let mut sandbox = self.as_user(|user| user.sandbox());
-        sandbox.open_up(&self.root.join("work"));
+        sandbox.allow_writes_and_sockets(&self.root.join("work"));
         sandbox
     }
 
@@ -87,7 +87,7 @@ fn an_outside_process_is_neither_signalled_nor_read() {
 fn a_folder_that_is_swapped_for_a_link_opens_nothing() {
     let scratch = Scratch::with(&[("work/part/file", "")]);
     let mut sandbox = scratch.as_user(|user| user.sandbox());
-    sandbox.open_up(&scratch.root.join("work/part"));
+    sandbox.allow_writes_and_sockets(&scratch.root.join("work/part"));
     fs::remove_dir_all(scratch.root.join("work/part")).unwrap();
     symlink("../user", scratch.root.join("work/part")).unwrap();
     assert_eq!(scratch.succeeding(&sandbox, &["touch part/new"]), [""; 0]);

@@ -1,12 +1,12 @@
 use ekiden_adapters::agents::{Definition, Ending, Turn};
 use ekiden_schemas::config::{Agent, AgentKind};
 
-use crate::host::Bench;
+use crate::host::TestHost;
 
 async fn run(script: &str, prompt: &str) -> (Turn, String) {
-    let bench = Bench::new();
-    let turn = bench.script("command", script, bench.setup()).turn(prompt).await;
-    (turn, bench.transcript())
+    let host = TestHost::new();
+    let turn = host.script("command", script, host.setup()).turn(prompt).await;
+    (turn, host.transcript())
 }
 
 #[tokio::test]
@@ -34,18 +34,18 @@ async fn a_flood_of_bytes_leaves_its_end() {
 
 #[tokio::test]
 async fn an_unfinished_line_reaches_the_transcript_while_the_agent_works() {
-    let bench = Bench::new();
-    let mut agent = bench.script("command", "printf working; exec sleep 600", bench.setup());
+    let host = TestHost::new();
+    let mut agent = host.script("command", "printf working; exec sleep 600", host.setup());
     tokio::select! {
         turn = agent.turn("") => panic!("{turn:?}"),
-        () = bench.until_transcribed("working") => {}
+        () = host.until_transcribed("working") => {}
     }
 }
 
 #[tokio::test]
 async fn a_missing_program_never_started() {
-    let bench = Bench::new();
+    let host = TestHost::new();
     let entry = Agent { kind: Some(AgentKind::Command), command: vec!["./absent".into()], ..Agent::default() };
-    let turn = Definition::resolve("mine", Some(&entry)).unwrap().open(bench.setup(), bench).turn("").await;
+    let turn = Definition::resolve("mine", Some(&entry)).unwrap().open(host.setup(), host).turn("").await;
     assert!(matches!(turn.ending, Ending::NotStarted(reason) if reason.contains("./absent")));
 }

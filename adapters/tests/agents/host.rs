@@ -14,14 +14,14 @@ use strum::VariantArray;
 use tempfile::TempDir;
 
 /// A host for tests. It denies any action that mentions `push`.
-pub(crate) struct Bench {
+pub(crate) struct TestHost {
     pub(crate) folder: TempDir,
     pub(crate) launches: Mutex<Vec<Launch>>,
     pub(crate) transcript: Mutex<String>,
     pub(crate) seen: Mutex<Vec<Action>>,
 }
 
-impl Bench {
+impl TestHost {
     pub(crate) fn new() -> Arc<Self> {
         let folder = TempDir::new().unwrap();
         Arc::new(Self { folder, launches: Mutex::default(), transcript: Mutex::default(), seen: Mutex::default() })
@@ -60,7 +60,7 @@ impl Bench {
 }
 
 #[async_trait]
-impl Host for Bench {
+impl Host for TestHost {
     async fn spawn(&self, launch: Launch) -> io::Result<Process> {
         self.launches.lock().unwrap().push(launch.clone());
         let mut child = tokio::process::Command::new(&launch.command[0])

@@ -12,7 +12,7 @@ use crate::agents::{Action, SERVER, Vendor, Verb, output::one_line, process::quo
 pub(super) struct Call {
     pub(super) id: ToolCallId,
     /// Whether the call has been reported to the host.
-    pub(super) noted: bool,
+    pub(super) is_reported: bool,
     kind: ToolKind,
     name: Option<String>,
     title: String,
@@ -33,7 +33,7 @@ impl Call {
     pub(super) fn new(id: ToolCallId) -> Self {
         Self {
             id,
-            noted: false,
+            is_reported: false,
             kind: ToolKind::Other,
             name: None,
             title: String::new(),
@@ -83,7 +83,7 @@ impl Call {
     pub(super) fn action(&self, dialect: Dialect, product: Option<Product>) -> Action {
         let text = |key: &str| self.input[key].as_str();
         if let (Dialect::Claude, Some(name)) = (dialect, &self.name) {
-            return Vendor::Claude.understand(name, &self.input, None);
+            return Vendor::Claude.action_for(name, &self.input, None);
         }
         if let Some(McpTool { server, tool }) = &self.mcp {
             return Action::mcp(server, tool, &self.input);
@@ -104,7 +104,7 @@ impl Call {
             ToolKind::Think => Action::Bookkeeping(name.to_owned()),
             _ => match (text("server"), text("tool")) {
                 (Some(server), Some(tool)) => Action::mcp(server, tool, &self.input["arguments"]),
-                _ => ours(name).unwrap_or_else(|| Action::other(name, &self.input)),
+                _ => our_tool(name).unwrap_or_else(|| Action::other(name, &self.input)),
             },
         }
     }
@@ -144,7 +144,7 @@ fn gemini_folder(explanation: &str) -> Option<PathBuf> {
 
 /// The action for `name`, if that is one of ekiden's tools. ACP has no field for a call's server, and each agent joins
 /// the two names in its own way: `mcp__ekiden__handoff`, `ekiden.handoff`, `handoff (ekiden MCP Server)`.
-fn ours(name: &str) -> Option<Action> {
+fn our_tool(name: &str) -> Option<Action> {
     let name = name.to_lowercase();
     let words: Vec<_> = name.split(|c: char| !c.is_alphanumeric()).collect();
     let tool: Vec<_> =

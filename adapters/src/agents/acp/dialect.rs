@@ -84,7 +84,7 @@ impl Dialect {
 
     /// The prompt, escaped so that the agent does not take a mention in it for an order to read a file outside the
     /// workspace.
-    pub(super) fn plain_prompt(self, prompt: &str, setup: &Setup) -> String {
+    pub(super) fn escape_prompt(self, prompt: &str, setup: &Setup) -> String {
         if self == Self::Claude { claude::without_outside_mentions(prompt, &setup.cwd) } else { prompt.to_owned() }
     }
 
@@ -116,7 +116,7 @@ impl Dialect {
     }
 
     /// Whether a line of stderr is routine logging, which cannot be turned off and would bury the transcript.
-    pub(super) fn is_chatter(self, line: &str) -> bool {
+    pub(super) fn is_routine_log(self, line: &str) -> bool {
         match self {
             Self::Hermes { .. } => line.contains(" [INFO] ") || line.contains("tools.registry: check_fn "),
             Self::Claude => line.starts_with("[session/") || line.starts_with("[idle-compaction]"),

@@ -27,16 +27,16 @@ const MAX_CALLS: usize = 64;
 pub(super) struct Listener {
     host: Arc<dyn Host>,
     dialect: Dialect,
-    heard: Mutex<Heard>,
+    state: Mutex<State>,
 }
 
-struct Heard {
+struct State {
     /// Outside a turn, messages and calls are the history that loading a session replays.
     in_turn: bool,
     /// The last message.
     text: Tail,
     /// Whether a tool call has come since the last text, so that more text begins another message.
-    interrupted: bool,
+    call_since_text: bool,
     message: Option<MessageId>,
     /// Whether the transcript ends within a line.
     mid_line: bool,
@@ -44,7 +44,7 @@ struct Heard {
     /// What the whole session has cost.
     cost_usd: Option<f64>,
     /// Whether Codex has said that the turn broke off. Its last message is then the error.
-    broke_off: bool,
+    has_failed: bool,
     product: Option<Product>,
 }
 
@@ -62,60 +62,60 @@ pub(super) struct Updates {
     /// What the session has cost.
     pub(super) cost_usd: Option<f64>,
     /// Whether the last message is an error, although the turn ended normally.
-    pub(super) broke_off: bool,
+    pub(super) has_failed: bool,
 }
 
 impl Listener {
     pub(super) fn new(host: Arc<dyn Host>, dialect: Dialect) -> Self {
-        let heard = Heard {
+        let state = State {
             in_turn: false,
             text: Tail::new(MAX_TEXT),
-            interrupted: false,
+            call_since_text: false,
             message: None,
             mid_line: false,
             calls: VecDeque::new(),
             cost_usd: None,
-            broke_off: false,
+            has_failed: false,
             product: None,
         };
-        Self { host, dialect, heard: Mutex::new(heard) }
+        Self { host, dialect, state: Mutex::new(state) }
     }
 
     pub(super) fn begin_turn(&self, product: Option<Product>) {
-        let mut heard = self.heard();
-        heard.in_turn = true;
-        heard.broke_off = false;
-        heard.product = product;
-        heard.text.clear();
-        heard.calls.clear();
+        let mut state = self.state();
+        state.in_turn = true;
+        state.has_failed = false;
+        state.product = product;
+        state.text.clear();
+        state.calls.clear();
     }
 
     pub(super) fn end_turn(&self) -> Updates {
-        let mut heard = self.heard();
-        heard.in_turn = false;
-        self.end_line(&mut heard);
-        Updates { text: heard.text.text(), cost_usd: heard.cost_usd, broke_off: heard.broke_off }
+        let mut state = self.state();
+        state.in_turn = false;
+        self.end_line(&mut state);
+        Updates { text: state.text.text(), cost_usd: state.cost_usd, has_failed: state.has_failed }
     }
 
-    pub(super) fn hear(&self, update: SessionUpdate) {
+    pub(super) fn on_update(&self, update: SessionUpdate) {
         self.host.transcribe("");
-        let heard = &mut *self.heard();
+        let state = &mut *self.state();
         match update {
             SessionUpdate::UsageUpdate(usage) => {
                 let dollars = usage.cost.filter(|cost| cost.currency == "USD").map(|cost| cost.amount);
-                heard.cost_usd = dollars.or(heard.cost_usd);
+                state.cost_usd = dollars.or(state.cost_usd);
             }
-            _ if !heard.in_turn => {}
-            SessionUpdate::AgentMessageChunk(chunk) => self.hear_text(heard, chunk),
-            SessionUpdate::ToolCall(call) => drop(self.hear_call(heard, call.into(), CallSource::Update)),
-            SessionUpdate::ToolCallUpdate(update) => drop(self.hear_call(heard, update, CallSource::Update)),
+            _ if !state.in_turn => {}
+            SessionUpdate::AgentMessageChunk(chunk) => self.on_text(state, chunk),
+            SessionUpdate::ToolCall(call) => drop(self.on_call(state, call.into(), CallSource::Update)),
+            SessionUpdate::ToolCallUpdate(update) => drop(self.on_call(state, update, CallSource::Update)),
             SessionUpdate::SessionInfoUpdate(info) => {
                 if let Some(status) = Value::from(info.meta)["codex"]["threadStatus"]["type"].as_str() {
-                    heard.broke_off = status == "systemError" || (heard.broke_off && status != "active");
+                    state.has_failed = status == "systemError" || (state.has_failed && status != "active");
                 }
             }
             SessionUpdate::Notice(notice) => {
-                self.end_line(heard);
+                self.end_line(state);
                 self.host.transcribe(&format!("[{}]\n", notice.title));
             }
             _ => {}
@@ -129,7 +129,7 @@ impl Listener {
     ) -> impl Future<Output = RequestPermissionResponse> + use<> {
         // A hooked agent needs no decision here: our hook has already allowed this call.
         let action = (!self.dialect.is_hooked())
-            .then(|| self.hear_call(&mut self.heard(), request.tool_call, CallSource::PermissionRequest));
+            .then(|| self.on_call(&mut self.state(), request.tool_call, CallSource::PermissionRequest));
         let host = self.host.clone();
         let options = request.options;
         async move {
@@ -152,62 +152,62 @@ impl Listener {
         }
     }
 
-    fn hear_text(&self, heard: &mut Heard, chunk: ContentChunk) {
+    fn on_text(&self, state: &mut State, chunk: ContentChunk) {
         let ContentBlock::Text(content) = chunk.content else { return };
         if content.text.is_empty() {
             return;
         }
-        if std::mem::take(&mut heard.interrupted) || heard.message != chunk.message_id {
-            heard.message = chunk.message_id;
-            heard.text.clear();
-            self.end_line(heard);
+        if std::mem::take(&mut state.call_since_text) || state.message != chunk.message_id {
+            state.message = chunk.message_id;
+            state.text.clear();
+            self.end_line(state);
         }
-        heard.text.push(content.text.as_bytes());
-        heard.mid_line = !content.text.ends_with('\n');
+        state.text.push(content.text.as_bytes());
+        state.mid_line = !content.text.ends_with('\n');
         self.host.transcribe(&content.text);
     }
 
-    fn hear_call(&self, heard: &mut Heard, update: ToolCallUpdate, source: CallSource) -> Action {
+    fn on_call(&self, state: &mut State, update: ToolCallUpdate, source: CallSource) -> Action {
         let asking = source == CallSource::PermissionRequest;
-        let known = heard.calls.iter().position(|call| call.id == update.tool_call_id);
+        let known = state.calls.iter().position(|call| call.id == update.tool_call_id);
         let mut call =
-            known.and_then(|index| heard.calls.remove(index)).unwrap_or_else(|| Call::new(update.tool_call_id));
+            known.and_then(|index| state.calls.remove(index)).unwrap_or_else(|| Call::new(update.tool_call_id));
         let ended = matches!(update.fields.status, Some(ToolCallStatus::Completed | ToolCallStatus::Failed));
         let result = update.fields.content.iter().flatten().filter(|_| ended).find_map(call::text_of).map(result_lines);
         call.update(update.fields, update.meta);
-        let action = call.action(self.dialect, heard.product);
+        let action = call.action(self.dialect, state.product);
         // Claude announces a call before the model has written its input.
         let described = self.dialect != Dialect::Claude || call.has_input() || asking || ended;
         // Hermes asks permission under a new id for a call that it has already announced.
         let repeated = asking && matches!(self.dialect, Dialect::Hermes { .. });
-        if described && !repeated && !call.noted {
-            call.noted = true;
-            heard.interrupted = true;
-            self.end_line(heard);
+        if described && !repeated && !call.is_reported {
+            call.is_reported = true;
+            state.call_since_text = true;
+            self.end_line(state);
             self.host.transcribe(&call_line(&action));
             if !self.dialect.is_hooked() {
                 self.host.saw(&action);
             }
         }
         if let Some(result) = result {
-            self.end_line(heard);
+            self.end_line(state);
             self.host.transcribe(&result);
         }
         if ended {
             call.forget_input();
         }
-        heard.calls.truncate(MAX_CALLS - 1);
-        heard.calls.push_front(call);
+        state.calls.truncate(MAX_CALLS - 1);
+        state.calls.push_front(call);
         action
     }
 
-    fn end_line(&self, heard: &mut Heard) {
-        if std::mem::take(&mut heard.mid_line) {
+    fn end_line(&self, state: &mut State) {
+        if std::mem::take(&mut state.mid_line) {
             self.host.transcribe("\n");
         }
     }
 
-    fn heard(&self) -> MutexGuard<'_, Heard> {
-        self.heard.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,8 +1,8 @@
 //! Agents that speak the Agent Client Protocol, of which we are the client.
 
 mod call;
+mod connection;
 mod dialect;
-mod link;
 mod listener;
 mod opencode;
 mod relay;
@@ -18,14 +18,14 @@ use agent_client_protocol::{
     },
 };
 use async_trait::async_trait;
+pub(super) use connection::Endpoint;
+use connection::{Connection, Transport};
 pub(super) use dialect::Dialect;
 use dialect::Product;
 use ekiden_schemas::run::Usage;
-pub(super) use link::Endpoint;
-use link::{Link, Transport};
 use listener::{Listener, Updates};
-pub use relay::{Audience, Relay};
-pub use session::{Opened, Wishes};
+pub use relay::{Relay, RelayClient};
+pub use session::{ClientOptions, OpenedSession};
 
 use super::{Agent, Ending, Host, Setup, Turn, report};
 
@@ -39,12 +39,12 @@ pub(super) struct Acp {
     total: Usage,
     /// The open session, between turns. A turn takes it out, so that a turn that is abandoned or fails drops the
     /// process too.
-    idle: Option<Live>,
+    idle: Option<ActiveSession>,
 }
 
 /// An agent with our session open.
-struct Live {
-    link: Link,
+struct ActiveSession {
+    connection: Connection,
     listener: Arc<Listener>,
     session: SessionId,
     product: Option<Product>,
@@ -59,27 +59,36 @@ impl Acp {
         Self { endpoint, dialect, setup, host, session, total, idle: None }
     }
 
-    async fn start(&mut self) -> Result<Live, Ending> {
+    async fn start(&mut self) -> Result<ActiveSession, Ending> {
         let listener = Arc::new(Listener::new(self.host.clone(), self.dialect));
-        let mut link = self.connect(&listener).await?;
+        let mut connection = self.connect(&listener).await?;
         let earlier = self.session.clone();
-        match session::open(&link.agent, self.dialect, &self.setup, &*self.host, earlier, Wishes::default()).await {
-            Ok(Opened { session, product, .. }) => {
+        match session::open(
+            &connection.agent,
+            self.dialect,
+            &self.setup,
+            &*self.host,
+            earlier,
+            ClientOptions::default(),
+        )
+        .await
+        {
+            Ok(OpenedSession { session, product, .. }) => {
                 self.session = Some(session.to_string());
-                Ok(Live { link, listener, session, product, spent: Usage::default() })
+                Ok(ActiveSession { connection, listener, session, product, spent: Usage::default() })
             }
-            Err(error) => Err(link.explain(&error, self.dialect).await),
+            Err(error) => Err(connection.explain(&error, self.dialect).await),
         }
     }
 
-    async fn connect(&self, listener: &Arc<Listener>) -> Result<Link, Ending> {
+    async fn connect(&self, listener: &Arc<Listener>) -> Result<Connection, Ending> {
         let transport = Transport::open(&self.endpoint, self.dialect, &self.setup, &self.host).await?;
         let (updates, requests) = (listener.clone(), listener.clone());
         let handlers = Client
             .v1()
             .on_receive_notification(
                 async move |notification: SessionNotification, _agent| {
-                    updates.hear(notification.update);
+                    updates.on_update(notification.update);
                     Ok(())
                 },
                 on_receive_notification!(),
@@ -93,26 +102,28 @@ impl Acp {
                 },
                 on_receive_request!(),
             );
-        Link::connect(transport, handlers, &self.host).await
+        Connection::connect(transport, handlers, &self.host).await
     }
 
     async fn try_turn(&mut self, prompt: &str) -> Result<Turn, Ending> {
-        let mut live = match self.idle.take() {
-            Some(live) if !live.link.agent.is_incoming_closed() => live,
+        let mut active = match self.idle.take() {
+            Some(active) if !active.connection.agent.is_incoming_closed() => active,
             _ => self.start().await?,
         };
-        live.listener.begin_turn(live.product);
+        active.listener.begin_turn(active.product);
         let request =
-            PromptRequest::new(live.session.clone(), vec![self.dialect.plain_prompt(prompt, &self.setup).into()]);
-        let response = live.link.agent.send_request(request).block_task().await;
-        let Updates { text, cost_usd, broke_off } = live.listener.end_turn();
+            PromptRequest::new(active.session.clone(), vec![self.dialect.escape_prompt(prompt, &self.setup).into()]);
+        let response = active.connection.agent.send_request(request).block_task().await;
+        let Updates { text, cost_usd, has_failed } = active.listener.end_turn();
         let mut usage = Usage { cost_usd: report::cost_growth(&mut self.total.cost_usd, cost_usd), ..Usage::default() };
         let response = match response {
             Ok(response) => response,
-            Err(error) => return Ok(Turn { text, usage, ending: live.link.explain(&error, self.dialect).await }),
+            Err(error) => {
+                return Ok(Turn { text, usage, ending: active.connection.explain(&error, self.dialect).await });
+            }
         };
         let ending = match response.stop_reason {
-            StopReason::EndTurn if broke_off => report::failure(&text),
+            StopReason::EndTurn if has_failed => report::failure(&text),
             StopReason::EndTurn => {
                 self.dialect.hidden_failure(&text).map_or(Ending::Normal, |failure| report::failure(&failure))
             }
@@ -123,23 +134,23 @@ impl Acp {
             _ => Ending::Normal,
         };
         let tokens = tokens(&response);
-        if let Some(export) = self.export_command(&live) {
+        if let Some(export) = self.export_command(&active) {
             // A run may have only one process at a time, so the agent is stopped for the export. The next turn loads
             // the session again.
-            drop(live);
+            drop(active);
             let total = opencode::session_tokens(&*self.host, export).await;
             usage += total.map_or(tokens, |total| report::growth(&mut self.total, total));
         } else {
-            usage += if self.dialect.reports_totals() { report::growth(&mut live.spent, tokens) } else { tokens };
-            self.idle = Some(live);
+            usage += if self.dialect.reports_totals() { report::growth(&mut active.spent, tokens) } else { tokens };
+            self.idle = Some(active);
         }
         Ok(Turn { text, usage, ending })
     }
 
-    fn export_command(&self, live: &Live) -> Option<Vec<String>> {
-        match (&self.endpoint, live.product) {
+    fn export_command(&self, active: &ActiveSession) -> Option<Vec<String>> {
+        match (&self.endpoint, active.product) {
             (Endpoint::Program(command), Some(Product::OpenCode)) => {
-                opencode::export_command(command, &live.session.to_string())
+                opencode::export_command(command, &active.session.to_string())
             }
             _ => None,
         }

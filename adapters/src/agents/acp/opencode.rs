@@ -14,7 +14,7 @@ use crate::agents::{
     report,
 };
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The command that prints a session, given the one that speaks ACP.
 pub(super) fn export_command(command: &[String], session: &str) -> Option<Vec<String>> {
@@ -31,7 +31,7 @@ pub(super) async fn session_tokens(host: &dyn Host, export: Vec<String>) -> Opti
     let mut start = Vec::new();
     let read = async { stdout.take(MAX_MESSAGE as u64).read_to_end(&mut start).await };
     let ignore = async { tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await };
-    let _ = tokio::time::timeout(PATIENCE, process::drained(exit, async { tokio::join!(read, ignore) })).await;
+    let _ = tokio::time::timeout(TIMEOUT, process::wait_and_drain(exit, async { tokio::join!(read, ignore) })).await;
     let start = String::from_utf8_lossy(&start);
     let (_, info) = start.split_once("\"info\":")?;
     let info: Value = serde_json::Deserializer::from_str(info).into_iter().next()?.ok()?;

@@ -15,23 +15,23 @@ use serde_json::{Value, json};
 
 use super::{
     Dialect, Endpoint,
-    link::{Link, Transport},
-    session::{self, Opened, Wishes},
+    connection::{Connection, Transport},
+    session::{self, ClientOptions, OpenedSession},
 };
 use crate::agents::{Ending, Host, Setup};
 
 /// One open session of an agent.
 pub struct Relay {
     agent: ConnectionTo<Agent>,
-    pub opened: Opened,
+    pub opened: OpenedSession,
 }
 
 /// The ACP client that a [`Relay`] works for. It gets the agent's messages as raw JSON, so that fields that ekiden does
 /// not know survive.
 #[async_trait]
-pub trait Audience: Send + Sync {
+pub trait RelayClient: Send + Sync {
     /// Passes on a notification. The agent is not read meanwhile, so a slow client slows the agent down.
-    async fn hear(&self, method: &str, params: Value);
+    async fn notify(&self, method: &str, params: Value);
 
     async fn answer(&self, method: &str, params: Value) -> Result<Value, Error>;
 
@@ -45,37 +45,45 @@ impl Relay {
         dialect: Dialect,
         setup: &Setup,
         host: &Arc<dyn Host>,
-        wishes: Wishes,
-        audience: Arc<dyn Audience>,
+        client_options: ClientOptions,
+        client: Arc<dyn RelayClient>,
     ) -> Result<(Self, BoxFuture<'static, Ending>), Ending> {
         let mut transport = Transport::open(&endpoint, dialect, setup, host).await?;
         // Notifications are taken out ahead of the protocol's own queue, which has no bound.
-        let tap = Arc::new(Tap { audience: audience.clone(), tokens: AtomicU64::new(0) });
-        transport.incoming = transport.incoming.filter_map(move |line| tap.clone().pass(line)).boxed();
+        let filter = Arc::new(NotificationFilter { client: client.clone(), tokens: AtomicU64::new(0) });
+        transport.incoming = transport.incoming.filter_map(move |line| filter.clone().filter(line)).boxed();
         let handlers = Client.v1().on_receive_request(
             async move |request: UntypedMessage, responder, agent: ConnectionTo<Agent>| {
-                let audience = audience.clone();
+                let client = client.clone();
                 agent.spawn(async move {
                     let cancellation = responder.cancellation();
-                    let answer = cancellation.run_until_cancelled(audience.answer(&request.method, request.params));
+                    let answer = cancellation.run_until_cancelled(client.answer(&request.method, request.params));
                     responder.respond_with_result(answer.await)
                 })
             },
             on_receive_request!(),
         );
-        let mut link = Link::connect(transport, handlers, host).await?;
-        let opened =
-            match session::open(&link.agent, dialect, setup, &**host, setup.earlier_conversation(), wishes).await {
-                Ok(opened) => opened,
-                Err(error) => return Err(link.explain(&error, dialect).await),
-            };
-        let relay = Self { agent: link.agent.clone(), opened };
+        let mut connection = Connection::connect(transport, handlers, host).await?;
+        let opened = match session::open(
+            &connection.agent,
+            dialect,
+            setup,
+            &**host,
+            setup.earlier_conversation(),
+            client_options,
+        )
+        .await
+        {
+            Ok(opened) => opened,
+            Err(error) => return Err(connection.explain(&error, dialect).await),
+        };
+        let relay = Self { agent: connection.agent.clone(), opened };
         let gone = async move {
             tokio::select! {
-                () = link.agent.incoming_closed() => {}
-                _ = link.agent.terminated() => {}
+                () = connection.agent.incoming_closed() => {}
+                _ = connection.agent.terminated() => {}
             }
-            link.loss().await
+            connection.why_closed().await
         };
         Ok((relay, gone.boxed()))
     }
@@ -97,22 +105,22 @@ impl Relay {
     }
 }
 
-struct Tap {
-    audience: Arc<dyn Audience>,
+struct NotificationFilter {
+    client: Arc<dyn RelayClient>,
     /// The tokens in the agent's context, as it last reported them.
     tokens: AtomicU64,
 }
 
-impl Tap {
+impl NotificationFilter {
     /// Sends a notification to the client. Any other line is returned, for the ACP library to handle.
-    async fn pass(self: Arc<Self>, line: String) -> Option<String> {
+    async fn filter(self: Arc<Self>, line: String) -> Option<String> {
         match serde_json::from_str(&line) {
             Ok(RawJsonRpcMessage::Notification(sent)) if !sent.method.starts_with("$/") => {
                 let params = sent.params?.into_value();
                 if self.shows_compaction(&params["update"]) {
-                    self.audience.compacted();
+                    self.client.compacted();
                 }
-                self.audience.hear(&sent.method, params).await;
+                self.client.notify(&sent.method, params).await;
                 None
             }
             _ => Some(line),

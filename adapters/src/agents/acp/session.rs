@@ -20,7 +20,7 @@ use crate::agents::{Host, SERVER, Setup};
 
 /// What the ACP client that ekiden acts for wants of a session.
 #[derive(Clone, Debug, Default)]
-pub struct Wishes {
+pub struct ClientOptions {
     pub capabilities: ClientCapabilities,
     /// The client's own MCP servers, which are listed after ekiden's.
     pub servers: Vec<McpServer>,
@@ -28,12 +28,12 @@ pub struct Wishes {
 
 /// A session as it stands once its model and mode are set.
 #[derive(Clone, Debug)]
-pub struct Opened {
+pub struct OpenedSession {
     pub session: SessionId,
     pub modes: Option<SessionModeState>,
     pub options: Option<Vec<SessionConfigOption>>,
     /// The kinds of content that the agent accepts in a prompt.
-    pub takes: PromptCapabilities,
+    pub prompt_capabilities: PromptCapabilities,
     pub(super) product: Option<Product>,
 }
 
@@ -44,21 +44,23 @@ pub(super) async fn open(
     setup: &Setup,
     host: &dyn Host,
     earlier: Option<String>,
-    wishes: Wishes,
-) -> Result<Opened, Error> {
+    client_options: ClientOptions,
+) -> Result<OpenedSession, Error> {
     let us = Implementation::new(SERVER, env!("CARGO_PKG_VERSION"));
-    let hello = InitializeRequest::new(ProtocolVersion::V1).client_info(us).client_capabilities(wishes.capabilities);
+    let hello =
+        InitializeRequest::new(ProtocolVersion::V1).client_info(us).client_capabilities(client_options.capabilities);
     let answer = agent.send_request(hello).block_task().await?;
-    let can = answer.agent_capabilities;
+    let capabilities = answer.agent_capabilities;
     let product = answer.agent_info.and_then(|info| info.name.parse().ok());
-    let opening = Opening { agent, dialect, setup, host, can, product, more_servers: wishes.servers };
+    let opener =
+        SessionOpener { agent, dialect, setup, host, capabilities, product, client_servers: client_options.servers };
     let title = dialect.title(setup).filter(|_| earlier.is_none());
     let earlier = earlier.map(SessionId::from);
-    let mut opened = match opening.session(earlier.clone(), opening.servers()).await {
+    let mut opened = match opener.session(earlier.clone(), opener.servers()).await {
         // A bridge to an agent on another machine cannot start our server and refuses the session, so try again without
         // it.
         Err(error) if dialect == Dialect::Plain && !setup.server.is_empty() && !agent.is_incoming_closed() => {
-            let opened = opening.session(earlier, Vec::new()).await?;
+            let opened = opener.session(earlier, Vec::new()).await?;
             host.transcribe(&format!("[The agent works without ekiden's tools, which it refused: {error}]\n"));
             opened
         }
@@ -77,15 +79,15 @@ pub(super) async fn open(
     }
     if let Some(model) = dialect.model(setup) {
         let older = UntypedMessage::new("session/set_model", json!({"sessionId": session, "modelId": model}))?;
-        opening.choose(&mut opened, "model", &model, SessionConfigOptionCategory::Model, older).await?;
+        opener.set_option(&mut opened, "model", &model, SessionConfigOptionCategory::Model, older).await?;
         if matches!(dialect, Dialect::Hermes { .. }) {
             // Changing its model makes Hermes forget the session's tools.
-            opening.session(Some(session.clone()), opening.servers()).await?;
+            opener.session(Some(session.clone()), opener.servers()).await?;
         }
     }
     if let Some(mode) = dialect.mode(setup) {
         let older = SetSessionModeRequest::new(session, mode.to_owned());
-        opening.choose(&mut opened, "mode", mode, SessionConfigOptionCategory::Mode, older).await?;
+        opener.set_option(&mut opened, "mode", mode, SessionConfigOptionCategory::Mode, older).await?;
         if let Some(modes) = &mut opened.modes {
             modes.current_mode_id = mode.to_owned().into();
         }
@@ -93,25 +95,25 @@ pub(super) async fn open(
     Ok(opened)
 }
 
-struct Opening<'a> {
+struct SessionOpener<'a> {
     agent: &'a ConnectionTo<Agent>,
     dialect: Dialect,
     setup: &'a Setup,
     host: &'a dyn Host,
-    can: AgentCapabilities,
+    capabilities: AgentCapabilities,
     product: Option<Product>,
-    more_servers: Vec<McpServer>,
+    client_servers: Vec<McpServer>,
 }
 
-impl Opening<'_> {
+impl SessionOpener<'_> {
     fn servers(&self) -> Vec<McpServer> {
         let ours = self.setup.server.split_first().map(|(program, arguments)| {
             McpServer::Stdio(McpServerStdio::new(self.dialect.server_name(), program).args(arguments.to_vec()))
         });
-        ours.into_iter().chain(self.more_servers.clone()).collect()
+        ours.into_iter().chain(self.client_servers.clone()).collect()
     }
 
-    async fn session(&self, earlier: Option<SessionId>, servers: Vec<McpServer>) -> Result<Opened, Error> {
+    async fn session(&self, earlier: Option<SessionId>, servers: Vec<McpServer>) -> Result<OpenedSession, Error> {
         let unwritten = |error| Error::new(ErrorCode::INTERNAL_ERROR, format!("Its skills were not copied: {error}"));
         let cwd = &self.setup.cwd;
         let meta = self.dialect.session_meta(self.setup).map_err(unwritten)?;
@@ -123,27 +125,33 @@ impl Opening<'_> {
                 let made = self.agent.send_request(request.meta(meta)).block_task().await?;
                 (made.session_id, made.modes, made.config_options)
             }
-            Some(id) if self.can.load_session => {
+            Some(id) if self.capabilities.load_session => {
                 let request = LoadSessionRequest::new(id.clone(), cwd).mcp_servers(servers).meta(meta);
                 let request = request.additional_directories(writable);
                 let loaded = self.agent.send_request(request).block_task().await?;
                 (id, loaded.modes, loaded.config_options)
             }
-            Some(id) if self.can.session_capabilities.resume.is_some() => {
+            Some(id) if self.capabilities.session_capabilities.resume.is_some() => {
                 let request = ResumeSessionRequest::new(id.clone(), cwd).mcp_servers(servers).meta(meta);
                 let resumed = self.agent.send_request(request).block_task().await?;
                 (id, resumed.modes, resumed.config_options)
             }
             Some(_) => return Err(Error::new(ErrorCode::INVALID_REQUEST, "It cannot load a conversation again.")),
         };
-        Ok(Opened { session, modes, options, takes: self.can.prompt_capabilities.clone(), product: self.product })
+        Ok(OpenedSession {
+            session,
+            modes,
+            options,
+            prompt_capabilities: self.capabilities.prompt_capabilities.clone(),
+            product: self.product,
+        })
     }
 
     /// Sets the session's model or mode: by the config option of this `category` if the agent has one, and otherwise by
     /// the `older` request.
-    async fn choose(
+    async fn set_option(
         &self,
-        opened: &mut Opened,
+        opened: &mut OpenedSession,
         what: &str,
         value: &str,
         category: SessionConfigOptionCategory,

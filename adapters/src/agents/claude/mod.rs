@@ -16,7 +16,7 @@ use super::{
     output::{MAX_TEXT, Tail, call_line, one_line, result_lines},
     process::{self, Stdout, with_arguments},
     report,
-    wrappers::text,
+    wrappers::path_text,
 };
 
 pub(super) struct Claude {
@@ -40,8 +40,9 @@ impl Claude {
         let server = json!({"command": server.first(), "args": server.get(1..), "alwaysLoad": true});
         let servers = json!({"mcpServers": {SERVER: server}}).to_string();
         let settings = settings::settings_with_hook(&self.setup).to_string();
-        let ignored = ignores_project(&self.setup).then(|| text(cwd));
-        let skills = if ignored.is_some() { skills_plugin(&self.setup)?.map(|folder| text(&folder)) } else { None };
+        let ignored = ignores_project(&self.setup).then(|| path_text(cwd));
+        let skills =
+            if ignored.is_some() { skills_plugin(&self.setup)?.map(|folder| path_text(&folder)) } else { None };
         let tools = tools(toolsets).join(",");
         let our_tools = format!("mcp__{SERVER}");
         let options = [
@@ -74,14 +75,14 @@ impl Agent for Claude {
             Err(error) => return Ending::NotStarted(format!("Its skills were not copied: {error}")).into(),
         };
         let prompt = &without_outside_mentions(prompt, &self.setup.cwd);
-        let mut heard = Heard::new(&*self.host, &mut self.session);
-        let exit = process::run(&*self.host, launch, prompt, Stdout::Events(&mut |event| heard.hear(event))).await;
-        let ending = match (heard.ending, exit) {
+        let mut reader = EventReader::new(&*self.host, &mut self.session);
+        let exit = process::run(&*self.host, launch, prompt, Stdout::Events(&mut |event| reader.on_event(event))).await;
+        let ending = match (reader.ending, exit) {
             (Some(ending), _) | (None, Err(ending)) => ending,
             (None, Ok(exit)) => exit.into_failure(),
         };
-        let usage = Usage { cost_usd: report::cost_growth(&mut self.cost_usd, heard.usage.cost_usd), ..heard.usage };
-        Turn { text: heard.text.text(), usage, ending }
+        let usage = Usage { cost_usd: report::cost_growth(&mut self.cost_usd, reader.usage.cost_usd), ..reader.usage };
+        Turn { text: reader.text.text(), usage, ending }
     }
 
     fn conversation(&self) -> Option<&str> {
@@ -90,7 +91,7 @@ impl Agent for Claude {
 }
 
 /// Reads one turn's `stream-json` events, and holds what they have said so far.
-struct Heard<'a> {
+struct EventReader<'a> {
     host: &'a dyn Host,
     session: &'a mut Option<String>,
     text: Tail,
@@ -101,7 +102,7 @@ struct Heard<'a> {
     ending: Option<Ending>,
 }
 
-impl<'a> Heard<'a> {
+impl<'a> EventReader<'a> {
     fn new(host: &'a dyn Host, session: &'a mut Option<String>) -> Self {
         Self {
             host,
@@ -114,7 +115,7 @@ impl<'a> Heard<'a> {
         }
     }
 
-    fn hear(&mut self, event: &Value) -> ControlFlow<()> {
+    fn on_event(&mut self, event: &Value) -> ControlFlow<()> {
         let blocks = event["message"]["content"].as_array().into_iter().flatten();
         match (event["type"].as_str(), event["subtype"].as_str()) {
             (Some("system"), Some("init")) => *self.session = event["session_id"].as_str().map(str::to_owned),
@@ -126,7 +127,7 @@ impl<'a> Heard<'a> {
             }
             (Some("assistant"), _) => {
                 self.error = event["error"].as_str().map(str::to_owned);
-                blocks.for_each(|block| self.hear_assistant(block));
+                blocks.for_each(|block| self.on_assistant(block));
             }
             (Some("user"), _) => {
                 for result in blocks.filter(|block| block["type"] == "tool_result").map(|block| &block["content"]) {
@@ -134,7 +135,7 @@ impl<'a> Heard<'a> {
                     self.host.transcribe(&result_lines(text.unwrap_or_default()));
                 }
             }
-            (Some("result"), _) => self.hear_result(event),
+            (Some("result"), _) => self.on_result(event),
             _ => {}
         }
         // After its turn Claude Code would wait for any command that it left running, so it is stopped.
@@ -145,17 +146,17 @@ impl<'a> Heard<'a> {
         }
     }
 
-    fn hear_assistant(&mut self, block: &Value) {
+    fn on_assistant(&mut self, block: &Value) {
         if let Some(text) = block["text"].as_str() {
             self.text.clear();
             self.text.push(text.as_bytes());
             self.host.transcribe(&format!("{text}\n"));
         } else if let Some(tool) = block["name"].as_str() {
-            self.host.transcribe(&call_line(Vendor::Claude.understand(tool, &block["input"], None)));
+            self.host.transcribe(&call_line(Vendor::Claude.action_for(tool, &block["input"], None)));
         }
     }
 
-    fn hear_result(&mut self, result: &Value) {
+    fn on_result(&mut self, result: &Value) {
         let input = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
         self.usage = Usage {
             input_tokens: report::count(&result["usage"], &input),
@@ -165,21 +166,21 @@ impl<'a> Heard<'a> {
         };
         for denial in result["permission_denials"].as_array().into_iter().flatten() {
             let tool = denial["tool_name"].as_str().unwrap_or_default();
-            self.host.refused(&Vendor::Claude.understand(tool, &denial["tool_input"], None));
+            self.host.refused(&Vendor::Claude.action_for(tool, &denial["tool_input"], None));
         }
-        let said = result["result"].as_str().or(result["errors"][0].as_str());
+        let message = result["result"].as_str().or(result["errors"][0].as_str());
         let quota = matches!(result["api_error_status"].as_u64(), Some(429 | 529))
             || matches!(self.error.as_deref(), Some("rate_limit" | "billing_error"));
         // A model's failure also has the subtype `success`, so only `is_error` shows it.
         self.ending = Some(if result["subtype"] == "error_max_turns" {
             Ending::OutOfTurns
         } else if result["is_error"] == true {
-            let said = said.unwrap_or("Claude Code failed without a message.");
-            if quota { Ending::OutOfQuota(one_line(said)) } else { report::failure(said) }
+            let message = message.unwrap_or("Claude Code failed without a message.");
+            if quota { Ending::OutOfQuota(one_line(message)) } else { report::failure(message) }
         } else {
-            if let Some(said) = said.filter(|said| !said.is_empty()) {
+            if let Some(message) = message.filter(|message| !message.is_empty()) {
                 self.text.clear();
-                self.text.push(said.as_bytes());
+                self.text.push(message.as_bytes());
             }
             Ending::Normal
         });

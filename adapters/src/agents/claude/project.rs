@@ -40,7 +40,7 @@ pub(in crate::agents) fn without_outside_mentions(text: &str, workspace: &Path) 
 const MAX_PATH: usize = 4096;
 
 #[derive(Deserialize)]
-struct Heading {
+struct FrontMatter {
     name: Option<String>,
     description: Option<String>,
 }
@@ -59,14 +59,15 @@ pub(in crate::agents) fn skills_plugin(setup: &Setup) -> io::Result<Option<PathB
             continue;
         }
         let Ok(text) = fs::read_to_string(file) else { continue };
-        let Some((heading, body)) = split(&text) else { continue };
+        let Some((front_matter, body)) = split(&text) else { continue };
         let copy = plugin.join("skills").join(skill.file_name());
         fs::create_dir_all(&copy)?;
-        let name = heading.name.unwrap_or_else(|| skill.file_name().to_string_lossy().into_owned());
-        let heading = format!("name: {}\ndescription: {}", json!(name), json!(heading.description.unwrap_or_default()));
+        let name = front_matter.name.unwrap_or_else(|| skill.file_name().to_string_lossy().into_owned());
+        let front_matter =
+            format!("name: {}\ndescription: {}", json!(name), json!(front_matter.description.unwrap_or_default()));
         fs::write(
             copy.join("SKILL.md"),
-            format!("---\n{heading}\n---\n{}", without_outside_mentions(&body, &workspace)),
+            format!("---\n{front_matter}\n---\n{}", without_outside_mentions(&body, &workspace)),
         )?;
         for part in
             fs::read_dir(skill.path())?.flatten().filter(|part| !part.file_name().eq_ignore_ascii_case("SKILL.md"))
@@ -78,10 +79,10 @@ pub(in crate::agents) fn skills_plugin(setup: &Setup) -> io::Result<Option<PathB
 }
 
 /// A skill's front matter, and the rest.
-fn split(text: &str) -> Option<(Heading, String)> {
+fn split(text: &str) -> Option<(FrontMatter, String)> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let (heading, body) = text.strip_prefix("---\n")?.split_once("\n---")?;
-    Some((serde_saphyr::from_str(heading).ok()?, body.to_owned()))
+    let (front_matter, body) = text.strip_prefix("---\n")?.split_once("\n---")?;
+    Some((serde_saphyr::from_str(front_matter).ok()?, body.to_owned()))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use ekiden_schemas::config::{Approvals, Toolset};
 use serde_json::{Value, json};
 
-use crate::agents::{Setup, Vendor, wrappers::text};
+use crate::agents::{Setup, Vendor, wrappers::path_text};
 
 const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
 
@@ -42,9 +42,9 @@ pub(in crate::agents) fn settings(setup: &Setup) -> Value {
         settings["permissions"] = json!({"ask": tools(&setup.toolsets), "deny": denied_by_project(&setup.cwd)});
     }
     if let Some(wrappers) = &setup.wrappers {
-        let prefix = text(&wrappers.claude_prefix());
+        let prefix = path_text(&wrappers.claude_prefix());
         settings["env"][PREFIX] = json!(prefix);
-        settings["env"]["CLAUDE_ENV_FILE"] = json!(text(&wrappers.claude_env_file()));
+        settings["env"]["CLAUDE_ENV_FILE"] = json!(path_text(&wrappers.claude_env_file()));
         // Claude Code's own sandbox cannot start inside ours.
         settings["sandbox"] = json!({"enabled": false});
         let guard = format!(
@@ -60,7 +60,7 @@ pub(in crate::agents) fn settings(setup: &Setup) -> Value {
 pub(super) fn settings_with_hook(setup: &Setup) -> Value {
     let mut settings = settings(setup);
     if let Some(hooks) = settings["hooks"]["PreToolUse"].as_array_mut() {
-        hooks.push(json!({"hooks": [hook(&Vendor::Claude.failing_closed(&setup.hook))]}));
+        hooks.push(json!({"hooks": [hook(&Vendor::Claude.fail_closed_command(&setup.hook))]}));
     }
     // Claude Code asks again about a call that our hook has allowed: for an `ask` rule, and for files such as .npmrc.
     let decision = json!({"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}});

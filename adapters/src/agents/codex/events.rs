@@ -10,7 +10,7 @@ use crate::agents::{
 };
 
 /// Reads one turn's events, and holds what they have said so far.
-pub(super) struct Heard<'a> {
+pub(super) struct EventReader<'a> {
     host: &'a dyn Host,
     /// Whether our hook reports tool calls to the host, so that they must not be reported again.
     hooked: bool,
@@ -20,17 +20,17 @@ pub(super) struct Heard<'a> {
     pub(super) ending: Option<Ending>,
 }
 
-impl<'a> Heard<'a> {
+impl<'a> EventReader<'a> {
     pub(super) fn new(host: &'a dyn Host, hooked: bool, thread: &'a mut Option<String>) -> Self {
         Self { host, hooked, thread, text: Tail::new(MAX_TEXT), total: Usage::default(), ending: None }
     }
 
-    pub(super) fn hear(&mut self, event: &Value) {
+    pub(super) fn on_event(&mut self, event: &Value) {
         let item = &event["item"];
         match event["type"].as_str().unwrap_or_default() {
             "thread.started" => *self.thread = event["thread_id"].as_str().map(str::to_owned),
-            "item.started" if item["type"] != "file_change" => self.hear_call(item),
-            "item.completed" => self.hear_item(item),
+            "item.started" if item["type"] != "file_change" => self.on_call(item),
+            "item.completed" => self.on_item(item),
             // An `error` event is often only a warning or a retry, so it does not end the turn.
             "error" => self.host.transcribe(&format!("[{}]\n", text(&event["message"]))),
             "turn.completed" => {
@@ -43,7 +43,7 @@ impl<'a> Heard<'a> {
         }
     }
 
-    fn hear_call(&self, item: &Value) {
+    fn on_call(&self, item: &Value) {
         let action = match text(&item["type"]) {
             "command_execution" => Action::Shell { line: wrappers::unwrap(text(&item["command"])), folder: None },
             "mcp_tool_call" => Action::mcp(text(&item["server"]), text(&item["tool"]), &item["arguments"]),
@@ -65,7 +65,7 @@ impl<'a> Heard<'a> {
         }
     }
 
-    fn hear_item(&mut self, item: &Value) {
+    fn on_item(&mut self, item: &Value) {
         match text(&item["type"]) {
             "agent_message" => {
                 self.text.clear();
@@ -73,7 +73,7 @@ impl<'a> Heard<'a> {
                 self.host.transcribe(&format!("{}\n", text(&item["text"])));
             }
             "error" => self.host.transcribe(&format!("[{}]\n", text(&item["message"]))),
-            "file_change" => self.hear_call(item),
+            "file_change" => self.on_call(item),
             "command_execution" => self.host.transcribe(&result_lines(text(&item["aggregated_output"]))),
             "mcp_tool_call" => {
                 let result = item["error"]["message"].as_str().or(item["result"]["content"][0]["text"].as_str());

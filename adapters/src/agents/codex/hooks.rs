@@ -30,12 +30,12 @@ pub(super) async fn list_with_version(
     stdout: impl AsyncRead + Unpin,
 ) -> io::Result<Listing> {
     let mut codex = Peer::new(stdin, stdout);
-    let greeting = codex.ask("initialize", json!({"clientInfo": client_info()})).await?;
+    let greeting = codex.request("initialize", json!({"clientInfo": client_info()})).await?;
     // The user agent has the form `CLIENT/0.177.3 (SYSTEM) ...`.
     let version = greeting["userAgent"].as_str().and_then(|agent| agent.split_once('/')).map_or("", |(_, rest)| rest);
     let version = version.split(['.', ' ', '-']).map_while(|part| part.parse().ok()).collect();
-    codex.tell("initialized").await?;
-    let listed: Listed = serde_json::from_value(codex.ask("hooks/list", json!({})).await?)?;
+    codex.notify("initialized").await?;
+    let listed: Listed = serde_json::from_value(codex.request("hooks/list", json!({})).await?)?;
     let hooks = listed.data.into_iter().flat_map(|folder| folder.hooks).collect();
     Ok(Listing { hooks, version })
 }

@@ -2,8 +2,8 @@
 
 mod events;
 pub(crate) mod hooks;
+mod probe;
 mod project;
-mod survey;
 
 use std::{ops::ControlFlow, sync::Arc};
 
@@ -12,15 +12,15 @@ use ekiden_schemas::{
     config::{Approvals, Toolset},
     run::Usage,
 };
-use events::Heard;
+use events::EventReader;
+use probe::{Probe, TrustedHook};
 use serde_json::{Map, Value, json};
-use survey::{Survey, TrustedHook};
 
 use super::{
     Agent, Ending, Host, Launch, RUN_SERVER, Setup, Turn, Vendor,
     process::{self, Exit, Stdout, quoted, with_arguments},
     report,
-    wrappers::text,
+    wrappers::path_text,
 };
 
 /// Turns hooks on, since the user's config may have turned them all off.
@@ -30,7 +30,7 @@ pub(super) struct Codex {
     command: Vec<String>,
     setup: Setup,
     host: Arc<dyn Host>,
-    survey: Option<Survey>,
+    probe: Option<Probe>,
     thread: Option<String>,
     /// The thread's usage so far. Codex reports only running totals.
     spent: Usage,
@@ -40,10 +40,10 @@ impl Codex {
     pub(super) fn new(command: Vec<String>, setup: Setup, host: Arc<dyn Host>) -> Self {
         let thread = setup.earlier_conversation();
         let spent = setup.earlier_usage();
-        Self { command, setup, host, survey: None, thread, spent }
+        Self { command, setup, host, probe: None, thread, spent }
     }
 
-    fn launch(&self, survey: &Survey, is_distrusted: bool) -> Launch {
+    fn launch(&self, probe: &Probe, is_distrusted: bool) -> Launch {
         let Setup { cwd, server, model, approvals, toolsets, writable, wrappers, .. } = &self.setup;
         let mut settings = settings(&self.setup);
         settings.insert("approval_policy".to_owned(), json!("never"));
@@ -53,20 +53,20 @@ impl Codex {
             "default_tools_approval_mode": "approve", "omit_tools_from": ["code_mode", "deferred"],
         });
         settings.insert(format!("mcp_servers.{RUN_SERVER}"), server);
-        settings.extend(survey.unwanted_servers(&self.setup));
+        settings.extend(probe.unwanted_servers(&self.setup));
         if is_distrusted {
             let folders = project::folders(cwd);
-            let untrusted = folders.iter().map(|folder| (text(folder), json!({"trust_level": "untrusted"})));
+            let untrusted = folders.iter().map(|folder| (path_text(folder), json!({"trust_level": "untrusted"})));
             settings.insert("projects".to_owned(), untrusted.collect());
         }
-        settings.insert("hooks".to_owned(), hooks_table(&self.setup, Some(survey)));
-        if survey.hook.is_some() {
+        settings.insert("hooks".to_owned(), hooks_table(&self.setup, Some(probe)));
+        if probe.hook.is_some() {
             // Without network access, tests cannot even bind to loopback. It is safe to allow, since our hook decides
             // what runs.
             settings.insert("sandbox_workspace_write.network_access".to_owned(), json!(true));
         }
         let sandbox = match approvals {
-            _ if survey.hook.is_none() && !toolsets.contains(&Toolset::Edit) => "read-only",
+            _ if probe.hook.is_none() && !toolsets.contains(&Toolset::Edit) => "read-only",
             // ekiden's sandbox takes the place of Codex's.
             _ if wrappers.is_some() => "danger-full-access",
             Approvals::Allow => "danger-full-access",
@@ -85,28 +85,28 @@ impl Codex {
     }
 
     async fn try_turn(&mut self, prompt: &str) -> Result<Turn, Ending> {
-        let survey = match self.survey.take() {
-            Some(survey) => survey,
-            None => Survey::take(&*self.host, &self.command, &self.setup).await?,
+        let probe = match self.probe.take() {
+            Some(probe) => probe,
+            None => Probe::run(&*self.host, &self.command, &self.setup).await?,
         };
         let is_distrusted =
             self.setup.approvals != Approvals::Allow && project::unsafe_config(&self.setup.cwd).is_some();
-        let launch = self.launch(&survey, is_distrusted);
+        let launch = self.launch(&probe, is_distrusted);
         // Codex leaves out the instructions of a project that it does not trust.
         let prompt = &if is_distrusted {
             format!("{prompt}\n\nIf there is an AGENTS.md here, read it first.")
         } else {
             prompt.to_owned()
         };
-        let hooked = self.survey.insert(survey).hook.is_some();
-        let mut heard = Heard::new(&*self.host, hooked, &mut self.thread);
-        let mut hear = |event: &Value| {
-            heard.hear(event);
+        let hooked = self.probe.insert(probe).hook.is_some();
+        let mut reader = EventReader::new(&*self.host, hooked, &mut self.thread);
+        let mut on_event = |event: &Value| {
+            reader.on_event(event);
             ControlFlow::Continue(())
         };
-        let exit = process::run(&*self.host, launch, prompt, Stdout::Events(&mut hear)).await?;
-        let ending = heard.ending.unwrap_or_else(|| Exit::into_failure(exit));
-        Ok(Turn { text: heard.text.text(), usage: report::growth(&mut self.spent, heard.total), ending })
+        let exit = process::run(&*self.host, launch, prompt, Stdout::Events(&mut on_event)).await?;
+        let ending = reader.ending.unwrap_or_else(|| Exit::into_failure(exit));
+        Ok(Turn { text: reader.text.text(), usage: report::growth(&mut self.spent, reader.total), ending })
     }
 }
 
@@ -155,26 +155,26 @@ pub(super) async fn confining_settings(
             file.display()
         )));
     }
-    let survey = Survey::take(host, &with_arguments(adapter, ["cli"]), setup).await?;
-    let hooks = [("hooks".to_owned(), hooks_table(setup, Some(&survey))), ("features.hooks".to_owned(), json!(true))];
-    Ok(hooks.into_iter().chain(survey.unwanted_servers(setup)).collect())
+    let probe = Probe::run(host, &with_arguments(adapter, ["cli"]), setup).await?;
+    let hooks = [("hooks".to_owned(), hooks_table(setup, Some(&probe))), ("features.hooks".to_owned(), json!(true))];
+    Ok(hooks.into_iter().chain(probe.unwanted_servers(setup)).collect())
 }
 
 fn hook_line(setup: &Setup) -> String {
-    quoted(&Vendor::Codex.failing_closed(&setup.hook))
+    quoted(&Vendor::Codex.fail_closed_command(&setup.hook))
 }
 
-/// The config table `hooks`: our hook and, once `survey` has given its hash, the entry that trusts it.
-fn hooks_table(setup: &Setup, survey: Option<&Survey>) -> Value {
+/// The config table `hooks`: our hook and, once `probe` has given its hash, the entry that trusts it.
+fn hooks_table(setup: &Setup, probe: Option<&Probe>) -> Value {
     let hook = json!({"type": "command", "command": hook_line(setup), "timeout": Vendor::Codex.hook_timeout_seconds()});
     let mut hooks = json!({"PreToolUse": [{"hooks": [hook]}]});
-    if let Some(TrustedHook { key, hash }) = survey.and_then(|survey| survey.hook.as_ref()) {
+    if let Some(TrustedHook { key, hash }) = probe.and_then(|probe| probe.hook.as_ref()) {
         hooks["state"][key] = json!({"trusted_hash": hash, "enabled": true});
     }
-    if let Some(survey) = survey
+    if let Some(probe) = probe
         && setup.wrappers.is_some()
     {
-        for key in &survey.rival_hooks {
+        for key in &probe.other_hooks {
             hooks["state"][key] = json!({"enabled": false});
         }
     }

@@ -79,19 +79,19 @@ impl Settings {
 
     /// The table at a dotted path, made if it is absent.
     pub(super) fn table(&mut self, keys: &str) -> Result<&mut Map<String, Value>, Error> {
-        let wrong = self.wrong(keys, "a table of keys");
-        self.slot(keys, json!({})).and_then(Value::as_object_mut).ok_or(wrong)
+        let wrong_type = self.wrong_type(keys, "a table of keys");
+        self.slot(keys, json!({})).and_then(Value::as_object_mut).ok_or(wrong_type)
     }
 
     /// The list at a dotted path, made if it is absent.
     pub(super) fn list(&mut self, keys: &str) -> Result<&mut Vec<Value>, Error> {
-        let wrong = self.wrong(keys, "a list");
-        self.slot(keys, json!([])).and_then(Value::as_array_mut).ok_or(wrong)
+        let wrong_type = self.wrong_type(keys, "a list");
+        self.slot(keys, json!([])).and_then(Value::as_array_mut).ok_or(wrong_type)
     }
 
     pub(super) fn set(&mut self, keys: &str, value: Value) -> Result<(), Error> {
-        let wrong = self.wrong(keys, "a key in a table");
-        *self.slot(keys, Value::Null).ok_or(wrong)? = value;
+        let wrong_type = self.wrong_type(keys, "a key in a table");
+        *self.slot(keys, Value::Null).ok_or(wrong_type)? = value;
         Ok(())
     }
 
@@ -155,7 +155,7 @@ impl Settings {
         Some(slot)
     }
 
-    fn wrong(&self, keys: &str, expected: &str) -> Error {
+    fn wrong_type(&self, keys: &str, expected: &str) -> Error {
         Error::Unparsed { path: self.path.clone(), cause: format!("`{keys}` must be {expected}") }
     }
 

@@ -4,7 +4,7 @@
 
 mod restore;
 mod store;
-mod survey;
+mod uncommitted;
 
 use std::{
     ffi::OsString,
@@ -105,7 +105,7 @@ impl Save {
     /// Saves the work in `folder` at `place`, which appears whole or not at all. Unchanged files share the copies of
     /// one of the `earlier` saves.
     pub fn make(folder: &Path, place: &Path, limits: Limits, earlier: impl IntoIterator<Item = Self>) -> Result<Self> {
-        let work = survey::Work::in_folder(folder, limits)?;
+        let work = uncommitted::UncommittedWork::in_folder(folder, limits)?;
         let earlier = earlier.into_iter().find(|save| save.root() == work.root);
         store::store(work, place, earlier.as_ref())
     }

@@ -12,7 +12,7 @@ use std::{
 
 use super::{
     Content, IndexEntry, Limits, STAGED, Save, SavedCheckout, SavedFile, store,
-    survey::{Index, Work, is_folder},
+    uncommitted::{Index, UncommittedWork, is_folder},
 };
 use crate::git::{Checkout, Commit, Error, Position, Result, files};
 
@@ -38,7 +38,7 @@ impl Save {
             return Err(Error::FolderGone(root.to_owned()));
         }
         let mut restored = Restored::default();
-        let mut replaced = Work::new(root, Limits::NONE)?;
+        let mut replaced = UncommittedWork::new(root, Limits::NONE)?;
         let mut indexes = Vec::new();
         let mut has_moved = false;
         for saved in &self.manifest.checkouts {
@@ -136,12 +136,12 @@ impl Checkout {
     fn go_back_to(&self, saved: &SavedCheckout, notes: &mut Vec<String>) -> Result<()> {
         let Some(wanted) = &saved.head else { return Ok(()) };
         let Position { head, branch } = self.position()?;
-        let is_astray = || Ok::<_, Error>(branch.is_none() && !self.has_merged(wanted)?);
-        if branch != saved.branch || is_astray()? {
+        let is_detached_elsewhere = || Ok::<_, Error>(branch.is_none() && !self.has_merged(wanted)?);
+        if branch != saved.branch || is_detached_elsewhere()? {
             if let Some(head) = head.as_ref().filter(|_| branch.is_none())
                 && !self.is_held_by(head, &[])?
             {
-                self.keep(&format!("refs/ekiden/saved/restore/HEAD-{}", head.short()), head)?;
+                self.pin_commit(&format!("refs/ekiden/saved/restore/HEAD-{}", head.short()), head)?;
             }
             let switch = self.git("switch --quiet --no-guess --no-overwrite-ignore");
             let switch = match &saved.branch {
@@ -207,7 +207,7 @@ fn in_the_way(root: &Path, path: &Path) -> PathBuf {
 }
 
 fn have_same_bytes(one: &Path, other: &Path) -> io::Result<bool> {
-    let (mut one, mut other) = (BufReader::new(File::open(one)?), BufReader::new(files::open_unlinked(other)?));
+    let (mut one, mut other) = (BufReader::new(File::open(one)?), BufReader::new(files::open_no_follow(other)?));
     loop {
         let (ours, theirs) = (one.fill_buf()?, other.fill_buf()?);
         let count = ours.len().min(theirs.len());

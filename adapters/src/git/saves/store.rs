@@ -10,7 +10,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::{Content, FILES, MANIFEST, Manifest, STAGED, Save, SavedFile, survey::Work};
+use super::{Content, FILES, MANIFEST, Manifest, STAGED, Save, SavedFile, uncommitted::UncommittedWork};
 use crate::git::{
     Checkout, Error, Result,
     command::{lines, text},
@@ -18,19 +18,19 @@ use crate::git::{
 };
 
 /// A file that changed within this many seconds gets no stamp, since it may change again without its times changing.
-const SETTLING_SECONDS: u64 = 2;
+const RECENT_SECONDS: u64 = 2;
 
-pub(super) fn store(work: Work, place: &Path, earlier: Option<&Save>) -> Result<Save> {
+pub(super) fn store(work: UncommittedWork, place: &Path, earlier: Option<&Save>) -> Result<Save> {
     let draft = place.with_extension("draft");
     files::remove(&draft)?;
-    let stored = fill(work, &draft, earlier).and_then(|manifest| {
+    let stored = write_draft(work, &draft, earlier).and_then(|manifest| {
         fs::rename(&draft, place).map_err(Error::at(place))?;
         Ok(Save { place: place.to_owned(), manifest })
     });
     files::remove(&draft).and(stored)
 }
 
-fn fill(work: Work, draft: &Path, earlier: Option<&Save>) -> Result<Manifest> {
+fn write_draft(work: UncommittedWork, draft: &Path, earlier: Option<&Save>) -> Result<Manifest> {
     for folder in [FILES, STAGED] {
         fs::create_dir_all(draft.join(folder)).map_err(Error::at(draft))?;
     }
@@ -76,7 +76,7 @@ pub(super) fn describe(root: &Path, path: &Path) -> io::Result<Option<Content>> 
 /// A text that changes whenever the file does. None for a file that changed too recently to be sure of that.
 fn stamp(file: &Metadata) -> Option<String> {
     let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs();
-    let has_settled = u64::try_from(file.ctime()).is_ok_and(|changed| changed + SETTLING_SECONDS < now);
+    let has_settled = u64::try_from(file.ctime()).is_ok_and(|changed| changed + RECENT_SECONDS < now);
     has_settled.then(|| format!("{} {} {}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
@@ -85,11 +85,11 @@ fn copy(from: &Path, to: &Path, shared: Option<&Path>) -> io::Result<()> {
     if shared.is_some_and(|shared| fs::hard_link(shared, to).is_ok()) {
         return Ok(());
     }
-    io::copy(&mut files::open_unlinked(from)?, &mut File::create_new(to)?).map(drop)
+    io::copy(&mut files::open_no_follow(from)?, &mut File::create_new(to)?).map(drop)
 }
 
 /// Copies the blobs that `git gc` would delete once the index has lost them.
-fn copy_staged(work: &Work, folder: &Path) -> Result<()> {
+fn copy_staged(work: &UncommittedWork, folder: &Path) -> Result<()> {
     let mut bytes = 0;
     for saved in &work.checkouts {
         let versions = saved.index.iter().filter(|entry| entry.is_staged).flat_map(|entry| &entry.versions);

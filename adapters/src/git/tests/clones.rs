@@ -5,12 +5,12 @@ use std::os::unix::fs::symlink;
 use super::*;
 
 /// Lands a clone's HEAD on `main`.
-fn land(shop: &Shop, card: &Checkout) {
+fn land(shop: &Fixture, card: &Checkout) {
     card.publish().unwrap();
-    let aside = shop.main.merge_aside(&shop.path("aside"), "main", &card.head().unwrap(), "Land").unwrap();
-    let Aside::Merged { onto, merged, .. } = aside else { panic!("{aside:?}") };
-    assert_eq!(shop.main.fast_forward("main", &onto, &merged).unwrap(), Forward::Done);
-    shop.main.remove_aside(&shop.path("aside")).unwrap();
+    let aside = shop.main.trial_merge(&shop.path("aside"), "main", &card.head().unwrap(), "Land").unwrap();
+    let TrialMerge::Merged { onto, merged, .. } = aside else { panic!("{aside:?}") };
+    assert_eq!(shop.main.fast_forward("main", &onto, &merged).unwrap(), FastForward::Done);
+    shop.main.remove_trial_merge(&shop.path("aside")).unwrap();
 }
 
 #[track_caller]
@@ -23,7 +23,7 @@ fn withheld(card: &Checkout) -> String {
 
 #[test]
 fn only_the_cards_branch_reaches_the_user_however_it_is_rewritten() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     let (card, start) = (shop.worktree("card"), shop.main.head().unwrap());
     commit(&card, "work", "1");
     for (line, published) in [
@@ -42,7 +42,7 @@ fn only_the_cards_branch_reaches_the_user_however_it_is_rewritten() {
 
 #[test]
 fn a_branch_that_the_user_is_on_or_has_moved_is_left_until_it_can_move_forward() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     let card = shop.worktree("card");
     sh(&shop.main, "git switch -q card");
     sh(&card, "git commit -q --allow-empty -m Work");
@@ -63,7 +63,7 @@ fn a_branch_that_the_user_is_on_or_has_moved_is_left_until_it_can_move_forward()
 
 #[test]
 fn reopening_brings_the_users_refs_and_keeps_the_workers() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     sh(&shop.main, "git switch -qc dropped; git commit -q --allow-empty -m Dropped; git switch -q main");
     sh(
         &shop.main,
@@ -90,7 +90,7 @@ fn reopening_brings_the_users_refs_and_keeps_the_workers() {
 
 #[test]
 fn a_child_starts_from_its_parents_unpublished_work_and_its_branch_is_found_there() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     let parent = shop.worktree("parent");
     sh(&parent, "touch first; git add first; git commit -qm First");
     let child = parent.make_worktree(&shop.path("child"), "child", &parent.head().unwrap()).unwrap();
@@ -100,13 +100,13 @@ fn a_child_starts_from_its_parents_unpublished_work_and_its_branch_is_found_ther
 
     let third = commit(&child, "third", "");
     parent.publish().unwrap();
-    assert_eq!(shop.main.fast_forward("parent", &parent.head().unwrap(), &third).unwrap(), Forward::Done);
+    assert_eq!(shop.main.fast_forward("parent", &parent.head().unwrap(), &third).unwrap(), FastForward::Done);
     assert_eq!(parent.state().unwrap(), State { head: Some(third), branch: Some("parent".into()), dirty: Vec::new() });
 }
 
 #[test]
 fn settings_that_hold_only_in_the_users_checkout_are_carried_with_their_hooks() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     write(&shop.main, ".git/work", "[user]\nemail = \"at \\\"work\\\"\"\n");
     write(&shop.main, ".git/info/exclude", "private\n");
     write(&shop.main, ".husky/_/pre-commit", "#!/bin/sh\ntouch husky-ran\n");
@@ -132,11 +132,11 @@ fn sparse_shallow_partial_sha256_and_reftable_repositories_are_worked_in_and_lan
         "git clone -q --filter=blob:none --sparse \"$from\" copy",
         "git init -qb main --object-format=sha256 copy; git -C copy commit -q --allow-empty -m First",
     ];
-    if sh(&Shop::new().main, "git init -h 2>&1 || true").contains("ref-format") {
+    if sh(&Fixture::new().main, "git init -h 2>&1 || true").contains("ref-format") {
         ways.push("git clone -q --ref-format=reftable \"$from\" copy");
     }
     for way in ways {
-        let mut shop = Shop::new();
+        let mut shop = Fixture::new();
         commit(&shop.main, "in/file", "in");
         commit(&shop.main, "out/file", "out");
         sh(&shop.main, &format!("git config uploadpack.allowFilter true; from=\"file://$PWD\"; cd ..; {way}"));
@@ -163,7 +163,7 @@ fn lfs_objects_travel_both_ways_unless_they_are_damaged_or_hold_a_secret() {
     if !has("git-lfs") {
         return;
     }
-    let shop = Shop::new();
+    let shop = Fixture::new();
     sh(&shop.main, "git lfs install --local; git lfs track '*.bin'; echo old > a.bin; git add -A; git commit -qm LFS");
     let card = shop.worktree("card");
     assert_eq!(sh(&card, "git status --short; cat a.bin; echo new > b.bin; git add -A; git commit -qm More"), "old");
@@ -183,7 +183,7 @@ fn git_crypts_files_are_plain_in_a_clone_and_encrypted_in_its_commits() {
     if !has("git-crypt") {
         return;
     }
-    let shop = Shop::new();
+    let shop = Fixture::new();
     sh(&shop.main, "git-crypt init; echo '*.key filter=git-crypt diff=git-crypt' > .gitattributes");
     sh(&shop.main, "echo old > a.key; git add -A; git commit -qm Locked");
     let card = shop.worktree("card");
@@ -195,7 +195,7 @@ fn git_crypts_files_are_plain_in_a_clone_and_encrypted_in_its_commits() {
 
 #[test]
 fn initialised_submodules_are_there_and_their_commits_outlive_the_clone() {
-    let (shop, library, inner) = (Shop::new(), Shop::new(), Shop::new());
+    let (shop, library, inner) = (Fixture::new(), Fixture::new(), Fixture::new());
     add_submodule(&library, &inner, "inner");
     add_submodule(&shop, &library, "lib");
     add_submodule(&shop, &inner, "unused");
@@ -212,7 +212,7 @@ fn initialised_submodules_are_there_and_their_commits_outlive_the_clone() {
     sh(&card, "cd lib; echo new > new; git add new; git commit -qm New; cd ..; git commit -qam 'Move lib'");
     card.publish().unwrap();
     commit(&shop.main, "meanwhile", "");
-    shop.main.merge_aside(&shop.path("aside"), "main", &card.head().unwrap(), "Land").unwrap();
+    shop.main.trial_merge(&shop.path("aside"), "main", &card.head().unwrap(), "Land").unwrap();
     assert!(shop.path("aside").join("lib/new").exists());
     land(&shop, &card);
 
@@ -227,7 +227,7 @@ fn initialised_submodules_are_there_and_their_commits_outlive_the_clone() {
 
 #[test]
 fn removal_saves_stashes_and_side_branches() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     let card = shop.worktree("card");
     sh(&card, "git switch -qc side; git commit -q --allow-empty -m Side; git switch -q card; git branch merged");
     sh(&card, "for name in one two; do touch $name; git stash push -qum $name; done");
@@ -241,7 +241,7 @@ fn removal_saves_stashes_and_side_branches() {
 
 #[test]
 fn a_linked_worktree_becomes_a_clone_in_the_middle_of_a_merge() {
-    let (shop, library) = (Shop::new(), Shop::new());
+    let (shop, library) = (Fixture::new(), Fixture::new());
     add_submodule(&shop, &library, "lib");
     let path = shop.path("card");
     git(shop.main.root(), &["worktree", "add", "-b", "card", path.to_str().unwrap()]);
@@ -253,7 +253,7 @@ fn a_linked_worktree_becomes_a_clone_in_the_middle_of_a_merge() {
     let before = sh(&linked, "git status --short");
 
     // As it is left by a kill half-way.
-    let lock = record::Lock::take(&path).unwrap();
+    let lock = record::CloneLock::take(&path).unwrap();
     drop(record::LockedRecord::begin(lock, &shop.main, record::Stage::Converting(linked.git_dir.clone())).unwrap());
     sh(&linked, "rm .git; mkdir -p .git/objects");
 
@@ -270,7 +270,7 @@ fn nothing_is_gained_by_pointing_a_git_folder_at_the_users() {
     for line in
         ["rm -r .git; ln -s \"$U\" .git", "rm -r .git; echo \"gitdir: $U\" > .git", "echo \"$U\" > .git/commondir"]
     {
-        let shop = Shop::new();
+        let shop = Fixture::new();
         let card = shop.worktree("card");
         sh(&card, &format!("U='{}'; {line}", shop.main.git_dir.display()));
         let found = Checkout::discover(card.root()).unwrap();
@@ -278,7 +278,7 @@ fn nothing_is_gained_by_pointing_a_git_folder_at_the_users() {
         assert!(matches!(found.publish(), Err(Error::Replaced(_))), "{line}");
         assert!(matches!(found.exclude(&["*"]), Err(Error::Replaced(_))), "{line}");
     }
-    let shop = Shop::new();
+    let shop = Fixture::new();
     let scratch = shop.path("scratch");
     fs::create_dir(&scratch).unwrap();
     fs::write(scratch.join(".git"), format!("gitdir: {}", shop.main.git_dir.display())).unwrap();
@@ -290,7 +290,7 @@ fn a_filter_that_an_agent_names_cannot_write_to_the_users_repository() {
     if crate::sandbox::support().is_err() {
         return;
     }
-    let shop = Shop::new();
+    let shop = Fixture::new();
     let (card, planted) = (shop.worktree("card"), shop.main.git_dir.join("hooks/planted"));
     git(card.root(), &["config", "filter.x.clean", &format!("touch filter-ran '{}'; cat", planted.display())]);
     write(&card, ".gitattributes", "*.md filter=x\n");
@@ -302,7 +302,7 @@ fn a_filter_that_an_agent_names_cannot_write_to_the_users_repository() {
 
 #[test]
 fn history_is_not_what_a_clones_replacements_say() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     let (card, base) = (shop.worktree("card"), shop.main.head().unwrap());
     let (work, theirs) = (commit(&card, "forbidden", ""), commit(&shop.main, "theirs", ""));
     sh(&card, &format!("git branch -f main HEAD; echo {work} {theirs} > .git/info/grafts; git replace {base} {work}"));
@@ -313,7 +313,7 @@ fn history_is_not_what_a_clones_replacements_say() {
 
 #[test]
 fn commits_with_a_secret_or_an_included_file_stay_in_the_clone_until_they_are_rewritten() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     commit(&shop.main, "compose.yml", "password: known-to-the-base-42x\n");
     write(&shop.main, ".gitignore", ".env\n");
     write(&shop.main, ".worktreeinclude", ".env\n");
@@ -347,7 +347,7 @@ fn commits_with_a_secret_or_an_included_file_stay_in_the_clone_until_they_are_re
 
 #[test]
 fn an_included_file_is_not_written_through_a_link() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     write(&shop.main, ".gitignore", ".env\n");
     write(&shop.main, ".worktreeinclude", ".env\n");
     write(&shop.main, "app/.env", "KEY=1");
@@ -360,7 +360,7 @@ fn an_included_file_is_not_written_through_a_link() {
 
 #[test]
 fn signing_is_tried_only_if_it_is_asked_for() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     sh(&shop.main, "git config user.name T; git config user.email t@example.com; git config commit.gpgsign false");
     let card = shop.worktree("card");
     let fault = || card.signing_fault(&card.sandbox().unwrap(), &[("PATH", std::env::var("PATH").unwrap())]);

@@ -15,7 +15,7 @@ use std::{
 use tempfile::TempDir;
 
 use super::*;
-use crate::sandbox::{Sandbox, usual::User};
+use crate::sandbox::{Sandbox, known_paths::User};
 
 const SECRET: &str = "made-up-key-0123456789";
 
@@ -54,12 +54,12 @@ impl Host for TestHome {
     }
 }
 
-struct Shop {
+struct Fixture {
     scratch: TempDir,
     main: Checkout,
 }
 
-impl Drop for Shop {
+impl Drop for Fixture {
     fn drop(&mut self) {
         let prefix = self.name("");
         for folder in [HOME.workspaces.clone(), HOME.workspaces.join(".clones")] {
@@ -71,7 +71,7 @@ impl Drop for Shop {
     }
 }
 
-impl Shop {
+impl Fixture {
     fn empty() -> Self {
         LazyLock::force(&HOME);
         let scratch = tempfile::Builder::new().prefix("shop").tempdir().unwrap();
@@ -98,11 +98,11 @@ impl Shop {
         self.main.make_worktree(&self.path(name), name, &self.main.head().unwrap()).unwrap()
     }
 
-    /// Merges a new commit of `file` aside, and gives the tip and the result.
+    /// Makes a trial merge of a new commit of `file`, and gives the tip and the result.
     fn ready_to_land(&self, file: &str) -> (Commit, Commit) {
         let work = commit(&self.worktree("card"), file, "from the card\n");
-        match self.main.merge_aside(&self.path("aside"), "main", &work, "Land").unwrap() {
-            Aside::Merged { onto, merged, .. } => (onto, merged),
+        match self.main.trial_merge(&self.path("aside"), "main", &work, "Land").unwrap() {
+            TrialMerge::Merged { onto, merged, .. } => (onto, merged),
             other => panic!("{other:?}"),
         }
     }
@@ -130,7 +130,7 @@ fn sh(checkout: &Checkout, line: &str) -> String {
     String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
 }
 
-fn add_submodule(shop: &Shop, library: &Shop, path: &str) {
+fn add_submodule(shop: &Fixture, library: &Fixture, path: &str) {
     git(shop.main.root(), &["submodule", "add", library.main.root().to_str().unwrap(), path]);
     git(shop.main.root(), &["submodule", "update", "--init", "--recursive"]);
     git(shop.main.root(), &["commit", "-m", "Add a submodule"]);
@@ -156,7 +156,7 @@ fn commit(checkout: &Checkout, file: &str, content: &str) -> Commit {
 
 #[test]
 fn worktrees_share_a_repository_and_a_submodule_has_its_own() {
-    let (shop, library) = (Shop::new(), Shop::new());
+    let (shop, library) = (Fixture::new(), Fixture::new());
     let card = shop.worktree("card");
     write(&card, "deep/down/file", "");
     assert_eq!(Checkout::discover(&card.root().join("deep/down")).as_ref(), Some(&card));
@@ -174,19 +174,19 @@ fn worktrees_share_a_repository_and_a_submodule_has_its_own() {
 
 #[test]
 fn a_bare_repository_is_its_own_folder_and_can_be_landed_on() {
-    let mut shop = Shop::new();
+    let mut shop = Fixture::new();
     git(shop.scratch.path(), &["clone", "--bare", "우리 가게", "bare.git"]);
     shop.main = Checkout::open(&shop.scratch.path().join("bare.git")).unwrap();
     assert_eq!(shop.main.state().unwrap().branch.as_deref(), Some("main"));
     assert_eq!(shop.worktree("card").repository(), shop.main.root());
     let (onto, merged) = shop.ready_to_land("new");
-    assert_eq!(shop.main.fast_forward("main", &onto, &merged).unwrap(), Forward::Done);
+    assert_eq!(shop.main.fast_forward("main", &onto, &merged).unwrap(), FastForward::Done);
     assert_eq!(shop.main.head().unwrap(), merged);
 }
 
 #[test]
 fn state_follows_a_repository_from_before_its_first_commit() {
-    let shop = Shop::empty();
+    let shop = Fixture::empty();
     let main = shop.main.clone();
     write(&main, "새 파일", "new\n");
     assert_eq!(main.state().unwrap(), State { head: None, branch: Some("main".into()), dirty: vec!["새 파일".into()] });
@@ -213,7 +213,7 @@ fn state_follows_a_repository_from_before_its_first_commit() {
 
 #[test]
 fn the_position_read_from_files_is_the_one_that_git_gives() {
-    let shop = Shop::empty();
+    let shop = Fixture::empty();
     let agrees = |checkout: &Checkout| {
         let State { head, branch, .. } = checkout.state().unwrap();
         assert_eq!(checkout.position().unwrap(), Position { head, branch });
@@ -230,7 +230,7 @@ fn the_position_read_from_files_is_the_one_that_git_gives() {
 
 #[test]
 fn a_worktree_is_kept_remade_or_refused_by_what_is_at_its_path() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     let card = shop.worktree("card");
     let work = commit(&card, "work", "done");
     write(&card, "draft", "unsaved");
@@ -261,7 +261,7 @@ fn a_worktree_is_kept_remade_or_refused_by_what_is_at_its_path() {
 
 #[test]
 fn many_worktrees_are_made_at_once_and_no_hook_runs() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     write(&shop.main, ".git/hooks/post-checkout", "#!/bin/sh\ntouch hooked\n");
     fs::set_permissions(shop.main.git_dir.join("hooks/post-checkout"), fs::Permissions::from_mode(0o755)).unwrap();
     thread::scope(|scope| {
@@ -273,7 +273,7 @@ fn many_worktrees_are_made_at_once_and_no_hook_runs() {
 
 #[test]
 fn a_conflict_between_parents_is_left_in_place_and_the_rest_is_named() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     git(shop.main.root(), &["config", "user.useConfigOnly", "true"]);
     let parents = [("a", "같은 파일"), ("b", "other"), ("c", "같은 파일"), ("d", "last")]
         .map(|(name, file)| commit(&shop.worktree(name), file, name));
@@ -291,7 +291,7 @@ fn a_conflict_between_parents_is_left_in_place_and_the_rest_is_named() {
 
 #[test]
 fn only_files_both_listed_and_ignored_are_copied() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     commit(&shop.main, ".gitignore", ".env\n비밀 폴더/\nbuild/\n");
     write(&shop.main, ".worktreeinclude", "\u{feff}.env\r\n\r\n비밀 폴더/\r\nnotes\r\n");
     let files = [".env", "비밀 폴더/a/key", "build/out", "notes"];
@@ -308,7 +308,7 @@ fn only_files_both_listed_and_ignored_are_copied() {
 
 #[test]
 fn a_worktree_is_removed_only_when_clean_and_merged() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     let card = shop.worktree("card");
     let obstacle = || shop.main.obstacle_to_removal(card.root(), "card", "main").unwrap();
     write(&card, "work", "");
@@ -328,7 +328,7 @@ fn a_worktree_is_removed_only_when_clean_and_merged() {
 
 #[test]
 fn every_kind_of_change_is_seen_and_the_index_is_left_alone() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     let main = shop.main.clone();
     let base = commit(&main, "edited", "old\n");
     let tip = commit(&main, "committed", "1\n");
@@ -352,7 +352,7 @@ fn every_kind_of_change_is_seen_and_the_index_is_left_alone() {
 
 #[test]
 fn head_is_pushed_only_while_a_remote_has_it() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     git(shop.scratch.path(), &["init", "--bare", "remote.git"]);
     git(shop.main.root(), &["remote", "add", "origin", "../remote.git"]);
     assert!(!shop.main.is_pushed().unwrap());
@@ -364,32 +364,34 @@ fn head_is_pushed_only_while_a_remote_has_it() {
 
 #[test]
 fn landing_merges_aside_again_when_the_branch_moves_and_spares_the_users_changes() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     let (main, aside) = (&shop.main, shop.path("aside"));
     let (onto, work) = shop.ready_to_land("new");
     commit(main, "meanwhile", "");
-    assert_eq!(main.fast_forward("main", &onto, &work).unwrap(), Forward::Moved);
+    assert_eq!(main.fast_forward("main", &onto, &work).unwrap(), FastForward::Moved);
 
     write(main, "읽어 보기.md", "half a thought");
-    let Aside::Merged { onto, merged, .. } = main.merge_aside(&aside, "main", &work, "Land").unwrap() else { panic!() };
+    let TrialMerge::Merged { onto, merged, .. } = main.trial_merge(&aside, "main", &work, "Land").unwrap() else {
+        panic!()
+    };
     for _ in 0..2 {
-        assert_eq!(main.fast_forward("main", &onto, &merged).unwrap(), Forward::Done);
+        assert_eq!(main.fast_forward("main", &onto, &merged).unwrap(), FastForward::Done);
     }
-    main.remove_aside(&aside).unwrap();
+    main.remove_trial_merge(&aside).unwrap();
     assert_eq!(main.state().unwrap().dirty, ["읽어 보기.md"]);
     assert!(read(main, "new").is_some() && !aside.exists());
-    assert_eq!(main.merge_aside(&aside, "main", &work, "Land").unwrap(), Aside::Contained(merged));
+    assert_eq!(main.trial_merge(&aside, "main", &work, "Land").unwrap(), TrialMerge::AlreadyMerged(merged));
 
     let (work, onto) = (commit(&shop.worktree("card"), "new", "ours"), commit(main, "new", "theirs"));
-    let conflicted = Aside::Conflicted { onto, files: vec!["new".into()] };
-    assert_eq!(main.merge_aside(&aside, "main", &work, "Land").unwrap(), conflicted);
+    let conflicted = TrialMerge::Conflicted { onto, files: vec!["new".into()] };
+    assert_eq!(main.trial_merge(&aside, "main", &work, "Land").unwrap(), conflicted);
 }
 
 #[test]
 fn landing_stops_at_an_edited_deleted_untracked_or_ignored_file() {
     let cases = [("읽어 보기.md", Some("mine")), ("읽어 보기.md", None), ("new", Some("mine")), (".env", Some("mine"))];
     for (file, content) in cases {
-        let shop = Shop::new();
+        let shop = Fixture::new();
         commit(&shop.main, ".gitignore", ".env\n");
         let (onto, merged) = shop.ready_to_land(file);
         match content {
@@ -397,37 +399,37 @@ fn landing_stops_at_an_edited_deleted_untracked_or_ignored_file() {
             None => fs::remove_file(shop.main.root().join(file)).unwrap(),
         }
         let outcome = shop.main.fast_forward("main", &onto, &merged).unwrap();
-        assert!(matches!(&outcome, Forward::InTheWay(why) if why.contains(file)), "{file}: {outcome:?}");
+        assert!(matches!(&outcome, FastForward::InTheWay(why) if why.contains(file)), "{file}: {outcome:?}");
         assert_eq!((read(&shop.main, file).as_deref(), shop.main.head().unwrap()), (content, onto));
     }
 }
 
 #[test]
 fn a_branch_that_is_not_checked_out_moves_alone_unless_it_is_being_rebased() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     let (onto, merged) = shop.ready_to_land("new");
     git(shop.main.root(), &["-c", "sequence.editor=echo break >", "rebase", "--interactive", "HEAD"]);
-    assert!(matches!(shop.main.fast_forward("main", &onto, &merged).unwrap(), Forward::InTheWay(_)));
+    assert!(matches!(shop.main.fast_forward("main", &onto, &merged).unwrap(), FastForward::InTheWay(_)));
     git(shop.main.root(), &["rebase", "--abort"]);
     git(shop.main.root(), &["checkout", "-b", "elsewhere"]);
-    assert_eq!(shop.main.fast_forward("main", &onto, &merged).unwrap(), Forward::Done);
+    assert_eq!(shop.main.fast_forward("main", &onto, &merged).unwrap(), FastForward::Done);
     assert_eq!((shop.main.tip("main").unwrap(), read(&shop.main, "new")), (Some(merged), None));
 }
 
 #[test]
 fn the_users_merge_strategy_cannot_drop_the_work() {
     for setting in [["pull.twohead", "ours"], ["branch.main.mergeoptions", "-sours"]] {
-        let shop = Shop::new();
+        let shop = Fixture::new();
         git(shop.main.root(), &["config", setting[0], setting[1]]);
         let (onto, merged) = shop.ready_to_land("new.txt");
-        assert_eq!(shop.main.fast_forward("main", &onto, &merged).unwrap(), Forward::Done);
+        assert_eq!(shop.main.fast_forward("main", &onto, &merged).unwrap(), FastForward::Done);
         assert!(shop.main.head().unwrap() == merged && read(&shop.main, "new.txt").is_some(), "{setting:?}");
     }
 }
 
 #[test]
 fn a_branch_that_only_a_remote_has_is_taken_from_there() {
-    let (shop, remote) = (Shop::new(), Shop::new());
+    let (shop, remote) = (Fixture::new(), Fixture::new());
     let theirs = commit(&remote.worktree("feature"), "new.txt", "theirs\n");
     git(shop.main.root(), &["remote", "add", "--fetch", "origin", remote.main.root().to_str().unwrap()]);
     assert_eq!(
@@ -438,7 +440,7 @@ fn a_branch_that_only_a_remote_has_is_taken_from_there() {
 
 #[test]
 fn a_submodule_that_the_user_ignores_still_counts_as_changed() {
-    let (shop, library) = (Shop::new(), Shop::new());
+    let (shop, library) = (Fixture::new(), Fixture::new());
     let base = shop.main.head().unwrap();
     git(shop.main.root(), &["submodule", "add", library.main.root().to_str().unwrap(), "lib"]);
     git(shop.main.root(), &["commit", "-m", "Add lib"]);

@@ -10,11 +10,11 @@ const LOOK: &str = "git status --short --branch --ignored; git diff --cached; gi
     git ls-files -z --others | tr '\\0' '\\n' | grep -v '/$' | while read -r f; do ls -ld \"./$f\" | cut -c1-10; done
     cat .env 'new dir'/* 2>&1 || true";
 
-fn save(shop: &Shop, folder: &Path) -> Save {
+fn save(shop: &Fixture, folder: &Path) -> Save {
     Save::make(folder, &shop.scratch.path().join("save"), Limits::WORK, []).unwrap()
 }
 
-fn restore(shop: &Shop, save: &Save) -> Restored {
+fn restore(shop: &Fixture, save: &Save) -> Restored {
     let place = shop.scratch.path().join("replaced");
     files::remove(&place).unwrap();
     save.restore(&place).unwrap()
@@ -22,7 +22,7 @@ fn restore(shop: &Shop, save: &Save) -> Restored {
 
 #[test]
 fn every_kind_of_work_comes_back_after_a_reset_a_clean_and_a_switch() {
-    let (shop, library) = (Shop::new(), Shop::new());
+    let (shop, library) = (Fixture::new(), Fixture::new());
     let main = &shop.main;
     add_submodule(&shop, &library, "lib");
     sh(
@@ -58,7 +58,7 @@ fn every_kind_of_work_comes_back_after_a_reset_a_clean_and_a_switch() {
 
 #[test]
 fn restoring_keeps_later_commits_and_saves_what_it_overwrites() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     let main = &shop.main;
     sh(main, "echo mine > draft; mkdir dir; echo mine > dir/file; echo mine > notes; mkdir ../elsewhere");
     let saved = save(&shop, main.root());
@@ -77,7 +77,7 @@ fn restoring_keeps_later_commits_and_saves_what_it_overwrites() {
 
 #[test]
 fn a_conflict_and_edits_that_git_was_told_to_overlook_come_back() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     let main = &shop.main;
     sh(
         main,
@@ -94,7 +94,7 @@ fn a_conflict_and_edits_that_git_was_told_to_overlook_come_back() {
 
 #[test]
 fn all_of_a_folder_counts_where_no_repository_tracks_it() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     commit(&shop.main, ".gitignore", "ignored/\n");
     sh(&shop.main, "mkdir -p ignored/deep part; touch ignored/deep/file part/new beside; echo edit | tee -a *.md");
     let names = |folder: &Path| {
@@ -113,7 +113,7 @@ fn all_of_a_folder_counts_where_no_repository_tracks_it() {
 
 #[test]
 fn too_much_work_is_refused_and_leaves_no_save() {
-    let shop = Shop::new();
+    let shop = Fixture::new();
     sh(&shop.main, "echo 12345 > a; git add a; touch b c");
     let place = shop.scratch.path().join("save");
     for limits in [Limits { files: 2, bytes: 100 }, Limits { files: 9, bytes: 5 }, Limits { files: 9, bytes: 11 }] {

@@ -32,7 +32,7 @@ use crate::{
     agents::{
         Ending, Host, Process, Setup,
         output::{self, MAX_MESSAGE, Tail, one_line},
-        process::{self, DRAIN, Exit, MAX_COMPLAINT},
+        process::{self, DRAIN_TIMEOUT, Exit, MAX_STDERR},
         report,
     },
     network::Network,
@@ -50,10 +50,10 @@ pub(in crate::agents) enum Endpoint {
 }
 
 /// An open ACP connection. Dropping it closes the connection and drops the agent's process.
-pub(super) struct Link {
+pub(super) struct Connection {
     pub(super) agent: ConnectionTo<Agent>,
     exit: Option<AbortOnDropHandle<Exit>>,
-    _connection: AbortOnDropHandle<()>,
+    _task: AbortOnDropHandle<()>,
 }
 
 pub(super) struct Transport {
@@ -62,7 +62,7 @@ pub(super) struct Transport {
     exit: Option<AbortOnDropHandle<Exit>>,
 }
 
-impl Link {
+impl Connection {
     /// Speaks the protocol with these `handlers`.
     pub(super) async fn connect(
         Transport { outgoing, incoming, exit }: Transport,
@@ -87,13 +87,13 @@ impl Link {
             }
         }));
         let agent = connected.await.map_err(|_| Ending::Failed("The connection to the agent broke.".to_owned()))?;
-        Ok(Self { agent, exit, _connection: connection })
+        Ok(Self { agent, exit, _task: connection })
     }
 
     /// What a failed request means for the turn.
     pub(super) async fn explain(&mut self, error: &Error, dialect: Dialect) -> Ending {
         if self.agent.is_incoming_closed() || self.agent.termination().is_some() {
-            return self.loss().await;
+            return self.why_closed().await;
         }
         let detail = error.data.as_ref().map(|data| format!(" {data}")).unwrap_or_default();
         let message = format!("The agent failed. {}{detail}", error.message);
@@ -108,9 +108,9 @@ impl Link {
     }
 
     /// Why the connection has closed.
-    pub(super) async fn loss(&mut self) -> Ending {
+    pub(super) async fn why_closed(&mut self) -> Ending {
         if let Some(exit) = self.exit.take()
-            && let Ok(Ok(exit)) = tokio::time::timeout(2 * DRAIN, exit).await
+            && let Ok(Ok(exit)) = tokio::time::timeout(2 * DRAIN_TIMEOUT, exit).await
         {
             return exit.into_failure();
         }
@@ -139,21 +139,22 @@ impl Transport {
     }
 
     fn stdio(Process { stdin, stdout, stderr, exit }: Process, dialect: Dialect, host: Arc<dyn Host>) -> Self {
-        let (gone, went) = oneshot::channel::<()>();
+        let (exited, has_exited) = oneshot::channel::<()>();
         let exit = tokio::spawn(async move {
-            let mut complaint = Tail::new(MAX_COMPLAINT);
+            let mut stderr_tail = Tail::new(MAX_STDERR);
             let transcribe = |text: &str| {
                 host.transcribe(
-                    &text.split_inclusive('\n').filter(|line| !dialect.is_chatter(line)).collect::<String>(),
+                    &text.split_inclusive('\n').filter(|line| !dialect.is_routine_log(line)).collect::<String>(),
                 );
             };
-            let status = process::drained(exit, output::relay(stderr, transcribe, &mut complaint)).await;
-            drop(gone);
-            Exit::new(status, &complaint)
+            let status =
+                process::wait_and_drain(exit, output::copy_to_transcript(stderr, transcribe, &mut stderr_tail)).await;
+            drop(exited);
+            Exit::new(status, &stderr_tail)
         });
         let drained = async {
-            let _ = went.await;
-            tokio::time::sleep(DRAIN).await;
+            let _ = has_exited.await;
+            tokio::time::sleep(DRAIN_TIMEOUT).await;
         };
         Self {
             outgoing: Box::pin(SinkExt::<String>::sink_map_err(

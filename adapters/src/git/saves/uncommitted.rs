@@ -16,7 +16,7 @@ use crate::git::{
 };
 
 /// The uncommitted work in one folder. Its paths are relative to `root`.
-pub(super) struct Work {
+pub(super) struct UncommittedWork {
     pub(super) root: PathBuf,
     pub(super) checkouts: Vec<SavedCheckout>,
     pub(super) files: BTreeSet<PathBuf>,
@@ -32,10 +32,10 @@ pub(super) struct Work {
 pub(super) struct Index {
     pub(super) versions: BTreeMap<OsString, Vec<Version>>,
     /// The files that are marked assume-unchanged or skip-worktree, whose edits `git status` does not show.
-    unwatched: Vec<OsString>,
+    assumed_unchanged: Vec<OsString>,
 }
 
-impl Work {
+impl UncommittedWork {
     pub(super) fn new(root: &Path, limits: Limits) -> Result<Self> {
         let home = confine::host()?.home().to_owned();
         Ok(Self {
@@ -57,7 +57,7 @@ impl Work {
         };
         let mut work = Self::new(checkout.root(), limits)?;
         work.add_checkout(&checkout, &folder)?;
-        let is_ignored = || Ok::<_, Error>(checkout.git("check-ignore --").arg(&folder).ask()?.is_some());
+        let is_ignored = || Ok::<_, Error>(checkout.git("check-ignore --").arg(&folder).run_or_none()?.is_some());
         if folder != checkout.root() && !checkout.is_bare() && is_ignored()? {
             work.add_folder(&folder)?;
         }
@@ -98,7 +98,7 @@ impl Work {
                 }
             }
         }
-        for path in index.unwatched.iter().map(|name| checkout.root().join(name)).filter(|path| path.exists()) {
+        for path in index.assumed_unchanged.iter().map(|name| checkout.root().join(name)).filter(|path| path.exists()) {
             self.add_file(&path)?;
         }
         let Position { head, branch } = checkout.position()?;
@@ -173,7 +173,7 @@ impl Work {
         let mut ignored = std::mem::take(&mut self.ignored);
         ignored.sort_by_key(|path| path.components().count());
         let size = |path: &Path| {
-            let size = if path.is_symlink() { 0 } else { files::open_unlinked(path).ok()?.metadata().ok()?.len() };
+            let size = if path.is_symlink() { 0 } else { files::open_no_follow(path).ok()?.metadata().ok()?.len() };
             (size <= Limits::LARGEST_IGNORED_FILE).then_some(size)
         };
         let mut total = 0;
@@ -199,7 +199,7 @@ impl Index {
             let (fields, name) = (text(fields), OsStr::from_bytes(name).to_owned());
             let [tag, mode, id, stage] = fields.split(' ').collect::<Vec<_>>()[..] else { continue };
             if matches!(tag, "h" | "S" | "s") {
-                index.unwatched.push(name.clone());
+                index.assumed_unchanged.push(name.clone());
             }
             let version = Version { mode: mode.to_owned(), id: id.to_owned(), stage: stage.to_owned() };
             index.versions.entry(name).or_default().push(version);

@@ -21,16 +21,16 @@ use crate::agents::{
 /// An older Codex may ignore a hook's new command, or hand it to a shell of the model's own making.
 const OLDEST_TO_CONFINE: [u32; 2] = [0, 172];
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What Codex reports of the user's config with our hook added.
 #[derive(Debug, Default)]
-pub(super) struct Survey {
+pub(super) struct Probe {
     /// How to trust our hook, if Codex took it. Codex silently skips an untrusted hook, and the flag that bypasses
     /// trust would run a repository's hooks too.
     pub(super) hook: Option<TrustedHook>,
     /// The keys of the other hooks. They could rewrite a command after ours has, or run the workspace's code.
-    pub(super) rival_hooks: Vec<String>,
+    pub(super) other_hooks: Vec<String>,
     /// The MCP servers in the user's config. Codex fails if it is told to disable one that is not there.
     servers: Vec<String>,
 }
@@ -42,29 +42,29 @@ pub(super) struct TrustedHook {
     pub(super) hash: String,
 }
 
-impl Survey {
+impl Probe {
     /// Asks Codex. Fails if commands are to be confined and Codex did not take our hook, since the hook is what
     /// confines them.
-    pub(super) async fn take(host: &dyn Host, command: &[String], setup: &Setup) -> Result<Self, Ending> {
+    pub(super) async fn run(host: &dyn Host, command: &[String], setup: &Setup) -> Result<Self, Ending> {
         let hook = &assignment("hooks", &hooks_table(setup, None));
         let launch =
             Launch { command: with_arguments(command, ["app-server", "-c", HOOKS_ON, "-c", hook]), env: Vec::new() };
         let Process { stdin, stdout, mut stderr, exit } = process::start(host, launch).await?;
-        let mut survey = Self::default();
+        let mut probe = Self::default();
         // The app server's stderr is dropped, since `codex exec` prints the same warnings.
         let ignore = async { tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await };
-        let pipes = async { tokio::join!(survey.ask(stdin, stdout, setup), ignore) };
-        let _ = tokio::time::timeout(PATIENCE, process::drained(exit, pipes)).await;
-        if survey.hook.is_none() && setup.wrappers.is_some() {
+        let pipes = async { tokio::join!(probe.ask(stdin, stdout, setup), ignore) };
+        let _ = tokio::time::timeout(TIMEOUT, process::wait_and_drain(exit, pipes)).await;
+        if probe.hook.is_none() && setup.wrappers.is_some() {
             return Err(Ending::NotStarted(
                 "Codex did not take ekiden's hook, so its commands cannot be confined. Update Codex to 0.172 or later, and see that its \
                  managed config allows hooks; or give the profile approvals = \"allow\"."
                     .to_owned(),
             ));
-        } else if survey.hook.is_none() {
+        } else if probe.hook.is_none() {
             host.transcribe("[Codex did not take ekiden's hook, so only its sandbox limits this run.]\n");
         }
-        Ok(survey)
+        Ok(probe)
     }
 
     /// The settings that turn off the user's entry for our server, and under `safe` every other: their tools would be
@@ -87,7 +87,7 @@ impl Survey {
                 && hook.command.as_ref().is_some_and(|command| command.contains(" hook codex"));
             if hook.command != line {
                 if !gives_brief {
-                    self.rival_hooks.push(hook.key);
+                    self.other_hooks.push(hook.key);
                 }
             } else if setup.wrappers.is_none() || version[..] >= OLDEST_TO_CONFINE[..] {
                 self.hook = Some(TrustedHook { key: hook.key, hash: hook.current_hash });

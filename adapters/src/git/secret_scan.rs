@@ -23,15 +23,15 @@ use crate::environment::secrets_in_file;
 const SHORTEST_SECRET: usize = 6;
 
 /// The secrets and the included files that no commit may take out of one clone.
-pub(super) struct Screen<'a> {
+pub(super) struct SecretScan<'a> {
     clone: &'a Checkout,
     secrets: Vec<String>,
     included: BTreeSet<String>,
 }
 
 /// The user's repository as it would be with a pack's objects, which lie in a temporary folder meanwhile.
-struct Trial<'a> {
-    origin: &'a Checkout,
+struct Quarantine<'a> {
+    user_repo: &'a Checkout,
     objects: &'a Path,
     tip: &'a Commit,
 }
@@ -42,7 +42,7 @@ struct Fault {
     remedy: String,
 }
 
-impl<'a> Screen<'a> {
+impl<'a> SecretScan<'a> {
     pub(super) fn of(clone: &'a Checkout, record: &LockedRecord) -> Result<Self> {
         let mut secrets = confine::host()?.secrets();
         let dotenv_files = || record.included.iter().map(Path::new).filter(|path| is_dotenv(path));
@@ -64,20 +64,20 @@ impl<'a> Screen<'a> {
 
     /// Fails if a commit up to `tip` that the user's repository lacks adds an included file, or a secret that is new to
     /// its history.
-    pub(super) fn check(&self, origin: &Checkout, pack: &File, tip: &Commit) -> Result<()> {
+    pub(super) fn check(&self, user_repo: &Checkout, pack: &File, tip: &Commit) -> Result<()> {
         if self.secrets.is_empty() && self.included.is_empty() {
             return Ok(());
         }
         let objects = tempfile::tempdir().map_err(Error::in_temporary)?;
-        let theirs = origin.common_dir.join("objects");
+        let theirs = user_repo.common_dir.join("objects");
         files::replace(objects.path(), "info/alternates", theirs.as_os_str().as_bytes())
             .map_err(Error::in_temporary)?;
-        let trial = Trial { origin, objects: objects.path(), tip };
-        trial.git("unpack-objects -q").stdin(pack)?.run()?;
+        let quarantine = Quarantine { user_repo, objects: objects.path(), tip };
+        quarantine.git("unpack-objects -q").stdin(pack)?.run()?;
 
-        let commits = trial.over_new_commits("rev-list --boundary").run()?;
+        let commits = quarantine.over_new_commits("rev-list --boundary").run()?;
         let bases: Vec<_> = lines(&commits).filter_map(|line| line.strip_prefix(b"-")).map(text).collect();
-        let Some(Fault { reason, remedy }) = self.find_fault(&trial, &bases)? else { return Ok(()) };
+        let Some(Fault { reason, remedy }) = self.find_fault(&quarantine, &bases)? else { return Ok(()) };
         let undo = bases.first().map_or("git update-ref -d HEAD".to_owned(), |base| format!("git reset --soft {base}"));
         Err(Error::Withheld {
             cause: format!("The new commits in {} are held back, as {reason}.", self.clone.root().display()),
@@ -88,8 +88,8 @@ impl<'a> Screen<'a> {
     }
 
     /// The first included file or new secret in the new commits, which build on the commits `bases`.
-    fn find_fault(&self, trial: &Trial, bases: &[String]) -> Result<Option<Fault>> {
-        let added = trial.over_new_commits(
+    fn find_fault(&self, quarantine: &Quarantine, bases: &[String]) -> Result<Option<Fault>> {
+        let added = quarantine.over_new_commits(
             "log -z -c --root --format= --name-only --no-renames --diff-filter=A --no-show-signature",
         );
         if let Some(file) = names(&added.run()?).into_iter().find(|file| self.included.contains(file)) {
@@ -98,11 +98,11 @@ impl<'a> Screen<'a> {
             let remedy = format!("then `git rm --cached --ignore-unmatch {quoted}`");
             return Ok(Some(Fault { reason, remedy }));
         }
-        for (secret, place) in self.find_secrets(trial)? {
+        for (secret, place) in self.find_secrets(quarantine)? {
             // Git looks for each line of a pattern by itself, so the longest stands for a key of several.
             let pattern = secret.lines().max_by_key(|line| line.len()).unwrap_or(secret);
-            let grep = trial.git("grep --quiet --fixed-strings --no-textconv -f -").args(bases).arg("--");
-            if bases.is_empty() || grep.input(pattern.as_bytes())?.ask()?.is_none() {
+            let grep = quarantine.git("grep --quiet --fixed-strings --no-textconv -f -").args(bases).arg("--");
+            if bases.is_empty() || grep.input(pattern.as_bytes())?.run_or_none()?.is_none() {
                 let remedy = "take the secret out, stage the change".to_owned();
                 return Ok(Some(Fault { reason: format!("{place} holds a secret"), remedy }));
             }
@@ -111,13 +111,13 @@ impl<'a> Screen<'a> {
     }
 
     /// Each secret that a new object holds, with the first place where it was found.
-    fn find_secrets(&self, trial: &Trial) -> Result<BTreeMap<&str, String>> {
+    fn find_secrets(&self, quarantine: &Quarantine) -> Result<BTreeMap<&str, String>> {
         let mut found = BTreeMap::new();
         if self.secrets.is_empty() {
             return Ok(found);
         }
-        let objects = trial.over_new_commits("rev-list --objects --missing=allow-promisor").run()?;
-        let contents = trial.git("cat-file").arg("--batch=%(objectsize) %(rest)").input(&objects)?;
+        let objects = quarantine.over_new_commits("rev-list --objects --missing=allow-promisor").run()?;
+        let contents = quarantine.git("cat-file").arg("--batch=%(objectsize) %(rest)").input(&objects)?;
         contents.stream(|stdout| {
             let finder = AhoCorasick::new(&self.secrets).map_err(io::Error::other)?;
             let (mut stdout, mut header) = (BufReader::new(stdout), Vec::new());
@@ -143,9 +143,9 @@ impl<'a> Screen<'a> {
     }
 }
 
-impl Trial<'_> {
+impl Quarantine<'_> {
     fn git(&self, words: &'static str) -> Git<'_> {
-        self.origin.git(words).scratch(self.objects).env("GIT_OBJECT_DIRECTORY", self.objects)
+        self.user_repo.git(words).scratch(self.objects).env("GIT_OBJECT_DIRECTORY", self.objects)
     }
 
     fn over_new_commits(&self, words: &'static str) -> Git<'_> {

@@ -7,7 +7,7 @@ use std::{
 
 use super::{Access, Sandbox, follow_links};
 
-// In these tables a path is absolute, or starts with `~` or with a variable that `User::place` knows the default of.
+// In these tables a path is absolute, or starts with `~` or with a variable that `User::resolve_path` knows the default of.
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
@@ -105,13 +105,13 @@ impl User<'_> {
         }
 
         let with_token = self.settings_without_logins().into_iter().map(|(file, _)| file);
-        for path in KEYS.iter().flat_map(|name| self.places(name)).chain(with_token) {
+        for path in KEYS.iter().flat_map(|name| self.current_and_default_paths(name)).chain(with_token) {
             hide(&mut sandbox, &path);
         }
-        for folder in AGENT_FOLDERS.iter().flat_map(|name| self.places(name)) {
+        for folder in AGENT_FOLDERS.iter().flat_map(|name| self.current_and_default_paths(name)) {
             hide_agent_folder(&mut sandbox, &folder);
         }
-        for file in self.places("~/.ssh").flat_map(|folder| entries(&folder)) {
+        for file in self.current_and_default_paths("~/.ssh").flat_map(|folder| entries(&folder)) {
             if file.extension() == Some("pub".as_ref()) || SSH_SETTINGS.iter().any(|name| file.ends_with(name)) {
                 sandbox.set(&file, Access::Read);
             }
@@ -124,12 +124,12 @@ impl User<'_> {
     pub fn add_caches(self, sandbox: &mut Sandbox) {
         let is_installed = |program: &str| which::which_in(program, (self.variable)("PATH"), "/").is_ok();
         let folders = CACHES.iter().filter(|(program, _)| is_installed(program)).flat_map(|(_, folders)| *folders);
-        for folder in folders.filter_map(|name| self.place(name)) {
+        for folder in folders.filter_map(|name| self.resolve_path(name)) {
             if fs::create_dir_all(&folder).is_ok() {
                 sandbox.set(&folder, Access::Write);
             }
         }
-        for lock in CARGO_LOCKS.iter().filter_map(|name| self.place(name)) {
+        for lock in CARGO_LOCKS.iter().filter_map(|name| self.resolve_path(name)) {
             if fs::File::options().append(true).create(true).open(&lock).is_ok() {
                 sandbox.set(&lock, Access::Write);
             }
@@ -142,14 +142,14 @@ impl User<'_> {
             let text = fs::read_to_string(&file).ok().filter(|text| text.lines().any(is_login))?;
             Some((file, text.lines().filter(|line| !is_login(line)).flat_map(|line| [line, "\n"]).collect()))
         };
-        REGISTRY_SETTINGS.iter().flat_map(|name| self.places(name)).filter_map(cleaned).collect()
+        REGISTRY_SETTINGS.iter().flat_map(|name| self.current_and_default_paths(name)).filter_map(cleaned).collect()
     }
 
     /// Shows the folder in which Claude Code sets aside the long outputs of its work in `workspace`.
     pub fn show_claudes_outputs(self, sandbox: &mut Sandbox, workspace: &Path) {
         let name =
             follow_links(workspace).to_string_lossy().replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
-        if let Some(projects) = self.place("CLAUDE_CONFIG_DIR/projects") {
+        if let Some(projects) = self.resolve_path("CLAUDE_CONFIG_DIR/projects") {
             sandbox.set(&projects.join(name), Access::Read);
         }
     }
@@ -159,22 +159,22 @@ impl User<'_> {
     }
 
     /// The path that a name such as `~/.npm` or `CARGO_HOME/git` stands for.
-    pub fn place(self, name: &str) -> Option<PathBuf> {
+    pub fn resolve_path(self, name: &str) -> Option<PathBuf> {
         let (start, rest) = name.split_once('/').unwrap_or((name, ""));
         let folder = match start {
             "" => Some(PathBuf::from("/")),
             "~" => self.home(),
-            variable => self.path_in(variable).or_else(|| self.place(default_of(variable)?)),
+            variable => self.path_in(variable).or_else(|| self.resolve_path(default_of(variable)?)),
         };
         Some(folder?.join(rest).components().collect())
     }
 
     /// The path that a name stands for, and its default if a variable has moved it, since a key may have been left
     /// there.
-    fn places(self, name: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    fn current_and_default_paths(self, name: &str) -> impl Iterator<Item = PathBuf> + use<> {
         let only_home = |variable: &str| (self.variable)(variable).filter(|_| variable == "HOME");
-        let default = User { variable: &only_home }.place(name);
-        let chosen = self.place(name);
+        let default = User { variable: &only_home }.resolve_path(name);
+        let chosen = self.resolve_path(name);
         default.filter(|default| Some(default) != chosen.as_ref()).into_iter().chain(chosen)
     }
 
