@@ -52,15 +52,15 @@ pub(super) async fn open(
     let answer = agent.send_request(hello).block_task().await?;
     let capabilities = answer.agent_capabilities;
     let product = answer.agent_info.and_then(|info| info.name.parse().ok());
-    let opener =
-        SessionOpener { agent, dialect, setup, host, capabilities, product, client_servers: client_options.servers };
+    let builder =
+        SessionBuilder { agent, dialect, setup, host, capabilities, product, client_servers: client_options.servers };
     let title = dialect.title(setup).filter(|_| earlier.is_none());
     let earlier = earlier.map(SessionId::from);
-    let mut opened = match opener.session(earlier.clone(), opener.servers()).await {
+    let mut opened = match builder.session(earlier.clone(), builder.servers()).await {
         // A bridge to an agent on another machine cannot start our server and refuses the session, so try again without
         // it.
         Err(error) if dialect == Dialect::Plain && !setup.server.is_empty() && !agent.is_incoming_closed() => {
-            let opened = opener.session(earlier, Vec::new()).await?;
+            let opened = builder.session(earlier, Vec::new()).await?;
             host.transcribe(&format!("[The agent works without ekiden's tools, which it refused: {error}]\n"));
             opened
         }
@@ -79,15 +79,15 @@ pub(super) async fn open(
     }
     if let Some(model) = dialect.model(setup) {
         let older = UntypedMessage::new("session/set_model", json!({"sessionId": session, "modelId": model}))?;
-        opener.set_option(&mut opened, "model", &model, SessionConfigOptionCategory::Model, older).await?;
+        builder.set_option(&mut opened, "model", &model, SessionConfigOptionCategory::Model, older).await?;
         if matches!(dialect, Dialect::Hermes { .. }) {
             // Changing its model makes Hermes forget the session's tools.
-            opener.session(Some(session.clone()), opener.servers()).await?;
+            builder.session(Some(session.clone()), builder.servers()).await?;
         }
     }
     if let Some(mode) = dialect.mode(setup) {
         let older = SetSessionModeRequest::new(session, mode.to_owned());
-        opener.set_option(&mut opened, "mode", mode, SessionConfigOptionCategory::Mode, older).await?;
+        builder.set_option(&mut opened, "mode", mode, SessionConfigOptionCategory::Mode, older).await?;
         if let Some(modes) = &mut opened.modes {
             modes.current_mode_id = mode.to_owned().into();
         }
@@ -95,7 +95,7 @@ pub(super) async fn open(
     Ok(opened)
 }
 
-struct SessionOpener<'a> {
+struct SessionBuilder<'a> {
     agent: &'a ConnectionTo<Agent>,
     dialect: Dialect,
     setup: &'a Setup,
@@ -105,7 +105,7 @@ struct SessionOpener<'a> {
     client_servers: Vec<McpServer>,
 }
 
-impl SessionOpener<'_> {
+impl SessionBuilder<'_> {
     fn servers(&self) -> Vec<McpServer> {
         let ours = self.setup.server.split_first().map(|(program, arguments)| {
             McpServer::Stdio(McpServerStdio::new(self.dialect.server_name(), program).args(arguments.to_vec()))
