@@ -6,16 +6,16 @@ use ekiden_schemas::config::Approvals;
 use serde_json::{Value, json};
 
 use super::{
-    Launch, SERVER, Setup, Vendor, Wrappers,
+    Launch, SERVER, Setup, Vendor,
     process::{quoted, with_arguments},
-    wrappers::text,
+    wrappers::path_text,
 };
-use crate::sandbox::usual::User;
+use crate::sandbox::known_paths::User;
 
-/// Names a folder whose `config.yaml` Hermes lays over the user's, key by key.
+/// The variable that names the overlay: a folder whose `config.yaml` overrides the user's, key by key.
 const MANAGED_DIR: &str = "HERMES_MANAGED_DIR";
 
-/// How its reports of a model failure start, unless with an HTTP status.
+/// How Hermes's reports of a model failure start, other than those that start with an HTTP status.
 const FAILURES: [&str; 7] = [
     "API call failed after ",
     "Invalid API response after ",
@@ -26,22 +26,14 @@ const FAILURES: [&str; 7] = [
     "This conversation (including attachments) has grown too large ",
 ];
 
-/// Whether an administrator uses the overlay, whose policy ours would hide.
-pub(super) fn is_administered() -> bool {
+/// Whether an administrator already uses the overlay. Ours would then hide their policy.
+pub(super) fn is_managed_by_admin() -> bool {
     Path::new("/etc/hermes").exists() || std::env::var_os(MANAGED_DIR).is_some_and(|folder| !folder.is_empty())
-}
-
-/// Whether the Hermes that started this process, as its hook, would start a command through the wrappers.
-pub(super) fn uses(wrappers: &Wrappers) -> bool {
-    let shell = wrappers.shell();
-    which::which("bash").is_ok_and(|found| found == shell)
-        && std::env::var_os("SHELL").is_some_and(|named| named == shell)
-        && std::env::var("TERMINAL_ENV").is_ok_and(|backend| backend == "local")
 }
 
 /// The names of the MCP servers in the user's config.
 fn users_servers(setup: &Setup) -> Vec<String> {
-    let folder = User { variable: &|name| setup.env.get(name).cloned() }.place("HERMES_HOME");
+    let folder = User { variable: &|name| setup.env.get(name).cloned() }.resolve_path("HERMES_HOME");
     let text = folder.and_then(|folder| fs::read_to_string(folder.join("config.yaml")).ok()).unwrap_or_default();
     let config: Value = serde_saphyr::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
     config["mcp_servers"].as_object().into_iter().flat_map(|servers| servers.keys().cloned()).collect()
@@ -49,7 +41,7 @@ fn users_servers(setup: &Setup) -> Vec<String> {
 
 /// Starts Hermes under an overlay that holds our hook and the run's model.
 pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Result<Launch> {
-    let hook = quoted(&Vendor::Hermes.failing_closed(&setup.hook));
+    let hook = quoted(&Vendor::Hermes.fail_closed_command(&setup.hook));
     let hook = json!({"command": hook, "timeout": Vendor::Hermes.hook_timeout_seconds()});
     let mut overlay = json!({
         // The user's entry of this name would win over the session's.
@@ -68,23 +60,28 @@ pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Resu
     }
     let folder = setup.files.join("hermes");
     fs::create_dir_all(&folder)?;
-    // Under `safe` their tools would be denied, and they start in the workspace, whose code they may load.
-    for name in users_servers(setup).into_iter().filter(|_| setup.approvals == Approvals::Safe) {
-        overlay["mcp_servers"][name] = json!({"enabled": false});
+    // The user's MCP servers are turned off under `safe`: their tools would be denied, and they start in the workspace,
+    // whose code they may load.
+    if setup.approvals == Approvals::Safe {
+        for name in users_servers(setup) {
+            overlay["mcp_servers"][name] = json!({"enabled": false});
+        }
     }
-    // Safe mode skips every hook.
+    // Hermes's safe mode would skip every hook.
     let mut variables = vec![("HERMES_SAFE_MODE", "0".to_owned())];
     if let Some(wrappers) = &setup.wrappers {
-        // Its other runtime hands each turn to Codex, and runs no hook.
+        // Hermes's other runtime hands each turn to Codex, and runs no hook.
         overlay["model"]["openai_runtime"] = json!("auto");
         overlay["terminal"] = json!({"backend": "local", "auto_source_bashrc": false, "shell_init_files": []});
         // A language server runs the workspace's build scripts and plugins.
         overlay["lsp"] = json!({"enabled": false});
         let shell = wrappers.shell();
-        let path = format!("{}:{}", text(&wrappers.shell_folder()), setup.env.get("PATH").map_or("", String::as_str));
-        variables.extend([("PATH", path), ("SHELL", text(&shell)), ("TERMINAL_ENV", "local".to_owned())]);
+        let path =
+            format!("{}:{}", path_text(&wrappers.shell_folder()), setup.env.get("PATH").map_or("", String::as_str));
+        variables.extend([("PATH", path), ("SHELL", path_text(&shell)), ("TERMINAL_ENV", "local".to_owned())]);
     }
-    // This file is read after the user's own, and after a launcher script has run with the real bash.
+    // The variables go in the overlay's `.env`, which Hermes reads after the user's own, and after a launcher script
+    // has run with the real bash.
     let assignment =
         |(name, value): &(&str, String)| format!("{name}='{}'\n", value.replace('\\', r"\\").replace('\'', r"\'"));
     fs::write(folder.join(".env"), variables.iter().map(assignment).collect::<String>())?;
@@ -108,7 +105,7 @@ pub(super) fn failure(text: &str) -> Option<String> {
     let (explanation, raw) = text.split_once("\n\n")?;
     let has_advice = explanation.contains(" /model") || explanation.contains("`hermes ");
     let has_raw_error = raw.starts_with("Provider said: ") || raw.starts_with("Details: ");
-    // The advice guesses at causes, and would be taken for them.
+    // The advice is cut off: it guesses at causes, such as a rate limit, and would be mistaken for the real one.
     let cause = explanation.split(" — ").next()?.split(". ").next()?;
     (has_advice && has_raw_error).then(|| format!("{cause}. {raw}"))
 }

@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Action, FileChange, Verb, Verdict, Wrappers, hermes, process::quoted};
+use super::{Action, FileChange, Verb, Verdict, Wrappers, process::quoted};
 
 /// A maker of agents that run our pre-tool hook. It parses from, and displays as, the hook's last argument.
 #[derive(
@@ -33,7 +33,7 @@ impl Vendor {
     /// The call that the hook's stdin describes.
     pub fn action(self, stdin: &[u8]) -> serde_json::Result<Action> {
         let Call { tool_name, tool_input, cwd } = serde_json::from_slice(stdin)?;
-        Ok(self.understand(&tool_name, &tool_input, cwd.as_deref()))
+        Ok(self.action_for(&tool_name, &tool_input, cwd.as_deref()))
     }
 
     /// What the hook prints before it exits with 0.
@@ -52,34 +52,37 @@ impl Vendor {
         .to_string()
     }
 
-    /// What the hook prints for an allowed call of a confined agent. It sees to it that a command meets the wrappers.
+    /// What the hook prints for an allowed call of a confined agent. It makes sure that a command starts through the
+    /// wrappers, or fails with the reason to deny the call.
     pub fn answer_confined(self, action: &Action, wrappers: &Wrappers) -> Result<String, String> {
         match (self, action) {
-            // Without the decision, Codex would drop the new line and run the first.
+            // Without `permissionDecision`, Codex would ignore the wrapped line and run the original.
             (Self::Codex, Action::Shell { line, .. }) => Ok(json!({"hookSpecificOutput": {
                 "hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": {"command": wrappers.wrap(line)},
             }})
             .to_string()),
-            (Self::Hermes, Action::Shell { .. } | Action::Read(_) | Action::Edit(_)) if !hermes::uses(wrappers) => {
+            (Self::Hermes, Action::Shell { .. } | Action::Read(_) | Action::Edit(_)) if !hermes_uses(wrappers) => {
                 Err("Hermes is not using ekiden's shell, so nothing can be confined. Report that you are blocked.".to_owned())
             }
             _ => Ok(self.answer(&Verdict::Allow)),
         }
     }
 
-    /// A command line that runs the hook, and denies the call if the hook fails. Every vendor would let it go ahead.
-    pub(super) fn failing_closed(self, hook: &[String]) -> Vec<String> {
+    /// A command line that runs the hook, and denies the call if the hook fails. By default every vendor allows a call
+    /// whose hook has failed.
+    pub(super) fn fail_closed_command(self, hook: &[String]) -> Vec<String> {
         let denial = self.answer(&Verdict::Deny("ekiden's hook failed, so nothing may run.".to_owned()));
         let shell = ["/bin/sh", "-c", r#""$@" || printf %s "$0""#, &denial];
         shell.into_iter().map(str::to_owned).chain(hook.iter().cloned()).collect()
     }
 
-    /// The longest that the hook may wait for a person before it denies. A hook that times out allows the call.
-    pub fn patience(self) -> Duration {
+    /// How long the hook may wait for a person before it denies the call. This is less than the hook's timeout, since a
+    /// hook that times out allows the call.
+    pub fn max_approval_wait(self) -> Duration {
         Duration::from_secs(self.hook_timeout_seconds() - 60)
     }
 
-    /// Hermes grants a hook no more than five minutes.
+    /// The timeout that the agent is told to give our hook. Hermes allows no more than five minutes.
     pub(super) fn hook_timeout_seconds(self) -> u64 {
         match self {
             Self::Claude | Self::Codex => 660,
@@ -88,7 +91,7 @@ impl Vendor {
     }
 
     /// What one of this vendor's tools does with this input.
-    pub(super) fn understand(self, tool: &str, input: &Value, cwd: Option<&Path>) -> Action {
+    pub(super) fn action_for(self, tool: &str, input: &Value, cwd: Option<&Path>) -> Action {
         let text = |key: &str| input[key].as_str().filter(|text| !text.is_empty());
         let first = |keys: &[&str]| keys.iter().find_map(|key| text(key));
         let place = |path: &str| match cwd {
@@ -115,9 +118,9 @@ impl Vendor {
             | (Self::Hermes, "read_file" | "search_files") => Action::Read(vec![place(named().unwrap_or("."))]),
             (Self::Claude, "Edit" | "Write" | "NotebookEdit") | (Self::Hermes, "write_file" | "patch") => {
                 let named = named().map(|path| (Verb::Edit, path));
-                changes(named.into_iter().chain(patched(text("patch").unwrap_or_default())).collect())
+                changes(named.into_iter().chain(patch_changes(text("patch").unwrap_or_default())).collect())
             }
-            (Self::Codex, "apply_patch") => changes(patched(text("command").unwrap_or_default())),
+            (Self::Codex, "apply_patch") => changes(patch_changes(text("command").unwrap_or_default())),
             (Self::Claude, "WebFetch" | "WebSearch") | (Self::Hermes, "web_search" | "web_extract") => {
                 let urls = input["urls"].as_array().into_iter().flatten().filter_map(Value::as_str);
                 Action::Web(first(&["url", "query"]).into_iter().chain(urls).collect::<Vec<_>>().join(" "))
@@ -125,7 +128,8 @@ impl Vendor {
             (Self::Claude, "Agent" | "Task" | "Workflow")
             | (Self::Codex, "spawn_agent")
             | (Self::Hermes, "delegate_task") => Action::Subagent(name),
-            // A file that a skill's arguments mention is read with no call.
+            // A skill is harmless unless its arguments mention a file with `@`, which Claude Code reads with no tool
+            // call.
             (Self::Claude, "Skill") if !text("args").is_some_and(|arguments| arguments.contains('@')) => {
                 Action::Bookkeeping(name)
             }
@@ -155,21 +159,31 @@ impl Vendor {
     }
 }
 
+/// Whether the Hermes that started this process as its hook would start a command through the wrappers.
+fn hermes_uses(wrappers: &Wrappers) -> bool {
+    let shell = wrappers.shell();
+    which::which("bash").is_ok_and(|found| found == shell)
+        && std::env::var_os("SHELL").is_some_and(|named| named == shell)
+        && std::env::var("TERMINAL_ENV").is_ok_and(|backend| backend == "local")
+}
+
 /// What a patch in the `*** Begin Patch` format does to which file. Headers are matched as loosely as Hermes does.
-fn patched(patch: &str) -> Vec<(Verb, &str)> {
+fn patch_changes(patch: &str) -> Vec<(Verb, &str)> {
     let mut changes = Vec::new();
     for (header, paths) in patch.lines().filter_map(|line| line.trim_start().strip_prefix("***")?.split_once(':')) {
         let verb = match header.split_whitespace().collect::<Vec<_>>()[..] {
             ["Delete", ..] => Verb::Delete,
             ["Move", "to"] => {
-                // It belongs to the header before it.
-                changes.last_mut().into_iter().for_each(|(verb, _)| *verb = Verb::Move);
+                // `Move to` also makes the file of the previous header a moved one.
+                if let Some((verb, _)) = changes.last_mut() {
+                    *verb = Verb::Move;
+                }
                 Verb::Move
             }
             ["Move", ..] => Verb::Move,
             _ => Verb::Edit,
         };
-        // Codex takes an arrow for part of a name.
+        // Hermes splits paths at `->`, but Codex takes the arrow for part of a name, so both readings are listed.
         let whole = Some(paths).filter(|paths| paths.contains("->") && header.trim() != "Move File");
         changes.extend(paths.split("->").chain(whole).map(|path| (verb, path.trim())));
     }

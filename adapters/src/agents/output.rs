@@ -40,7 +40,7 @@ impl Tail {
         self.bytes.clear();
     }
 
-    /// Trimmed, and within the limit.
+    /// The kept text, trimmed and within the limit. It starts with a notice if its beginning was cut.
     pub(super) fn text(&self) -> String {
         const CUT: &str = "[The beginning was left out.]\n";
         let text = String::from_utf8_lossy(&self.bytes);
@@ -51,14 +51,14 @@ impl Tail {
     }
 }
 
-/// Passes plain output on until it ends, and keeps its tail.
-pub(super) async fn relay(mut output: impl AsyncRead + Unpin, transcribe: impl Fn(&str), tail: &mut Tail) {
+/// Copies plain output to the transcript until it ends, and keeps its end in `tail`.
+pub(super) async fn copy_to_transcript(mut output: impl AsyncRead + Unpin, transcribe: impl Fn(&str), tail: &mut Tail) {
     let mut unsent = Vec::new();
     loop {
-        let (before, silent) = (unsent.len(), unsent.is_empty());
+        let before = unsent.len();
         unsent.reserve(4096);
         let read = output.read_buf(&mut unsent);
-        let read = if silent { Ok(read.await) } else { tokio::time::timeout(PAUSE, read).await };
+        let read = if before == 0 { Ok(read.await) } else { tokio::time::timeout(PAUSE, read).await };
         tail.push(&unsent[before..]);
         let ready = match (&read, unsent.iter().rposition(|byte| *byte == b'\n')) {
             (Ok(Ok(1..)), Some(newline)) => newline + 1,

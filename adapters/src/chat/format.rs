@@ -6,7 +6,7 @@ use ekiden_schemas::{
 };
 use serde_json::{Value, json};
 
-/// Of the title, and of the detail. Escaped at their worst, both fit each service's limit.
+/// The most characters shown of the title, and of the detail. Even fully escaped, the two fit each service's limit.
 const MAX_CHARS: usize = 300;
 /// Discord's flag that turns link previews off.
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
@@ -34,13 +34,13 @@ pub(super) fn body(target: &Notify, announcement: &Announcement) -> Value {
             json!({"content": content, "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS})
         }
         NotifyKind::Slack => {
-            let text = entities(&format!("{state}: {place}\n{words}{}", next("", "")));
+            let text = escape_html(&format!("{state}: {place}\n{words}{}", next("", "")));
             json!({"text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
         }
         // Telegram finds mentions and commands even in plain text, but not in a `pre`.
         NotifyKind::Telegram => json!({
             "chat_id": target.chat_id,
-            "text": format!("<b>{state}</b> <code>{place}</code>\n<pre>{}</pre>{}", entities(&words), next("<code>", "</code>")),
+            "text": format!("<b>{state}</b> <code>{place}</code>\n<pre>{}</pre>{}", escape_html(&words), next("<code>", "</code>")),
             "parse_mode": "HTML",
             "link_preview_options": {"is_disabled": true},
         }),
@@ -48,15 +48,15 @@ pub(super) fn body(target: &Notify, announcement: &Announcement) -> Value {
     }
 }
 
-/// Short, and unable to pass for another line of the message.
+/// The start of a text on one line, so that it cannot pass for another line of the message.
 fn one_line(text: &str) -> String {
     let mut chars = text.trim().chars().map(|c| if c.is_control() || c.is_whitespace() { ' ' } else { c });
     let line: String = chars.by_ref().take(MAX_CHARS).collect();
     if chars.next().is_some() { line + "…" } else { line }
 }
 
-/// The three characters that Slack and Telegram's HTML both reserve.
-fn entities(text: &str) -> String {
+/// Escapes the three characters that Slack and Telegram's HTML both reserve.
+fn escape_html(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 

@@ -5,11 +5,14 @@ use std::{fs, io, path::Path};
 use serde_json::{Value, json};
 
 use super::{
-    Client, Error, Launcher, Part, Plan, codex_hooks, probe,
+    Client, Error, Launcher, Part, Plan, probe,
     session_start::{self, Position},
     settings::Settings,
 };
-use crate::{agents::Vendor::Codex, environment};
+use crate::{
+    agents::{Vendor::Codex, codex_hooks},
+    environment,
+};
 
 const SERVER: &str = "mcp_servers.ekiden";
 /// Trust in each hook, under a key that names its file, event and position.
@@ -32,13 +35,14 @@ pub(super) fn install(client: &Client, launcher: &Launcher) -> Result<Plan, Erro
     })?;
     plan.change(Part::Variables, &mut config, forward_variables)?;
     plan.change(Part::Permission, &mut config, |config| {
-        // A user who has chosen to be asked still is.
+        // An existing value is kept, so a user who has chosen to be asked still is.
         config.table(SERVER)?.entry("default_tools_approval_mode").or_insert("approve".into());
         Ok::<_, Error>(())
     })?;
     plan.change(Part::Hook, &mut config, |config| {
         let line = launcher.hook_line(Codex, session_start::handlers(config));
-        // The brief has a budget of its own. Codex's would cut the middle out of one in Korean.
+        // Codex's limit is turned off, since it would cut the middle out of a brief in Korean. The brief has its own
+        // size limit.
         let handler = json!({"type": "command", "command": line, "additionalContextLimit": 0});
         session_start::install(config, &handler, |handler| launcher.is_hook(Codex, handler))
     })?;
@@ -84,8 +88,8 @@ pub(super) async fn trust(client: &Client, launcher: &Launcher) -> Result<Plan, 
 }
 
 async fn hooks(client: &Client) -> io::Result<Vec<codex_hooks::Hook>> {
-    // In its own folder Codex finds no project's hooks.
-    probe::converse(probe::command(&["codex", "app-server"]).current_dir(&client.folder), codex_hooks::list).await
+    // Codex is started in its own config folder, so that it finds no project's hooks.
+    probe::with_stdio(probe::command(&["codex", "app-server"]).current_dir(&client.folder), codex_hooks::list).await
 }
 
 pub(super) fn remove(client: &Client, launcher: &Launcher) -> Result<Plan, Error> {
@@ -96,26 +100,33 @@ pub(super) fn remove(client: &Client, launcher: &Launcher) -> Result<Plan, Error
     let theirs = session_start::positions(&config, |handler| !is_ours(handler));
     plan.change(Part::Server, &mut config, |config| config.remove(SERVER));
     plan.change(Part::Hook, &mut config, |config| session_start::remove(config, is_ours))?;
-    let moves: Vec<_> = theirs.into_iter().zip(session_start::positions(&config, |_| true)).collect();
-    plan.change(Part::Consent, &mut config, |config| withdraw_trust(config, &ours, &moves))?;
+    let remaining = session_start::positions(&config, |_| true);
+    let moves: Vec<_> = theirs.into_iter().zip(remaining).map(|(from, to)| Move { from, to }).collect();
+    plan.change(Part::Consent, &mut config, |config| remove_trust(config, &ours, &moves))?;
     plan.save(&config)?;
     Ok(plan)
 }
 
-/// Forgets our hook. The user's later hooks have moved up, and their trust must move with them.
-fn withdraw_trust(config: &mut Settings, ours: &[Position], moves: &[(Position, Position)]) -> Result<(), Error> {
+/// Where one of the user's hooks stood before ours was removed, and where it stands now.
+struct Move {
+    from: Position,
+    to: Position,
+}
+
+/// Removes the trust in our hook. The user's later hooks have moved up, and their trust must move with them.
+fn remove_trust(config: &mut Settings, ours: &[Position], moves: &[Move]) -> Result<(), Error> {
     let Some(state) = config.get(STATE).as_object().filter(|_| !ours.is_empty()).cloned() else { return Ok(()) };
     let this_file = fs::canonicalize(config.path()).ok();
     let mut kept = serde_json::Map::new();
     for (key, trust) in state {
         let named = position_in(&key).filter(|(file, _)| fs::canonicalize(Path::new(file)).ok() == this_file);
-        match named.map(|(file, position)| (file, moves.iter().find(|(from, _)| *from == position))) {
-            None => kept.insert(key, trust),
-            Some((file, Some((_, (group, place))))) => {
-                kept.insert(format!("{file}:session_start:{group}:{place}"), trust)
-            }
-            Some((_, None)) => None,
+        let Some((file, position)) = named else {
+            kept.insert(key, trust);
+            continue;
         };
+        if let Some(Move { to, .. }) = moves.iter().find(|moved| moved.from == position) {
+            kept.insert(format!("{file}:session_start:{}:{}", to.group, to.index), trust);
+        }
     }
     if kept.is_empty() {
         config.remove(STATE);
@@ -126,6 +137,6 @@ fn withdraw_trust(config: &mut Settings, ours: &[Position], moves: &[(Position, 
 
 fn position_in(key: &str) -> Option<(&str, Position)> {
     let (file, position) = key.rsplit_once(":session_start:")?;
-    let (group, place) = position.split_once(':')?;
-    Some((file, (group.parse().ok()?, place.parse().ok()?)))
+    let (group, index) = position.split_once(':')?;
+    Some((file, Position { group: group.parse().ok()?, index: index.parse().ok()? }))
 }

@@ -46,7 +46,7 @@ impl Client {
         };
         let mut plan = self.install(&launcher)?;
         if vendor == Vendor::Codex && plan.changes.iter().all(|change| change.part != Part::Hook) {
-            plan.absorb(codex::trust(self, &launcher).await?);
+            plan.append(codex::trust(self, &launcher).await?);
         }
         let lacks = |parts: [Part; 2]| plan.changes.iter().any(|change| parts.contains(&change.part));
 
@@ -66,7 +66,7 @@ impl Client {
             found.push(broken(format!("It uses another home than this, {other}")));
         }
         found.extend(plan.changes.iter().map(|change| match change.part {
-            Part::TwinsOff => Level::Note.finding("Its own kanban and delegation tools are on beside ekiden's."),
+            Part::OwnToolsOff => Level::Note.finding("Its own kanban and delegation tools are on beside ekiden's."),
             part => broken(format!("{} lacks {part}, or has an old one", change.file.display())),
         }));
         found.extend(plan.warnings.into_iter().map(|warning| Level::Problem.finding(warning)));
@@ -131,7 +131,7 @@ fn has_own_provider(codex: &Client, environment: &BTreeMap<String, String>) -> b
         && provider["env_key"].as_str().is_none_or(|key| environment.contains_key(key))
 }
 
-/// Hermes has no command that answers this for every provider, so its files are read.
+/// Whether Hermes has a login or a key. No command of Hermes's says so for every provider, so its files are read.
 fn has_credentials(hermes: &Client) -> bool {
     let has = |file: Result<Settings, Error>, keys: &str| {
         file.is_ok_and(|file| file.get(keys).as_str().is_some_and(|value| !value.is_empty()))

@@ -2,21 +2,19 @@
 
 mod claude;
 mod codex;
-pub(crate) mod codex_hooks;
 mod examine;
 mod hermes;
 pub mod hook;
 mod launcher;
 mod plan;
 mod probe;
-mod rpc;
 mod session_start;
 mod settings;
 
 use std::{
     env,
     ffi::OsString,
-    io,
+    fmt, io,
     path::{self, PathBuf},
 };
 
@@ -46,7 +44,7 @@ impl Client {
 
     fn locate_in(vendor: Vendor, variable: impl Fn(&str) -> Option<OsString>) -> Result<Self, Error> {
         let named = |name| variable(name).and_then(|folder| path::absolute(folder).ok());
-        let user = named("HOME").or_else(env::home_dir).ok_or(Error::Homeless)?;
+        let user = named("HOME").or_else(env::home_dir).ok_or(Error::NoHome)?;
         let (folder, config) = match vendor {
             Vendor::Claude => match named("CLAUDE_CONFIG_DIR") {
                 Some(folder) => (folder, ".claude.json".into()),
@@ -71,7 +69,7 @@ impl Client {
             Vendor::Codex if !dry_run => {
                 let trust = codex::trust(self, launcher).await?;
                 trust.write()?;
-                plan.absorb(trust);
+                plan.append(trust);
             }
             // Codex is not started in a dry run, since it would write files of its own.
             Vendor::Codex if plan.changes.iter().any(|change| change.part == Part::Hook) => {
@@ -92,7 +90,7 @@ impl Client {
         if !dry_run {
             plan.write()?;
             if self.vendor == Vendor::Hermes {
-                hermes::tidy(self);
+                hermes::remove_plugin_folder(self);
             }
         }
         Ok(plan)
@@ -114,26 +112,52 @@ impl Client {
 /// Why a client's files were left as they are.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("There is no home folder in which to look for the client's files. Set HOME.")]
-    Homeless,
-    #[error("{} cannot be read: {cause}. It was not changed. Correct it and try again.", path.display())]
+    NoHome,
     Unparsed { path: PathBuf, cause: String },
-    #[error(
-        "{} cannot be edited without changing your other settings, so it was not changed. Look for a repeated key, \
-         or an anchor on the servers, hooks or plugins, write those out in full, and try again.",
-        path.display()
-    )]
     Unedited { path: PathBuf },
-    #[error("{} cannot be written: {cause}. Make its folder writable and try again.", path.display())]
     Unwritten { path: PathBuf, cause: io::Error },
+}
+
+impl Error {
+    fn cause(&self) -> String {
+        match self {
+            Self::NoHome => "There is no home folder in which to look for the client's files.".to_owned(),
+            Self::Unparsed { path, cause } => {
+                format!("{} cannot be read: {cause}. It was not changed.", path.display())
+            }
+            Self::Unedited { path } => format!(
+                "{} cannot be edited without changing your other settings, so it was not changed.",
+                path.display()
+            ),
+            Self::Unwritten { path, cause } => format!("{} cannot be written: {cause}.", path.display()),
+        }
+    }
+
+    fn next_step(&self) -> &'static str {
+        match self {
+            Self::NoHome => "Set HOME.",
+            Self::Unparsed { .. } => "Correct it and try again.",
+            Self::Unedited { .. } => {
+                "Look for a repeated key, or an anchor on the servers, hooks or plugins, write those out in full, and \
+                 try again."
+            }
+            Self::Unwritten { .. } => "Make its folder writable and try again.",
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.cause(), self.next_step())
+    }
 }
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let code = match error {
             Error::Unparsed { .. } | Error::Unedited { .. } => Code::Invalid,
-            Error::Homeless | Error::Unwritten { .. } => Code::Unavailable,
+            Error::NoHome | Error::Unwritten { .. } => Code::Unavailable,
         };
-        code.because(error.to_string())
+        code.because(error.cause()).next(error.next_step())
     }
 }

@@ -23,9 +23,15 @@ pub struct Plan {
     /// Settings of the user's own that keep ekiden from working, each with its remedy.
     #[serde(skip)]
     pub warnings: Vec<String>,
-    /// The new text of each file, or none to delete it.
     #[serde(skip)]
-    files: Vec<(PathBuf, Option<String>)>,
+    files: Vec<FileUpdate>,
+}
+
+#[derive(Debug)]
+struct FileUpdate {
+    path: PathBuf,
+    /// The file's new text, or none to delete the file.
+    text: Option<String>,
 }
 
 /// One part that is put into a file, or taken out of it.
@@ -35,7 +41,7 @@ pub struct Change {
     pub file: PathBuf,
 }
 
-/// Something that a client needs.
+/// One part of a client's set-up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
@@ -50,7 +56,8 @@ pub enum Part {
     #[strum(to_string = "your consent to run that hook, and no other")]
     Consent,
     #[strum(to_string = "the setting that turns off Hermes's own kanban and delegation tools")]
-    TwinsOff,
+    #[serde(rename = "twins_off")]
+    OwnToolsOff,
     #[strum(to_string = "the setting that turns off Hermes's tool search, which would hide ekiden's tools")]
     SearchOff,
     #[strum(to_string = "the plugin that compacts after a checkpoint")]
@@ -74,7 +81,9 @@ impl Plan {
     }
 
     pub(super) fn save(&mut self, settings: &Settings) -> Result<(), Error> {
-        self.files.extend(settings.rewritten()?.map(|text| (settings.path().to_owned(), Some(text))));
+        if let Some(text) = settings.rewritten()? {
+            self.files.push(FileUpdate { path: settings.path().to_owned(), text: Some(text) });
+        }
         Ok(())
     }
 
@@ -82,7 +91,7 @@ impl Plan {
     pub(super) fn put(&mut self, path: PathBuf, text: Option<&str>) -> Result<bool, Error> {
         let differs = read_text(&path)?.as_deref() != text;
         if differs {
-            self.files.push((path, text.map(str::to_owned)));
+            self.files.push(FileUpdate { path, text: text.map(str::to_owned) });
         }
         Ok(differs)
     }
@@ -94,8 +103,8 @@ impl Plan {
         }
     }
 
-    /// Adds what a later step has to report.
-    pub(super) fn absorb(&mut self, later: Self) {
+    /// Adds the changes and warnings of a later step's plan.
+    pub(super) fn append(&mut self, later: Self) {
         self.changes.extend(later.changes);
         self.warnings.extend(later.warnings);
     }
@@ -105,7 +114,7 @@ impl Plan {
     pub(super) fn write(&self) -> Result<(), Error> {
         let failed = |path: &Path, cause| Error::Unwritten { path: path.to_owned(), cause };
         let mut staged = Vec::new();
-        for (path, text) in &self.files {
+        for FileUpdate { path, text } in &self.files {
             if let Some(text) = text {
                 staged.push(stage(path, text).map_err(|cause| failed(path, cause))?);
             }
@@ -113,8 +122,10 @@ impl Plan {
         for (new, target) in staged {
             new.persist(&target).map_err(|error| failed(&target, error.error))?;
         }
-        let mut deleted = self.files.iter().filter(|(_, text)| text.is_none());
-        deleted.try_for_each(|(path, _)| fs::remove_file(path).map_err(|cause| failed(path, cause)))
+        for file in self.files.iter().filter(|file| file.text.is_none()) {
+            fs::remove_file(&file.path).map_err(|cause| failed(&file.path, cause))?;
+        }
+        Ok(())
     }
 }
 

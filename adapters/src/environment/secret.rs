@@ -7,12 +7,12 @@ use serde_json::Value;
 const SECRET_WORDS: &[&str] =
     &["KEY", "KEYS", "PASS", "PW", "PWD", "PAT", "AUTH", "AUTHORIZATION", "COOKIE", "SALT", "SIG", "SIGNATURE"];
 
-/// So is one with a word that ends in one of these, such as `PGPASSWORD`.
+/// A name is also a secret's if one of its words ends in one of these, as in `PGPASSWORD`.
 const SECRET_ENDINGS: &[&str] =
     &["APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS"];
 
 /// A name that ends in one of these says where a secret is, so only the shape of its value counts.
-const PLACE_WORDS: &[&str] = &["FILE", "PATH", "DIR", "HOME", "SOCK", "URL", "URI"];
+const LOCATION_WORDS: &[&str] = &["FILE", "PATH", "DIR", "HOME", "SOCK", "URL", "URI"];
 
 /// A name that ends in one of these describes something, and its value may look random: `TOKEN_TYPE`, `GIT_SHA`.
 #[rustfmt::skip]
@@ -45,8 +45,8 @@ pub fn is_secret(name: &str, value: &str) -> bool {
 
 /// The texts that would give a variable's secret away, and that can be masked without garbling others.
 ///
-/// Of an address that is only the password or the key. A password that could be a word of any sentence is given with
-/// what stands before it, as in `NAME=word` or `user:word`.
+/// Of a URL, only the password or the key is given. A password that could be an ordinary word is given with what
+/// stands before it, as in `NAME=word` or `user:word`.
 pub fn secrets_in(name: &str, value: &str) -> Vec<String> {
     let value = value.trim();
     if is_placeholder(value) {
@@ -60,25 +60,27 @@ pub fn secrets_in(name: &str, value: &str) -> Vec<String> {
             value.split(['\n', '\\']).map(str::trim).filter(|line| line.len() >= 32 && !line.starts_with("-----"));
         return lines.chain([value]).map(str::to_owned).collect();
     }
-    let kind = Name::of(name);
+    let kind = NameKind::of(name);
     let mut found: Vec<_> = value.split([' ', ',', '|']).flat_map(|part| in_address(name, part)).collect();
     // Connection strings, queries, flags and headers.
     let pairs = value.split([' ', ';', '&', '?', ',', '\n']).filter_map(|pair| pair.split_once('='));
     let pairs = pairs.chain(value.lines().filter_map(|header| header.split_once(": ")));
-    let pairs = pairs.filter(|(name, value)| Name::of(name) == Name::Secret && !value.starts_with('='));
+    let pairs = pairs.filter(|(name, value)| NameKind::of(name) == NameKind::Secret && !value.starts_with('='));
     found.extend(pairs.flat_map(|(name, value)| secrets_in(name, value)));
-    if value.contains("://") && kind != Name::Secret {
+    if value.contains("://") && kind != NameKind::Secret {
         return found;
     }
 
     let last_word = value.rsplit(' ').next().unwrap_or(value);
-    if kind == Name::Secret && !is_path(value) {
+    if kind == NameKind::Secret && !is_path(value) {
         found.push(if could_be_prose(value) { format!("{name}={value}") } else { value.to_owned() });
         // The part after `Bearer`.
-        found.extend((last_word != value && is_key(last_word)).then(|| last_word.to_owned()));
-    } else if has_key_prefix(last_word) || (kind == Name::Other && !is_path(last_word) && is_key(last_word)) {
+        if last_word != value && is_key(last_word) {
+            found.push(last_word.to_owned());
+        }
+    } else if has_key_prefix(last_word) || (kind == NameKind::Other && !is_path(last_word) && is_key(last_word)) {
         found.push(last_word.to_owned());
-    } else if kind == Name::Other && !is_path(value) && is_password(value) {
+    } else if kind == NameKind::Other && !is_path(value) && is_password(value) {
         found.push(value.to_owned());
     }
     found
@@ -100,13 +102,13 @@ pub fn secrets_in_file(text: &str) -> Vec<String> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Name {
+enum NameKind {
     Secret,
     Descriptive,
     Other,
 }
 
-impl Name {
+impl NameKind {
     fn of(name: &str) -> Self {
         let words = words(name);
         let is_secret_word = |word: &String| {
@@ -116,7 +118,7 @@ impl Name {
         let ends_in = |known: &[&str]| words.last().is_some_and(|word| known.contains(&word.as_str()));
         if is_public || ends_in(DESCRIPTIVE_WORDS) {
             Self::Descriptive
-        } else if words.iter().any(is_secret_word) && !ends_in(PLACE_WORDS) {
+        } else if words.iter().any(is_secret_word) && !ends_in(LOCATION_WORDS) {
             Self::Secret
         } else {
             Self::Other
@@ -128,7 +130,9 @@ impl Name {
 fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     for (before, letter) in std::iter::once(' ').chain(name.chars()).zip(name.chars()) {
-        spaced.extend((before.is_lowercase() && letter.is_uppercase()).then_some(' '));
+        if before.is_lowercase() && letter.is_uppercase() {
+            spaced.push(' ');
+        }
         spaced.push(letter.to_ascii_uppercase());
     }
     spaced.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty()).map(str::to_owned).collect()
@@ -166,7 +170,9 @@ fn in_address(name: &str, address: &str) -> Vec<String> {
         found.push(format!("{login}@{}", place.split('/').next().unwrap_or(place)));
     } else {
         let decoded = percent_decode_str(password).decode_utf8_lossy();
-        found.extend((decoded != password).then(|| decoded.into_owned()));
+        if decoded != password {
+            found.push(decoded.into_owned());
+        }
         found.push(password.to_owned());
     }
     found
@@ -191,19 +197,19 @@ fn is_pronounceable(text: &str) -> bool {
     text.split(|c: char| !c.is_ascii_alphabetic() || "aeiouyAEIOUY".contains(c)).all(|consonants| consonants.len() <= 5)
 }
 
-/// A key in base64 may start with a slash too.
+/// Whether a value is a file's path, and not a key in base64 that happens to start with a slash.
 fn is_path(value: &str) -> bool {
     let is_base64 = value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
     ["~/", "./", "../"].iter().any(|start| value.starts_with(start))
-        || (value.starts_with('/') && !(is_base64 && value.len() >= 32 && changes_often(value)))
+        || (value.starts_with('/') && !(is_base64 && value.len() >= 32 && looks_random(value)))
 }
 
 /// Whether a value is a key by its shape alone.
 fn is_key(value: &str) -> bool {
     let longest_run = value.split(|c: char| !c.is_ascii_alphanumeric()).max_by_key(|run| run.len()).unwrap_or_default();
-    let has_digits_within = changes(longest_run) >= 3 && longest_run.contains(|c: char| c.is_ascii_digit());
+    let has_digits_within = class_changes(longest_run) >= 3 && longest_run.contains(|c: char| c.is_ascii_digit());
     let is_long_and_odd = longest_run.len() >= 24 && (has_digits_within || !is_pronounceable(longest_run));
-    let is_random = is_long_and_odd || (value.len() >= 16 && longest_run.len() >= 12 && changes_often(value));
+    let is_random = is_long_and_odd || (value.len() >= 16 && longest_run.len() >= 12 && looks_random(value));
     has_key_prefix(value) || is_uuid(value) || (is_random && !value.starts_with('-'))
 }
 
@@ -211,12 +217,13 @@ fn has_key_prefix(value: &str) -> bool {
     value.len() >= 10 && KEY_PREFIXES.iter().any(|prefix| value.starts_with(prefix))
 }
 
-/// Whether a value that a person made up says what it is, or has every kind of character that password rules ask for.
+/// Whether a value looks like a password that a person made up: it holds a word such as `secret`, or every kind of
+/// character that password rules ask for.
 fn is_password(value: &str) -> bool {
     let has = |kind: fn(&char) -> bool| value.chars().any(|c| kind(&c));
     let has_sign = has(|c| "!#$%^&*".contains(*c)) || (value.contains('@') && !value.contains('.'));
     let is_mixed = has(char::is_ascii_lowercase) && has(char::is_ascii_uppercase) && has_sign;
-    let says_so = Name::of(value) == Name::Secret && !value.contains(['.', '/', '=']);
+    let says_so = NameKind::of(value) == NameKind::Secret && !value.contains(['.', '/', '=']);
     value.len() >= 8 && !value.contains(char::is_whitespace) && has(char::is_ascii_digit) && (is_mixed || says_so)
 }
 
@@ -225,13 +232,15 @@ fn is_uuid(value: &str) -> bool {
         && value.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
 }
 
-/// Random text changes between digits, small letters and capitals at two places in five. Names do so far less.
-fn changes_often(text: &str) -> bool {
-    changes(text) * 4 >= text.len()
+/// Whether a text looks random. Random text switches between digits, small letters and capitals at two places in five,
+/// and names do so far less.
+fn looks_random(text: &str) -> bool {
+    class_changes(text) * 4 >= text.len()
 }
 
-/// A capital before a small letter only begins a word, and is not counted.
-fn changes(text: &str) -> usize {
+/// How often a text switches between digits, small letters and capitals. A capital before a small letter only begins a
+/// word, and is not counted.
+fn class_changes(text: &str) -> usize {
     let is_change = |pair: &&[u8]| {
         pair.iter().all(u8::is_ascii_alphanumeric)
             && (pair[0].is_ascii_digit() != pair[1].is_ascii_digit()

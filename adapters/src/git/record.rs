@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Checkout, Commit, Error, Result, command::Turn, confine, files};
+use super::{Checkout, Commit, Error, Result, command::FileLock, confine, files};
 use crate::sandbox::follow_links;
 
 const FOLDER: &str = ".clones";
@@ -32,10 +32,11 @@ pub(super) struct Record {
     pub(super) next_tip: Option<Commit>,
     /// HEAD, as last published.
     pub(super) head: Option<Commit>,
-    /// By their paths from the top of the workspace.
+    /// The clone's submodules, by their paths from the top of the workspace.
     pub(super) submodules: BTreeMap<PathBuf, Submodule>,
     /// The files that `.worktreeinclude` brought in.
     pub(super) included: BTreeSet<String>,
+    /// The mark of the set-up that last ran to its end. See [`Checkout::mark_set_up`].
     pub(super) set_up: Option<String>,
 }
 
@@ -45,7 +46,7 @@ pub(super) enum Stage {
     /// The folder holds nobody's work: it is half made, half removed, or a landing's.
     #[default]
     Disposable,
-    /// The folder holds work, and its git folder is being made from this one of a linked worktree.
+    /// The folder holds work, and its git folder is being built from the linked worktree's git folder at this path.
     Converting(PathBuf),
     Ready,
 }
@@ -90,25 +91,27 @@ fn file_of(workspace: &Path, extension: &str) -> PathBuf {
 }
 
 /// The sole right to make, change or remove the clone in one workspace.
-pub(super) struct Lock {
+pub(super) struct CloneLock {
     pub(super) workspace: PathBuf,
-    pub(super) turn: Turn,
+    pub(super) file: FileLock,
 }
 
-impl Lock {
+impl CloneLock {
     pub(super) fn take(path: &Path) -> Result<Self> {
-        let (workspace, host) = (follow_links(path), confine::host()?);
+        let workspace = follow_links(path);
+        let host = confine::host()?;
         if workspace.parent() != Some(host.workspaces()) {
             return Err(Error::at(path)(io::Error::other("it is not among the home's workspaces")));
         }
         let folder = host.workspaces().join(FOLDER);
         fs::create_dir_all(&folder).map_err(Error::at(&folder))?;
-        let file = file_of(&workspace, "lock");
+        let lock_path = file_of(&workspace, "lock");
         loop {
-            let turn = Turn::take(&file)?;
-            // Whoever held it may have removed the clone, and this file with it.
-            if turn.is_on(&file) {
-                return Ok(Self { workspace, turn });
+            let file = FileLock::take(&lock_path)?;
+            // The last holder may have removed the clone and the lock file with it. The lock is then taken again on a
+            // new file.
+            if file.is_on(&lock_path) {
+                return Ok(Self { workspace, file });
             }
         }
     }
@@ -138,20 +141,21 @@ impl Lock {
 
 /// A record that nobody else can change meanwhile.
 pub(super) struct LockedRecord {
-    pub(super) lock: Lock,
+    pub(super) lock: CloneLock,
     pub(super) record: Record,
 }
 
 impl LockedRecord {
     pub(super) fn of(clone: &Checkout) -> Result<Self> {
-        let lock = Lock::take(clone.root())?;
+        let lock = CloneLock::take(clone.root())?;
         let record = Record::read(&lock.workspace)?.ok_or_else(|| Error::FolderGone(clone.root().to_owned()))?;
         Ok(Self { lock, record })
     }
 
     /// Starts the record of a clone of `source`, in place of any other.
-    pub(super) fn begin(lock: Lock, source: &Checkout, stage: Stage) -> Result<Self> {
-        let (repository, source) = (source.repository().to_owned(), source.root().to_owned());
+    pub(super) fn begin(lock: CloneLock, source: &Checkout, stage: Stage) -> Result<Self> {
+        let repository = source.repository().to_owned();
+        let source = source.root().to_owned();
         let locked = Self { lock, record: Record { stage, repository, source, ..Record::default() } };
         locked.save().map(|()| locked)
     }
@@ -160,7 +164,8 @@ impl LockedRecord {
         Checkout::clone_at(&self.lock.workspace, &self.lock.workspace, &self.repository, &self.source)
     }
 
-    /// A record that a power cut took back to `Disposable` would get its folder deleted, so this waits for the disk.
+    /// Writes the record and waits for the disk. If a power cut took it back to `Disposable`, its folder would be
+    /// deleted.
     pub(super) fn save(&self) -> Result<()> {
         let path = file_of(&self.lock.workspace, "json");
         let write = || {

@@ -19,6 +19,15 @@ pub struct State {
     pub dirty: Vec<String>,
 }
 
+/// Where a checkout's HEAD is.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    /// None before the first commit.
+    pub head: Option<Commit>,
+    /// None when HEAD is detached.
+    pub branch: Option<String>,
+}
+
 /// The commits that HEAD has gained since some moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Movement {
@@ -33,7 +42,7 @@ impl Checkout {
     /// HEAD, the branch and the dirty files, from one process.
     pub fn state(&self) -> Result<State> {
         if self.is_bare() {
-            return self.position().map(|(head, branch)| State { head, branch, dirty: Vec::new() });
+            return self.position().map(|Position { head, branch }| State { head, branch, dirty: Vec::new() });
         }
         self.status("--untracked-files=normal")
     }
@@ -70,7 +79,8 @@ impl Checkout {
         match log {
             Ok(log) => {
                 let gained = || records(&log).filter_map(|record| record.strip_prefix(b">"));
-                let (count, subjects) = (gained().count(), gained().take(subjects).map(text).collect());
+                let count = gained().count();
+                let subjects = gained().take(subjects).map(text).collect();
                 Ok(Some(Movement { count, subjects, lost: records(&log).count() - count }))
             }
             Err(_) if self.resolve(commit.as_str())?.is_none() => Ok(None),
@@ -80,34 +90,35 @@ impl Checkout {
 
     /// HEAD, where a repository with no commit is an error.
     pub fn head(&self) -> Result<Commit> {
-        self.position()?.0.ok_or_else(|| Error::NoCommit(self.repository().to_owned()))
+        self.position()?.head.ok_or_else(|| Error::NoCommit(self.repository().to_owned()))
     }
 
     /// HEAD and the branch, as in [`State`]. Every claim needs them, so they are read from git's files where those
     /// are plain text, and no process is started.
-    pub fn position(&self) -> Result<(Option<Commit>, Option<String>)> {
+    pub fn position(&self) -> Result<Position> {
         self.check_intact()?;
         if let Some(position) = self.read_position() {
             return Ok(position);
         }
-        let name = self.git("symbolic-ref --quiet HEAD").ask()?;
+        let name = self.git("symbolic-ref --quiet HEAD").run_or_none()?;
         let branch = name.and_then(|name| text(&name).strip_prefix("refs/heads/").map(str::to_owned));
-        Ok((self.resolve("HEAD")?, branch))
+        Ok(Position { head: self.resolve("HEAD")?, branch })
     }
 
-    fn read_position(&self) -> Option<(Option<Commit>, Option<String>)> {
+    fn read_position(&self) -> Option<Position> {
         let head = files::read_text(&self.git_dir.join("HEAD")).ok()?;
         let Some(name) = head.trim_end().strip_prefix("ref: ") else {
-            return Some((Some(head.trim_end().parse().ok()?), None));
+            return Some(Position { head: Some(head.trim_end().parse().ok()?), branch: None });
         };
-        // This name stands in the file when the references are kept in a reftable.
+        // `HEAD` names the branch `.invalid` when the refs are kept in a reftable, which only git can read.
         let branch = name.strip_prefix("refs/heads/").filter(|&branch| branch != ".invalid")?;
         let id = match files::read_text(&self.common_dir.join(name)) {
             Ok(id) => Some(id),
             Err(error) if error.kind() == ErrorKind::NotFound => self.packed(name).ok()?,
             Err(_) => return None,
         };
-        Some((id.map(|id| id.trim_end().parse()).transpose().ok()?, Some(branch.to_owned())))
+        let head = id.map(|id| id.trim_end().parse()).transpose().ok()?;
+        Some(Position { head, branch: Some(branch.to_owned()) })
     }
 
     fn packed(&self, name: &str) -> std::io::Result<Option<String>> {
@@ -125,7 +136,7 @@ impl Checkout {
 
     /// The last commit of a branch in the user's repository, if there is such a branch.
     pub fn tip(&self, branch: &str) -> Result<Option<Commit>> {
-        self.origin()?.resolve(&reference(branch))
+        self.user_repo()?.resolve(&branch_ref(branch))
     }
 
     pub(super) fn existing_tip(&self, branch: &str) -> Result<Commit> {
@@ -135,29 +146,29 @@ impl Checkout {
 
     /// Whether `commit` is `tip` or one of its ancestors. The user's repository answers, so both must be published.
     pub fn contains(&self, tip: &Commit, commit: &Commit) -> Result<bool> {
-        self.origin()?.is_ancestor(commit, tip)
+        self.user_repo()?.is_ancestor(commit, tip)
     }
 
-    /// Whether HEAD, published or not, has `commit`. In a clone this is only the word of whoever works there.
+    /// Whether HEAD, published or not, has `commit`. A clone answers from its own files, which its agent can forge.
     pub fn has_merged(&self, commit: &Commit) -> Result<bool> {
         self.is_ancestor(commit, &self.head()?)
     }
 
     fn is_ancestor(&self, commit: &Commit, tip: &Commit) -> Result<bool> {
-        Ok(self.git("merge-base --is-ancestor").arg(commit.as_str()).arg(tip.as_str()).ask()?.is_some())
+        Ok(self.git("merge-base --is-ancestor").arg(commit.as_str()).arg(tip.as_str()).run_or_none()?.is_some())
     }
 
     /// The latest commit that HEAD has in common with `branch`.
     pub fn merge_base(&self, branch: &str) -> Result<Option<Commit>> {
         let Some(tip) = self.tip(branch)? else { return Ok(None) };
-        let common = self.origin()?.git("merge-base").arg(self.head()?.as_str()).arg(tip.as_str()).ask()?;
+        let common = self.user_repo()?.git("merge-base").arg(self.head()?.as_str()).arg(tip.as_str()).run_or_none()?;
         Ok(common.map(|id| text(&id).try_into()).transpose()?)
     }
 
     /// Whether a remote's branch held HEAD when it was last pushed to or fetched, here or in the user's repository.
     pub fn is_pushed(&self) -> Result<bool> {
         let Some(head) = self.resolve("HEAD")? else { return Ok(false) };
-        Ok(self.origin()?.is_held_by(&head, &["refs/remotes"])?
+        Ok(self.user_repo()?.is_held_by(&head, &["refs/remotes"])?
             || (self.is_clone() && self.is_held_by(&head, &["refs/remotes"])?))
     }
 
@@ -167,12 +178,12 @@ impl Checkout {
     }
 
     pub(super) fn resolve(&self, revision: &str) -> Result<Option<Commit>> {
-        let id = self.git("rev-parse --quiet --verify").arg(format!("{revision}^{{commit}}")).ask()?;
+        let id = self.git("rev-parse --quiet --verify").arg(format!("{revision}^{{commit}}")).run_or_none()?;
         Ok(id.map(|id| text(&id).try_into()).transpose()?)
     }
 }
 
 /// A branch's full name, which git takes for neither a tag nor an option.
-pub(super) fn reference(branch: &str) -> String {
+pub(super) fn branch_ref(branch: &str) -> String {
     format!("refs/heads/{branch}")
 }

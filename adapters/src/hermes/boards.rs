@@ -43,17 +43,26 @@ pub struct Snapshot<'b> {
     _folder: TempDir,
 }
 
-/// A board's file cannot be read.
+/// Why a board's database cannot be read.
 #[derive(Debug, thiserror::Error)]
-#[error("{} cannot be read: {cause}.", database.display())]
-pub struct Unreadable {
-    database: PathBuf,
-    cause: String,
+pub enum Unreadable {
+    #[error("{} cannot be read: {cause}.", database.display())]
+    Failed { database: PathBuf, cause: String },
+    /// The database changed during every attempt to copy it.
+    #[error("{} cannot be read: {BUSY}; stop its gateway, and try again.", database.display())]
+    Busy { database: PathBuf },
 }
+
+const BUSY: &str = "Hermes keeps writing to it";
 
 impl From<Unreadable> for Refusal {
     fn from(error: Unreadable) -> Self {
-        Code::Invalid.because(error.to_string())
+        match error {
+            Unreadable::Failed { .. } => Code::Invalid.because(error.to_string()),
+            Unreadable::Busy { database } => Code::Invalid
+                .because(format!("{} cannot be read: {BUSY}.", database.display()))
+                .next("Stop its gateway, and try again."),
+        }
     }
 }
 
@@ -73,19 +82,26 @@ pub fn list(root: &Path) -> Vec<Board> {
         is_removed: false,
     };
     let default = Some(default).filter(|board| board.database.is_file());
-    default.into_iter().chain(boards_in(&root.join("kanban/boards"), false)).collect()
+    default.into_iter().chain(boards_in(&root.join("kanban/boards"))).collect()
 }
 
 /// The boards that were removed but not deleted. Each slug ends in the time of that.
 pub fn removed(root: &Path) -> Vec<Board> {
-    boards_in(&root.join("kanban/boards/_archived"), true)
+    let boards = boards_in(&root.join("kanban/boards/_archived"));
+    boards.into_iter().map(|board| Board { is_removed: true, ..board }).collect()
 }
 
-fn boards_in(folder: &Path, is_removed: bool) -> Vec<Board> {
+fn boards_in(folder: &Path) -> Vec<Board> {
     let board = |entry: fs::DirEntry| {
-        let (slug, files) = (entry.file_name().into_string().ok()?, entry.path());
-        let board =
-            Board { slug, database: files.join(PARTS[0]), settings: files.join("board.json"), files, is_removed };
+        let slug = entry.file_name().into_string().ok()?;
+        let files = entry.path();
+        let board = Board {
+            slug,
+            database: files.join(PARTS[0]),
+            settings: files.join("board.json"),
+            files,
+            is_removed: false,
+        };
         board.database.is_file().then_some(board)
     };
     let mut boards: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().filter_map(board).collect();
@@ -112,31 +128,32 @@ impl Board {
     }
 
     pub fn snapshot(&self) -> Result<Snapshot<'_>, Unreadable> {
-        let folder = self.copy().map_err(|cause| self.unreadable(&cause))?;
+        let folder = self.copy()?;
         let connection = Connection::open(folder.path().join(PARTS[0])).map_err(|cause| self.unreadable(&cause))?;
         Ok(Snapshot { board: self, connection, _folder: folder })
     }
 
     /// Copies until the files have stayed the same throughout.
-    fn copy(&self) -> io::Result<TempDir> {
+    fn copy(&self) -> Result<TempDir, Unreadable> {
         let parts = PARTS.map(|name| self.database.with_file_name(name));
-        let marks =
+        let sizes_and_times =
             || parts.each_ref().map(|part| fs::metadata(part).ok().map(|file| (file.len(), file.modified().ok())));
         for _ in 0..COPY_ATTEMPTS {
-            let (folder, before) = (tempfile::tempdir()?, marks());
+            let folder = tempfile::tempdir().map_err(|cause| self.unreadable(&cause))?;
+            let before = sizes_and_times();
             let mut present = parts.iter().zip(PARTS).filter(|(part, _)| part.is_file());
             // Not `fs::copy`, since the copy must be writable even where the original is not.
             let copied = present.try_for_each(|(part, name)| {
                 io::copy(&mut fs::File::open(part)?, &mut fs::File::create(folder.path().join(name))?).map(drop)
             });
-            if marks() == before {
-                return copied.map(|()| folder);
+            if sizes_and_times() == before {
+                return copied.map(|()| folder).map_err(|cause| self.unreadable(&cause));
             }
         }
-        Err(io::Error::other("Hermes keeps writing to it; stop its gateway, and try again"))
+        Err(Unreadable::Busy { database: self.database.clone() })
     }
 
     pub(super) fn unreadable(&self, cause: &dyn std::error::Error) -> Unreadable {
-        Unreadable { database: self.database.clone(), cause: cause.to_string() }
+        Unreadable::Failed { database: self.database.clone(), cause: cause.to_string() }
     }
 }

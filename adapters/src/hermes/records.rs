@@ -1,4 +1,4 @@
-//! A Hermes board, told in ekiden's words.
+//! A Hermes board, converted to ekiden's types.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -28,7 +28,7 @@ const CHANGES_REQUESTED: &str = "changes_requested";
 
 /// One thing on a board. Cards come first, and runs before events.
 pub enum Record {
-    Card(Box<Task>, Standing),
+    Card(Box<Task>, CardProgress),
     Link {
         parent: TaskId,
         child: TaskId,
@@ -42,14 +42,14 @@ pub enum Record {
     Attachment(TaskId, Attachment, Vec<u8>),
     Run(Box<Run>),
     Event(Event),
-    /// What could not be carried as it was, and to what that applies.
+    /// A note on something that could not be imported as it was: what happened, and to what.
     Note(&'static str, String),
 }
 
-/// What is known of a card beyond its fields.
-pub struct Standing {
+/// How far the work on a card has come, which a `Task` has no fields for.
+pub struct CardProgress {
     pub failures: u32,
-    /// Whether it was blocked for failing, and not by anyone.
+    /// Whether Hermes blocked the card for failing, rather than a person or a worker blocking it.
     pub gave_up: bool,
     pub finished_by: Option<RunId>,
     /// The changes that a reviewer asked for, unless they have been handed in.
@@ -90,7 +90,7 @@ impl History {
     }
 }
 
-/// Shows `visit` everything on a board, which is to be called `board`.
+/// Calls `visit` with each record of a Hermes board. `board` is the name that the board gets in ekiden.
 pub fn read<E: From<Unreadable>>(
     file: &Snapshot,
     board: &BoardName,
@@ -103,21 +103,21 @@ pub fn read<E: From<Unreadable>>(
         (!cards.contains(&row.card(column)))
             .then(|| Record::Note("Left out, as its card was deleted", format!("{table} of {id}")))
     };
-    file.each("task_links", |row| {
+    file.for_each_row("task_links", |row| {
         let link = Record::Link { parent: row.card("parent_id"), child: row.card("child_id") };
         visit(orphan("links", &row, "parent_id").or_else(|| orphan("links", &row, "child_id")).unwrap_or(link))
     })?;
-    let mut each = |table: &str, convert: &dyn Fn(&Row, TaskId) -> Record| {
+    let mut for_each_row = |table: &str, convert: &dyn Fn(&Row, TaskId) -> Record| {
         let name = table.trim_start_matches("task_");
-        file.each(table, |row| {
+        file.for_each_row(table, |row| {
             visit(orphan(name, &row, "task_id").unwrap_or_else(|| convert(&row, row.card("task_id"))))
         })
     };
-    each("task_comments", &comment)?;
-    each("task_attachments", &|row, card| attachment(row, card, &file.board.files, max_attachment_bytes))?;
-    each("task_runs", &|row, card| Record::Run(run(row, card, board).into()))?;
-    each("task_events", &|row, card| event(row, card, board))?;
-    each("kanban_notify_subs", &|_, card| {
+    for_each_row("task_comments", &comment)?;
+    for_each_row("task_attachments", &|row, card| attachment(row, card, &file.board.files, max_attachment_bytes))?;
+    for_each_row("task_runs", &|row, card| Record::Run(run(row, card, board).into()))?;
+    for_each_row("task_events", &|row, card| event(row, card, board))?;
+    for_each_row("kanban_notify_subs", &|_, card| {
         Record::Note("Chat subscriptions are not carried (see [[notify]])", card.to_string())
     })?;
     for folder in ["logs", "workspaces"].map(|name| file.board.files.join(name)) {
@@ -134,56 +134,70 @@ fn read_cards<E: From<Unreadable>>(
     visit: &mut impl FnMut(Record) -> Result<(), E>,
 ) -> Result<HashSet<TaskId>, E> {
     let mut histories = HashMap::<_, History>::new();
-    file.each::<E>("task_runs", |row| {
+    file.for_each_row::<E>("task_runs", |row| {
         histories.entry(row.card("task_id")).or_default().add(&row);
         Ok(())
     })?;
-    let (mut cards, mut keys, workdir) = (HashSet::new(), BTreeMap::new(), file.board.settings().default_workdir);
-    file.each::<E>("tasks", |row| {
-        let (id, name) = (row.card("id"), row.text("id").unwrap_or_default());
-        let (task, standing) = task(&row, board, histories.remove(&id).unwrap_or_default(), workdir.as_deref());
+    let mut cards = HashSet::new();
+    let mut keys = BTreeMap::new();
+    let workdir = file.board.settings().default_workdir;
+    file.for_each_row::<E>("tasks", |row| {
+        let id = row.card("id");
+        let (task, progress) = task(&row, board, histories.remove(&id).unwrap_or_default(), workdir.as_deref());
         // Races in Hermes leave several live cards with one key, of which the newest counts.
-        keys.extend(row.text("idempotency_key").filter(|_| task.status != Status::Archived).map(|key| (key, id)));
-        let notes = [
-            (
-                name != id.to_string(),
-                "The id has another form than ekiden's, so the card has a new one",
-                format!("{name} is {id}"),
-            ),
-            (
-                row.parsed::<Status>("status").is_none(),
-                "The status is not known, so the card is in triage",
-                id.to_string(),
-            ),
-            (
-                row.text("completion_contract").is_some_and(|contract| contract != "local-only"),
-                "The card needs a pull request, but its CI is not waited for",
-                id.to_string(),
-            ),
-            (row.text("project_id").is_some(), "The card's project is not carried", id.to_string()),
-            (row.text("workflow_template_id").is_some(), "The card's workflow is not carried", id.to_string()),
-        ];
+        if let Some(key) = row.text("idempotency_key")
+            && task.status != Status::Archived
+        {
+            keys.insert(key, id);
+        }
         cards.insert(id);
-        visit(Record::Card(task.into(), standing))?;
-        notes
-            .into_iter()
-            .filter(|(applies, ..)| *applies)
-            .try_for_each(|(_, note, subject)| visit(Record::Note(note, subject)))
+        visit(Record::Card(task.into(), progress))?;
+        card_notes(&row, id).into_iter().try_for_each(&mut *visit)
     })?;
-    keys.into_iter().try_for_each(|(key, card)| visit(Record::Key { key, card })).map(|()| cards)
+    for (key, card) in keys {
+        visit(Record::Key { key, card })?;
+    }
+    Ok(cards)
 }
 
-fn task(row: &Row, board: &BoardName, history: History, workdir: Option<&Path>) -> (Task, Standing) {
+/// A note for each thing about a card that cannot be imported as it was.
+fn card_notes(row: &Row, id: TaskId) -> Vec<Record> {
+    let mut notes = Vec::new();
+    let hermes_id = row.text("id").unwrap_or_default();
+    if hermes_id != id.to_string() {
+        let subject = format!("{hermes_id} is {id}");
+        notes.push(Record::Note("The id has another form than ekiden's, so the card has a new one", subject));
+    }
+    let mut note = |text| notes.push(Record::Note(text, id.to_string()));
+    if row.parsed::<Status>("status").is_none() {
+        note("The status is not known, so the card is in triage");
+    }
+    if needs_pull_request(row) {
+        note("The card needs a pull request, but its CI is not waited for");
+    }
+    if row.text("project_id").is_some() {
+        note("The card's project is not carried");
+    }
+    if row.text("workflow_template_id").is_some() {
+        note("The card's workflow is not carried");
+    }
+    notes
+}
+
+fn needs_pull_request(row: &Row) -> bool {
+    row.text("completion_contract").is_some_and(|contract| contract != "local-only")
+}
+
+fn task(row: &Row, board: &BoardName, history: History, workdir: Option<&Path>) -> (Task, CardProgress) {
     let failures = row.parsed("consecutive_failures").or_else(|| row.parsed("spawn_failures")).unwrap_or_default();
     let failure = row.text("last_failure_error").or_else(|| row.text("last_spawn_error"));
     let gave_up = history.block_reason.is_none() && failure.is_some();
     let (workspace_kind, workspace_path) = workspace(row, workdir);
     let model = row.text("model_override");
-    let needs_pr = row.text("completion_contract").is_some_and(|contract| contract != "local-only");
     let spec = Spec {
         provider: row.text("provider_override").filter(|_| model.is_some()),
         model,
-        require: needs_pr.then_some(Requirement::Pr).into_iter().collect(),
+        require: needs_pull_request(row).then_some(Requirement::Pr).into_iter().collect(),
         skills: row.json("skills").and_then(|skills| serde_json::from_value(skills).ok()).unwrap_or_default(),
         goal_mode: row.parsed("goal_mode").is_some_and(|flag: i64| flag != 0),
         goal_max_turns: row.parsed("goal_max_turns").filter(|turns| *turns > 0),
@@ -217,7 +231,7 @@ fn task(row: &Row, board: &BoardName, history: History, workdir: Option<&Path>) 
         spec,
     };
     let feedback = history.review.and_then(|review| resume_review(&mut task, review));
-    (task, Standing { failures, gave_up, finished_by: history.finished_by, feedback })
+    (task, CardProgress { failures, gave_up, finished_by: history.finished_by, feedback })
 }
 
 /// Keeps a card in the review that has begun, and gives the changes that were asked for. Hermes has no field for a
@@ -228,7 +242,7 @@ fn resume_review(task: &mut Task, review: Review) -> Option<String> {
     }
     let (reviewer, feedback) = match review {
         Review::Requested { worker } => {
-            // It is the reviewer who is at work.
+            // A card that is running after a review was requested is being reviewed.
             if task.status == Status::Running {
                 task.status = Status::Review;
             }
@@ -256,11 +270,13 @@ fn workspace(row: &Row, workdir: Option<&Path>) -> (WorkspaceKind, Option<PathBu
 }
 
 fn comment(row: &Row, card: TaskId) -> Record {
-    let (id, body) = (row.parsed("id").unwrap_or_default(), row.text("body").unwrap_or_default());
+    let id = row.parsed("id").unwrap_or_default();
+    let body = row.text("body").unwrap_or_default();
     Record::Comment(card, Comment { id, author: author(row, "author"), body, created_at: row.created_at() })
 }
 
-/// The stored path is absolute, and wrong once a home has moved. Only the board's own folder is looked in.
+/// An attachment with its content, or a note on why it is left out. Hermes stores an absolute path, which is wrong once
+/// a home has moved, so only the board's own folder is searched.
 fn attachment(row: &Row, card: TaskId, files: &Path, max_bytes: usize) -> Record {
     let filename = row.text("filename").unwrap_or_default();
     let stored = PathBuf::from(row.text("stored_path").unwrap_or_else(|| filename.clone()));
@@ -291,7 +307,8 @@ fn attachment(row: &Row, card: TaskId, files: &Path, max_bytes: usize) -> Record
 }
 
 fn run(row: &Row, card: TaskId, board: &BoardName) -> Run {
-    let (status, profile) = (run_status(row), author(row, "profile"));
+    let status = run_status(row);
+    let profile = author(row, "profile");
     // Several outcomes are `failed` here, so the error keeps Hermes's word.
     let outcome = row.text("outcome").filter(|_| status == RunStatus::Failed);
     let error =

@@ -17,7 +17,7 @@ const OPENING: &str = r#"(version 1)
 (deny mach-lookup (global-name "com.apple.SecurityServer") (global-name "com.apple.securityd.xpc"))
 "#;
 
-/// Terminals are made on demand, so no path names them.
+/// Allows terminals by a pattern, since they are made on demand and no fixed path names them.
 const CLOSING: &str = r#"(allow file-read* file-write* (regex #"^/dev/ttys[0-9]+$"))
 "#;
 
@@ -36,7 +36,8 @@ pub(super) fn arguments(sandbox: &Sandbox) -> Vec<OsString> {
     let sockets =
         sandbox.sockets.iter().map(|path| (path.as_path(), "(allow network-outbound (remote unix-socket PLACE))"));
 
-    let (mut arguments, mut profile) = (Vec::new(), OPENING.to_owned());
+    let mut arguments = Vec::new();
+    let mut profile = OPENING.to_owned();
     for (number, (path, rule)) in rules.chain(frozen).chain(sockets).enumerate() {
         arguments.push(parameter(number, path));
         profile += &rule.replace("PLACE", &format!("(subpath (param \"P{number}\"))"));

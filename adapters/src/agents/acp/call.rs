@@ -8,27 +8,32 @@ use serde_json::{Map, Value};
 use super::{Dialect, dialect::Product};
 use crate::agents::{Action, SERVER, Vendor, Verb, output::one_line, process::quoted, wrappers};
 
-/// What the updates with one id have said so far.
+/// One tool call, put together from the updates that share its id.
 pub(super) struct Call {
     pub(super) id: ToolCallId,
-    /// Whether the host has heard of it.
-    pub(super) noted: bool,
+    /// Whether the call has been reported to the host.
+    pub(super) is_reported: bool,
     kind: ToolKind,
     name: Option<String>,
     title: String,
-    /// The first text that came with it.
+    /// The first text content that came with the call.
     explanation: Option<String>,
-    /// The server and the tool, where the agent has named them apart.
-    mcp: Option<(String, String)>,
+    /// Set only by an agent that names the MCP server and the tool separately.
+    mcp: Option<McpTool>,
     input: Value,
     paths: Vec<PathBuf>,
+}
+
+struct McpTool {
+    server: String,
+    tool: String,
 }
 
 impl Call {
     pub(super) fn new(id: ToolCallId) -> Self {
         Self {
             id,
-            noted: false,
+            is_reported: false,
             kind: ToolKind::Other,
             name: None,
             title: String::new(),
@@ -47,7 +52,7 @@ impl Call {
         }
         let mcp = &Value::from(meta)["gemini-cli"]["mcp"];
         if let (Some(server), Some(tool)) = (mcp["server_name"].as_str(), mcp["tool_name"].as_str()) {
-            self.mcp = Some((server.to_owned(), tool.to_owned()));
+            self.mcp = Some(McpTool { server: server.to_owned(), tool: tool.to_owned() });
         }
         if self.explanation.is_none() {
             self.explanation = fields.content.iter().flatten().find_map(text_of).map(one_line);
@@ -66,7 +71,7 @@ impl Call {
         }
     }
 
-    /// An input may hold whole files.
+    /// Frees the input of a finished call, since it may hold whole files.
     pub(super) fn forget_input(&mut self) {
         self.input = Value::Null;
     }
@@ -78,16 +83,16 @@ impl Call {
     pub(super) fn action(&self, dialect: Dialect, product: Option<Product>) -> Action {
         let text = |key: &str| self.input[key].as_str();
         if let (Dialect::Claude, Some(name)) = (dialect, &self.name) {
-            return Vendor::Claude.understand(name, &self.input, None);
+            return Vendor::Claude.action_for(name, &self.input, None);
         }
-        if let Some((server, tool)) = &self.mcp {
+        if let Some(McpTool { server, tool }) = &self.mcp {
             return Action::mcp(server, tool, &self.input);
         }
         let title = one_line(&self.title);
         let name = self.name.as_deref().unwrap_or(&title);
         match self.kind {
             ToolKind::Execute if !self.input["command"].is_null() => self.shell(dialect),
-            // Another agent's title may only describe the command.
+            // Only Gemini's title is the command itself. Another agent's may merely describe it.
             ToolKind::Execute if product == Some(Product::Gemini) => {
                 Action::Shell { line: self.title.clone(), folder: self.explanation.as_deref().and_then(gemini_folder) }
             }
@@ -97,11 +102,10 @@ impl Call {
             ToolKind::Move => Action::change(Verb::Move, self.all_paths()),
             ToolKind::Fetch => Action::Web(text("url").or(text("query")).unwrap_or(name).to_owned()),
             ToolKind::Think => Action::Bookkeeping(name.to_owned()),
-            _ => text("server")
-                .zip(text("tool"))
-                .map(|(server, tool)| Action::mcp(server, tool, &self.input["arguments"]))
-                .or_else(|| ours(name))
-                .unwrap_or_else(|| Action::other(name, &self.input)),
+            _ => match (text("server"), text("tool")) {
+                (Some(server), Some(tool)) => Action::mcp(server, tool, &self.input["arguments"]),
+                _ => our_tool(name).unwrap_or_else(|| Action::other(name, &self.input)),
+            },
         }
     }
 
@@ -138,9 +142,9 @@ fn gemini_folder(explanation: &str) -> Option<PathBuf> {
     folder.or_else(|| rest.strip_suffix(']')).map(PathBuf::from)
 }
 
-/// One of our tools. ACP has no field for a call's server, and each agent joins the two names in a way of its own:
-/// `mcp__ekiden__handoff`, `ekiden.handoff`, `handoff (ekiden MCP Server)`.
-fn ours(name: &str) -> Option<Action> {
+/// The action for `name`, if that is one of ekiden's tools. ACP has no field for a call's server, and each agent joins
+/// the two names in its own way: `mcp__ekiden__handoff`, `ekiden.handoff`, `handoff (ekiden MCP Server)`.
+fn our_tool(name: &str) -> Option<Action> {
     let name = name.to_lowercase();
     let words: Vec<_> = name.split(|c: char| !c.is_alphanumeric()).collect();
     let tool: Vec<_> =

@@ -11,7 +11,8 @@ use serde_json::json;
 
 use crate::{agents::Setup, sandbox::follow_links};
 
-/// Escapes each `@PATH` that leads out of the workspace. Claude Code puts the file that one names into the prompt.
+/// Escapes each `@PATH` that leads out of the workspace, since Claude Code would put that file's content into the
+/// prompt.
 pub(in crate::agents) fn without_outside_mentions(text: &str, workspace: &Path) -> String {
     let workspace = follow_links(workspace);
     let leads_out = |path: &str| path.starts_with('~') || !follow_links(&workspace.join(path)).starts_with(&workspace);
@@ -24,7 +25,7 @@ pub(in crate::agents) fn without_outside_mentions(text: &str, workspace: &Path) 
                 None => rest.split(char::is_whitespace).next(),
             };
             let word = word.unwrap_or_default();
-            // It drops a line number, and the punctuation at the end.
+            // Claude Code ignores a line number and any punctuation at the end of a mention.
             let bare =
                 word.split('#').next().unwrap_or_default().trim_end_matches(|end: char| !end.is_ascii_alphanumeric());
             if leads_out(word) || leads_out(bare) {
@@ -39,7 +40,7 @@ pub(in crate::agents) fn without_outside_mentions(text: &str, workspace: &Path) 
 const MAX_PATH: usize = 4096;
 
 #[derive(Deserialize)]
-struct Heading {
+struct FrontMatter {
     name: Option<String>,
     description: Option<String>,
 }
@@ -47,21 +48,26 @@ struct Heading {
 /// Copies the workspace's skills into a plugin, if it has any, and gives that plugin's folder. Claude Code loads none
 /// from a project whose settings it ignores. The copies keep their name and description, and lose their hooks.
 pub(in crate::agents) fn skills_plugin(setup: &Setup) -> io::Result<Option<PathBuf>> {
-    let (workspace, plugin) = (follow_links(&setup.cwd), setup.files.join("project"));
+    let workspace = follow_links(&setup.cwd);
+    let plugin = setup.files.join("project");
     if plugin.exists() {
         fs::remove_dir_all(&plugin)?;
     }
     for skill in fs::read_dir(workspace.join(".claude/skills")).into_iter().flatten().flatten() {
         let file = follow_links(&skill.path().join("SKILL.md"));
-        let text = Some(file).filter(|file| file.starts_with(&workspace) && file.is_file()).map(fs::read_to_string);
-        let Some((heading, body)) = text.and_then(|text| split(&text.ok()?)) else { continue };
+        if !file.starts_with(&workspace) || !file.is_file() {
+            continue;
+        }
+        let Ok(text) = fs::read_to_string(file) else { continue };
+        let Some((front_matter, body)) = split(&text) else { continue };
         let copy = plugin.join("skills").join(skill.file_name());
         fs::create_dir_all(&copy)?;
-        let name = heading.name.unwrap_or_else(|| skill.file_name().to_string_lossy().into_owned());
-        let heading = format!("name: {}\ndescription: {}", json!(name), json!(heading.description.unwrap_or_default()));
+        let name = front_matter.name.unwrap_or_else(|| skill.file_name().to_string_lossy().into_owned());
+        let front_matter =
+            format!("name: {}\ndescription: {}", json!(name), json!(front_matter.description.unwrap_or_default()));
         fs::write(
             copy.join("SKILL.md"),
-            format!("---\n{heading}\n---\n{}", without_outside_mentions(&body, &workspace)),
+            format!("---\n{front_matter}\n---\n{}", without_outside_mentions(&body, &workspace)),
         )?;
         for part in
             fs::read_dir(skill.path())?.flatten().filter(|part| !part.file_name().eq_ignore_ascii_case("SKILL.md"))
@@ -73,10 +79,10 @@ pub(in crate::agents) fn skills_plugin(setup: &Setup) -> io::Result<Option<PathB
 }
 
 /// A skill's front matter, and the rest.
-fn split(text: &str) -> Option<(Heading, String)> {
+fn split(text: &str) -> Option<(FrontMatter, String)> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let (heading, body) = text.strip_prefix("---\n")?.split_once("\n---")?;
-    Some((serde_saphyr::from_str(heading).ok()?, body.to_owned()))
+    let (front_matter, body) = text.strip_prefix("---\n")?.split_once("\n---")?;
+    Some((serde_saphyr::from_str(front_matter).ok()?, body.to_owned()))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use ekiden_schemas::config::{Approvals, Toolset};
 use serde_json::{Value, json};
 
-use crate::agents::{Setup, Vendor, wrappers::text};
+use crate::agents::{Setup, Vendor, wrappers::path_text};
 
 const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
 
@@ -20,7 +20,7 @@ pub(in crate::agents) fn tools(toolsets: &[Toolset]) -> Vec<&'static str> {
     toolsets.iter().flat_map(of).copied().collect()
 }
 
-/// Left alone, Claude Code retries a rate limit or a bad key for three minutes.
+/// The variable that limits retries. Without it, Claude Code retries a rate limit or a bad key for three minutes.
 pub(in crate::agents) fn bounded_retries() -> (String, String) {
     ("CLAUDE_CODE_MAX_RETRIES".to_owned(), "3".to_owned())
 }
@@ -31,20 +31,21 @@ pub(in crate::agents) fn ignores_project(setup: &Setup) -> bool {
     setup.approvals != Approvals::Allow && !setup.hook.is_empty()
 }
 
-/// The settings that go over the user's own.
+/// The settings that override the user's own.
 pub(in crate::agents) fn settings(setup: &Setup) -> Value {
     let mut settings = json!({"disableAllHooks": false, "hooks": {"PreToolUse": []}, "env": {}});
     if ignores_project(setup) {
-        // The workspace is also given as an added folder, from which this reads CLAUDE.md and no settings.
+        // The workspace is also passed as an added folder. This variable makes Claude Code read CLAUDE.md there, but no
+        // settings.
         settings["env"]["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = json!("1");
         // An `ask` rule beats the user's `allow` rules, so nothing runs unless our hook or our client is there to answer.
         settings["permissions"] = json!({"ask": tools(&setup.toolsets), "deny": denied_by_project(&setup.cwd)});
     }
     if let Some(wrappers) = &setup.wrappers {
-        let prefix = text(&wrappers.claude_prefix());
+        let prefix = path_text(&wrappers.claude_prefix());
         settings["env"][PREFIX] = json!(prefix);
-        settings["env"]["CLAUDE_ENV_FILE"] = json!(text(&wrappers.claude_env_file()));
-        // Its own sandbox cannot start within ours.
+        settings["env"]["CLAUDE_ENV_FILE"] = json!(path_text(&wrappers.claude_env_file()));
+        // Claude Code's own sandbox cannot start inside ours.
         settings["sandbox"] = json!({"enabled": false});
         let guard = format!(
             r#"[ "${PREFIX}" = "$0" ] || {{ echo "Managed settings have replaced {PREFIX}, so ekiden cannot confine a command." >&2; exit 2; }}"#
@@ -55,11 +56,11 @@ pub(in crate::agents) fn settings(setup: &Setup) -> Value {
     settings
 }
 
-/// The same, with our hook deciding every call.
+/// The [`settings`], with our hook deciding every call.
 pub(super) fn settings_with_hook(setup: &Setup) -> Value {
     let mut settings = settings(setup);
     if let Some(hooks) = settings["hooks"]["PreToolUse"].as_array_mut() {
-        hooks.push(json!({"hooks": [hook(&Vendor::Claude.failing_closed(&setup.hook))]}));
+        hooks.push(json!({"hooks": [hook(&Vendor::Claude.fail_closed_command(&setup.hook))]}));
     }
     // Claude Code asks again about a call that our hook has allowed: for an `ask` rule, and for files such as .npmrc.
     let decision = json!({"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}});
@@ -69,18 +70,20 @@ pub(super) fn settings_with_hook(setup: &Setup) -> Value {
     settings
 }
 
-/// With `args`, a hook is started by no shell, and so not through the prefix.
+/// A hook's entry. It uses `args` so that no shell starts it, since a shell would go through the confining prefix.
 fn hook(command: &[String]) -> Value {
     let timeout = Vendor::Claude.hook_timeout_seconds();
     json!({"type": "command", "command": command.first(), "args": command.get(1..), "timeout": timeout})
 }
 
-/// A repository's deny rules only take away, so they still hold.
+/// The deny rules in the workspace's settings. They can only restrict, so they are kept when the rest is ignored.
 fn denied_by_project(workspace: &Path) -> Vec<String> {
     let rules = |name: &str| {
         let file = workspace.join(".claude").join(name);
-        let settings: Value =
-            serde_json::from_slice(&fs::read(Some(file).filter(|file| file.is_file())?).ok()?).ok()?;
+        if !file.is_file() {
+            return None;
+        }
+        let settings: Value = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
         serde_json::from_value::<Vec<String>>(settings["permissions"]["deny"].clone()).ok()
     };
     ["settings.json", "settings.local.json"].into_iter().filter_map(rules).flatten().collect()

@@ -1,8 +1,9 @@
 //! The preset `codex`: one `codex exec` for each turn.
 
 mod events;
+pub(crate) mod hooks;
+mod probe;
 mod project;
-mod survey;
 
 use std::{ops::ControlFlow, sync::Arc};
 
@@ -11,37 +12,38 @@ use ekiden_schemas::{
     config::{Approvals, Toolset},
     run::Usage,
 };
-use events::Heard;
+use events::EventReader;
+use probe::{Probe, TrustedHook};
 use serde_json::{Map, Value, json};
-use survey::Survey;
 
 use super::{
     Agent, Ending, Host, Launch, RUN_SERVER, Setup, Turn, Vendor,
     process::{self, Exit, Stdout, quoted, with_arguments},
     report,
-    wrappers::text,
+    wrappers::path_text,
 };
 
-/// The user's config may have turned every hook off.
+/// Turns hooks on, since the user's config may have turned them all off.
 const HOOKS_ON: &str = "features.hooks=true";
 
 pub(super) struct Codex {
     command: Vec<String>,
     setup: Setup,
     host: Arc<dyn Host>,
-    survey: Option<Survey>,
+    probe: Option<Probe>,
     thread: Option<String>,
-    /// Codex reports the thread's total.
+    /// The thread's usage so far. Codex reports only running totals.
     spent: Usage,
 }
 
 impl Codex {
     pub(super) fn new(command: Vec<String>, setup: Setup, host: Arc<dyn Host>) -> Self {
-        let (thread, spent) = setup.resumed();
-        Self { command, setup, host, survey: None, thread, spent }
+        let thread = setup.earlier_conversation();
+        let spent = setup.earlier_usage();
+        Self { command, setup, host, probe: None, thread, spent }
     }
 
-    fn launch(&self, survey: &Survey, is_distrusted: bool) -> Launch {
+    fn launch(&self, probe: &Probe, is_distrusted: bool) -> Launch {
         let Setup { cwd, server, model, approvals, toolsets, writable, wrappers, .. } = &self.setup;
         let mut settings = settings(&self.setup);
         settings.insert("approval_policy".to_owned(), json!("never"));
@@ -51,20 +53,21 @@ impl Codex {
             "default_tools_approval_mode": "approve", "omit_tools_from": ["code_mode", "deferred"],
         });
         settings.insert(format!("mcp_servers.{RUN_SERVER}"), server);
-        settings.extend(survey.unwanted_servers(&self.setup));
+        settings.extend(probe.unwanted_servers(&self.setup));
         if is_distrusted {
-            let untrusted = |folder| (text(folder), json!({"trust_level": "untrusted"}));
-            settings
-                .insert("projects".to_owned(), project::folders(cwd).iter().map(|folder| untrusted(folder)).collect());
+            let folders = project::folders(cwd);
+            let untrusted = folders.iter().map(|folder| (path_text(folder), json!({"trust_level": "untrusted"})));
+            settings.insert("projects".to_owned(), untrusted.collect());
         }
-        settings.insert("hooks".to_owned(), hooks(&self.setup, Some(survey)));
-        if survey.hook.is_some() {
-            // The hook decides what runs, and tests cannot even bind to loopback without this.
+        settings.insert("hooks".to_owned(), hooks_table(&self.setup, Some(probe)));
+        if probe.hook.is_some() {
+            // Without network access, tests cannot even bind to loopback. It is safe to allow, since our hook decides
+            // what runs.
             settings.insert("sandbox_workspace_write.network_access".to_owned(), json!(true));
         }
         let sandbox = match approvals {
-            _ if survey.hook.is_none() && !toolsets.contains(&Toolset::Edit) => "read-only",
-            // Ours takes its place.
+            _ if probe.hook.is_none() && !toolsets.contains(&Toolset::Edit) => "read-only",
+            // ekiden's sandbox takes the place of Codex's.
             _ if wrappers.is_some() => "danger-full-access",
             Approvals::Allow => "danger-full-access",
             Approvals::Safe | Approvals::Ask => "workspace-write",
@@ -82,28 +85,28 @@ impl Codex {
     }
 
     async fn try_turn(&mut self, prompt: &str) -> Result<Turn, Ending> {
-        let survey = match self.survey.take() {
-            Some(survey) => survey,
-            None => Survey::take(&*self.host, &self.command, &self.setup).await?,
+        let probe = match self.probe.take() {
+            Some(probe) => probe,
+            None => Probe::run(&*self.host, &self.command, &self.setup).await?,
         };
         let is_distrusted =
             self.setup.approvals != Approvals::Allow && project::unsafe_config(&self.setup.cwd).is_some();
-        let launch = self.launch(&survey, is_distrusted);
+        let launch = self.launch(&probe, is_distrusted);
         // Codex leaves out the instructions of a project that it does not trust.
         let prompt = &if is_distrusted {
             format!("{prompt}\n\nIf there is an AGENTS.md here, read it first.")
         } else {
             prompt.to_owned()
         };
-        let hooked = self.survey.insert(survey).hook.is_some();
-        let mut heard = Heard::new(&*self.host, hooked, &mut self.thread);
-        let mut hear = |event: &Value| {
-            heard.hear(event);
+        let hooked = self.probe.insert(probe).hook.is_some();
+        let mut reader = EventReader::new(&*self.host, hooked, &mut self.thread);
+        let mut on_event = |event: &Value| {
+            reader.on_event(event);
             ControlFlow::Continue(())
         };
-        let exit = process::run(&*self.host, launch, prompt, Stdout::Events(&mut hear)).await?;
-        let ending = heard.ending.unwrap_or_else(|| Exit::into_failure(exit));
-        Ok(Turn { text: heard.text.text(), usage: report::growth(&mut self.spent, heard.total), ending })
+        let exit = process::run(&*self.host, launch, prompt, Stdout::Events(&mut on_event)).await?;
+        let ending = reader.ending.unwrap_or_else(|| Exit::into_failure(exit));
+        Ok(Turn { text: reader.text.text(), usage: report::growth(&mut self.spent, reader.total), ending })
     }
 }
 
@@ -125,7 +128,7 @@ pub(super) fn settings(setup: &Setup) -> Map<String, Value> {
     // A goal would keep Codex working after its turn.
     settings.insert("features.goals".to_owned(), json!(false));
     settings.insert("features.unbounded_connection_retries".to_owned(), json!(false));
-    // The model's provider does the search, so nobody is asked about it.
+    // The model's provider runs a web search, so no hook could deny it.
     if !setup.toolsets.contains(&Toolset::Web) {
         settings.insert("web_search".to_owned(), json!("disabled"));
     }
@@ -152,24 +155,28 @@ pub(super) async fn confining_settings(
             file.display()
         )));
     }
-    let survey = Survey::take(host, &with_arguments(adapter, ["cli"]), setup).await?;
-    let hooks = [("hooks".to_owned(), hooks(setup, Some(&survey))), ("features.hooks".to_owned(), json!(true))];
-    Ok(hooks.into_iter().chain(survey.unwanted_servers(setup)).collect())
+    let probe = Probe::run(host, &with_arguments(adapter, ["cli"]), setup).await?;
+    let hooks = [("hooks".to_owned(), hooks_table(setup, Some(&probe))), ("features.hooks".to_owned(), json!(true))];
+    Ok(hooks.into_iter().chain(probe.unwanted_servers(setup)).collect())
 }
 
 fn hook_line(setup: &Setup) -> String {
-    quoted(&Vendor::Codex.failing_closed(&setup.hook))
+    quoted(&Vendor::Codex.fail_closed_command(&setup.hook))
 }
 
-/// The table `hooks`: ours, and once that is known, the trust in it.
-fn hooks(setup: &Setup, survey: Option<&Survey>) -> Value {
+/// The config table `hooks`: our hook and, once `probe` has given its hash, the entry that trusts it.
+fn hooks_table(setup: &Setup, probe: Option<&Probe>) -> Value {
     let hook = json!({"type": "command", "command": hook_line(setup), "timeout": Vendor::Codex.hook_timeout_seconds()});
     let mut hooks = json!({"PreToolUse": [{"hooks": [hook]}]});
-    if let Some((key, hash)) = survey.and_then(|survey| survey.hook.as_ref()) {
+    if let Some(TrustedHook { key, hash }) = probe.and_then(|probe| probe.hook.as_ref()) {
         hooks["state"][key] = json!({"trusted_hash": hash, "enabled": true});
     }
-    for key in survey.iter().filter(|_| setup.wrappers.is_some()).flat_map(|survey| &survey.rival_hooks) {
-        hooks["state"][key] = json!({"enabled": false});
+    if let Some(probe) = probe
+        && setup.wrappers.is_some()
+    {
+        for key in &probe.other_hooks {
+            hooks["state"][key] = json!({"enabled": false});
+        }
     }
     hooks
 }

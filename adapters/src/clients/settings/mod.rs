@@ -23,7 +23,8 @@ pub(super) struct Settings {
     path: PathBuf,
     format: Format,
     text: String,
-    read: Value,
+    /// The value as it was read.
+    original: Value,
     pub(super) value: Value,
 }
 
@@ -51,7 +52,7 @@ impl Settings {
             _ => Format::Json,
         };
         match format.parse(body) {
-            Ok(read) => Ok(Self { path, format, text, value: read.clone(), read }),
+            Ok(original) => Ok(Self { path, format, text, value: original.clone(), original }),
             Err(cause) => Err(Error::Unparsed { path, cause }),
         }
     }
@@ -78,19 +79,19 @@ impl Settings {
 
     /// The table at a dotted path, made if it is absent.
     pub(super) fn table(&mut self, keys: &str) -> Result<&mut Map<String, Value>, Error> {
-        let wrong = self.wrong(keys, "a table of keys");
-        self.slot(keys, json!({})).and_then(Value::as_object_mut).ok_or(wrong)
+        let wrong_type = self.wrong_type(keys, "a table of keys");
+        self.slot(keys, json!({})).and_then(Value::as_object_mut).ok_or(wrong_type)
     }
 
     /// The list at a dotted path, made if it is absent.
     pub(super) fn list(&mut self, keys: &str) -> Result<&mut Vec<Value>, Error> {
-        let wrong = self.wrong(keys, "a list");
-        self.slot(keys, json!([])).and_then(Value::as_array_mut).ok_or(wrong)
+        let wrong_type = self.wrong_type(keys, "a list");
+        self.slot(keys, json!([])).and_then(Value::as_array_mut).ok_or(wrong_type)
     }
 
     pub(super) fn set(&mut self, keys: &str, value: Value) -> Result<(), Error> {
-        let wrong = self.wrong(keys, "a key in a table");
-        *self.slot(keys, Value::Null).ok_or(wrong)? = value;
+        let wrong_type = self.wrong_type(keys, "a key in a table");
+        *self.slot(keys, Value::Null).ok_or(wrong_type)? = value;
         Ok(())
     }
 
@@ -111,7 +112,9 @@ impl Settings {
     pub(super) fn include(&mut self, keys: &str, word: &str) -> Result<bool, Error> {
         let list = self.list(keys)?;
         let absent = !list.iter().any(|item| item == word);
-        list.extend(absent.then(|| word.into()));
+        if absent {
+            list.push(word.into());
+        }
         Ok(absent)
     }
 
@@ -152,13 +155,13 @@ impl Settings {
         Some(slot)
     }
 
-    fn wrong(&self, keys: &str, expected: &str) -> Error {
+    fn wrong_type(&self, keys: &str, expected: &str) -> Error {
         Error::Unparsed { path: self.path.clone(), cause: format!("`{keys}` must be {expected}") }
     }
 
     /// The file's new text, if the value has changed.
     pub(super) fn rewritten(&self) -> Result<Option<String>, Error> {
-        let edits = edit::between(&self.read, &self.value);
+        let edits = edit::between(&self.original, &self.value);
         if edits.is_empty() {
             return Ok(None);
         }
@@ -201,7 +204,8 @@ impl Format {
 /// Puts back the comment lines that an edit dropped. Parsers tie a comment to the entry below or around it, although
 /// it often belongs to the one above, or is a setting that the user has switched off.
 fn keep_comments(before: &str, after: &str) -> String {
-    let (before, after): (Vec<_>, Vec<_>) = (before.lines().collect(), after.split_inclusive('\n').collect());
+    let before: Vec<_> = before.lines().collect();
+    let after: Vec<_> = after.split_inclusive('\n').collect();
     let same = |(old, new): &(&&str, &&str)| old.trim() == new.trim();
     let head = before.iter().zip(&after).take_while(same).count();
     let tail = before[head..].iter().rev().zip(after[head..].iter().rev()).take_while(same).count();

@@ -1,20 +1,13 @@
 //! What an agent's name stands for.
 
-use std::{collections::BTreeMap, sync::Arc};
+mod open;
+
+use std::collections::BTreeMap;
 
 use ekiden_schemas::config::{self, AgentKind};
-use futures_util::future::BoxFuture;
 use url::Url;
 
-use super::{
-    Agent, Audience, Ending, Host, Preset, Relay, Setup, Wishes,
-    acp::{Acp, Dialect, Endpoint},
-    claude::Claude,
-    codex::Codex,
-    command::Command,
-    hermes,
-    openclaw::OpenClaw,
-};
+use super::{Preset, hermes};
 
 /// How to start an agent: a preset, an entry in the config, or a preset that an entry adjusts.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -128,7 +121,7 @@ impl Definition {
         self.preset().and_then(Preset::vendor).is_some()
     }
 
-    /// The names whose values are secrets, wherever they were found.
+    /// The variables that the config passes on by name. Their values count as secrets, wherever they came from.
     pub fn pass_env(&self) -> &[String] {
         &self.pass_env
     }
@@ -152,13 +145,13 @@ impl Definition {
     pub fn oversight(&self) -> Oversight {
         match self.kind {
             Kind::Command | Kind::Preset(Preset::Openclaw) => Oversight::Unseen,
-            Kind::Preset(Preset::Hermes) if hermes::is_administered() => Oversight::Updates,
+            Kind::Preset(Preset::Hermes) if hermes::is_managed_by_admin() => Oversight::Updates,
             Kind::Preset(Preset::Claude | Preset::Codex | Preset::Hermes) => Oversight::Hook,
             Kind::Acp | Kind::Remote(_) | Kind::Preset(Preset::ClaudeAcp | Preset::CodexAcp) => Oversight::Updates,
         }
     }
 
-    /// What a profile asks for and this agent cannot be held to, as sentences.
+    /// The limits of a profile that cannot be enforced on this agent, as sentences for a person.
     pub fn unenforced(&self, is_confined: bool) -> Vec<&'static str> {
         let general = match self.oversight() {
             Oversight::Hook => None,
@@ -175,7 +168,7 @@ impl Definition {
             Kind::Preset(Preset::CodexAcp) if !is_confined => {
                 Some("Codex runs any command that its sandbox permits without asking.")
             }
-            Kind::Preset(Preset::Hermes) if is_confined && hermes::is_administered() => {
+            Kind::Preset(Preset::Hermes) if is_confined && hermes::is_managed_by_admin() => {
                 Some("An administrator manages Hermes here, so it cannot be confined, and starts only under allow.")
             }
             Kind::Preset(Preset::Hermes) if general.is_some() => {
@@ -184,63 +177,6 @@ impl Definition {
             _ => None,
         };
         general.into_iter().chain(particular).collect()
-    }
-
-    /// A conversation with this agent. Nothing starts before its first turn.
-    pub fn open(&self, setup: Setup, host: Arc<dyn Host>) -> Box<dyn Agent> {
-        let (setup, command) = (self.fit(setup), self.command.clone());
-        let is_hooked = match self.preset() {
-            Some(Preset::CodexAcp) => setup.wrappers.is_some(),
-            _ => self.oversight() == Oversight::Hook,
-        };
-        match (self.acp(is_hooked), self.preset()) {
-            (Some((endpoint, dialect)), _) => Box::new(Acp::new(endpoint, dialect, setup, host)),
-            (None, Some(Preset::Claude)) => Box::new(Claude::new(command, setup, host)),
-            (None, Some(Preset::Codex)) => Box::new(Codex::new(command, setup, host)),
-            (None, Some(Preset::Openclaw)) => Box::new(OpenClaw::new(command, &self.env, setup, host)),
-            (None, _) => Box::new(Command::new(command, host)),
-        }
-    }
-
-    pub fn speaks_acp(&self) -> bool {
-        self.acp(false).is_some()
-    }
-
-    /// Starts the agent for another ACP client, whose user decides what it may do, so it gets no hook of ours.
-    ///
-    /// The future holds the agent's process, and gives the reason once that is gone.
-    pub async fn relay(
-        &self,
-        setup: Setup,
-        host: &Arc<dyn Host>,
-        wishes: Wishes,
-        audience: Arc<dyn Audience>,
-    ) -> Result<(Relay, BoxFuture<'static, Ending>), Ending> {
-        let acp = self.acp(false).ok_or_else(|| Ending::NotStarted("The agent does not speak ACP.".to_owned()))?;
-        Relay::open(acp, &Setup { hook: Vec::new(), ..self.fit(setup) }, host, wishes, audience).await
-    }
-
-    fn fit(&self, mut setup: Setup) -> Setup {
-        if let Some(vendor) = self.preset().and_then(Preset::vendor) {
-            setup.server.extend(["--client".to_owned(), vendor.to_string()]);
-            setup.hook.push(vendor.to_string());
-        }
-        if !self.has_our_tools() {
-            setup.server.clear();
-        }
-        setup
-    }
-
-    fn acp(&self, hooked: bool) -> Option<(Endpoint, Dialect)> {
-        let dialect = match &self.kind {
-            Kind::Command | Kind::Preset(Preset::Claude | Preset::Codex | Preset::Openclaw) => return None,
-            Kind::Remote(url) => return Some((Endpoint::Remote(url.clone()), Dialect::Plain)),
-            Kind::Acp => Dialect::Plain,
-            Kind::Preset(Preset::ClaudeAcp) => Dialect::Claude,
-            Kind::Preset(Preset::CodexAcp) => Dialect::Codex { hooked },
-            Kind::Preset(Preset::Hermes) => Dialect::Hermes { hooked },
-        };
-        Some((Endpoint::Program(self.command.clone()), dialect))
     }
 }
 

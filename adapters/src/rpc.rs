@@ -5,18 +5,19 @@ use std::io;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, Lines};
 
-pub(super) struct Peer<W, R> {
+pub(crate) struct Peer<W, R> {
     stdin: W,
     lines: Lines<BufReader<R>>,
 }
 
 impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Peer<W, R> {
-    pub(super) fn new(stdin: W, stdout: R) -> Self {
+    pub(crate) fn new(stdin: W, stdout: R) -> Self {
         Self { stdin, lines: BufReader::new(stdout).lines() }
     }
 
-    /// The method is also the request's id, so ask each once.
-    pub(super) async fn ask(&mut self, method: &str, params: Value) -> io::Result<Value> {
+    /// Sends a request and waits for its result. The method is also the request's id, so each method can be sent only
+    /// once.
+    pub(crate) async fn request(&mut self, method: &str, params: Value) -> io::Result<Value> {
         self.send(json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params})).await?;
         while let Some(line) = self.lines.next_line().await? {
             let Ok(mut message) = serde_json::from_str::<Value>(&line) else { continue };
@@ -30,7 +31,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Peer<W, R> {
         Err(io::Error::new(io::ErrorKind::UnexpectedEof, format!("it ended without answering `{method}`")))
     }
 
-    pub(super) async fn tell(&mut self, method: &str) -> io::Result<()> {
+    pub(crate) async fn notify(&mut self, method: &str) -> io::Result<()> {
         self.send(json!({"jsonrpc": "2.0", "method": method})).await
     }
 
@@ -40,7 +41,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Peer<W, R> {
     }
 }
 
-/// How we introduce ourselves.
-pub(super) fn client_info() -> Value {
+/// ekiden's name and version, for an `initialize` request.
+pub(crate) fn client_info() -> Value {
     json!({"name": "ekiden", "version": env!("CARGO_PKG_VERSION")})
 }

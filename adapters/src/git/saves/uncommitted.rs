@@ -10,13 +10,13 @@ use std::{
 
 use super::{IndexEntry, Limits, SavedCheckout, Version};
 use crate::git::{
-    Checkout, Error, Result,
+    Checkout, Error, Position, Result,
     command::{records, split_at_byte, text},
     confine, files,
 };
 
-/// The work in one folder. Its paths start at `root`.
-pub(super) struct Work {
+/// The uncommitted work in one folder. Its paths are relative to `root`.
+pub(super) struct UncommittedWork {
     pub(super) root: PathBuf,
     pub(super) checkouts: Vec<SavedCheckout>,
     pub(super) files: BTreeSet<PathBuf>,
@@ -31,15 +31,22 @@ pub(super) struct Work {
 #[derive(Default)]
 pub(super) struct Index {
     pub(super) versions: BTreeMap<OsString, Vec<Version>>,
-    /// The files at which git has been told not to look.
-    unwatched: Vec<OsString>,
+    /// The files that are marked assume-unchanged or skip-worktree, whose edits `git status` does not show.
+    assumed_unchanged: Vec<OsString>,
 }
 
-impl Work {
+impl UncommittedWork {
     pub(super) fn new(root: &Path, limits: Limits) -> Result<Self> {
         let home = confine::host()?.home().to_owned();
-        let (checkouts, files, ignored) = Default::default();
-        Ok(Self { root: root.to_owned(), checkouts, files, ignored, limits, bytes: 0, home })
+        Ok(Self {
+            root: root.to_owned(),
+            checkouts: Vec::new(),
+            files: BTreeSet::new(),
+            ignored: Vec::new(),
+            limits,
+            bytes: 0,
+            home,
+        })
     }
 
     pub(super) fn in_folder(folder: &Path, limits: Limits) -> Result<Self> {
@@ -50,7 +57,7 @@ impl Work {
         };
         let mut work = Self::new(checkout.root(), limits)?;
         work.add_checkout(&checkout, &folder)?;
-        let is_ignored = || Ok::<_, Error>(checkout.git("check-ignore --").arg(&folder).ask()?.is_some());
+        let is_ignored = || Ok::<_, Error>(checkout.git("check-ignore --").arg(&folder).run_or_none()?.is_some());
         if folder != checkout.root() && !checkout.is_bare() && is_ignored()? {
             work.add_folder(&folder)?;
         }
@@ -69,9 +76,12 @@ impl Work {
         if folder != checkout.root() {
             listed.extend(status().arg("--untracked-files=no").run()?);
         }
-        let (index, mut entries, mut folders) = (Index::of(checkout)?, BTreeMap::new(), Vec::new());
+        let index = Index::of(checkout)?;
+        let mut staged_by_path = BTreeMap::new();
+        let mut folders = Vec::new();
         for (state, name) in records(&listed).filter_map(|record| record.split_at_checked(3)) {
-            let (is_folder, name) = (name.ends_with(b"/"), OsStr::from_bytes(name));
+            let is_folder = name.ends_with(b"/");
+            let name = OsStr::from_bytes(name);
             let path = checkout.root().join(name);
             match state {
                 _ if path.starts_with(&self.home) => {}
@@ -84,15 +94,18 @@ impl Work {
                 _ => {
                     self.add_file(&path)?;
                     // A file that was taken out of the index is listed twice.
-                    *entries.entry(name.to_owned()).or_default() |= !matches!(state[0], b' ' | b'?');
+                    *staged_by_path.entry(name.to_owned()).or_default() |= !matches!(state[0], b' ' | b'?');
                 }
             }
         }
-        for path in index.unwatched.iter().map(|name| checkout.root().join(name)).filter(|path| path.exists()) {
+        for path in index.assumed_unchanged.iter().map(|name| checkout.root().join(name)).filter(|path| path.exists()) {
             self.add_file(&path)?;
         }
-        let (head, branch) = checkout.position()?;
-        let entries = entries.into_iter().map(|(path, is_staged)| index.entry(path, is_staged)).collect();
+        let Position { head, branch } = checkout.position()?;
+        let entries = staged_by_path
+            .into_iter()
+            .map(|(path, is_staged)| IndexEntry { versions: index.versions_of(&path), path, is_staged })
+            .collect();
         self.checkouts.push(SavedCheckout {
             path: self.relative(checkout.root()).into(),
             head,
@@ -155,11 +168,12 @@ impl Work {
         Err(Error::TooMuchWork { folder: self.root.clone(), excess: format!("{} MiB", self.limits.bytes >> 20) })
     }
 
+    /// Adds as many of the ignored files as [`Limits::IGNORED`] allows, those nearest the root first.
     fn with_ignored(mut self) -> Self {
         let mut ignored = std::mem::take(&mut self.ignored);
         ignored.sort_by_key(|path| path.components().count());
         let size = |path: &Path| {
-            let size = if path.is_symlink() { 0 } else { files::open_unlinked(path).ok()?.metadata().ok()?.len() };
+            let size = if path.is_symlink() { 0 } else { files::open_no_follow(path).ok()?.metadata().ok()?.len() };
             (size <= Limits::LARGEST_IGNORED_FILE).then_some(size)
         };
         let mut total = 0;
@@ -179,12 +193,13 @@ impl Work {
 
 impl Index {
     pub(super) fn of(checkout: &Checkout) -> Result<Self> {
-        let (listed, mut index) = (checkout.git("ls-files -z --stage -v").run()?, Self::default());
+        let listed = checkout.git("ls-files -z --stage -v").run()?;
+        let mut index = Self::default();
         for (fields, name) in records(&listed).filter_map(|record| split_at_byte(record, b'\t')) {
             let (fields, name) = (text(fields), OsStr::from_bytes(name).to_owned());
             let [tag, mode, id, stage] = fields.split(' ').collect::<Vec<_>>()[..] else { continue };
             if matches!(tag, "h" | "S" | "s") {
-                index.unwatched.push(name.clone());
+                index.assumed_unchanged.push(name.clone());
             }
             let version = Version { mode: mode.to_owned(), id: id.to_owned(), stage: stage.to_owned() };
             index.versions.entry(name).or_default().push(version);
@@ -192,8 +207,8 @@ impl Index {
         Ok(index)
     }
 
-    pub(super) fn entry(&self, path: OsString, is_staged: bool) -> IndexEntry {
-        IndexEntry { versions: self.versions.get(&path).cloned().unwrap_or_default(), path, is_staged }
+    pub(super) fn versions_of(&self, path: &OsStr) -> Vec<Version> {
+        self.versions.get(path).cloned().unwrap_or_default()
     }
 }
 

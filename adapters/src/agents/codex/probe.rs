@@ -1,4 +1,5 @@
-//! Asking `codex app-server` what `codex exec` must be told.
+//! Asking `codex app-server` for the hooks and MCP servers in the user's config, which `codex exec` is then told to
+//! trust or to turn off.
 
 use std::{io, pin::pin, time::Duration};
 
@@ -7,54 +8,63 @@ use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
-use super::{HOOKS_ON, assignment, hook_line, hooks};
-use crate::{
-    agents::{
-        Ending, Host, Launch, Process, SERVER, Setup, output,
-        process::{self, with_arguments},
-    },
-    clients::codex_hooks,
+use super::{
+    HOOKS_ON, assignment, hook_line,
+    hooks::{self, Listing},
+    hooks_table,
+};
+use crate::agents::{
+    Ending, Host, Launch, Process, SERVER, Setup, output,
+    process::{self, with_arguments},
 };
 
 /// An older Codex may ignore a hook's new command, or hand it to a shell of the model's own making.
 const OLDEST_TO_CONFINE: [u32; 2] = [0, 172];
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// What Codex makes of the user's config with our hook added.
+/// What Codex reports of the user's config with our hook added.
 #[derive(Debug, Default)]
-pub(super) struct Survey {
-    /// The key and hash under which our hook is trusted. Codex skips an untrusted hook without a word, and the flag
-    /// that bypasses trust would run a repository's hooks too.
-    pub(super) hook: Option<(String, String)>,
+pub(super) struct Probe {
+    /// How to trust our hook, if Codex took it. Codex silently skips an untrusted hook, and the flag that bypasses
+    /// trust would run a repository's hooks too.
+    pub(super) hook: Option<TrustedHook>,
     /// The keys of the other hooks. They could rewrite a command after ours has, or run the workspace's code.
-    pub(super) rival_hooks: Vec<String>,
-    /// The MCP servers in the user's config. Disabling one that it lacks is fatal.
+    pub(super) other_hooks: Vec<String>,
+    /// The MCP servers in the user's config. Codex fails if it is told to disable one that is not there.
     servers: Vec<String>,
 }
 
-impl Survey {
-    /// An agent whose commands are to be confined is not started without the hook, which is what confines them.
-    pub(super) async fn take(host: &dyn Host, command: &[String], setup: &Setup) -> Result<Self, Ending> {
-        let hook = &assignment("hooks", &hooks(setup, None));
+/// The entry under `hooks.state` that makes Codex trust a hook.
+#[derive(Debug)]
+pub(super) struct TrustedHook {
+    pub(super) key: String,
+    pub(super) hash: String,
+}
+
+impl Probe {
+    /// Asks Codex. Fails if commands are to be confined and Codex did not take our hook, since the hook is what
+    /// confines them.
+    pub(super) async fn run(host: &dyn Host, command: &[String], setup: &Setup) -> Result<Self, Ending> {
+        let hook = &assignment("hooks", &hooks_table(setup, None));
         let launch =
             Launch { command: with_arguments(command, ["app-server", "-c", HOOKS_ON, "-c", hook]), env: Vec::new() };
         let Process { stdin, stdout, mut stderr, exit } = process::start(host, launch).await?;
-        let mut survey = Self::default();
-        // `codex exec` repeats whatever the server has to complain of.
+        let mut probe = Self::default();
+        // The app server's stderr is dropped, since `codex exec` prints the same warnings.
         let ignore = async { tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await };
-        let pipes = async { tokio::join!(survey.ask(stdin, stdout, setup), ignore) };
-        let _ = tokio::time::timeout(PATIENCE, process::drained(exit, pipes)).await;
-        if survey.hook.is_none() && setup.wrappers.is_some() {
+        let pipes = async { tokio::join!(probe.ask(stdin, stdout, setup), ignore) };
+        let _ = tokio::time::timeout(TIMEOUT, process::wait_and_drain(exit, pipes)).await;
+        if probe.hook.is_none() && setup.wrappers.is_some() {
             return Err(Ending::NotStarted(
                 "Codex did not take ekiden's hook, so its commands cannot be confined. Update Codex to 0.172 or later, and see that its \
                  managed config allows hooks; or give the profile approvals = \"allow\"."
                     .to_owned(),
             ));
-        } else if survey.hook.is_none() {
+        } else if probe.hook.is_none() {
             host.transcribe("[Codex did not take ekiden's hook, so only its sandbox limits this run.]\n");
         }
-        Ok(survey)
+        Ok(probe)
     }
 
     /// The settings that turn off the user's entry for our server, and under `safe` every other: their tools would be
@@ -71,14 +81,16 @@ impl Survey {
         setup: &Setup,
     ) -> io::Result<()> {
         let line = Some(hook_line(setup));
-        let (hooks, version) = codex_hooks::list_with_version(&mut stdin, &mut stdout).await?;
+        let Listing { hooks, version } = hooks::list_with_version(&mut stdin, &mut stdout).await?;
         for hook in hooks {
             let gives_brief = hook.source != "project"
                 && hook.command.as_ref().is_some_and(|command| command.contains(" hook codex"));
             if hook.command != line {
-                self.rival_hooks.extend((!gives_brief).then_some(hook.key));
+                if !gives_brief {
+                    self.other_hooks.push(hook.key);
+                }
             } else if setup.wrappers.is_none() || version[..] >= OLDEST_TO_CONFINE[..] {
-                self.hook = Some((hook.key, hook.current_hash));
+                self.hook = Some(TrustedHook { key: hook.key, hash: hook.current_hash });
             }
         }
         let question = json!({"id": "config", "method": "config/read", "params": {}});

@@ -19,29 +19,36 @@ use super::{
 };
 use crate::environment::secrets_in_file;
 
-/// A shorter value would turn up in ordinary code by chance.
+/// Shorter secrets are not looked for, since they would turn up in ordinary code by chance.
 const SHORTEST_SECRET: usize = 6;
 
-/// What must not leave one clone.
-pub(super) struct Screen<'a> {
+/// The secrets and the included files that no commit may take out of one clone.
+pub(super) struct SecretScan<'a> {
     clone: &'a Checkout,
     secrets: Vec<String>,
     included: BTreeSet<String>,
 }
 
 /// The user's repository as it would be with a pack's objects, which lie in a temporary folder meanwhile.
-struct Trial<'a> {
-    origin: &'a Checkout,
+struct Quarantine<'a> {
+    user_repo: &'a Checkout,
     objects: &'a Path,
     tip: &'a Commit,
 }
 
-impl<'a> Screen<'a> {
+/// Why commits are held back. Each field is a clause of the error's text.
+struct Fault {
+    reason: String,
+    remedy: String,
+}
+
+impl<'a> SecretScan<'a> {
     pub(super) fn of(clone: &'a Checkout, record: &LockedRecord) -> Result<Self> {
         let mut secrets = confine::host()?.secrets();
         let dotenv_files = || record.included.iter().map(Path::new).filter(|path| is_dotenv(path));
         if dotenv_files().next().is_some() {
-            // Either copy may have been changed since it was made.
+            // The user's file and the clone's copy are both read, since either may have changed since the copy was
+            // made.
             let folders = [&record.source, &record.lock.workspace];
             let paths = folders.iter().flat_map(|folder| dotenv_files().map(|path| folder.join(path)));
             let texts: Vec<_> =
@@ -55,59 +62,62 @@ impl<'a> Screen<'a> {
         Ok(Self { clone, secrets, included })
     }
 
-    /// Fails if a commit up to `tip` that `origin` lacks adds an included file, or a secret that is new to its history.
-    pub(super) fn check(&self, origin: &Checkout, pack: &File, tip: &Commit) -> Result<()> {
+    /// Fails if a commit up to `tip` that the user's repository lacks adds an included file, or a secret that is new to
+    /// its history.
+    pub(super) fn check(&self, user_repo: &Checkout, pack: &File, tip: &Commit) -> Result<()> {
         if self.secrets.is_empty() && self.included.is_empty() {
             return Ok(());
         }
         let objects = tempfile::tempdir().map_err(Error::in_temporary)?;
-        let theirs = origin.common_dir.join("objects");
+        let theirs = user_repo.common_dir.join("objects");
         files::replace(objects.path(), "info/alternates", theirs.as_os_str().as_bytes())
             .map_err(Error::in_temporary)?;
-        let trial = Trial { origin, objects: objects.path(), tip };
-        trial.git("unpack-objects -q").stdin(pack)?.run()?;
+        let quarantine = Quarantine { user_repo, objects: objects.path(), tip };
+        quarantine.git("unpack-objects -q").stdin(pack)?.run()?;
 
-        let commits = trial.over_new_commits("rev-list --boundary").run()?;
+        let commits = quarantine.over_new_commits("rev-list --boundary").run()?;
         let bases: Vec<_> = lines(&commits).filter_map(|line| line.strip_prefix(b"-")).map(text).collect();
-        let Some((fault, remedy)) = self.find_fault(&trial, &bases)? else { return Ok(()) };
+        let Some(Fault { reason, remedy }) = self.find_fault(&quarantine, &bases)? else { return Ok(()) };
         let undo = bases.first().map_or("git update-ref -d HEAD".to_owned(), |base| format!("git reset --soft {base}"));
-        Err(Error::Withheld(format!(
-            "The new commits in {} are held back, as {fault}. A later commit that removes it is not enough: run \
-             `{undo}`, {remedy}, and commit again.",
-            self.clone.root().display()
-        )))
+        Err(Error::Withheld {
+            cause: format!("The new commits in {} are held back, as {reason}.", self.clone.root().display()),
+            next_step: format!(
+                "A later commit that removes it is not enough: run `{undo}`, {remedy}, and commit again."
+            ),
+        })
     }
 
-    /// What is wrong, and how to mend it.
-    fn find_fault(&self, trial: &Trial, bases: &[String]) -> Result<Option<(String, String)>> {
-        let added = trial.over_new_commits(
+    /// The first included file or new secret in the new commits, which build on the commits `bases`.
+    fn find_fault(&self, quarantine: &Quarantine, bases: &[String]) -> Result<Option<Fault>> {
+        let added = quarantine.over_new_commits(
             "log -z -c --root --format= --name-only --no-renames --diff-filter=A --no-show-signature",
         );
         if let Some(file) = names(&added.run()?).into_iter().find(|file| self.included.contains(file)) {
-            let fault = format!("they add {file}, which was copied from the user's checkout and belongs in no commit");
+            let reason = format!("they add {file}, which was copied from the user's checkout and belongs in no commit");
             let quoted = shlex::try_quote(&file).unwrap_or_default();
-            return Ok(Some((fault, format!("then `git rm --cached --ignore-unmatch {quoted}`"))));
+            let remedy = format!("then `git rm --cached --ignore-unmatch {quoted}`");
+            return Ok(Some(Fault { reason, remedy }));
         }
-        for (secret, place) in self.find_secrets(trial)? {
+        for (secret, place) in self.find_secrets(quarantine)? {
             // Git looks for each line of a pattern by itself, so the longest stands for a key of several.
             let pattern = secret.lines().max_by_key(|line| line.len()).unwrap_or(secret);
-            let grep = trial.git("grep --quiet --fixed-strings --no-textconv -f -").args(bases).arg("--");
-            if bases.is_empty() || grep.input(pattern.as_bytes())?.ask()?.is_none() {
+            let grep = quarantine.git("grep --quiet --fixed-strings --no-textconv -f -").args(bases).arg("--");
+            if bases.is_empty() || grep.input(pattern.as_bytes())?.run_or_none()?.is_none() {
                 let remedy = "take the secret out, stage the change".to_owned();
-                return Ok(Some((format!("{place} holds a secret"), remedy)));
+                return Ok(Some(Fault { reason: format!("{place} holds a secret"), remedy }));
             }
         }
         Ok(None)
     }
 
     /// Each secret that a new object holds, with the first place where it was found.
-    fn find_secrets(&self, trial: &Trial) -> Result<BTreeMap<&str, String>> {
+    fn find_secrets(&self, quarantine: &Quarantine) -> Result<BTreeMap<&str, String>> {
         let mut found = BTreeMap::new();
         if self.secrets.is_empty() {
             return Ok(found);
         }
-        let objects = trial.over_new_commits("rev-list --objects --missing=allow-promisor").run()?;
-        let contents = trial.git("cat-file").arg("--batch=%(objectsize) %(rest)").input(&objects)?;
+        let objects = quarantine.over_new_commits("rev-list --objects --missing=allow-promisor").run()?;
+        let contents = quarantine.git("cat-file").arg("--batch=%(objectsize) %(rest)").input(&objects)?;
         contents.stream(|stdout| {
             let finder = AhoCorasick::new(&self.secrets).map_err(io::Error::other)?;
             let (mut stdout, mut header) = (BufReader::new(stdout), Vec::new());
@@ -133,9 +143,9 @@ impl<'a> Screen<'a> {
     }
 }
 
-impl Trial<'_> {
+impl Quarantine<'_> {
     fn git(&self, words: &'static str) -> Git<'_> {
-        self.origin.git(words).scratch(self.objects).env("GIT_OBJECT_DIRECTORY", self.objects)
+        self.user_repo.git(words).scratch(self.objects).env("GIT_OBJECT_DIRECTORY", self.objects)
     }
 
     fn over_new_commits(&self, words: &'static str) -> Git<'_> {
