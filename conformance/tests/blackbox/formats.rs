@@ -1,6 +1,6 @@
 //! What each released format stored still opens whole.
 //!
-//! A folder in `fixtures/` holds a database, an export, and the replies that its release gave. None is ever changed.
+//! Each `fixtures/format-N` holds a database, an export, and the replies that its release gave. None is ever changed.
 
 use std::{
     fs,
@@ -15,7 +15,7 @@ fn fixtures() -> PathBuf {
 
 /// A later release may add fields, but keeps these with their values.
 #[track_caller]
-fn assert_keeps(old: &Value, new: &Value, path: &str) {
+pub(crate) fn assert_keeps(old: &Value, new: &Value, path: &str) {
     match (old, new) {
         (Value::Object(fields), _) => {
             fields.iter().for_each(|(name, old)| assert_keeps(old, &new[name], &format!("{path}.{name}")));
@@ -29,7 +29,8 @@ fn assert_keeps(old: &Value, new: &Value, path: &str) {
 
 #[test]
 fn every_released_format_gives_its_old_replies_and_takes_new_writes() {
-    let folders: Vec<_> = fs::read_dir(fixtures()).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let entries = fs::read_dir(fixtures()).unwrap().map(|entry| entry.unwrap().path());
+    let folders: Vec<_> = entries.filter(|folder| !folder.ends_with("upgrades")).collect();
     assert!(!folders.is_empty());
     for folder in folders {
         let world = World::new();

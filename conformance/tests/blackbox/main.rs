@@ -35,4 +35,5 @@ mod serve;
 mod snapshot;
 mod threads;
 mod tokens;
+mod upgrade;
 mod workspaces;
