@@ -71,6 +71,13 @@ struct Parts {
 }
 
 impl Refusal {
+    /// What stands in for the result of work that panicked.
+    pub fn after_panic() -> Self {
+        Code::Internal
+            .because("ekiden hit a bug of its own, and has written the details to its stderr. What it had not committed was undone.")
+            .next("Read the state before you repeat the call.")
+    }
+
     #[must_use]
     pub fn next(mut self, step: impl Into<NextStep>) -> Self {
         self.0.next_step = Some(step.into());

@@ -51,7 +51,7 @@ impl Page {
 }
 
 /// A list item. Its text is not indented or escaped, since reasons must come back word for word.
-pub fn bullet(text: &str) -> String {
+pub(crate) fn bullet(text: &str) -> String {
     format!("- {text}")
 }
 

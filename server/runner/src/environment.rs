@@ -1,22 +1,12 @@
 //! The environment of whatever a run starts.
 
-use std::{
-    collections::BTreeMap,
-    ffi::OsString,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, ffi::OsString, path::{Path, PathBuf}};
 
-use ekiden_adapters::{
-    agents::{self, Definition},
-    environment::is_passed,
-    git::Checkout,
-    projects::VIRTUALENV,
-    sandbox::follow_links,
-};
-use ekiden_schemas::run::RunKind;
+use ekiden_adapters::{agents::{self, Definition}, environment::is_passed, git::Checkout, projects::VIRTUALENV, sandbox::follow_links};
+use ekiden_schemas::Home;
 
-use super::{process, supervised::Supervised};
-use crate::{Result, home::Home, model::Lineage, runs::confined, settings::Settings};
+use crate::{home, settings::Settings};
+use super::{process, run::Run};
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -28,47 +18,44 @@ pub fn inherited(settings: &Settings) -> Variables {
 
 /// What an agent gets beside the [common](common) variables. Whichever process starts it, it works on the account that
 /// was in use where its work was asked for.
-pub fn of_agent(definition: &Definition, settings: &Settings, lineage: &Lineage) -> Variables {
-    let chosen = |name: &str| lineage.account.get(name).filter(|_| agents::chooses_account(name)).cloned();
+pub fn of_agent(definition: &Definition, settings: &Settings, account: &Variables) -> Variables {
+    let chosen = |name: &str| account.get(name).filter(|_| agents::chooses_account(name)).cloned();
     let inherited = |name: &str| chosen(name).or_else(|| std::env::var(name).ok());
     definition.environment(|name| settings.dotenv.get(name).cloned(), inherited)
 }
 
 /// The variables that the run's board adds.
-pub(super) fn of_board(run: &Supervised) -> Variables {
-    let Some(board) = run.settings.config.boards.get(&run.record.board) else { return Variables::new() };
+pub(crate) fn of_board(run: &Run) -> Variables {
+    let Some(board) = run.settings.config.boards.get(&run.board) else { return Variables::new() };
     let passed = board.pass_env.iter().filter_map(|name| Some((name.clone(), run.settings.variable(name)?)));
     passed.chain(board.env.clone()).collect()
 }
 
 /// What a check, a set-up or a confined agent's command is given.
-pub(super) fn of_commands(run: &Supervised, folder: &Path) -> Variables {
+pub(crate) fn of_commands(run: &Run, folder: &Path) -> Variables {
     common(run, folder).into_iter().chain(of_board(run)).collect()
 }
 
 /// Takes off `PATH` each folder in which a confined agent may have put a program, such as the virtualenv of a checkout
 /// that a child has worked in.
-pub(super) fn drop_edited_programs(env: &mut Variables, run: &Supervised) -> Result<()> {
-    let (user_home, mut kept) = (std::env::home_dir().unwrap_or_default(), Vec::new());
-    run.read(|ctx| {
-        for programs in path_of(env) {
-            if programs.is_absolute() && !confined::may_be_edited(ctx, &programs, &user_home)? {
-                kept.push(programs);
-            }
-        }
-        Ok(())
-    })?;
+pub(crate) fn drop_edited_programs(env: &mut Variables, home: &Home, edited_folders: &[PathBuf]) {
+    let user_home = follow_links(&std::env::home_dir().unwrap_or_default());
+    let may_be_edited = |programs: &PathBuf| {
+        // An agent that works in the user's home folder, or above it, can write to no folder of programs.
+        let is_within = |edited: &PathBuf| follow_links(programs).starts_with(edited) && !user_home.starts_with(edited);
+        home::has_workspace(home, programs) || edited_folders.iter().any(is_within)
+    };
+    let kept = path_of(env).into_iter().filter(|programs| programs.is_absolute() && !may_be_edited(programs));
     env.insert("PATH".to_owned(), joined(kept));
-    Ok(())
 }
 
 /// What every program of a run is given.
-pub(super) fn common(run: &Supervised, folder: &Path) -> Variables {
-    let (home, record, settings) = (&run.engine.home, &run.record, &run.settings);
-    let mut env = inherited(settings);
+pub(crate) fn common(run: &Run, folder: &Path) -> Variables {
+    let home = &run.home;
+    let mut env = inherited(&run.settings);
     let mut set = |name: &str, value: String| env.insert(name.to_owned(), value);
     set("EKIDEN_HOME", text(home.root()));
-    set("EKIDEN_RUN", record.id.to_string());
+    set("EKIDEN_RUN", run.id.to_string());
     set("EKIDEN_BIN", text(process::binary()));
     // The home may lie in a repository of the user's dotfiles.
     set("GIT_CEILING_DIRECTORIES", joined([home.workspaces(), home.sandboxes()]));
@@ -76,7 +63,7 @@ pub(super) fn common(run: &Supervised, folder: &Path) -> Variables {
         // Otherwise `git fetch` fails on the copy of a branch that the user has since deleted and pruned.
         set("GIT_REF_PARANOIA", "0".to_owned());
     }
-    if let Some(card) = record.card.filter(|_| record.kind != RunKind::Child) {
+    if let Some(card) = run.card {
         set("EKIDEN_TASK", card.to_string());
         set("EKIDEN_WORKSPACE", text(folder));
     }
@@ -85,8 +72,8 @@ pub(super) fn common(run: &Supervised, folder: &Path) -> Variables {
 
 /// In a worktree, puts its own programs in place of the user's virtualenv and of those in their checkout. Either would
 /// run the user's code, where the worktree's is meant.
-pub(super) fn prefer_worktree(env: &mut Variables, home: &Home, folder: &Path) {
-    let Some(worktree) = Checkout::discover(folder).filter(|_| home.has_workspace(folder)) else { return };
+pub(crate) fn prefer_worktree(env: &mut Variables, home: &Home, folder: &Path) {
+    let Some(worktree) = Checkout::discover(folder).filter(|_| home::has_workspace(home, folder)) else { return };
     let is_users_own = |programs: &PathBuf| {
         let is_in_checkout = Checkout::discover(programs).is_some_and(|found| {
             found.repository() == worktree.repository() && Some(found.root()) != std::env::home_dir().as_deref()
@@ -102,20 +89,20 @@ pub(super) fn prefer_worktree(env: &mut Variables, home: &Home, folder: &Path) {
     env.insert("POETRY_VIRTUALENVS_IN_PROJECT".to_owned(), "true".to_owned());
 }
 
-pub(super) fn path_of(env: &Variables) -> Vec<PathBuf> {
+pub(crate) fn path_of(env: &Variables) -> Vec<PathBuf> {
     env.get("PATH").map(|path| std::env::split_paths(path).collect()).unwrap_or_default()
 }
 
 /// Folders as the value of a variable such as `PATH`, less any whose name cannot be told from a separator.
-pub(super) fn joined(folders: impl IntoIterator<Item = PathBuf>) -> String {
+pub(crate) fn joined(folders: impl IntoIterator<Item = PathBuf>) -> String {
     let folders = folders.into_iter().map(|folder| text(&folder)).filter(|folder| !folder.contains(':'));
     folders.collect::<Vec<_>>().join(":")
 }
 
-pub(super) fn text(path: &Path) -> String {
+pub(crate) fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
-pub(super) fn for_program(env: Variables) -> Vec<(OsString, OsString)> {
+pub(crate) fn for_program(env: Variables) -> Vec<(OsString, OsString)> {
     env.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
 }

@@ -1,21 +1,11 @@
 //! Tells the git adapter which home this process works for, and so how its calls are confined.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{path::{Path, PathBuf}, sync::{Arc, Mutex, PoisonError}};
 
-use ekiden_adapters::{
-    git,
-    sandbox::{Sandbox, follow_links},
-};
-use ekiden_schemas::BoardName;
+use ekiden_adapters::{git, sandbox::{Sandbox, follow_links}};
+use ekiden_schemas::{BoardName, Home};
 
-use crate::{
-    home::Home,
-    sandbox,
-    settings::{self, Settings},
-};
+use crate::{restraint, settings::{self, Settings}};
 
 struct GitHost {
     home: Home,
@@ -58,7 +48,7 @@ impl git::Host for GitHost {
         let settings = self.settings();
         let mut cached = self.sandbox.lock().unwrap_or_else(PoisonError::into_inner);
         cached.take_if(|(known, _)| !Arc::ptr_eq(known, &settings));
-        let draw_up = || (settings.clone(), sandbox::base(&self.home, &settings, self.board.as_ref()));
+        let draw_up = || (settings.clone(), restraint::base_sandbox(&self.home, &settings, self.board.as_ref()));
         cached.get_or_insert_with(draw_up).1.clone()
     }
 

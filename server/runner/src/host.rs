@@ -1,36 +1,18 @@
-//! The supervisor, as an agent's adapter sees it.
+//! The runner, as an agent's adapter sees it.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{io, path::{Path, PathBuf}, sync::Arc};
 
 use async_trait::async_trait;
-use ekiden_adapters::{
-    agents::{Action, Definition, Earlier, Host, Launch, Process, Setup, Verdict, Wrappers},
-    git::Checkout,
-    network::Network,
-};
-use ekiden_schemas::{
-    BoardName, Code,
-    config::{Approvals, Toolset},
-    run::{Denial, RunKind},
-};
+use ekiden_adapters::{agents::{Action, Definition, Earlier, Host, Launch, Process, Setup, Verdict, Wrappers}, git::Checkout, network::Network, sandbox::{Access, follow_links}};
+use ekiden_schemas::{BoardName, Code, config::{Approvals, Toolset}, protocol::{AgentSpec, Report}};
 
-use super::{
-    confinement::{self, Limits},
-    environment::{self, Variables, text},
-    permit,
-    process::{self, Program},
-    supervised::Supervised,
-};
-use crate::{Result, model::Staffing, runs::oversight};
+use crate::{Result, confinement::{self, Limits}, environment::{self, Variables, text}, home, tool_calls::CallingRun};
+use super::{process::{self, Program}, run::Run};
 
-pub(super) struct RunHost {
-    run: Arc<Supervised>,
+pub(crate) struct RunHost {
+    run: Arc<Run>,
     folder: PathBuf,
-    pub(super) env: Variables,
+    pub(crate) env: Variables,
     /// The `PATH` on which the agent's program is found, before a worktree's own programs are put on it. None for
     /// kind `command`, which is started as the user wrote it.
     programs: Option<String>,
@@ -40,72 +22,76 @@ pub(super) struct RunHost {
 }
 
 impl RunHost {
+    /// Draws up the agent's environment. Nothing that it does is judged, as the user's own client decides that.
+    pub(crate) fn for_session(run: &Arc<Run>, agent: &AgentSpec, definition: &Definition, folder: &Path) -> Self {
+        let mut host = Self::unjudged(run, agent, definition, folder);
+        environment::prefer_worktree(&mut host.env, &run.home, folder);
+        host
+    }
+
     /// Draws up the agent's environment and its limits. This may run git.
-    pub(super) fn new(
-        run: &Arc<Supervised>,
-        staffing: &Staffing,
-        definition: &Definition,
-        folder: &Path,
-    ) -> Result<Self> {
-        let (home, id, profile) = (&run.engine.home, run.record.id, &staffing.profile);
-        let own = environment::of_agent(definition, &run.settings, &run.record.lineage);
+    pub(crate) fn for_dispatched_agent(run: &Arc<Run>, agent: &AgentSpec, definition: &Definition, folder: &Path) -> Result<Self> {
+        let mut host = Self::unjudged(run, agent, definition, folder);
+        if definition.is_command() {
+            return Ok(host);
+        }
+        if agent.approvals != Approvals::Allow {
+            let access = if agent.toolsets.contains(&Toolset::Edit) { Access::Write } else { Access::Read };
+            let own = environment::of_agent(definition, &run.settings, &agent.account);
+            let limits = host.limits.insert(Limits::of_agent(run, definition, folder, access, &own));
+            host.wrappers = run.is_confined.then(|| limits.wrap_agent(run, &mut host.env)).transpose()?;
+            limits.save(&run.home, run.id)?;
+            if !home::has_workspace(&run.home, folder) {
+                confinement::save_users_work_list(&run.home, run.id, folder)?;
+            } else if run.is_confined && access == Access::Write {
+                check_signing(limits, folder, &run.board)?;
+            }
+        }
+        // A confined agent's own process must find no program that its commands can write.
+        if !run.is_confined {
+            environment::prefer_worktree(&mut host.env, &run.home, folder);
+        }
+        Ok(host)
+    }
+
+    fn unjudged(run: &Arc<Run>, agent: &AgentSpec, definition: &Definition, folder: &Path) -> Self {
         let mut env = environment::common(run, folder);
         if !run.is_confined {
             // A key that the project's tests need must not choose the agent's account.
             let login = definition.login_variables();
             env.extend(environment::of_board(run).into_iter().filter(|(name, _)| !login.contains(name)));
         }
-        env.extend(own.clone());
-        if definition.is_command() {
-            return Ok(Self {
-                run: run.clone(),
-                folder: folder.to_owned(),
-                env,
-                programs: None,
-                limits: None,
-                wrappers: None,
-            });
-        }
-        environment::drop_edited_programs(&mut env, run)?;
-        let programs = env.get("PATH").cloned();
-
-        let (mut limits, mut wrappers) = (None, None);
-        if profile.approvals != Approvals::Allow && run.record.kind != RunKind::Session {
-            let may_edit = profile.toolsets.contains(&Toolset::Edit);
-            let limits = limits.insert(Limits::of_agent(run, definition, folder, may_edit, &own));
-            wrappers = run.is_confined.then(|| limits.wrap_agent(run, &mut env)).transpose()?;
-            limits.keep(home, id)?;
-            if !home.has_workspace(folder) {
-                confinement::keep_users_work(home, id, folder)?;
-            } else if run.is_confined && may_edit {
-                check_signing(limits, folder, &run.record.board)?;
+        env.extend(environment::of_agent(definition, &run.settings, &agent.account));
+        let mut programs = None;
+        if !definition.is_command() {
+            let mut edited_folders = run.confined_code.edited_folders.clone();
+            if run.is_confined && agent.toolsets.contains(&Toolset::Edit) {
+                edited_folders.push(follow_links(folder));
             }
+            environment::drop_edited_programs(&mut env, &run.home, &edited_folders);
+            programs = env.get("PATH").cloned();
         }
-        // A confined agent's own process must find no program that its commands can write.
-        if !run.is_confined {
-            environment::prefer_worktree(&mut env, home, folder);
-        }
-        Ok(Self { run: run.clone(), folder: folder.to_owned(), env, programs, limits, wrappers })
+        Self { run: run.clone(), folder: folder.to_owned(), env, programs, limits: None, wrappers: None }
     }
 
-    pub(super) fn setup(&self, staffing: &Staffing, resumes: bool) -> Setup {
-        let (home, record, profile) = (&self.run.engine.home, &self.run.record, &staffing.profile);
-        let (binary, root) = (text(process::binary()), text(home.root()));
-        let conversation = record.state.conversation.clone().filter(|_| resumes);
+    /// What opens the agent in its earlier conversation, if it has one.
+    pub(crate) fn setup(&self, agent: &AgentSpec) -> Setup {
+        let Run { home, id, .. } = &*self.run;
+        let binary = text(process::binary());
         Setup {
             cwd: self.folder.clone(),
-            model: profile.model.clone(),
-            provider: profile.provider.clone(),
-            mode: staffing.mode.clone(),
-            approvals: profile.approvals,
-            toolsets: profile.toolsets.clone(),
-            server: [&binary, "mcp", "--home", &root, "--run", &record.id.to_string()].map(str::to_owned).into(),
+            model: agent.model.clone(),
+            provider: agent.provider.clone(),
+            mode: agent.acp_mode.clone(),
+            approvals: agent.approvals,
+            toolsets: agent.toolsets.clone(),
+            server: [&binary, "mcp", "--home", &text(home.root()), "--run", &id.to_string()].map(str::to_owned).into(),
             hook: vec![binary, "pre-tool".to_owned()],
             wrappers: self.wrappers.clone(),
             env: self.env.clone(),
-            files: home.run(record.id),
+            files: home.run(*id),
             writable: Checkout::discover(&self.folder).map(|checkout| checkout.git_dirs()).unwrap_or_default(),
-            earlier: conversation.map(|conversation| Earlier { conversation, usage: record.state.usage }),
+            earlier: agent.conversation.clone().map(|conversation| Earlier { conversation, usage: agent.usage }),
         }
     }
 }
@@ -117,11 +103,10 @@ fn check_signing(limits: &Limits, folder: &Path, board: &BoardName) -> Result<()
     else {
         return Ok(());
     };
-    Err(Code::Unavailable.because(format!(
-        "This repository signs its commits, and the sandbox hides the key. Under [boards.{board}] in config.toml, give \
+    Err(Code::Unavailable.because("This repository signs its commits, and the sandbox hides the key.").next(format!("Under [boards.{board}] in config.toml, give \
          pass_env = [\"SSH_AUTH_SOCK\"] for ssh-agent, or sandbox.write = [\"~/.gnupg\"] for GnuPG, or \
-         env.GIT_CONFIG_PARAMETERS = \"'commit.gpgsign=false'\" to commit unsigned. Git said: {fault}"
-    )))
+         env.GIT_CONFIG_PARAMETERS = \"'commit.gpgsign=false'\" to commit unsigned."
+    )).quoting(format!("Git said: {fault}")))
 }
 
 #[async_trait]
@@ -160,18 +145,17 @@ impl Host for RunHost {
     }
 
     fn saw(&self, action: &Action) {
-        if let Err(refusal) = self.run.write(|ctx| oversight::count(ctx, self.run.record.id, &action.to_string())) {
+        if let Err(refusal) = self.run.link.report(Report::ToolCalled { action: action.to_string() }) {
             tracing::warn!(%refusal, "a tool call was not counted");
         }
     }
 
     async fn permit(&self, action: &Action) -> Verdict {
-        permit::permit(&self.run.engine, self.run.record.id, action, oversight::PATIENCE_SECONDS).await
+        CallingRun { home: self.run.home.clone(), id: self.run.id, link: self.run.link.clone() }.permit(action).await
     }
 
     fn refused(&self, action: &Action) {
-        let denial = Denial { action: action.to_string(), reason: "The agent's own settings deny it.".to_owned() };
-        if let Err(refusal) = self.run.write(|ctx| oversight::deny_once(ctx, self.run.record.id, denial)) {
+        if let Err(refusal) = self.run.link.report(Report::CallDeniedByAgent { action: action.to_string() }) {
             tracing::warn!(%refusal, "a denial was not recorded");
         }
     }

@@ -1,21 +1,12 @@
 //! The saves of uncommitted work in the user's own folders. A run has one for each time that it started, and one for
 //! each time that it was restored, numbered from 1.
 
-use std::{
-    fs::{self, File},
-    path::{Path, PathBuf},
-};
+use std::{fs::{self, File}, path::{Path, PathBuf}};
 
-use ekiden_adapters::{
-    git::saves::{Limits, Restored, Save},
-    sandbox::follow_links,
-};
-use ekiden_schemas::{Code, RunId};
+use ekiden_adapters::{git::saves::{Limits, Restored, Save}, sandbox::follow_links};
+use ekiden_schemas::{Code, Home, RunId};
 
-use crate::{
-    Result,
-    home::{self, Home},
-};
+use crate::{Result, home};
 
 /// How many of the latest runs are looked through for a save whose copies can be shared.
 const RECENT_RUNS: usize = 8;
@@ -55,7 +46,7 @@ fn next_place(home: &Home, run: RunId) -> Result<(PathBuf, File)> {
     let folder = home.saves_of(run);
     let lock = home::make_private(&folder).and_then(|()| File::open(home.saves()));
     let lock = lock.and_then(|lock| lock.lock().map(|()| lock)).map_err(|error| {
-        Code::Unavailable.because(format!("{} cannot be used: {error}. Check the home's disk.", folder.display()))
+        Code::Unavailable.because(format!("{} cannot be used: {error}.", folder.display())).next("Check the home's disk.")
     })?;
     Ok((folder.join(next_number(home, run).to_string()), lock))
 }

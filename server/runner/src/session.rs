@@ -1,200 +1,162 @@
-//! Supervises the agent of an ACP session. The door's own process does this, since the agent ends with its client.
+//! Runs the agent of an ACP session. The process that serves the client does this, since the agent ends with its client.
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{sync::{Arc, OnceLock}, time::Duration};
 
 use agent_client_protocol::{Error, ErrorCode};
-use ekiden_adapters::agents::{Audience, Ending, Host, Preset, Relay, Vendor, Wishes};
-use ekiden_schemas::{BoardName, Code, RunId, SessionId};
+use ekiden_adapters::agents::{ClientOptions, Ending, Host, Preset, Relay, RelayClient, Vendor};
+use ekiden_schemas::{Code, Home, Refusal, protocol::{Assignment, Cause, SessionTask, Task}};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use tokio_util::{
-    sync::{CancellationToken, DropGuard},
-    task::TaskTracker,
-};
+use tokio_util::{sync::{CancellationToken, DropGuard}, task::TaskTracker};
 
-use super::{agent, host::RunHost, process::RunLock, supervised::Supervised, watch, workspace};
-use crate::{
-    Result,
-    engine::{self, Engine, Scope},
-    home,
-    runs::{
-        ending::{self, Cause},
-        profiles, session,
-    },
-    store::{Topic, Waiter},
-};
+use ekiden_schemas::protocol::Order;
+use crate::{Link, Result, host::RunHost, process::{RunLock, }, run::Run, settings::Settings, supervisor, workspace};
 
 /// How long an agent may take to open its session. Hermes waits for every MCP server that the user has.
-const START: Duration = Duration::from_mins(2);
+const START_TIMEOUT: Duration = Duration::from_mins(2);
 
 /// An agent with its session open. Dropping it ends the agent and all that it started.
 pub struct SessionAgent {
     pub relay: Relay,
     pub vendor: Option<Vendor>,
-    /// Its profile's.
+    /// Those of its profile.
     pub instructions: Option<String>,
     /// Whether it could not load the conversation that it had before.
     pub has_forgotten: bool,
-    fate: Arc<Fate>,
+    shutdown: Arc<Shutdown>,
     _end_on_drop: DropGuard,
 }
 
 #[derive(Default)]
-struct Fate {
+struct Shutdown {
     /// Cancelled to end the run, and by the run as it ends.
-    over: CancellationToken,
+    token: CancellationToken,
     reason: OnceLock<String>,
 }
 
 /// What a session's agent is started with.
-pub struct Commission {
-    pub session: SessionId,
-    pub scope: Scope,
-    pub wishes: Wishes,
-    pub audience: Arc<dyn Audience>,
+pub struct SessionStart {
+    pub home: Home,
+    pub settings: Arc<Settings>,
+    pub link: Arc<dyn Link>,
+    pub assignment: Assignment,
+    pub lock: RunLock,
+    pub options: ClientOptions,
+    pub client: Arc<dyn RelayClient>,
 }
 
-type Started = (Relay, BoxFuture<'static, Ending>);
+struct Opened {
+    relay: Relay,
+    /// Holds the agent's process, and gives the reason once that is gone.
+    gone: BoxFuture<'static, Ending>,
+    has_forgotten: bool,
+}
 
 impl SessionAgent {
-    /// `supervisors` gets a task that lasts until the agent's processes are gone and its run is recorded.
-    pub async fn start(engine: &Arc<Engine>, commission: Commission, supervisors: &TaskTracker) -> Result<Self> {
-        if let Some(run) = engine.inside {
-            return Err(Code::Forbidden.because(format!("This is part of run {run}, and no run starts an agent here.")));
-        }
-        let Commission { session, scope, wishes, audience } = commission;
-        let usual = scope.here.usual_board.clone().filter(|_| scope.caller.boards.is_empty());
-        let (board, admitting) = (scope.here.board.clone().or(usual), engine.clone());
-        let (run, folder, lock) = engine::blocking(move || admit(&admitting, &scope, session)).await?;
-        let (waiter, fate) = (engine.store.subscribe(Topic::Run(run.record.id))?, Arc::<Fate>::default());
-        let end_on_drop = fate.over.clone().drop_guard();
+    /// `tasks` gets one that lasts until the agent's processes are gone and its run is recorded.
+    pub async fn start(start: SessionStart, tasks: &TaskTracker) -> Result<Self> {
+        let SessionStart { home, settings, link, assignment, lock, options, client } = start;
+        let run = Arc::new(Run::new(&home, settings, link, &assignment));
+        let Task::Session(task) = assignment.task else { return Err(Code::Internal.because("The run is no session's.")) };
+        let vendor = task.agent.name.parse().ok().and_then(Preset::vendor);
+        let instructions = task.instructions.clone();
+        let shutdown = Arc::<Shutdown>::default();
+        let end_on_drop = shutdown.token.clone().drop_guard();
 
-        let (tell, told) = tokio::sync::oneshot::channel();
-        let (supervised, its_fate) = (run.clone(), fate.clone());
-        supervisors.spawn(async move {
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        let its_shutdown = shutdown.clone();
+        tasks.spawn(async move {
             let work = Box::pin(async {
-                let ((relay, gone), has_forgotten) =
-                    Box::pin(open(&supervised, folder, board, wishes, audience)).await?;
-                tell.send((relay, has_forgotten)).ok();
-                Err(gone.await)
+                match open(&run, &task, options, client).await {
+                    Ok(Opened { relay, gone, has_forgotten }) => {
+                        sender.send((relay, has_forgotten)).ok();
+                        gone.await
+                    }
+                    Err(ending) => ending,
+                }
             });
-            supervise(&supervised, &waiter, &its_fate, work).await;
+            supervise(&run, &its_shutdown, work).await;
             drop(lock);
         });
-        let Ok((relay, has_forgotten)) = told.await else {
-            return Err(Code::Unavailable.because(fate.told().await));
+        let Ok((relay, has_forgotten)) = receiver.await else {
+            return Err(Code::Unavailable.because(shutdown.wait_for_reason().await));
         };
-        let staffing = agent::staffing(&run)?;
-        let vendor = staffing.agent.parse().ok().and_then(Preset::vendor);
-        let instructions = staffing.profile.instructions.clone();
-        Ok(Self { relay, vendor, instructions, has_forgotten, fate, _end_on_drop: end_on_drop })
+        Ok(Self { relay, vendor, instructions, has_forgotten, shutdown, _end_on_drop: end_on_drop })
     }
 
     /// Sends the agent a request. If it goes away instead of answering, the error says why.
     pub async fn request(&self, method: &str, params: Value) -> Result<Value, Error> {
-        match self.fate.over.run_until_cancelled(self.relay.request(method, params)).await {
+        match self.shutdown.token.run_until_cancelled(self.relay.request(method, params)).await {
             Some(answer) if answer.is_ok() || !self.is_gone() => answer,
             _ => {
-                let reason = self.fate.told().await;
+                let reason = self.shutdown.wait_for_reason().await;
                 Err(Error::new(ErrorCode::INTERNAL_ERROR, format!("{reason} The next prompt starts it again.")))
             }
         }
     }
 
     pub fn is_gone(&self) -> bool {
-        self.fate.over.is_cancelled() || self.relay.is_gone()
+        self.shutdown.token.is_cancelled() || self.relay.is_gone()
     }
 
     pub fn end(&self) {
-        self.fate.over.cancel();
+        self.shutdown.token.cancel();
     }
 }
 
-impl Fate {
-    async fn told(&self) -> String {
-        self.over.cancelled().await;
+impl Shutdown {
+    async fn wait_for_reason(&self) -> String {
+        self.token.cancelled().await;
         self.reason.get().map_or("The agent was ended.", String::as_str).to_owned()
     }
 }
 
-fn admit(engine: &Arc<Engine>, scope: &Scope, session: SessionId) -> Result<(Arc<Supervised>, PathBuf, RunLock)> {
-    let ((id, folder, lock), _) = engine.write(scope, |ctx| {
-        let (run, folder) = session::start_agent(ctx, session)?;
-        let make = |run: RunId| home::make_private(&folder).and_then(|()| RunLock::take(&engine.home, run));
-        let lock =
-            make(run.id).map_err(|error| Code::Unavailable.because(format!("The agent has no folder: {error}.")));
-        Ok((run.id, folder.clone(), lock?))
-    })?;
-    Ok((Arc::new(Supervised::open(engine.clone(), id)?), folder, lock))
-}
-
 /// Starts the agent in its earlier conversation, or failing that, in a new one.
-async fn open(
-    run: &Arc<Supervised>,
-    folder: PathBuf,
-    board: Option<BoardName>,
-    wishes: Wishes,
-    audience: Arc<dyn Audience>,
-) -> Result<(Started, bool), Ending> {
-    let not_started = |refusal: ekiden_schemas::Refusal| Ending::NotStarted(refusal.to_string());
-    let staffing = agent::staffing(run).map_err(not_started)?;
-    let definition = profiles::definition(&run.settings.config, &staffing.agent).map_err(not_started)?;
-    workspace::save_users_work(run, &folder).await.map_err(not_started)?;
-    let mut host = RunHost::new(run, staffing, &definition, &folder).map_err(not_started)?;
-    let mut setup = host.setup(staffing, true);
-    if let Some(board) = board {
+async fn open(run: &Arc<Run>, task: &SessionTask, options: ClientOptions, client: Arc<dyn RelayClient>) -> Result<Opened, Ending> {
+    let not_started = |refusal: Refusal| Ending::NotStarted(refusal.to_string());
+    let definition = run.settings.agent(&task.agent.name).map_err(not_started)?;
+    workspace::save_users_work(run, &task.agent, &task.folder).await.map_err(not_started)?;
+    let mut host = RunHost::for_session(run, &task.agent, &definition, &task.folder);
+    let mut setup = host.setup(&task.agent);
+    if let Some(board) = &task.board {
         setup.server.extend(["--board".to_owned(), board.to_string()]);
         host.env.insert("EKIDEN_BOARD".to_owned(), board.to_string());
     }
     let host: Arc<dyn Host> = Arc::new(host);
     let attempt = async |setup| {
-        let opened =
-            tokio::time::timeout(START, definition.relay(setup, &host, wishes.clone(), audience.clone())).await;
-        opened.map_err(|_| Ending::NotStarted(format!("The agent opened no session in {} s.", START.as_secs())))?
+        let opened = tokio::time::timeout(START_TIMEOUT, definition.relay(setup, &host, options.clone(), client.clone())).await;
+        let too_slow = |_| Ending::NotStarted(format!("The agent opened no session in {} s.", START_TIMEOUT.as_secs()));
+        opened.map_err(too_slow)?.map(|(relay, gone)| Opened { relay, gone, has_forgotten: false })
     };
     match attempt(setup.clone()).await {
         Err(Ending::Failed(why)) if setup.earlier.take().is_some() => {
             run.transcribe(&format!("[ekiden] The earlier conversation was not loaded. {why}\n"));
-            Ok((attempt(setup).await?, true))
+            Ok(Opened { has_forgotten: true, ..attempt(setup).await? })
         }
-        opened => Ok((opened?, false)),
+        opened => opened,
     }
 }
 
-async fn supervise(
-    run: &Arc<Supervised>,
-    waiter: &Waiter,
-    fate: &Fate,
-    work: impl Future<Output = Result<(), Ending>>,
-) {
-    // What the agent's calls make ready is started here, outside its keeper, and so outlives the session.
-    let until_cancelled = async {
-        while watch::look(run).await.is_open() {
-            waiter.rung().await;
-        }
-        run.current().ok().and_then(|run| run.error).unwrap_or_default()
-    };
-    let (cause, reason) = tokio::select! {
-        () = fate.over.cancelled() => (Cause::Succeeded, None),
-        why = until_cancelled => (Cause::Succeeded, Some(format!("The agent was ended. {why}"))),
-        ended = work => match ended {
-            Err(Ending::Failed(why) | Ending::NotStarted(why) | Ending::OutOfQuota(why)) => {
-                (Cause::Failed(why.clone()), Some(run.masked(&why)))
+async fn supervise(run: &Run, shutdown: &Shutdown, work: impl Future<Output = Ending>) {
+    let until_stopped = async {
+        loop {
+            if let Order::Stop { reason } = run.link.listen().await {
+                return reason.unwrap_or_default();
             }
-            _ => (Cause::Succeeded, None),
-        },
+        }
     };
-    if let Some(reason) = reason {
-        fate.reason.get_or_init(|| reason);
+    let mut cause = Cause::Ended;
+    tokio::select! {
+        () = shutdown.token.cancelled() => {}
+        why = until_stopped => drop(shutdown.reason.set(format!("The agent was ended. {why}"))),
+        ending = work => if let Ending::Failed(why) | Ending::NotStarted(why) | Ending::OutOfQuota(why) = ending {
+            shutdown.reason.set(run.masked(&why)).ok();
+            cause = Cause::Failed(why);
+        },
     }
-    fate.over.cancel();
+    shutdown.token.cancel();
     run.end_processes().await;
-    let (exit, run) = (run.exit(cause), run.clone());
-    if let Err(refusal) = engine::blocking(move || run.write(|ctx| ending::exit(ctx, run.record.id, &exit))).await {
+    if let Err(refusal) = supervisor::finish(run.link.clone(), run.facts(cause)).await {
         tracing::warn!(%refusal, "the end of a session's agent was not recorded, and it will be found lost");
     }
 }

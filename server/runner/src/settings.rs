@@ -1,21 +1,12 @@
 //! The home's `config.toml` and `.env`, read again whenever either changes.
 
-use std::{
-    collections::BTreeMap,
-    fs, io,
-    os::unix::fs::MetadataExt,
-    path::Path,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
-};
+use std::{collections::BTreeMap, fs, io, os::unix::fs::MetadataExt, path::Path, sync::{Arc, Mutex, OnceLock, PoisonError}};
 
-use ekiden_adapters::{agents::Preset, chat, environment, network::Network};
-use ekiden_schemas::{
-    Code,
-    config::{Config, Sandbox},
-};
+use ekiden_adapters::{agents::{Definition, Preset}, chat, environment, network::Network};
+use ekiden_schemas::{Code, Home, config::{Config, Sandbox}, mask::Mask, text};
 use toml::de::DeTable;
 
-use crate::{Result, home::Home, mask::Mask, text};
+use crate::Result;
 
 #[derive(Debug, Default)]
 pub struct Settings {
@@ -73,7 +64,7 @@ impl Settings {
                 read => read.map_err(|error| error.to_string()),
             };
             text.and_then(|text| parse(text.trim_start_matches('\u{feff}'))).map_err(|mistake| {
-                Code::Invalid.because(format!("{}: {mistake}. Correct the file; no restart is needed.", path.display()))
+                Code::Invalid.because(format!("{}: {mistake}.", path.display())).next("Correct the file; no restart is needed.")
             })
         }
         let (config, dotenv) = (parsed(&home.config(), parse_config)?, parsed(&home.env_file(), parse_dotenv)?);
@@ -83,6 +74,11 @@ impl Settings {
     /// A variable from `.env`, else from our own environment.
     pub fn variable(&self, name: &str) -> Option<String> {
         self.dotenv.get(name).cloned().or_else(|| std::env::var(name).ok())
+    }
+
+    /// What an agent's name stands for on this machine.
+    pub fn agent(&self, name: &str) -> Result<Definition> {
+        Definition::resolve(name, self.config.agents.get(name)).map_err(|fault| Code::Unavailable.because(fault.to_string()))
     }
 
     /// The proxy and certificate variables, of which those in `.env` go first.
@@ -122,7 +118,7 @@ impl Settings {
 }
 
 /// A mistake is given by line and key. The line itself is not quoted, since it may hold a secret.
-pub fn parse_config(text: &str) -> Result<Config, String> {
+fn parse_config(text: &str) -> Result<Config, String> {
     let describe = |error: &toml::de::Error, key: Option<String>| {
         let before = text.get(..error.span().unwrap_or_default().start).unwrap_or_default();
         let number = before.matches('\n').count();

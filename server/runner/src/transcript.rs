@@ -1,21 +1,16 @@
 //! A run's transcript: written as it happens, with secrets masked, and bounded however much an agent prints.
 
-use std::{
-    fs::File,
-    io::{self, Read, Seek, SeekFrom, Write},
-    path::Path,
-    sync::Arc,
-};
+use std::{fs::File, io::{self, Read, Seek, SeekFrom, Write}, path::Path, sync::Arc};
 
-use ekiden_schemas::RunId;
+use ekiden_schemas::{Home, RunId};
 
-use crate::{home::Home, settings::Settings};
+use crate::settings::Settings;
 
 const MAX_FILE_BYTES: usize = 64 << 20;
 const TAIL_BYTES: usize = 16 << 10;
 const READ_BYTES: u64 = 256 << 10;
 
-pub(super) struct Transcript {
+pub(crate) struct Transcript {
     /// None once it is full, or could not be written. The run goes on regardless.
     file: Option<File>,
     written: usize,
@@ -26,24 +21,24 @@ pub(super) struct Transcript {
 }
 
 impl Transcript {
-    pub(super) fn open(path: &Path, settings: Arc<Settings>) -> Self {
+    pub(crate) fn open(path: &Path, settings: Arc<Settings>) -> Self {
         let file = File::options().create(true).append(true).open(path);
         let file = file.inspect_err(|error| tracing::error!(%error, "there will be no transcript")).ok();
         Self { file, written: 0, held: String::new(), tail: String::new(), settings }
     }
 
-    pub(super) fn append(&mut self, text: &str) {
+    pub(crate) fn append(&mut self, text: &str) {
         self.held.push_str(text);
         self.release(self.settings.mask().safe_length(&self.held));
     }
 
     /// The end of all that has been appended.
-    pub(super) fn tail(&mut self) -> String {
+    pub(crate) fn tail(&mut self) -> String {
         self.release(self.held.len());
         self.tail.clone()
     }
 
-    pub(super) fn forget_tail(&mut self) {
+    pub(crate) fn forget_tail(&mut self) {
         self.tail.clear();
     }
 
@@ -96,7 +91,7 @@ pub fn tail_of(home: &Home, run: RunId) -> String {
 }
 
 /// The length of `bytes` without a last character that is cut short.
-pub(super) fn whole_characters(bytes: &[u8]) -> usize {
+pub(crate) fn whole_characters(bytes: &[u8]) -> usize {
     bytes.len() - bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len())
 }
 

@@ -2,16 +2,10 @@
 
 use std::{fs, io, os::unix::fs::symlink, path::Path};
 
-use ekiden_adapters::{
-    git::Checkout,
-    sandbox::{Access, follow_links, usual::User},
-};
+use ekiden_adapters::{git::Checkout, sandbox::{Access, follow_links, known_paths::User}};
 
+use crate::{environment::text, home, run::Run};
 use super::Limits;
-use crate::{
-    home,
-    supervisor::{environment::text, supervised::Supervised},
-};
 
 /// These caches hold programs that the user would later run, so confined commands have their own in the home.
 const SEPARATE: [(&str, &str); 6] = [
@@ -23,17 +17,17 @@ const SEPARATE: [(&str, &str); 6] = [
     ("VIRTUALENV_OVERRIDE_APP_DATA", "virtualenv"),
 ];
 
-pub(super) fn add(limits: &mut Limits, run: &Supervised) -> io::Result<()> {
+pub(super) fn add(limits: &mut Limits, run: &Run) -> io::Result<()> {
     let Limits { folder, sandbox, env, .. } = limits;
-    let (home, variable) = (&run.engine.home, |name: &str| run.settings.variable(name));
-    let (user, own) = (User { variable: &variable }, home.sandbox(run.record.id));
+    let (home, variable) = (&run.home, |name: &str| run.settings.variable(name));
+    let (user, own) = (User { variable: &variable }, home.sandbox(run.id));
     let mut set = |name: &str, path: &Path| env.insert(name.to_owned(), text(path));
 
     let (temporary, caches) = (own.join("tmp"), home.caches());
     for folder in [&temporary, &caches.join("npm")] {
         home::make_private(folder)?;
     }
-    sandbox.open_up(&temporary);
+    sandbox.allow_writes_and_sockets(&temporary);
     set("TMPDIR", &temporary);
     set("XDG_RUNTIME_DIR", &temporary);
 
@@ -42,16 +36,16 @@ pub(super) fn add(limits: &mut Limits, run: &Supervised) -> io::Result<()> {
     for (name, folder) in SEPARATE {
         set(name, &caches.join(folder));
     }
-    if user.place("XDG_DATA_HOME/uv/python").is_some_and(|pythons| !pythons.exists()) {
+    if user.resolve_path("XDG_DATA_HOME/uv/python").is_some_and(|pythons| !pythons.exists()) {
         set("UV_PYTHON_INSTALL_DIR", &caches.join("uv-python"));
     }
-    if let Some(packages) = user.place("~/.npm/_cacache").filter(|packages| packages.is_dir()) {
+    if let Some(packages) = user.resolve_path("~/.npm/_cacache").filter(|packages| packages.is_dir()) {
         // An earlier run has usually made the link.
         symlink(packages, caches.join("npm/_cacache")).ok();
     }
     let top = Checkout::discover(folder).map_or_else(|| follow_links(folder), |checkout| checkout.root().to_owned());
     // pnpm would put its store in the checkout. npm warns of this variable, so only a project of pnpm's gets it.
-    if let Some(store) = user.place("PNPM_HOME/store").filter(|_| top.join("pnpm-lock.yaml").exists()) {
+    if let Some(store) = user.resolve_path("PNPM_HOME/store").filter(|_| top.join("pnpm-lock.yaml").exists()) {
         set("npm_config_store_dir", &store);
         set("pnpm_config_store_dir", &store);
     }
@@ -62,7 +56,7 @@ pub(super) fn add(limits: &mut Limits, run: &Supervised) -> io::Result<()> {
             fs::write(&copy, settings)?;
             sandbox.replace(&file, &copy);
             // This works where nothing can be mounted, too.
-            if Some(&file) == user.place("NPM_CONFIG_USERCONFIG").as_ref() {
+            if Some(&file) == user.resolve_path("NPM_CONFIG_USERCONFIG").as_ref() {
                 set("NPM_CONFIG_USERCONFIG", &copy);
                 set("npm_config_userconfig", &copy);
             }

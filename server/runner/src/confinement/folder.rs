@@ -1,20 +1,14 @@
 //! What a confined program may do in the folder that it works in.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::{Path, PathBuf}};
 
-use ekiden_adapters::{
-    agents::PROJECT_SETTINGS,
-    git::Checkout,
-    sandbox::{Access, Sandbox, follow_links},
-};
+use ekiden_adapters::{agents::PROJECT_SETTINGS, git::Checkout, sandbox::{Access, Sandbox, follow_links}};
+use ekiden_schemas::Home;
 
-use crate::{home::Home, supervisor::process};
+use crate::{home, process};
 
 /// Adds the folder to a sandbox. `programs` are the folders on `PATH`.
-pub(super) fn add(sandbox: &mut Sandbox, home: &Home, folder: &Path, may_edit: bool, programs: &[PathBuf]) {
+pub(super) fn add(sandbox: &mut Sandbox, home: &Home, folder: &Path, access: Access, programs: &[PathBuf]) {
     let checkout = Checkout::discover(folder);
     let of_repository = checkout
         .iter()
@@ -22,12 +16,12 @@ pub(super) fn add(sandbox: &mut Sandbox, home: &Home, folder: &Path, may_edit: b
     for users in of_repository.chain([folder.to_owned()]) {
         sandbox.protect(&users);
     }
-    if !may_edit {
+    if access != Access::Write {
         return sandbox.set(folder, Access::Read);
     }
-    sandbox.open_up(folder);
+    sandbox.allow_writes_and_sockets(folder);
     let git_dirs = checkout.as_ref().map(Checkout::git_dirs).unwrap_or_default();
-    if let Some(workspace) = home.workspace_of(folder) {
+    if let Some(workspace) = home::workspace_of(home, folder) {
         // A `.git` that leads elsewhere was made by an agent.
         for git_dir in git_dirs.iter().filter(|git_dir| git_dir.starts_with(&workspace)) {
             sandbox.set(git_dir, Access::Write);
@@ -41,7 +35,7 @@ pub(super) fn add(sandbox: &mut Sandbox, home: &Home, folder: &Path, may_edit: b
         for git_dir in &git_dirs {
             sandbox.set(git_dir, Access::Write);
         }
-        for path in checkout.not_for_committing() {
+        for path in checkout.paths_not_needed_to_commit() {
             sandbox.freeze(&path);
         }
     }

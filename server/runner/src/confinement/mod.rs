@@ -4,34 +4,16 @@ mod caches;
 mod confine;
 mod folder;
 
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-    time::SystemTime,
-};
+use std::{fs, io, path::{Path, PathBuf}, time::SystemTime};
 
-pub use confine::intercept;
-use ekiden_adapters::{
-    agents::{Definition, WrapperParts, Wrappers},
-    environment::is_secret,
-    git::Checkout,
-    sandbox::{
-        self, Access, Sandbox, follow_links,
-        usual::{self, User},
-    },
-};
-use ekiden_schemas::{Code, Refusal, RunId};
+use ekiden_adapters::{agents::{Definition, WrapperParts, Wrappers}, environment::is_secret, git::Checkout, sandbox::{self, Access, Sandbox, follow_links, known_paths::{self, User}}};
+use ekiden_schemas::{Code, Home, Refusal, RunId};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    environment::{self, Variables, text},
-    process,
-    supervised::Supervised,
-};
-use crate::{
-    Result,
-    home::{self, Home},
-};
+use crate::{Result, environment::{self, Variables, text}, home, restraint};
+use super::{process, run::Run};
+
+pub use confine::intercept;
 
 /// Files that an agent puts into its prompt unasked, with no tool call.
 const INSTRUCTIONS: [&str; 8] = [
@@ -46,11 +28,11 @@ const INSTRUCTIONS: [&str; 8] = [
 ];
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Limits {
+pub(crate) struct Limits {
     folder: PathBuf,
-    pub(super) sandbox: Sandbox,
+    pub(crate) sandbox: Sandbox,
     /// The variables that a command gets, over those that its agent hands down.
-    pub(super) env: Variables,
+    pub(crate) env: Variables,
     /// The variables of the agent's login. A command gets none of them, and nothing else that looks like a key.
     withheld: Vec<String>,
     /// The agent's own `PATH`. What it has added to that, such as its search tool, stays on a command's.
@@ -59,58 +41,58 @@ pub(super) struct Limits {
 
 impl Limits {
     /// The limits of a program that works in `folder` with these variables.
-    pub(super) fn new(run: &Supervised, folder: &Path, may_edit: bool, env: Variables) -> Self {
-        let sandbox = crate::sandbox::base(&run.engine.home, &run.settings, Some(&run.record.board));
+    pub(crate) fn new(run: &Run, folder: &Path, access: Access, env: Variables) -> Self {
+        let sandbox = restraint::base_sandbox(&run.home, &run.settings, Some(&run.board));
         let mut limits = Self { folder: folder.to_owned(), sandbox, env, ..Self::default() };
-        folder::add(&mut limits.sandbox, &run.engine.home, folder, may_edit, &environment::path_of(&limits.env));
+        folder::add(&mut limits.sandbox, &run.home, folder, access, &environment::path_of(&limits.env));
         if let Some(socket) = limits.env.get("SSH_AUTH_SOCK").map(Path::new).filter(|socket| socket.is_absolute()) {
-            limits.sandbox.open_up(socket);
+            limits.sandbox.allow_writes_and_sockets(socket);
         }
         limits
     }
 
     /// The limits of an agent's commands, given the variables of its own that it is started with.
-    pub(super) fn of_agent(
-        run: &Supervised,
+    pub(crate) fn of_agent(
+        run: &Run,
         definition: &Definition,
         folder: &Path,
-        may_edit: bool,
+        access: Access,
         own: &Variables,
     ) -> Self {
         let mut withheld = definition.login_variables();
-        withheld.retain(|name| !usual::AGENT_FOLDERS.contains(&name.as_str()));
+        withheld.retain(|name| !known_paths::AGENT_FOLDERS.contains(&name.as_str()));
         let mut env = environment::common(run, folder);
         env.extend(own.clone().into_iter().filter(|(name, value)| !withheld.contains(name) && !is_secret(name, value)));
         let agent_path = environment::path_of(&env);
         env.extend(environment::of_board(run));
-        environment::prefer_worktree(&mut env, &run.engine.home, folder);
+        environment::prefer_worktree(&mut env, &run.home, folder);
 
-        let mut limits = Self { withheld, agent_path, ..Self::new(run, folder, may_edit, env) };
-        for login_folder in usual::AGENT_FOLDERS.iter().filter_map(|name| own.get(*name)) {
-            usual::hide_agent_folder(&mut limits.sandbox, Path::new(login_folder));
+        let mut limits = Self { withheld, agent_path, ..Self::new(run, folder, access, env) };
+        for login_folder in known_paths::AGENT_FOLDERS.iter().filter_map(|name| own.get(*name)) {
+            known_paths::hide_agent_folder(&mut limits.sandbox, Path::new(login_folder));
         }
         let variable = |name: &str| own.get(name).cloned().or_else(|| run.settings.variable(name));
         User { variable: &variable }.show_claudes_outputs(&mut limits.sandbox, folder);
         limits
     }
 
-    /// Keeps the limits of a run's agent, for the hook to judge its tools by.
-    pub(super) fn keep(&self, home: &Home, run: RunId) -> Result<()> {
+    /// Saves the limits of a run's agent, for the hook to judge its tools by.
+    pub(crate) fn save(&self, home: &Home, run: RunId) -> Result<()> {
         self.write(home, &agent_file(home, run))
     }
 
-    pub(super) fn kept(home: &Home, run: RunId) -> Result<Self> {
+    pub(crate) fn load(home: &Home, run: RunId) -> Result<Self> {
         Self::read(&agent_file(home, run)).map_err(|error| unusable(home, &error))
     }
 
     /// Writes the wrappers by which the run's agent starts its commands within these limits, and gives the agent what it
     /// needs of them.
-    pub(super) fn wrap_agent(&mut self, run: &Supervised, env: &mut Variables) -> Result<Wrappers> {
-        let (home, id) = (&run.engine.home, run.record.id);
+    pub(crate) fn wrap_agent(&mut self, run: &Run, env: &mut Variables) -> Result<Wrappers> {
+        let (home, id) = (&run.home, run.id);
         caches::add(self, run).map_err(|error| unusable(home, &error))?;
         let find = |program: &str| which::which_in(program, env.get("PATH"), "/").ok();
         let bash = find("bash").ok_or_else(|| {
-            Code::Unavailable.because("Confined commands are run by bash, which is not on PATH. Install it.")
+            Code::Unavailable.because("Confined commands are run by bash, which is not on PATH.").next("Install it.")
         })?;
         let (wrappers, file) = (wrappers(home, id), text(&agent_file(home, id)));
         let command = |role: &str| [text(process::binary()), role.to_owned(), file.clone()];
@@ -138,19 +120,19 @@ impl Limits {
     }
 
     /// The command line that runs `command` within these limits.
-    pub(super) fn wrap_command(mut self, run: &Supervised, command: Vec<String>) -> Result<Vec<String>> {
-        let home = &run.engine.home;
+    pub(crate) fn wrap_command(mut self, run: &Run, command: Vec<String>) -> Result<Vec<String>> {
+        let home = &run.home;
         sandbox::support().map_err(|why| {
             Code::Unavailable.because(format!("It would run code that a confined agent wrote, and {why}."))
         })?;
         caches::add(&mut self, run).map_err(|error| unusable(home, &error))?;
-        let file = home.sandbox(run.record.id).join("command.json");
+        let file = home.sandbox(run.id).join("command.json");
         self.write(home, &file)?;
         Ok([vec![text(process::binary()), confine::PROGRAM.to_owned(), text(&file)], command].concat())
     }
 
     /// A file of instructions in the folder that is a link to something hidden.
-    pub(super) fn leaking_instructions(&self) -> Option<PathBuf> {
+    pub(crate) fn leaking_instructions(&self) -> Option<PathBuf> {
         let leaks = |file: &PathBuf| file.is_symlink() && self.sandbox.access(&follow_links(file)) == Access::Hidden;
         INSTRUCTIONS.iter().map(|name| self.folder.join(name)).find(leaks)
     }
@@ -167,8 +149,8 @@ impl Limits {
     }
 }
 
-/// Keeps the list of the user's work in a folder of theirs, for the hook. A wholly untracked or ignored folder is one entry.
-pub(super) fn keep_users_work(home: &Home, run: RunId, folder: &Path) -> Result<()> {
+/// Saves the list of the user's work in a folder of theirs, for the hook. A wholly untracked or ignored folder is one entry.
+pub(crate) fn save_users_work_list(home: &Home, run: RunId, folder: &Path) -> Result<()> {
     let paths = match Checkout::discover(folder) {
         Some(checkout) => checkout.unrecoverable()?.iter().map(|name| checkout.root().join(name)).collect(),
         None => vec![follow_links(folder)],
@@ -178,7 +160,7 @@ pub(super) fn keep_users_work(home: &Home, run: RunId, folder: &Path) -> Result<
 }
 
 /// That list, and when it was made.
-pub(super) fn users_work(home: &Home, run: RunId) -> Result<(Vec<PathBuf>, SystemTime)> {
+pub(crate) fn load_users_work_list(home: &Home, run: RunId) -> Result<(Vec<PathBuf>, SystemTime)> {
     let file = users_work_file(home, run);
     let read = || io::Result::Ok((serde_json::from_slice(&fs::read(&file)?)?, file.metadata()?.modified()?));
     read().map_err(|error| unusable(home, &error))
@@ -188,7 +170,7 @@ fn users_work_file(home: &Home, run: RunId) -> PathBuf {
     home.sandbox(run).join("users-work.json")
 }
 
-pub(super) fn wrappers(home: &Home, run: RunId) -> Wrappers {
+pub(crate) fn wrappers(home: &Home, run: RunId) -> Wrappers {
     Wrappers::at(home.sandbox(run).join("wrappers"))
 }
 
@@ -208,5 +190,5 @@ fn agent_file(home: &Home, run: RunId) -> PathBuf {
 fn unusable(home: &Home, error: &io::Error) -> Refusal {
     let folder = home.sandboxes();
     Code::Unavailable
-        .because(format!("The run's limits in {} cannot be used: {error}. Check the home's disk.", folder.display()))
+        .because(format!("The run's limits in {} cannot be used: {error}.", folder.display())).next("Check the home's disk.")
 }

@@ -5,8 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use ekiden_schemas::checks;
+
 use super::{
-    Judgement, checks, git, gravest,
+    Judgement, git, gravest,
     paths::{Access, Bounds},
     programs,
     shell::{self, Command, Joint, Unsupported, Word},
@@ -100,7 +102,10 @@ impl<'a> Site<'a> {
     }
 
     fn program(self, words: &[Word]) -> Judgement {
-        let is_check = |words| checks::matches(words, self.bounds.policy.allowed_checks);
+        let is_check = |words: &[Word]| {
+            let words: Vec<_> = words.iter().map(|word| word.text.as_str()).collect();
+            checks::is_allowed(&words, self.bounds.policy.allowed_checks)
+        };
         let bare = unwrapped(words);
         let Some((program, arguments)) = bare.split_first() else { return Ok(()) };
         if is_check(words) || is_check(bare) {

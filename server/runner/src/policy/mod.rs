@@ -4,7 +4,6 @@
 //! limits. Any other run is held to a list of commands. That is a guard rail: an allowed check runs code that the agent
 //! wrote.
 
-mod checks;
 mod commands;
 mod git;
 mod paths;
@@ -16,7 +15,6 @@ mod users_folder;
 
 use std::path::{Path, PathBuf};
 
-pub use checks::is_allowed_check;
 use ekiden_adapters::{
     agents::{Action, FileChange, Verb},
     sandbox::Sandbox,
@@ -25,7 +23,7 @@ use ekiden_schemas::config::{Approvals, Toolset};
 use paths::{Access, Bounds};
 
 /// Decides one call.
-pub fn decide(action: &Action, policy: &Policy<'_>) -> Decision {
+pub(crate) fn decide(action: &Action, policy: &Policy<'_>) -> Decision {
     match judge(action, policy) {
         Ok(()) => Decision::Allow,
         Err(Objection::Forbidden(reason)) => Decision::Deny(reason),
@@ -34,29 +32,29 @@ pub fn decide(action: &Action, policy: &Policy<'_>) -> Decision {
 }
 
 /// What a run may do. Every path is absolute.
-pub struct Policy<'a> {
-    pub approvals: Approvals,
-    pub toolsets: &'a [Toolset],
-    pub workspace: &'a Path,
+pub(crate) struct Policy<'a> {
+    pub(crate) approvals: Approvals,
+    pub(crate) toolsets: &'a [Toolset],
+    pub(crate) workspace: &'a Path,
     /// Whether ekiden did not make the workspace.
-    pub is_users_folder: bool,
+    pub(crate) is_users_folder: bool,
     /// The user's files and folders there that git cannot bring back.
-    pub uncommitted: &'a [PathBuf],
-    pub sandbox: &'a Sandbox,
+    pub(crate) uncommitted: &'a [PathBuf],
+    pub(crate) sandbox: &'a Sandbox,
     /// Whether the kernel holds the run's commands to the sandbox.
-    pub is_confined: bool,
+    pub(crate) is_confined: bool,
     /// What `~` stands for.
-    pub user_home: Option<&'a Path>,
-    pub allowed_checks: &'a [String],
+    pub(crate) user_home: Option<&'a Path>,
+    pub(crate) allowed_checks: &'a [String],
     /// Where a path leads, after symlinks and `..`.
-    pub resolve: &'a dyn Fn(&Path) -> PathBuf,
+    pub(crate) resolve: &'a dyn Fn(&Path) -> PathBuf,
     /// Whether a path is there, and was before the run started.
-    pub was_there: &'a dyn Fn(&Path) -> bool,
+    pub(crate) was_there: &'a dyn Fn(&Path) -> bool,
 }
 
 /// Each reason is worded for the model that made the call.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Decision {
+pub(crate) enum Decision {
     Allow,
     /// Refused without asking anyone.
     Deny(String),

@@ -3,39 +3,13 @@
 //! It has one thread, and signals only its own unreaped children and their groups. Their pids cannot have been
 //! reused, so it never hits a stranger. Where it cannot adopt orphans, it also ends the [`Descendants`] that it has seen.
 
-use std::{
-    collections::HashSet,
-    io::{self, BufRead, BufReader, Read, Write},
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::{net::UnixStream, process::CommandExt},
-    },
-    path::Path,
-    process::{Command, Stdio},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    thread,
-    time::{Duration, Instant},
-};
+use std::{collections::HashSet, io::{self, BufRead, BufReader, Read, Write}, os::{fd::{AsFd, OwnedFd}, unix::{net::UnixStream, process::CommandExt}}, path::Path, process::{Command, Stdio}, sync::{Arc, atomic::{AtomicBool, Ordering}}, thread, time::{Duration, Instant}};
 
-use ekiden_schemas::RunId;
-use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    io::Errno,
-    process::{self, Pid, Signal, WaitOptions},
-};
+use ekiden_schemas::{Home, RunId};
+use rustix::{event::{PollFd, PollFlags, Timespec, poll}, io::Errno, process::{self, Pid, Signal, WaitOptions}};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
-use super::{
-    RunLock, cannot_run,
-    descendants::Descendants,
-    marker::Posted,
-    table::{self, LINUX},
-    wire::{self, Order, Program, Report},
-};
-use crate::home::Home;
+use super::{RunLock, cannot_run, descendants::Descendants, marker::Posted, table::{self, LINUX}, wire::{self, Launch, Program, KeeperReport}};
 
 /// The time between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -55,15 +29,15 @@ pub(super) fn keep(home: &Home, run: RunId) -> io::Result<()> {
     let pipes = wire::receive_pipes(&socket)?;
     close_fds::set_fds_cloexec(3, &[]);
     let mut incoming = BufReader::new(&socket);
-    let mut order = String::new();
-    incoming.read_line(&mut order)?;
-    let Order { program, supervisor, binary } = serde_json::from_str(&order)?;
+    let mut launch = String::new();
+    incoming.read_line(&mut launch)?;
+    let Launch { program, supervisor, binary } = serde_json::from_str(&launch)?;
     let is_orphaned = || std::os::unix::process::parent_id() != supervisor;
 
     let signals = Signals::catch()?;
     let lock = RunLock::take(home, run)?;
     // Looked at only now: with the lock held, the run cannot be found lost and tried again behind our back.
-    let hung_up = is_orphaned() || look_after(home, run, &program, pipes, &mut incoming, &signals)?;
+    let hung_up = is_orphaned() || run_program(home, run, &program, pipes, &mut incoming, &signals)?;
 
     // A dying supervisor closes its socket a moment before it lets go of the run's lock and its children.
     let deadline = Instant::now() + GRACE;
@@ -76,12 +50,12 @@ pub(super) fn keep(home: &Home, run: RunId) -> io::Result<()> {
     }
     adopt_orphans(false)?;
     drop(lock);
-    let mut tend = Command::new(&binary);
-    Err(cannot_run(binary.as_ref(), &tend.arg("--home").arg(home.root()).arg("tend").stdin(Stdio::null()).exec()))
+    let mut recover = Command::new(&binary);
+    Err(cannot_run(binary.as_ref(), &recover.arg("--home").arg(home.root()).arg("tend").stdin(Stdio::null()).exec()))
 }
 
 /// Runs the program until no descendant is left, and tells whether the supervisor hung up.
-fn look_after(
+fn run_program(
     home: &Home,
     run: RunId,
     program: &Program,
@@ -90,7 +64,7 @@ fn look_after(
     signals: &Signals,
 ) -> io::Result<bool> {
     let mut socket = *incoming.get_ref();
-    let mut report = |report: Report| wire::line(&report).and_then(|line| socket.write_all(&line)).is_ok();
+    let mut report = |report: KeeperReport| wire::line(&report).and_then(|line| socket.write_all(&line)).is_ok();
     adopt_orphans(true)?;
     let mut marker = Posted::new(home, run)?;
     let mut tree = match start(program, pipes) {
@@ -102,7 +76,7 @@ fn look_after(
     };
     // Without the note, the agent of a killed keeper can still be known by its environment.
     marker.note_agent(tree.agent.as_raw_pid()).ok();
-    let mut hung_up = !report(Report::Started);
+    let mut hung_up = !report(KeeperReport::Started);
     while !hung_up && tree.reap() && tree.status.is_none() && !signals.told_to_stop() {
         tree.walk();
         let timeout = tree.descendants.is_some().then_some(&WALK_INTERVAL);
@@ -114,22 +88,22 @@ fn look_after(
     if tree.end(signals) {
         marker.remove();
     }
-    Ok(!report(Report::Ended(tree.status.unwrap_or(Signal::KILL.as_raw()))) || hung_up)
+    Ok(!report(KeeperReport::Ended(tree.status.unwrap_or(Signal::KILL.as_raw()))) || hung_up)
 }
 
-fn start(program: &Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<Pid, Report> {
+fn start(program: &Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<Pid, KeeperReport> {
     let Some((name, arguments)) = program.command.split_first() else {
-        return Err(Report::NotStarted { errno: None, reason: "the command is empty".into() });
+        return Err(KeeperReport::NotStarted { errno: None, reason: "the command is empty".into() });
     };
     let cwd = Path::new(&program.cwd);
     if !cwd.is_dir() {
-        return Err(Report::NotStarted { errno: None, reason: format!("the folder {} is gone", cwd.display()) });
+        return Err(KeeperReport::NotStarted { errno: None, reason: format!("the folder {} is gone", cwd.display()) });
     }
     let mut command = Command::new(name);
     command.args(arguments).current_dir(cwd).env_clear().envs(program.env.iter().cloned());
     match command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).spawn() {
         Ok(child) => Ok(Pid::from_child(&child)),
-        Err(cause) => Err(Report::NotStarted {
+        Err(cause) => Err(KeeperReport::NotStarted {
             errno: cause.raw_os_error(),
             reason: cannot_run(name.as_ref(), &cause).to_string(),
         }),
@@ -205,22 +179,22 @@ impl Tree {
 
 /// Signals as something to wait for.
 struct Signals {
-    bell: UnixStream,
+    receiver: UnixStream,
     stop: Arc<AtomicBool>,
 }
 
 impl Signals {
     fn catch() -> io::Result<Self> {
-        let (bell, ringer) = UnixStream::pair()?;
-        bell.set_nonblocking(true)?;
+        let (receiver, sender) = UnixStream::pair()?;
+        receiver.set_nonblocking(true)?;
         let stop = Arc::default();
         for signal in [SIGCHLD, SIGHUP, SIGINT, SIGTERM] {
             if signal != SIGCHLD {
                 signal_hook::flag::register(signal, Arc::clone(&stop))?;
             }
-            signal_hook::low_level::pipe::register(signal, ringer.try_clone()?)?;
+            signal_hook::low_level::pipe::register(signal, sender.try_clone()?)?;
         }
-        Ok(Self { bell, stop })
+        Ok(Self { receiver, stop })
     }
 
     fn told_to_stop(&self) -> bool {
@@ -229,11 +203,11 @@ impl Signals {
 
     /// Sleeps until a signal comes, time is up or `socket` can be read, and tells whether it can.
     fn wait(&self, socket: Option<&UnixStream>, timeout: Option<&Timespec>) -> bool {
-        let sources = [&self.bell].into_iter().chain(socket);
+        let sources = [&self.receiver].into_iter().chain(socket);
         let mut sources: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::IN)).collect();
         // The signal that interrupts it is one that we are waiting for.
         poll(&mut sources, timeout).ok();
-        while (&self.bell).read(&mut [0; 64]).is_ok_and(|count| count > 0) {}
+        while (&self.receiver).read(&mut [0; 64]).is_ok_and(|count| count > 0) {}
         sources.get(1).is_some_and(|socket| !socket.revents().is_empty())
     }
 }

@@ -1,34 +1,13 @@
 //! The supervisor's side of its keepers.
 
-use std::{
-    io,
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::process::{CommandExt, ExitStatusExt},
-    },
-    path::Path,
-    process::{ExitStatus, Stdio},
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::{io, os::{fd::{AsFd, OwnedFd}, unix::process::{CommandExt, ExitStatusExt}}, path::Path, process::{ExitStatus, Stdio}, sync::{Mutex, MutexGuard, PoisonError}};
 
-use ekiden_schemas::RunId;
+use ekiden_schemas::{Home, RunId};
 use futures_util::{FutureExt, future::BoxFuture};
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    net::{UnixStream, unix::pipe},
-    process::{Child, Command},
-    sync::oneshot,
-};
+use tokio::{io::{AsyncBufReadExt, AsyncWriteExt, BufReader}, net::{UnixStream, unix::pipe}, process::{Child, Command}, sync::oneshot};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{
-    binary, cannot_run, end_orphans,
-    keeper::GIVE_UP,
-    log, ourselves,
-    table::LINUX,
-    wire::{self, Order, Program, Report},
-};
-use crate::home::Home;
+use super::{binary, cannot_run, end_orphans, keeper::GIVE_UP, log, ourselves, table::LINUX, wire::{self, Launch, Program, KeeperReport}};
 
 /// Starts the programs of one run, each under a keeper of its own. The process must hold the run's lock.
 pub struct Keepers {
@@ -65,14 +44,14 @@ impl Keepers {
         drop((its_stdin, its_stdout, its_stderr));
         socket.set_nonblocking(true)?;
         let socket = UnixStream::from_std(socket)?;
-        let order = wire::line(&Order { program, supervisor: std::process::id(), binary: binary().into() })?;
+        let launch = wire::line(&Launch { program, supervisor: std::process::id(), binary: binary().into() })?;
         let keeper = Keeper { home: self.home.clone(), child: self.spawn(its_socket.into())?, socket };
 
         // The watcher owns the keeper from the first, so dropping this future at any point leaves nothing running.
         let ending = self.ending().child_token();
         let end_on_drop = ending.clone().drop_guard();
         let (started, has_started) = oneshot::channel();
-        let watcher = self.watchers.spawn(keeper.watch(order, started, ending));
+        let watcher = self.watchers.spawn(keeper.watch(launch, started, ending));
         let exit = async move {
             let _end_on_drop = end_on_drop;
             watcher.await?
@@ -116,12 +95,12 @@ struct Keeper {
 impl Keeper {
     async fn watch(
         mut self,
-        order: Vec<u8>,
+        launch: Vec<u8>,
         started: oneshot::Sender<()>,
         ending: CancellationToken,
     ) -> io::Result<ExitStatus> {
         let mut started = Some(started);
-        let last = self.converse(&order, &mut started, &ending).await;
+        let last = self.converse(&launch, &mut started, &ending).await;
         if last.is_none() {
             // The program may have run, and nothing says that it cannot, so this is no failure to start.
             announce(&mut started);
@@ -129,12 +108,12 @@ impl Keeper {
         }
         let keeper_status = self.child.wait().await?;
         match last {
-            Some(Report::Ended(status)) => Ok(ExitStatus::from_raw(status)),
-            Some(Report::NotStarted { errno, reason }) => {
+            Some(KeeperReport::Ended(status)) => Ok(ExitStatus::from_raw(status)),
+            Some(KeeperReport::NotStarted { errno, reason }) => {
                 let kind = errno.map_or(io::ErrorKind::Other, |errno| io::Error::from_raw_os_error(errno).kind());
                 Err(io::Error::new(kind, reason))
             }
-            Some(Report::Started) | None => {
+            Some(KeeperReport::Started) | None => {
                 tokio::task::spawn_blocking(move || end_orphans(&self.home, None)).await?;
                 Err(io::Error::other(format!("its keeper process was lost ({keeper_status})")))
             }
@@ -144,17 +123,17 @@ impl Keeper {
     /// The keeper's last report, or none if it died or stopped answering.
     async fn converse(
         &mut self,
-        order: &[u8],
+        launch: &[u8],
         started: &mut Option<oneshot::Sender<()>>,
         ending: &CancellationToken,
-    ) -> Option<Report> {
-        self.socket.write_all(order).await.ok()?;
+    ) -> Option<KeeperReport> {
+        self.socket.write_all(launch).await.ok()?;
         let (reader, mut writer) = self.socket.split();
         let mut lines = BufReader::new(reader).lines();
         let listen = async {
             let mut next = async || serde_json::from_str(&lines.next_line().await.ok()??).ok();
             match next().await? {
-                Report::Started => {
+                KeeperReport::Started => {
                     announce(started);
                     next().await
                 }

@@ -2,9 +2,9 @@
 
 use std::{fs::File, io, path::PathBuf};
 
-use ekiden_schemas::RunId;
+use ekiden_schemas::{Home, RunId};
 
-use crate::home::{Home, make_private};
+use crate::home::make_private;
 
 /// A share of a run's lock. It is given up by closing and never by unlocking, which would also take it from every
 /// process that it was handed to.
@@ -45,7 +45,7 @@ mod tests {
     #[test]
     fn a_run_is_lost_only_when_every_share_is_gone() {
         let scratch = tempfile::tempdir().unwrap();
-        let (home, run) = (Home::locate(Some(scratch.path().into())).unwrap(), RunId(1));
+        let (home, run) = (Home::at(scratch.path().into()), RunId(1));
         assert!(is_lost(&home, run));
         let (first, second) = (RunLock::take(&home, run).unwrap(), RunLock::take(&home, run).unwrap());
         first.file.unlock().unwrap();

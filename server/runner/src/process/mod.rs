@@ -1,4 +1,4 @@
-//! The processes of a run. Nothing here knows the store or the config.
+//! The processes of a run. Nothing here knows the config or the protocol.
 //!
 //! ```text
 //! dispatcher -> go-between -> supervisor -> keeper -> agent -> ...
@@ -9,7 +9,7 @@
 //! below it, which would include the runs that a supervisor starts.
 //!
 //! Both hold the [`RunLock`], so a run is [lost](is_lost) only when both are gone. If the supervisor dies, the keeper
-//! ends the agent and runs `tend`. If the keeper dies, whoever notices [ends its orphans](end_orphans).
+//! ends the agent and runs `ekiden tend`, which recovers the run. If the keeper dies, whoever notices [ends its orphans](end_orphans).
 //!
 //! A door that supervises a run itself keeps the [`RunLock`] instead of detaching, and uses [`Keepers`] just the same.
 
@@ -22,25 +22,15 @@ mod orphans;
 mod table;
 mod wire;
 
-use std::{
-    ffi::OsString,
-    fmt::Display,
-    fs::File,
-    io,
-    os::unix::process::CommandExt,
-    path::{Path, PathBuf},
-    process::{Command, ExitCode, Stdio},
-    sync::LazyLock,
-};
+use std::{ffi::OsString, fmt::Display, fs::File, io, os::unix::process::CommandExt, path::{Path, PathBuf}, process::{Command, ExitCode, Stdio}, sync::LazyLock};
 
-use ekiden_schemas::RunId;
+use ekiden_schemas::{Home, RunId};
+
 pub use keepers::Keepers;
 pub use lock::{RunLock, is_lost};
 pub use marker::enclosing_run;
 pub use orphans::end_orphans;
 pub use wire::Program;
-
-use crate::home::Home;
 
 /// Plays the go-between or the keeper if the command line says so, and gives the exit code. Call it first in `main`,
 /// before any thread exists.
@@ -48,7 +38,7 @@ pub fn intercept(arguments: &[OsString]) -> Option<ExitCode> {
     binary();
     let [_, flag, home, role, subject] = arguments else { return None };
     let subject = subject.to_str().filter(|_| flag == "--home")?;
-    let home = Home::locate(Some(home.into())).ok()?;
+    let home = Home::at(std::path::absolute(home).ok()?);
     let outcome = match role.to_str()? {
         "keep" => keeper::keep(&home, subject.parse().ok()?),
         "supervise" | "announce" => {

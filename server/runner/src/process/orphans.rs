@@ -1,25 +1,14 @@
 //! Ending what a killed keeper left behind.
 
-use std::{
-    collections::HashSet,
-    fs::{self, File},
-    os::unix::ffi::OsStrExt,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{collections::HashSet, fs::{self, File}, os::unix::ffi::OsStrExt, thread, time::{Duration, Instant}};
 
-use ekiden_schemas::RunId;
+use ekiden_schemas::{Home, RunId};
 use rustix::process::Signal;
 
-use super::{
-    is_lost,
-    marker::{Marker, is_held},
-    table::{Entry, Identity, boot, own_pid},
-};
-use crate::home::Home;
+use super::{is_lost, marker::{Marker, is_held}, table::{Entry, Identity, boot, own_pid}};
 
 /// How long a process may take to die of SIGKILL before we go on without it.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Kills the orphans of every dead keeper of this home, waits until they are gone, and removes those keepers'
 /// markers. Call it with a `lost` run before its work is tried again.
@@ -30,7 +19,7 @@ pub fn end_orphans(home: &Home, lost: Option<RunId>) {
         let path = file.path();
         let run = Marker::read(&path).map(|marker| marker.run).filter(|&run| Some(run) == lost);
         // A dying keeper may let go of its run's lock a moment before its marker's.
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while is_held(&path) && run.is_some_and(|run| is_lost(home, run)) && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(1));
         }
@@ -58,7 +47,7 @@ fn end_those_of(home: &Home, marker: &Marker) {
 /// Kills the processes that `is_known` picks, and their descendants. Once one of them is found in `session`, which
 /// shows that its number has not passed to a stranger, the rest of that session goes too. This process is spared.
 pub(super) fn end_family(session: i32, is_known: impl Fn(Identity) -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     let mut family: Vec<Identity> = Vec::new();
     let mut pids = HashSet::new();
     let mut whole_session = false;
@@ -84,7 +73,7 @@ pub(super) fn end_family(session: i32, is_known: impl Fn(Identity) -> bool) {
     for process in &family {
         process.signal(Signal::KILL);
     }
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while family.iter().any(|process| process.is_alive()) && Instant::now() < deadline {
         thread::sleep(Duration::from_millis(2));
     }

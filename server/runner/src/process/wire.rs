@@ -1,21 +1,11 @@
 //! What a supervisor and its keeper say to each other, over a socket that is the keeper's stdin.
 //!
-//! The supervisor sends the program's three pipes, then an [`Order`] as a line of JSON, and perhaps later one byte
-//! that means "end it". The keeper sends [`Report`]s, a line each. The socket closes when either of them dies.
+//! The supervisor sends the program's three pipes, then a [`Launch`] as a line of JSON, and perhaps later one byte
+//! that means "end it". The keeper sends [`KeeperReport`]s, a line each. The socket closes when either of them dies.
 
-use std::{
-    ffi::OsString,
-    io::{self, IoSlice, IoSliceMut},
-    mem::MaybeUninit,
-    os::{
-        fd::{BorrowedFd, OwnedFd},
-        unix::net::UnixStream,
-    },
-};
+use std::{ffi::OsString, io::{self, IoSlice, IoSliceMut}, mem::MaybeUninit, os::{fd::{BorrowedFd, OwnedFd}, unix::net::UnixStream}};
 
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::{Deserialize, Serialize};
 
 /// A program to run under a keeper.
@@ -29,7 +19,7 @@ pub struct Program {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Order {
+pub(super) struct Launch {
     pub(super) program: Program,
     pub(super) supervisor: u32,
     /// The binary's path as the supervisor saved it.
@@ -37,7 +27,7 @@ pub(super) struct Order {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Report {
+pub(super) enum KeeperReport {
     Started,
     NotStarted {
         errno: Option<i32>,

@@ -1,29 +1,35 @@
 //! Shows a card's work.
 
 use ekiden_adapters::git::Checkout;
-use ekiden_schemas::Code;
-use ekiden_schemas::Commit;
+use ekiden_schemas::{Code, Commit, protocol::Workspace};
 
-use super::{publish, repository};
-use crate::{Result, model::Workspace};
+use crate::Result;
+use super::{publish, worktree};
 
-/// What was done in a workspace. A folder of the user's own goes on changing after the card is done, so then only the
-/// commit that was handed in counts.
-pub fn diff(workspace: &Workspace, is_done: bool, limit: usize) -> Result<String> {
-    let handed_in = workspace.head.as_ref().filter(|_| !workspace.bases.contains(&workspace.head));
-    let folder = Checkout::discover(&workspace.path)
-        .filter(|_| workspace.path.is_dir() && (workspace.made || !is_done || handed_in.is_none()));
-    let repository = repository(workspace)?;
-    let is_published = publish(&workspace.path).is_ok();
-    let tip = match (&folder, &workspace.branch) {
-        (Some(folder), _) => folder.position()?.0,
-        (None, Some(branch)) => repository.tip(branch)?.or(workspace.head.clone()),
-        (None, None) => workspace.head.clone(),
+/// Whether the card is done. A folder of the user's own goes on changing after that, so then only the commit that was
+/// handed in counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Open,
+    Done,
+}
+
+/// What was done in a workspace, cut at `limit` bytes.
+pub fn diff(workspace: &Workspace, stage: Stage, limit: usize) -> Result<String> {
+    let git = workspace.git().ok_or_else(|| Code::Conflict.because("The card was not worked on in a git repository."))?;
+    let shows_folder = workspace.is_ours() || stage == Stage::Open || git.new_head().is_none();
+    let folder = Checkout::discover(workspace.path()).filter(|_| workspace.path().is_dir() && shows_folder);
+    let repository = worktree::open_repository(&git.repository)?;
+    let is_published = publish::publish(workspace.path()).is_ok();
+    let tip = match (&folder, workspace.worktree()) {
+        (Some(folder), _) => folder.position()?.head,
+        (None, Some(worktree)) => repository.tip(&worktree.branch)?.or(git.head.clone()),
+        (None, None) => git.head.clone(),
     };
     // The latest base that has been merged leaves out the most of other cards' work.
     let is_merged = |base: &&Commit| tip.as_ref().is_some_and(|tip| repository.contains(tip, base).unwrap_or_default());
-    let first = workspace.bases.first().map_or(tip.as_ref(), Option::as_ref);
-    let base = workspace.bases.iter().flatten().rfind(is_merged).or(first);
+    let first = git.bases.first().map_or(tip.as_ref(), Option::as_ref);
+    let base = git.bases.iter().flatten().rfind(is_merged).or(first);
     let patch = match (folder, &tip) {
         // A worker can change how git shows things in its own worktree, and not in the user's repository.
         (Some(folder), Some(tip)) if folder.is_clone() && is_published && folder.state()?.dirty.is_empty() => {

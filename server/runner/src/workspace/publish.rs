@@ -3,13 +3,9 @@
 use std::path::Path;
 
 use ekiden_adapters::git::{Checkout, Publication};
-use ekiden_schemas::Commit;
+use ekiden_schemas::{Commit, protocol::ParentWork};
 
-use crate::{
-    Result,
-    runs::{ending::Cause, placement::HandedIn},
-    supervisor::supervised::Supervised,
-};
+use crate::{Result, run::Run};
 
 /// Publishes the worktree that holds `folder`, if one does. Gives a warning if its branch could not be moved.
 pub fn publish(folder: &Path) -> Result<Option<String>> {
@@ -24,11 +20,11 @@ pub fn publish(folder: &Path) -> Result<Option<String>> {
 }
 
 /// The commits that cards have handed in to `repository`, once it has them. A person may have added one by hand.
-pub(crate) fn published_in(repository: &Path, handed_in: Vec<HandedIn>) -> Result<Vec<Commit>> {
+pub(crate) fn published_in(repository: &Path, handed_in: &[ParentWork]) -> Result<Vec<Commit>> {
     let mut commits = Vec::new();
-    for work in handed_in.into_iter().filter(|work| work.repository == repository) {
+    for work in handed_in.iter().filter(|work| work.repository == repository) {
         publish_commit(repository, &work.folder, &work.commit)?;
-        commits.push(work.commit);
+        commits.push(work.commit.clone());
     }
     Ok(commits)
 }
@@ -43,20 +39,16 @@ pub(crate) fn publish_commit(repository: &Path, folder: &Path, commit: &Commit) 
 }
 
 /// Publishes the worktree in which a run works, if it does.
-pub(crate) async fn publish_own(run: &Supervised) -> Result<Option<String>> {
-    let Some(workspace) = run.current()?.state.workspace else { return Ok(None) };
-    run.chore(move || publish(&workspace.path)).await
+pub(crate) async fn publish_own(run: &Run) -> Result<Option<String>> {
+    let Some(folder) = run.folder() else { return Ok(None) };
+    run.blocking(move || publish(&folder)).await
 }
 
-/// Publishes what a run leaves. One whose own commits cannot be published has not succeeded.
-pub(crate) async fn publish_at_exit(run: &Supervised, cause: Cause) -> Cause {
-    let published = publish_own(run).await;
-    if let Some(note) = published.clone().unwrap_or_else(|refusal| Some(refusal.to_string())) {
+/// Publishes what a run leaves, and says why if that fails.
+pub(crate) async fn publish_at_exit(run: &Run) -> Option<String> {
+    let published = publish_own(run).await.map_err(|refusal| refusal.to_string());
+    if let Ok(Some(note)) | Err(note) = &published {
         run.transcribe(&format!("\n[ekiden] {note}\n"));
     }
-    let is_own = || run.current().is_ok_and(|run| run.state.workspace.is_some_and(|workspace| workspace.made));
-    match published {
-        Err(refusal) if cause == Cause::Succeeded && is_own() => Cause::Failed(refusal.to_string()),
-        _ => cause,
-    }
+    published.err()
 }

@@ -1,67 +1,45 @@
-//! Removes workspaces that hold nothing more. Uncommitted and unmerged work is never removed.
-
-use std::fs;
+//! Removes a worktree that holds nothing more. Uncommitted and unmerged work is never removed.
 
 use ekiden_adapters::git::{Checkout, Obstacle};
-use ekiden_schemas::admin::Collected;
+use ekiden_schemas::{protocol::Worktree, text};
 
-use super::{repository, worktree::is_our_branch};
-use crate::{
-    Result,
-    board::{gate, retention::Due},
-    home::Home,
-    model::Workspace,
-    text,
-};
+use crate::Result;
+use super::worktree;
 
-/// Deletes what is due. Only folders in the home are ever deleted, whatever the store says.
-pub fn collect(home: &Home, due: Due, dry_run: bool) -> Collected {
-    let mut collected = Collected::default();
-    let workspaces = due.workspaces.into_iter().filter(|(workspace, _)| workspace.path.starts_with(home.workspaces()));
-    let run_folders = due.runs.into_iter().flat_map(|run| [home.run(run), home.saves_of(run)]);
-    let run_folders = run_folders.map(|path| (Workspace { path, ..Workspace::default() }, Vec::new()));
-    for (workspace, deliverables) in workspaces.chain(run_folders).filter(|(workspace, _)| workspace.path.exists()) {
-        let kept = match &workspace.repository {
-            Some(_) => {
-                remove_worktree(&workspace, &deliverables, dry_run).unwrap_or_else(|refusal| Some(refusal.to_string()))
-            }
-            None if dry_run => None,
-            None => fs::remove_dir_all(&workspace.path).err().map(|error| error.to_string()),
-        };
-        match kept {
-            Some(why) => drop(collected.kept.insert(workspace.path, why)),
-            None => collected.removed.push(workspace.path),
-        }
-    }
-    collected
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Removal {
+    ForReal,
+    /// Only find out what would be in the way.
+    DryRun,
 }
 
 /// Removes a worktree, and its branch unless someone named that. Otherwise says why it stays.
-pub(crate) fn remove_worktree(
-    workspace: &Workspace,
+pub fn remove_worktree(
+    worktree: &Worktree,
     deliverables: &[String],
-    dry_run: bool,
+    removal: Removal,
 ) -> Result<Option<String>> {
-    if let Some(worktree) = Checkout::open(&workspace.path).filter(|_| workspace.path.join(".git").exists()) {
+    let Worktree { path, branch, git, .. } = worktree;
+    if let Some(checkout) = Checkout::open(path).filter(|_| path.join(".git").exists()) {
         for file in deliverables {
-            if worktree.holds_ignored(gate::plain(file))? {
+            if checkout.holds_ignored(file)? {
                 return Ok(Some(format!("It has the only copy of {file}, which git ignores. Move that out.")));
             }
         }
     }
-    let repository = repository(workspace)?;
+    let repository = worktree::open_repository(&git.repository)?;
     // A child's base branch was its parent's, which goes when that has landed.
-    let base = match &workspace.base_branch {
+    let base = match &git.base_branch {
         Some(base) if repository.tip(base)?.is_some() => Some(base.clone()),
-        _ => repository.position()?.1,
+        _ => repository.position()?.branch,
     };
-    let Some((branch, base)) = workspace.branch.as_deref().zip(base) else {
+    let Some(base) = base else {
         return Ok(Some("It has no base branch that could hold its commits.".to_owned()));
     };
-    let mut obstacle = repository.obstacle_to_removal(&workspace.path, branch, &base)?;
-    if obstacle.is_none() && !dry_run {
-        obstacle = repository.remove_worktree(&workspace.path)?;
-        if obstacle.is_none() && is_our_branch(branch) {
+    let mut obstacle = repository.obstacle_to_removal(path, branch, &base)?;
+    if obstacle.is_none() && removal == Removal::ForReal {
+        obstacle = repository.remove_worktree(path)?;
+        if obstacle.is_none() && worktree::is_our_branch(branch) {
             repository.remove_merged_branch(branch, &base)?;
         }
     }

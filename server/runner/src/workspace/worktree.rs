@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use ekiden_adapters::git::{self, Checkout, Unmerged};
-use ekiden_schemas::Code;
-use ekiden_schemas::Commit;
+use ekiden_schemas::{Code, Commit, protocol::{GitState, Worktree, WorktreeRequest}};
 
-use super::published_in;
-use crate::{Result, model::Workspace, runs::placement::Order, text};
+use crate::Result;
+use super::publish;
 
 /// These start the name of each branch that ekiden chose, and so may delete. Git has no room for the first beside a
 /// branch named `ekiden`.
@@ -17,49 +16,51 @@ pub(super) fn is_our_branch(branch: &str) -> bool {
     OUR_BRANCHES.iter().any(|ours| branch.starts_with(ours))
 }
 
+pub(crate) fn open_repository(folder: &Path) -> Result<Checkout> {
+    Checkout::open(folder).ok_or_else(|| Code::Unavailable.because(format!("The repository {} is gone.", folder.display())).next("Restore it."))
+}
+
 pub(super) struct Opened {
     /// The checkout that it branches from.
     pub(super) source: Checkout,
     pub(super) checkout: Checkout,
-    pub(super) workspace: Workspace,
+    pub(super) worktree: Worktree,
     /// What its worker has to merge first.
-    pub(super) unmerged: Option<String>,
+    pub(super) unmerged: Unmerged,
 }
 
-pub(super) fn open(from: &Path, path: PathBuf, order: Order) -> Result<Opened> {
-    let source = Checkout::discover(from).ok_or_else(|| {
-        let from = from.display();
-        Code::Unavailable.because(format!("{from} is no longer a git repository. Restore it, or change the workspace."))
+pub(super) fn open(path: PathBuf, request: WorktreeRequest) -> Result<Opened> {
+    let source = Checkout::discover(&request.source).ok_or_else(|| {
+        let from = request.source.display();
+        Code::Unavailable.because(format!("{from} is no longer a git repository.")).next("Restore it, or change the workspace.")
     })?;
-    let earlier = order.earlier.filter(|earlier| earlier.made);
-    let branch = earlier.as_ref().and_then(|earlier| earlier.branch.clone()).or(order.branch);
+    let branch = request.earlier.as_ref().map(|earlier| earlier.branch.clone()).or(request.branch);
     let branch = match branch {
         Some(branch) => branch,
-        None => format!("{}{}", OUR_BRANCHES[usize::from(source.tip("ekiden")?.is_some())], order.name),
+        None => format!("{}{}", OUR_BRANCHES[usize::from(source.tip("ekiden")?.is_some())], request.name),
     };
     // With its folder and its branch gone, as after landing, earlier work is no starting point.
     let remains = Checkout::open(&path).is_some() || source.tip(&branch)?.is_some();
-    let earlier = earlier.filter(|_| remains);
-    let (start, base_branch) = match order.target.as_deref().map(|target| source.tip(target)).transpose()?.flatten() {
-        Some(tip) => (tip, order.target),
-        None => (source.head()?, source.position()?.1),
+    let earlier = request.earlier.filter(|_| remains);
+    let (start, base_branch) = match request.target.as_deref().map(|target| source.tip(target)).transpose()?.flatten() {
+        Some(tip) => (tip, request.target),
+        None => (source.head()?, source.position()?.branch),
     };
     let checkout = source.make_worktree(&path, &branch, &start)?;
 
-    let repository = Some(source.repository().to_owned());
-    let fresh = Workspace { path, made: true, repository, branch: Some(branch), base_branch, ..Workspace::default() };
-    let mut workspace = earlier.unwrap_or(fresh);
-    let mut wanted = published_in(source.repository(), order.parents)?;
-    if let Some(base_branch) = workspace.base_branch.as_ref().filter(|_| std::mem::take(&mut workspace.behind)) {
+    let git = GitState { repository: source.repository().to_owned(), base_branch, ..GitState::default() };
+    let mut worktree = earlier.unwrap_or(Worktree { path, branch, git, is_behind: false });
+    let mut wanted = publish::published_in(source.repository(), &request.parents)?;
+    if let Some(base_branch) = worktree.git.base_branch.as_ref().filter(|_| std::mem::take(&mut worktree.is_behind)) {
         wanted.extend(source.tip(base_branch)?);
     }
-    let left = catch_up(&checkout, wanted, &mut workspace.bases)?;
+    let unmerged = catch_up(&checkout, wanted, &mut worktree.git.bases)?;
     match checkout.publish() {
         // The worker is the one who can mend its commits, and its gate tells it how.
-        Ok(_) | Err(git::Error::Withheld(_)) => {}
+        Ok(_) | Err(git::Error::Withheld { .. }) => {}
         Err(error) => return Err(error.into()),
     }
-    Ok(Opened { source, checkout, workspace, unmerged: instructions(&left) })
+    Ok(Opened { source, checkout, worktree, unmerged })
 }
 
 /// Merges in what is wanted, and adds it to the bases, so that it is not taken for the card's own work.
@@ -90,13 +91,3 @@ fn lacking(checkout: &Checkout, commits: Vec<Commit>) -> Result<Vec<Commit>> {
     Ok(lacking)
 }
 
-fn instructions(left: &Unmerged) -> Option<String> {
-    let (conflicts, commits) = (text::list(&left.conflicts), text::list(&left.commits));
-    let resolve = format!("A merge is under way here, with conflicts in {conflicts}. Resolve them and commit.");
-    match (left.conflicts.is_empty(), left.commits.is_empty()) {
-        (true, true) => None,
-        (false, true) => Some(resolve),
-        (false, false) => Some(format!("{resolve} Then run `git merge` for each of: {commits}.")),
-        (true, false) => Some(format!("Commit what is here, then run `git merge` for each of: {commits}.")),
-    }
-}

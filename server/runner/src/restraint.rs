@@ -2,48 +2,42 @@
 
 use std::{fmt, path::Path};
 
-use ekiden_adapters::{
-    agents::{Definition, Oversight},
-    sandbox::{
-        self, Access, Sandbox,
-        usual::{self, User},
-    },
-};
-use ekiden_schemas::{BoardName, config::Approvals};
+use ekiden_adapters::{agents::{Definition, Oversight}, sandbox::{self, Access, Sandbox, known_paths::{self, User}}};
+use ekiden_schemas::{BoardName, Home, config::Approvals};
 
-use crate::{home::Home, settings::Settings};
+use crate::settings::Settings;
 
 /// A sandbox that writes to temporary folders and to what the config adds, and that reads all but the keys of the user,
 /// of the agents and of ekiden. Whoever uses it adds the folder to work in.
-pub fn base(home: &Home, settings: &Settings, board: Option<&BoardName>) -> Sandbox {
+pub fn base_sandbox(home: &Home, settings: &Settings, board: Option<&BoardName>) -> Sandbox {
     let variable = |name: &str| settings.variable(name);
     let user = User { variable: &variable };
     let mut sandbox = user.sandbox();
 
     sandbox.protect(home.root());
     sandbox.protect(&std::env::current_exe().unwrap_or_default());
-    usual::hide(&mut sandbox, home.root());
+    known_paths::hide(&mut sandbox, home.root());
     for folder in home.shared_folders() {
         sandbox.set(&folder, Access::Read);
     }
     // An agent may have been given a second login, in a folder that its entry names.
     let named_by_agents = settings.config.agents.values().flat_map(|agent| &agent.env);
-    for (_, folder) in named_by_agents.filter(|(name, _)| usual::AGENT_FOLDERS.contains(&name.as_str())) {
-        usual::hide_agent_folder(&mut sandbox, Path::new(folder));
+    for (_, folder) in named_by_agents.filter(|(name, _)| known_paths::AGENT_FOLDERS.contains(&name.as_str())) {
+        known_paths::hide_agent_folder(&mut sandbox, Path::new(folder));
     }
 
     let of_board = board.and_then(|board| settings.config.boards.get(board)).map(|board| &board.sandbox);
     let additions = || [&settings.config.sandbox].into_iter().chain(of_board);
-    let place = |path: &String| if path.starts_with('~') { user.place(path) } else { Some(path.into()) };
+    let place = |path: &String| if path.starts_with('~') { user.resolve_path(path) } else { Some(path.into()) };
     for path in additions().flat_map(|added| &added.read).filter_map(place) {
         sandbox.set(&path, Access::Read);
     }
     for path in additions().flat_map(|added| &added.write).filter_map(place) {
-        sandbox.open_up(&path);
+        sandbox.allow_writes_and_sockets(&path);
     }
     for path in additions().flat_map(|added| &added.hide).filter_map(place) {
         sandbox.clear_below(&path);
-        usual::hide(&mut sandbox, &path);
+        known_paths::hide(&mut sandbox, &path);
     }
     sandbox
 }

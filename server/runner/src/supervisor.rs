@@ -1,0 +1,74 @@
+//! Sees one dispatched run through, from its assignment to its last report.
+
+use std::{sync::Arc, time::Duration};
+
+use ekiden_schemas::{Code, Home, Refusal, RunId, protocol::{Assignment, Cause, Facts, Report, Task, Workspace}};
+use tokio::sync::mpsc;
+
+use ekiden_schemas::protocol::Order;
+use crate::{Link, Result, agent, check, confinement, git_host, land, process::{self, }, run::Run, settings::Settings, transcript, unconfined, watch, workspace};
+
+/// The process must hold the run's lock.
+pub async fn supervise(home: &Home, settings: Arc<Settings>, link: Arc<dyn Link>) -> Result<()> {
+    let facts = match link.report(Report::Ready) {
+        Ok(Order::Assign(assignment)) => carry_out(home, settings, link.clone(), *assignment).await,
+        Ok(_) => Cause::Ended.into(),
+        Err(refusal) => Cause::NotStarted(refusal.to_string()).into(),
+    };
+    finish(link, facts).await
+}
+
+async fn carry_out(home: &Home, settings: Arc<Settings>, link: Arc<dyn Link>, assignment: Assignment) -> Facts {
+    git_host::set(home, Some(assignment.board.clone()));
+    let run = Arc::new(Run::new(home, settings, link, &assignment));
+    let (commands, allowed) = mpsc::unbounded_channel();
+    let cause = tokio::select! {
+        // Dropping the work ends its processes.
+        biased;
+        cause = watch::until_stopped(&run, &assignment, commands) => cause,
+        cause = work(&run, &assignment.task) => cause.unwrap_or_else(|refusal| Cause::Failed(refusal.to_string())),
+        never = unconfined::run_each(&run, allowed) => match never {},
+    };
+    run.end_processes().await;
+    let publish_failure = workspace::publish_at_exit(&run).await;
+    confinement::clean_up(home, run.id);
+    Facts { publish_failure, ..run.facts(cause) }
+}
+
+async fn work(run: &Arc<Run>, task: &Task) -> Result<Cause> {
+    match task {
+        Task::Agent(task) => agent::drive(run, task).await,
+        Task::Check(task) => check::check(run, task).await.map(|()| Cause::Ended),
+        Task::Land(task) => land::land(run, task).await.map(|()| Cause::Ended),
+        Task::Session(_) => Err(Code::Internal.because("A session's agent is started by the process that serves its client.")),
+    }
+}
+
+/// Sends a run's last report. A result may have cost hours, so a stopped lock holder or a full disk is waited out for
+/// some minutes.
+pub(crate) async fn finish(link: Arc<dyn Link>, facts: Facts) -> Result<()> {
+    let mut pauses = [1, 2, 4, 8, 15, 30, 60, 120].into_iter();
+    loop {
+        let link = link.clone();
+        let report = Report::Finished(Box::new(facts.clone()));
+        let sent = tokio::task::spawn_blocking(move || link.report(report)).await;
+        match (sent.unwrap_or_else(|_| Err(Refusal::after_panic())), pauses.next()) {
+            (Err(refusal), Some(seconds)) if refusal.code() == Code::Unavailable => {
+                tracing::warn!(%refusal, "the result is not recorded yet");
+                tokio::time::sleep(Duration::from_secs(seconds)).await;
+            }
+            (sent, _) => return sent.map(drop),
+        }
+    }
+}
+
+/// Clears up after a run whose supervisor and keeper are gone, and gives what can still be told of it.
+pub fn recover(home: &Home, run: RunId, workspace: Option<&Workspace>) -> Facts {
+    process::end_orphans(home, Some(run));
+    // The run's next attempt, its gate and its landing each publish again, and say why if that fails.
+    if let Some(workspace) = workspace {
+        workspace::publish(workspace.path()).ok();
+    }
+    confinement::clean_up(home, run);
+    Facts { tail: transcript::tail_of(home, run), ..Cause::Lost.into() }
+}
