@@ -6,16 +6,17 @@
 mod access;
 mod board;
 mod cli;
+mod commands;
 mod ctx;
 mod doors;
 mod engine;
+mod for_core;
 mod git_host;
 mod home;
 mod machine;
 mod mask;
 mod memory;
 mod model;
-mod moving;
 mod notify;
 mod page;
 mod runs;
@@ -26,6 +27,7 @@ mod settings;
 mod simulation;
 mod store;
 mod supervisor;
+#[expect(dead_code, reason = "`text::nearest` has no caller left")]
 mod text;
 mod tools;
 

@@ -2,8 +2,8 @@
 
 use clap::Args;
 
-use super::Globals;
-use crate::{Result, doors, runs::profiles};
+use super::globals::Globals;
+use crate::{Result, doors};
 
 /// Serve ACP on stdin and stdout, as an editor's agent in front of a profile's
 #[derive(Args)]
@@ -16,9 +16,8 @@ pub(super) struct Acp {
 impl Acp {
     pub(super) fn run(self, globals: &Globals) -> Result<()> {
         let session = globals.session(None, None)?;
-        // A mistake in the config is told to the client instead, and can be mended without a restart.
-        if let (Some(profile), Ok(settings)) = (&self.profile, session.engine.settings()) {
-            profiles::check(&settings.config, profile)?;
+        if let Some(profile) = &self.profile {
+            session.check_profile(profile)?;
         }
         doors::acp::serve_stdio(session, self.profile)
     }

@@ -2,16 +2,36 @@
 
 use std::path::Path;
 
-use clap::{CommandFactory, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use ekiden_adapters::agents::Vendor;
 use ekiden_schemas::RunId;
 use serde_json::Value;
 
 use super::{
-    Cli, Globals, Output, access, acp, console, delegate, doctor, hook, kanban, memory, moving, profiles, restore,
-    runs, serve, setup, status,
+    acp, approvals, doctor, globals::Globals, hook, profiles, restore, serve, setup, status, tokens, transfer,
 };
-use crate::{Result, doors, notify, supervisor, tools::Group};
+use crate::{
+    Result,
+    commands::{console, output::Output, work::Work},
+    doors,
+    tools::{Group, process_roles},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  ekiden delegate 'Explain how sessions expire' --profile research
+  ekiden kanban create 'Fix the login form' --assignee coder
+  ekiden status";
+
+/// A durable Kanban board, isolated delegation and checkpoints for coding agents
+#[derive(Parser)]
+#[command(name = "ekiden", version, max_term_width = 110, after_help = EXAMPLES)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub(super) command: Command,
+    #[command(flatten)]
+    pub(super) globals: Globals,
+}
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -28,7 +48,7 @@ pub(super) enum Command {
     /// List, allow or deny what agents ask permission for
     Approvals {
         #[command(subcommand)]
-        command: Option<access::Approvals>,
+        command: Option<approvals::Approvals>,
     },
     /// Serve MCP, ACP, JSON-RPC and the dashboard on one port
     Serve(serve::Serve),
@@ -57,12 +77,12 @@ pub(super) enum Command {
     },
     /// Make, list and revoke the tokens of network callers
     #[command(subcommand)]
-    Token(access::Token),
-    Import(moving::Import),
+    Token(tokens::Token),
+    Import(transfer::Import),
     /// Print the board with its threads, runs, attachments and memory, as JSON Lines
     #[command(after_help = "Examples:\n  ekiden export --board shop > shop.jsonl")]
     Export,
-    Backup(moving::Backup),
+    Backup(transfer::Backup),
     /// Call one tool, and print its reply as JSON
     #[command(after_help = "Examples:\n  ekiden call kanban_list '{\"status\": \"ready\"}'")]
     Call {
@@ -82,25 +102,6 @@ pub(super) enum Command {
     // Completion scripts would offer a hidden subcommand, so ekiden's calls of itself are kept apart.
     #[command(flatten)]
     Internal(Internal),
-}
-
-/// The commands that are also slash commands.
-#[derive(Subcommand)]
-#[command(defer = true)]
-pub(super) enum Work {
-    /// Work with the board's cards
-    #[command(subcommand)]
-    Kanban(Box<kanban::Kanban>),
-    Delegate(delegate::Delegate),
-    Runs(runs::List),
-    Logs(runs::Logs),
-    Cancel(runs::Cancel),
-    Checkpoint(memory::Checkpoint),
-    /// Resume from the last checkpoint, and look through what was saved and decided
-    Handoff {
-        #[command(subcommand)]
-        command: Option<memory::Handoff>,
-    },
 }
 
 #[derive(Subcommand)]
@@ -135,12 +136,12 @@ impl Command {
                 Ok(())
             }
             Self::Mcp { client, tools, run } => {
-                setup::shed_unset_variables()?;
-                doors::mcp::serve_stdio(globals.session(client, run)?, tools)
+                setup::restart_without_unset_variables()?;
+                doors::mcp::serve_stdio(&*globals.session(client, run)?, tools)
             }
             Self::Token(token) => token.run(globals.boards()?, &mut globals.console_on(None, out)?),
             Self::Import(import) => import.run(globals, out),
-            Self::Export => moving::export(&mut globals.console(out)?),
+            Self::Export => transfer::export(&mut globals.console(out)?),
             Self::Backup(backup) => backup.run(&mut globals.console(out)?),
             Self::Call { tool, arguments } => call(globals, out, &tool, arguments.as_deref()),
             Self::Completions { shell } => {
@@ -152,28 +153,15 @@ impl Command {
     }
 }
 
-impl Work {
-    pub(super) fn run(self, console: &mut console::Console) -> Result<()> {
-        match self {
-            Self::Kanban(kanban) => kanban.run(console),
-            Self::Delegate(delegate) => delegate.run(console),
-            Self::Runs(list) => list.run(console),
-            Self::Logs(logs) => logs.run(console),
-            Self::Cancel(cancel) => cancel.run(console),
-            Self::Checkpoint(checkpoint) => checkpoint.run(console),
-            Self::Handoff { command } => command.unwrap_or_default().run(console),
-        }
-    }
-}
-
 impl Internal {
     fn run(self, globals: &Globals, out: &mut Output) -> Result<()> {
         match self {
-            Self::Supervise { run } => supervisor::supervise(globals.home()?, run),
-            Self::Tend => supervisor::recover(globals.home()?),
-            Self::Announce { key } => notify::sender::run(globals.home()?, &key),
+            Self::Supervise { run } => process_roles::supervise(globals.home()?, run),
+            Self::Tend => process_roles::recover_lost_runs(globals.home()?),
+            Self::Announce { key } => process_roles::send_notifications(globals.home()?, &key),
             Self::PreTool { vendor } => {
-                out.verbatim(format!("{}\n", supervisor::pre_tool(globals.home(), vendor, std::io::stdin())));
+                let answer = process_roles::judge_tool_call(globals.home(), vendor, &mut std::io::stdin());
+                out.verbatim(format!("{answer}\n"));
                 Ok(())
             }
         }
@@ -188,8 +176,8 @@ fn call(globals: &Globals, out: &mut Output, tool: &str, arguments: Option<&str>
         Some(text) => console::parse_json(text.as_bytes(), "The argument")?,
         None => Value::Null,
     };
-    let reply: Value = console.call(tool, arguments)?;
-    out.report(&reply, |_| ());
+    let reply = console.call_for_json(tool, arguments)?;
+    out.report_json(Ok(reply));
     Ok(())
 }
 

@@ -7,23 +7,17 @@ use ekiden_adapters::{
     agents::Vendor,
     clients::hook::{self, Event},
 };
-use ekiden_schemas::{Code, run::RunKind};
+use ekiden_schemas::Code;
 
-use super::{Globals, Output, flags};
+use super::globals::Globals;
 use crate::{
     Result,
-    engine::{self, Engine, Scope},
-    home::Home,
-    machine,
-    memory::brief::GUIDANCE,
-    runs::brief::{Findings, prompt},
-    tools::{Local, Session},
+    commands::{flags, output::Output},
+    tools::{self, HookCause, LocalCaller, OpenHome},
 };
 
 /// The user's prompt waits for the hook, and a locked or unreachable home can hang.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// Claude Code and Hermes put anything over 10,000 characters in a file, and show the model only a preview.
-const MAX_CHARS: usize = 9500;
+const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 /// Print the brief for a client's hook; `ekiden setup` installs this
 #[derive(Args)]
@@ -40,9 +34,10 @@ impl Hook {
             return;
         }
         let text = globals.home().and_then(|home| {
-            let here = globals.local(globals.board()?);
-            let local = Local { client: Some(self.client), folder: event.cwd.clone().or(here.folder), ..here };
-            in_time(move || context(home, local, &event))
+            let mut caller = LocalCaller { client: Some(self.client), ..globals.local_caller(globals.board()?) };
+            caller.folder = event.cwd.clone().or(caller.folder);
+            let cause = if event.follows_compaction() { HookCause::Compacted } else { HookCause::ConversationStarted };
+            within_time_limit(move || OpenHome::open(home, None)?.hook_message(caller, cause))
         });
         let text = text.unwrap_or_else(|refusal| {
             Some(format!("ekiden's brief could not be read. Tell the user to run `ekiden doctor`. {refusal}"))
@@ -53,40 +48,11 @@ impl Hook {
     }
 }
 
-fn in_time<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+fn within_time_limit<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || sender.send(work()));
-    receiver.recv_timeout(PATIENCE).map_err(|error| match error {
+    receiver.recv_timeout(TIME_LIMIT).map_err(|error| match error {
         mpsc::RecvTimeoutError::Timeout => Code::Unavailable.because("The home did not answer in time."),
-        mpsc::RecvTimeoutError::Disconnected => engine::panicked(),
+        mpsc::RecvTimeoutError::Disconnected => tools::panicked(),
     })?
-}
-
-/// This is no tool call: it uses up no notice and none of a run's iterations, and writes nothing.
-fn context(home: Home, local: Local, event: &Event) -> Result<Option<String>> {
-    let engine = Engine::open(home, None)?;
-    if !engine.exists() {
-        return Ok(Some(GUIDANCE.to_owned()));
-    }
-    let here = machine::here(local.folder.as_deref(), local.board.clone());
-    let session = Session::local(engine.clone(), local)?;
-    // A mistake in the config is no reason to forget what was decided.
-    let scope = Scope { caller: session.caller.clone(), here, settings: engine.settings().unwrap_or_default() };
-    let Some(id) = engine.inside else {
-        return Ok(Some(format!("{GUIDANCE}\n\n{}", session.unasked_brief(scope)?)));
-    };
-    let run = engine.read(&scope, |ctx| ctx.run(id))?;
-    match (run.kind, event.follows_compaction()) {
-        // `ekiden acp` gives the brief between turns, but cannot in the middle of one.
-        (RunKind::Session, false) => return Ok(None),
-        (RunKind::Session, true) | (_, false) => {}
-        // The run's task was summarised along with the rest.
-        (_, true) => {
-            let task = engine.read(&scope, |ctx| prompt(ctx, &run, &Findings::default()))?;
-            if task.chars().count() <= MAX_CHARS {
-                return Ok(Some(task));
-            }
-        }
-    }
-    session.unasked_brief(scope).map(Some)
 }

@@ -1,21 +1,26 @@
 //! The roles: what each would run with, and whether it really works.
 
 use clap::Subcommand;
-use ekiden_adapters::agents::Preset;
+
 use ekiden_schemas::{
-    admin::{self, ListProfiles, Profile},
+    admin::{self, ListProfiles},
     delegation::{ChildOptions, Delegate, Progress::Running},
     run::RunStatus,
 };
 use serde::Serialize;
 
-use super::{
-    Console, Output, delegate,
-    output::Tone,
-    progress::Progress,
-    table::{Cell, Table},
+use crate::{
+    Result,
+    commands::{
+        console::Console,
+        delegate,
+        output::{Output, Tone},
+        progress::Progress,
+        table::{Cell, Table},
+    },
+    text,
+    tools::ProfileDetails,
 };
-use crate::{Result, runs::profiles, sandbox::Restraint, text};
 
 const TEST_GOAL: &str = "This is a test that you can start and report. Do no work: report the summary `ready`.";
 const TEST_SECONDS: u32 = 180;
@@ -39,15 +44,6 @@ pub(super) enum Profiles {
 }
 
 #[derive(Serialize)]
-struct Shown {
-    #[serde(flatten)]
-    profile: Profile,
-    /// What holds its commands: `sandbox`, `list` or `none`.
-    confinement: Option<&'static str>,
-    unenforced: Vec<&'static str>,
-}
-
-#[derive(Serialize)]
 struct Tested {
     results: Vec<Trial>,
 }
@@ -62,7 +58,7 @@ struct Trial {
 impl Profiles {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
         match self {
-            Self::List => console.answer(&ListProfiles {}, list),
+            Self::List => console.call_and_report(&ListProfiles {}, list),
             Self::Show { name } => show(console, &text::fold(&name)),
             Self::Test { names } => test(console, names),
         }
@@ -73,8 +69,8 @@ fn list(out: &mut Output, listed: &admin::Profiles) {
     let mut table = Table::new(&["profile", "agent", "model", "approvals", "toolsets", "fallback"]);
     for profile in &listed.profiles {
         table.row([
-            Cell(Tone::Strong, profile.name.clone()),
-            profile.agent.as_ref().map_or_else(|| Cell(Tone::Warn, "none".to_owned()), Into::into),
+            Cell::new(Tone::Strong, profile.name.clone()),
+            profile.agent.as_ref().map_or_else(|| Cell::new(Tone::Warn, "none".to_owned()), Into::into),
             profile.model.as_deref().unwrap_or_default().into(),
             profile.approvals.into(),
             text::list(&profile.toolsets).into(),
@@ -85,20 +81,9 @@ fn list(out: &mut Output, listed: &admin::Profiles) {
 }
 
 fn show(console: &mut Console, name: &str) -> Result<()> {
-    let scope = console.session.scope()?;
-    let config = &scope.settings.config;
-    profiles::check(config, name)?;
-    let profile = console.session.engine.read(&scope, |ctx| Ok(profiles::describe(ctx, name, &ctx.caller.lineage)))?;
-    let definition = profile.agent.as_ref().map(|agent| profiles::definition(config, agent)).transpose()?;
-    let restraint = definition.as_ref().map(|agent| Restraint::of(agent, profile.approvals));
-    let is_confined = restraint.as_ref().is_some_and(Restraint::is_sandbox);
-    let mut unenforced = definition.as_ref().map(|agent| agent.unenforced(is_confined)).unwrap_or_default();
-    if profile.provider.is_some() && definition.is_some_and(|agent| agent.preset() != Some(Preset::Hermes)) {
-        unenforced.push("provider applies only to Hermes.");
-    }
-    let shown = Shown { profile, confinement: restraint.as_ref().map(Into::into), unenforced };
-    console.out.report(&shown, |out| {
-        let Shown { profile, unenforced, .. } = &shown;
+    let details = console.session.profile_details(name)?;
+    console.out.report(&details, |out| {
+        let ProfileDetails { profile, confinement_in_words, unenforced, .. } = &details;
         out.styled(&[(Tone::Strong, &profile.name)]);
         let facts = [
             ("agent", profile.agent.clone().unwrap_or_else(|| "none is installed".to_owned())),
@@ -106,7 +91,7 @@ fn show(console: &mut Console, name: &str) -> Result<()> {
             ("provider", profile.provider.clone().unwrap_or_default()),
             ("toolsets", if profile.toolsets.is_empty() { "none".to_owned() } else { text::list(&profile.toolsets) }),
             ("approvals", profile.approvals.to_string()),
-            ("commands", restraint.as_ref().map(Restraint::to_string).unwrap_or_default()),
+            ("commands", confinement_in_words.clone().unwrap_or_default()),
             ("fallback", text::list(&profile.fallback)),
         ];
         for (label, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
@@ -126,12 +111,13 @@ fn show(console: &mut Console, name: &str) -> Result<()> {
 
 fn test(console: &mut Console, mut names: Vec<String>) -> Result<()> {
     if names.is_empty() {
-        names = console.session.engine.read(&console.session.scope()?, |ctx| Ok(profiles::in_use(ctx)))?;
+        names = console.session.profiles_in_use()?;
     }
     let width = names.iter().map(String::len).max().unwrap_or_default();
     let mut results = Vec::new();
     for profile in names {
-        let (passed, detail) = try_out(console, &profile).unwrap_or_else(|refusal| (false, refusal.to_string()));
+        let (passed, detail) =
+            try_out(console, &profile).unwrap_or_else(|refusal| (false, refusal.words(console.session.reader())));
         if !passed {
             console.out.fail();
         }

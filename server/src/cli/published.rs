@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use clap::{Arg, Command, CommandFactory};
 
-use super::Cli;
+use super::command::Cli;
 
 const INTRODUCTION: &str = "\
 # The command line

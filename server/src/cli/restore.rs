@@ -1,11 +1,15 @@
 //! Bringing back the uncommitted work that a folder held before an agent started in it.
 
 use clap::Args;
-use ekiden_schemas::{Code, RunId};
+
 use serde_json::json;
 
-use super::{Console, cells, runs::Subject};
-use crate::{Result, saves, text};
+use crate::{
+    Result,
+    commands::{cells, console::Console},
+    text,
+    tools::RunsOf,
+};
 
 /// The most files that are named to a person. `--json` has them all.
 const FILES_SHOWN: usize = 40;
@@ -18,7 +22,7 @@ const FILES_SHOWN: usize = 40;
 )]
 pub(super) struct Restore {
     /// A run's number, or a card or a delegation for its first run that has a save
-    id: Subject,
+    id: RunsOf,
     /// Which of the run's saves: it gains one each time it is started again, or restored
     #[arg(long, value_name = "N", default_value = "1")]
     save: u64,
@@ -26,29 +30,16 @@ pub(super) struct Restore {
 
 impl Restore {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
-        if !console.session.caller.is_person() {
-            return Err(Code::Forbidden.because("Only a person restores. Run this on a terminal, or with --as-person."));
-        }
-        let home = console.session.engine.home.clone();
-        let mut runs = self.runs(console)?;
-        runs.retain(|run| !saves::of_run(&home, *run).is_empty());
-        let Some((&run, later_runs)) = runs.split_first() else {
-            return Err(Code::NotFound.because(
-                "Nothing is saved for that. A run has a save only if it worked in a folder that ekiden did not make, \
-                 and only until `ekiden kanban gc` removes its transcript. `ekiden runs` lists the runs.",
-            ));
-        };
-        let numbers = saves::of_run(&home, run);
-        if !numbers.contains(&self.save) {
-            let error = format!("Run {run} has no save {}. Give --save one of: {}.", self.save, text::list(numbers));
-            return Err(Code::NotFound.because(error));
-        }
-        let (save, restored, undo) = saves::restore(&home, run, self.save)?;
-
+        let restored = console.session.restore(self.id, self.save)?;
+        let run = restored.run;
+        let undo = restored.undo_save;
+        let later_runs = &restored.later_runs;
         let as_text =
             |paths: &[std::path::PathBuf]| paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>();
-        let (files, staged, folder) = (as_text(&restored.files), as_text(&restored.staged), save.root().display());
-        let replaced = restored.replaced.map(|replaced| replaced.copies().display().to_string());
+        let files = as_text(&restored.files);
+        let staged = as_text(&restored.staged);
+        let folder = restored.folder.display();
+        let replaced = restored.replaced.as_ref().map(|replaced| replaced.display().to_string());
         let reply = json!({
             "run_id": run, "folder": folder.to_string(), "files": files, "staged": staged, "notes": restored.notes,
             "replaced": replaced,
@@ -72,17 +63,5 @@ impl Restore {
             }
         });
         Ok(())
-    }
-
-    /// The runs that the id leads to, oldest first.
-    fn runs(&self, console: &Console) -> Result<Vec<RunId>> {
-        console.session.engine.read(&console.session.scope()?, |ctx| {
-            let runs = match self.id {
-                Subject::Run(id) => vec![ctx.run(id)?],
-                Subject::Card(id) => ctx.tx.runs_of_card(ctx.card(id)?.id)?,
-                Subject::Delegation(id) => ctx.tx.runs_of_delegation(id)?,
-            };
-            Ok(runs.into_iter().map(|run| run.id).collect())
-        })
     }
 }

@@ -6,9 +6,10 @@ use axum::http::uri::Authority;
 use clap::Args;
 use url::{Origin, Url};
 
-use super::{Globals, Output};
+use super::globals::Globals;
 use crate::{
     Result,
+    commands::output::Output,
     doors::serve::{self, Policy},
 };
 

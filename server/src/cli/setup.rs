@@ -9,8 +9,16 @@ use ekiden_adapters::{
 };
 use ekiden_schemas::Code;
 
-use super::{Globals, Output, flags, output::Tone};
-use crate::{Result, engine, home::Home, supervisor::process};
+use super::globals::Globals;
+use crate::{
+    Result,
+    commands::{
+        flags,
+        output::{Output, Tone},
+    },
+    home::Home,
+    tools::{self, process_roles},
+};
 
 const EXAMPLES: &str = "\
 Your comments and other settings are kept, and running it again is harmless.
@@ -37,11 +45,12 @@ pub(super) struct Setup {
 
 impl Setup {
     pub(super) fn run(self, globals: &Globals, out: &mut Output) -> Result<()> {
-        let (client, launcher) = (Client::locate(self.client)?, launcher(&globals.home()?)?);
+        let client = Client::locate(self.client)?;
+        let launcher = launcher(&globals.home()?)?;
         let mut plan = if self.remove {
             client.remove(&launcher, self.dry_run)?
         } else {
-            engine::runtime()?.block_on(client.set_up(&launcher, self.dry_run))?
+            tools::runtime()?.block_on(client.set_up(&launcher, self.dry_run))?
         };
         out.warnings.append(&mut plan.warnings);
         out.report(&plan, |out| self.show(out, &plan));
@@ -78,32 +87,34 @@ impl Setup {
 /// How a client is to start this binary for this home.
 pub(super) fn launcher(home: &Home) -> Result<Launcher> {
     let text = |path: &Path| {
-        let not_text = || format!("{} is not UTF-8, so a client's settings cannot name it. Move it.", path.display());
-        path.to_str().map(str::to_owned).ok_or_else(|| Code::Invalid.because(not_text()))
+        let not_text = || format!("{} is not UTF-8, so a client's settings cannot name it.", path.display());
+        path.to_str().map(str::to_owned).ok_or_else(|| Code::Invalid.because(not_text()).next("Move it."))
     };
     // A package manager's link on PATH outlives an upgrade, and the versioned file behind it does not.
-    let is_this =
-        |found: &Path| found.is_absolute() && fs::canonicalize(found).ok() == fs::canonicalize(process::binary()).ok();
+    let is_this = |found: &Path| {
+        found.is_absolute() && fs::canonicalize(found).ok() == fs::canonicalize(process_roles::binary()).ok()
+    };
     let on_path = which::which("ekiden").ok().filter(|found| is_this(found));
     Ok(Launcher {
-        binary: text(on_path.as_deref().unwrap_or(process::binary()))?,
+        binary: text(on_path.as_deref().unwrap_or(process_roles::binary()))?,
         home: (!home.is_default()).then(|| text(home.root())).transpose()?,
     })
 }
 
 /// Starts this process afresh without the variables that Hermes was told to hand on and did not have. Git, the
 /// notifier and every run would take `${HTTPS_PROXY}` for an address, and a process cannot safely unset its own.
-pub(super) fn shed_unset_variables() -> Result<()> {
+pub(super) fn restart_without_unset_variables() -> Result<()> {
     let unset = clients::unset_by_hermes();
     if unset.is_empty() {
         return Ok(());
     }
-    let mut again = Command::new(process::binary());
+    let mut again = Command::new(process_roles::binary());
     again.args(env::args_os().skip(1));
     for name in unset {
         again.env_remove(name);
     }
     let cause = again.exec();
     Err(Code::Unavailable
-        .because(format!("{} cannot be started again: {cause}. Reinstall it.", process::binary().display())))
+        .because(format!("{} cannot be started again: {cause}.", process_roles::binary().display()))
+        .next("Reinstall it."))
 }

@@ -5,11 +5,19 @@ use ekiden_schemas::{
     admin::{AskOverview, FailingTarget, Need, NeedKind, Overview, Pause, Unpause},
 };
 
-use super::{Console, Output, access, output::Tone, runs};
-use crate::{Result, text};
+use crate::{
+    Result,
+    commands::{
+        approval,
+        console::Console,
+        output::{self, Output, Tone},
+        runs,
+    },
+    text,
+};
 
 pub(super) fn status(console: &mut Console) -> Result<()> {
-    console.answer(&AskOverview::default(), show)
+    console.call_and_report(&AskOverview::default(), show)
 }
 
 fn show(out: &mut Output, overview: &Overview) {
@@ -26,7 +34,7 @@ fn show(out: &mut Output, overview: &Overview) {
     }
     for approval in &overview.approvals {
         out.line("");
-        access::show_approval(out, approval);
+        approval::show_approval(out, approval);
     }
     for need in &overview.needs_you {
         out.line("");
@@ -40,7 +48,7 @@ fn show(out: &mut Output, overview: &Overview) {
         out.line("\nNo agent is at work.");
     } else {
         out.heading(&format!("At work ({})", overview.runs.len()));
-        out.table(runs::table(&overview.runs, true));
+        out.table(runs::table(&overview.runs));
     }
 }
 
@@ -56,9 +64,10 @@ fn show_need(out: &mut Output, need: &Need) {
         NeedKind::Brake => (Tone::Warn, format!("ekiden kanban comment {id} TEXT --board {board}")),
     };
     let title = task.as_ref().map(|card| text::headline(&card.title)).unwrap_or_default();
-    let (kind, card) = (format!("{:9} ", kind.to_string()), format!("{id}  {title}"));
+    let kind = format!("{:9} ", kind.to_string());
+    let card = format!("{id}  {title}");
     out.styled(&[(tone, &kind), (Tone::Plain, &card), (Tone::Faint, &format!("  ({board})"))]);
-    out.indented(10, &super::output::with_commands(&text::head(detail, 400)));
+    out.indented(10, &output::with_commands(&text::head(detail, 400)));
     out.styled(&[(Tone::Faint, &format!("{:10}{next}", ""))]);
 }
 
@@ -75,12 +84,12 @@ pub(super) fn pause(board: Option<BoardName>, console: &mut Console) -> Result<(
         "Paused {}. Agents at work go on; no other starts until `ekiden unpause{flag}`.",
         place(board.as_ref())
     );
-    console.answer(&Pause { board }, |out, _| out.line(said))
+    console.call_and_report(&Pause { board }, |out, _| out.line(said))
 }
 
 pub(super) fn unpause(board: Option<BoardName>, console: &mut Console) -> Result<()> {
     let said = board.as_ref().map_or("Unpaused.".to_owned(), |board| format!("Unpaused {board}."));
-    console.answer(&Unpause { board }, |out, _| out.line(said))
+    console.call_and_report(&Unpause { board }, |out, _| out.line(said))
 }
 
 fn place(board: Option<&BoardName>) -> String {

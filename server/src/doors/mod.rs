@@ -1,8 +1,11 @@
 //! The protocols. A door translates to and from a [`Session`](crate::tools::Session), and decides nothing.
+//!
+//! Imports go one way: `wire` <- `network` <- `acp`, `mcp`, `rpc` <- `serve`.
 
 pub(crate) mod acp;
 mod dashboard;
 pub(crate) mod mcp;
+mod network;
 mod rpc;
 pub(crate) mod serve;
 mod wire;

@@ -20,19 +20,19 @@ use crate::{
 };
 
 pub(super) fn status(call: &Call, asked: AskOverview) -> Result<Step<Overview>> {
-    call.read(|ctx| overview::overview(ctx, asked.board.as_ref())).map(Step::Done)
+    call.read_reply(|ctx| overview::overview(ctx, asked.board.as_ref()))
 }
 
 pub(super) fn list_events(call: &Call, asked: ListEvents) -> Result<Step<Events>> {
     let after = asked.after.map_or_else(|| call.read(|ctx| ctx.tx.last_event_id()), Ok)?;
-    call.wait(asked.wait_seconds.or(Some(0)), move |call, last| {
-        Ok(Some(call.read(|ctx| overview::events(ctx, &asked, after))?)
-            .filter(|found| last || !found.events.is_empty()))
+    call.wait(asked.wait_seconds.or(Some(0)), move |call, time| {
+        let found = call.read(|ctx| overview::events(ctx, &asked, after))?;
+        Ok((time.is_up() || !found.events.is_empty()).then_some(found))
     })
 }
 
 pub(super) fn list_boards(call: &Call, asked: ListBoards) -> Result<Step<Boards>> {
-    call.read(|ctx| boards::list(ctx, asked.include_hidden == Some(true))).map(Step::Done)
+    call.read_reply(|ctx| boards::list(ctx, asked.include_hidden == Some(true)))
 }
 
 pub(super) fn create_board(call: &Call, asked: CreateBoard) -> Result<Step<Board>> {
@@ -65,9 +65,9 @@ pub(super) fn amend(call: &Call, asked: Amend) -> Result<Step<Moved>> {
 
 pub(super) fn land(call: &Call, asked: Land) -> Result<Step<Landing>> {
     let run = call.write(|ctx| landing::request(ctx, asked.task_id))?;
-    call.wait(asked.wait_seconds, move |call, last| {
+    call.wait(asked.wait_seconds, move |call, time| {
         call.read(|ctx| {
-            let reply = landing::result(ctx, asked.task_id, run, last)?;
+            let reply = landing::result(ctx, asked.task_id, run, time.is_up())?;
             let landing = run.filter(|_| reply.is_some()).map(|run| ctx.run(run)).transpose()?;
             if let Some(left_behind) = landing.and_then(|landing| landing.summary) {
                 call.warn(left_behind);
@@ -78,11 +78,11 @@ pub(super) fn land(call: &Call, asked: Land) -> Result<Step<Landing>> {
 }
 
 pub(super) fn stats(call: &Call, asked: AskStats) -> Result<Step<Stats>> {
-    call.read(|ctx| overview::stats(ctx, asked.board.as_ref())).map(Step::Done)
+    call.read_reply(|ctx| overview::stats(ctx, asked.board.as_ref()))
 }
 
 pub(super) fn list_runs(call: &Call, asked: ListRuns) -> Result<Step<Runs>> {
-    call.read(|ctx| view::runs(ctx, &asked)).map(Step::Done)
+    call.read_reply(|ctx| view::runs(ctx, &asked))
 }
 
 pub(super) fn cancel_run(call: &Call, asked: CancelRun) -> Result<Step<Cancelled>> {
@@ -90,9 +90,9 @@ pub(super) fn cancel_run(call: &Call, asked: CancelRun) -> Result<Step<Cancelled
 }
 
 pub(super) fn list_approvals(call: &Call, _: ListApprovals) -> Result<Step<PendingApprovals>> {
-    call.read(|ctx| {
-        let (approvals, remembered) = (requests::waiting(ctx)?, requests::remembered(ctx)?);
-        Ok(Step::Done(PendingApprovals { total: approvals.len() as u64, approvals, remembered }))
+    call.read_reply(|ctx| {
+        let approvals = requests::waiting(ctx)?;
+        Ok(PendingApprovals { total: approvals.len() as u64, approvals, remembered: requests::remembered(ctx)? })
     })
 }
 
@@ -105,7 +105,7 @@ pub(super) fn decide_approval(call: &Call, asked: DecideApproval) -> Result<Step
 }
 
 pub(super) fn list_items(call: &Call, asked: ListItems) -> Result<Step<Items>> {
-    call.read(|ctx| standing::list(ctx, &asked)).map(Step::Done)
+    call.read_reply(|ctx| standing::list(ctx, &asked))
 }
 
 pub(super) fn retire_item(call: &Call, asked: RetireItem) -> Result<Step<Retired>> {
@@ -113,10 +113,10 @@ pub(super) fn retire_item(call: &Call, asked: RetireItem) -> Result<Step<Retired
 }
 
 pub(super) fn list_profiles(call: &Call, _: ListProfiles) -> Result<Step<Profiles>> {
-    call.read(|ctx| {
+    call.read_reply(|ctx| {
         let describe = |name: &String| profiles::describe(ctx, name, &ctx.caller.lineage);
         let profiles: Vec<_> = profiles::names(ctx.config).iter().map(describe).collect();
-        Ok(Step::Done(Profiles { total: profiles.len() as u64, profiles }))
+        Ok(Profiles { total: profiles.len() as u64, profiles })
     })
 }
 
@@ -127,7 +127,7 @@ pub(super) fn create_token(call: &Call, asked: CreateToken) -> Result<Step<NewTo
 }
 
 pub(super) fn list_tokens(call: &Call, _: ListTokens) -> Result<Step<Tokens>> {
-    call.read(access::list).map(Step::Done)
+    call.read_reply(access::list)
 }
 
 pub(super) fn revoke_token(call: &Call, asked: RevokeToken) -> Result<Step<Empty>> {

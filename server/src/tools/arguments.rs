@@ -1,8 +1,9 @@
 //! Reads sloppy arguments against their schema: what has one meaning is accepted, and the rest is named.
 
-use ekiden_schemas::{Code, Refusal};
+use ekiden_schemas::{Code, NextStep, Refusal};
 use serde_json::{Map, Value};
 
+use super::nearest::nearest;
 use crate::{Result, text};
 
 /// For one text, and for all the texts of one list.
@@ -45,12 +46,7 @@ fn fields(schema: &Value, object: Map<String, Value>, path: &str) -> Result<Valu
     let mut read = Map::new();
     for (name, value) in object.into_iter().filter(|(_, value)| !value.is_null() && *value != "") {
         let Some(field) = known.get(&name) else {
-            let names = known.as_object().into_iter().flatten().map(|(name, _)| name.as_str());
-            let advice = text::nearest(&name, names)
-                .map_or("There are none.".to_owned(), |near| format!("The nearest is `{near}`."));
-            return Err(
-                Code::Invalid.because(format!("`{}` is not an argument. {advice}", text::headline(&path_of(&name))))
-            );
+            return Err(unknown_argument(known, &name, &path_of(&name)));
         };
         let keeps_empty = match field.get("x-empty").unwrap_or(&schema["x-empty"]).as_str() {
             Some("kept") => true,
@@ -65,10 +61,24 @@ fn fields(schema: &Value, object: Map<String, Value>, path: &str) -> Result<Valu
     }
     let is_blank = |value: &Value| value.as_str().is_some_and(|text| text.trim().is_empty());
     match required(schema).find(|name| read.get(*name).is_none_or(is_blank)) {
-        Some(name) => {
-            Err(Code::Invalid.because(format!("`{}` is missing or blank. Add it, and call again.", path_of(name))))
-        }
+        Some(name) => Err(Code::Invalid
+            .because(format!("`{}` is missing or blank.", path_of(name)))
+            .next(NextStep::new("Add it, and call again.", "Add it, and try again."))),
         None => Ok(read.into()),
+    }
+}
+
+fn unknown_argument(known: &Value, name: &str, path: &str) -> Refusal {
+    let names: Vec<_> = known.as_object().into_iter().flat_map(Map::keys).map(String::as_str).collect();
+    let refusal = Code::Invalid.because(format!("`{}` is not an argument.", text::headline(path)));
+    if let Some(near) = nearest(name, &names) {
+        return refusal.next(format!("The nearest is `{near}`."));
+    }
+    let listed: Vec<_> = names.into_iter().filter(|name| known[name]["x-listed"].is_null()).collect();
+    if listed.is_empty() {
+        refusal.next("There are none.")
+    } else {
+        refusal.next(format!("The arguments are {}.", listed.join(", ")))
     }
 }
 
@@ -98,7 +108,7 @@ fn is_empty(schema: &Value, value: &Value) -> bool {
     }
 }
 
-/// In a list, any other text is a lone item.
+/// Whether text spells an empty value of the type. For a list, any text but `[]` is its one item.
 fn is_empty_json(schema: &Value, text: &str) -> bool {
     let spellings: &[&str] = if schema["type"] == "array" { &["[]"] } else { &["0", "false", "{}"] };
     spellings.contains(&text.trim())
@@ -114,9 +124,9 @@ fn list(item: &Value, value: Value, path: &str) -> Result<Value> {
         one => vec![one],
     };
     if items.len() > MAX_ITEMS {
-        return Err(
-            Code::Limit.because(format!("`{path}` has more than {MAX_ITEMS} items. Send them in several calls."))
-        );
+        return Err(Code::Limit
+            .because(format!("`{path}` has more than {MAX_ITEMS} items."))
+            .next("Send them in several calls."));
     }
     check_size(items.iter().filter_map(Value::as_str).map(str::len).sum(), path)?;
     let present = items.into_iter().enumerate().filter(|(_, value)| !value.is_null());
@@ -135,9 +145,14 @@ fn string(schema: &Value, value: Value, path: &str) -> Result<Value> {
     }
     let Some(words) = schema["enum"].as_array() else { return Ok(text.into()) };
     let word = text.trim().to_lowercase().replace(['-', ' '], "_");
-    let found = words.iter().find(|known| **known == word).cloned();
-    found.ok_or_else(|| {
-        wrong(path, &format!("one of {}", text::list(words.iter().filter_map(Value::as_str))), &text.into())
+    let words: Vec<_> = words.iter().filter_map(Value::as_str).collect();
+    if words.contains(&word.as_str()) {
+        return Ok(word.into());
+    }
+    let refusal = wrong(path, &format!("one of {}", text::list(&words)), &text.into());
+    Err(match nearest(&word, &words) {
+        Some(near) => refusal.next(format!("The nearest is `{near}`.")),
+        None => refusal,
     })
 }
 
@@ -164,7 +179,7 @@ fn free_form(object: Value, path: &str) -> Result<Value> {
         }
     }
     if depth(&object) > MAX_DEPTH {
-        return Err(Code::Limit.because(format!("`{path}` is nested more than {MAX_DEPTH} deep. Flatten it.")));
+        return Err(Code::Limit.because(format!("`{path}` is nested more than {MAX_DEPTH} deep.")).next("Flatten it."));
     }
     check_size(object.to_string().len(), path).map(|()| object)
 }
@@ -172,8 +187,9 @@ fn free_form(object: Value, path: &str) -> Result<Value> {
 /// JSON text that opens with `bracket`, as the value that it spells. Anything else is left as it is.
 fn parsed(value: Value, bracket: char, path: &str) -> Result<Value> {
     match value.as_str().filter(|text| text.trim_start().starts_with(bracket)) {
-        Some(text) => serde_json::from_str(text)
-            .map_err(|error| Code::Invalid.because(format!("{} is broken JSON: {error}. Correct it.", subject(path)))),
+        Some(text) => serde_json::from_str(text).map_err(|error| {
+            Code::Invalid.because(format!("{} is broken JSON: {error}.", subject(path))).next("Correct it.")
+        }),
         None => Ok(value),
     }
 }
@@ -190,8 +206,10 @@ fn check_size(bytes: usize, path: &str) -> Result<()> {
     if bytes <= MAX_TEXT_BYTES {
         return Ok(());
     }
-    Err(Code::Limit
-        .because(format!("`{path}` has {bytes} bytes, and the limit is 1 MiB. Shorten it, or use kanban_attach.")))
+    Err(Code::Limit.because(format!("`{path}` has {bytes} bytes, and the limit is 1 MiB.")).next(NextStep::new(
+        "Shorten it, or use kanban_attach.",
+        "Shorten it, or attach it with `ekiden kanban attach`.",
+    )))
 }
 
 fn shape(schema: &Value) -> String {
@@ -209,7 +227,9 @@ fn wrong(path: &str, wanted: &str, given: &Value) -> Refusal {
         Value::Object(_) => "an object".to_owned(),
         scalar => text::headline(&scalar.to_string()),
     };
-    Code::Invalid.because(format!("{} must be {wanted}, not {given}. Correct it, and call again.", subject(path)))
+    Code::Invalid
+        .because(format!("{} must be {wanted}, not {given}.", subject(path)))
+        .next(NextStep::new("Correct it, and call again.", "Correct it, and try again."))
 }
 
 #[cfg(test)]
@@ -304,6 +324,8 @@ mod tests {
             ("kanban_create", json!({"labels": "[\"a\", "}), Code::Invalid, "`labels` is broken JSON"),
             ("kanban_list", json!({"limit": -1}), Code::Invalid, "from 0 to"),
             ("kanban_list", json!({"status": "doing"}), Code::Invalid, "one of triage, todo"),
+            ("kanban_list", json!({"status": "doing"}), Code::Invalid, "The nearest is `running`."),
+            ("kanban_show", json!({"colour": "red"}), Code::Invalid, "not an argument. The arguments are task_id"),
             ("kanban_list", json!([1]), Code::Invalid, "must be an object, not a list"),
             ("checkpoint", json!({"decisions": ["Use tabs"]}), Code::Invalid, "an object with decision and why"),
             (

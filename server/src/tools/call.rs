@@ -7,10 +7,11 @@ use std::{
 };
 
 use ekiden_schemas::{BoardName, DelegationId, TaskId};
+use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::Session;
-use crate::{Result, board::boards, ctx::Ctx, engine::Scope, mask::MASKED};
+use super::{ReplyBody, Session};
+use crate::{Result, board::boards, ctx::Ctx, engine::Scope, mask::MASKED, model::Owner};
 
 /// Notices must fit on the first page of a reply. Further ones wait for the next reply.
 const MAX_NOTICE_CHARS: usize = 3000;
@@ -19,27 +20,57 @@ const MAX_NOTICE_CHARS: usize = 3000;
 pub(super) struct Call {
     pub(super) session: Arc<Session>,
     pub(super) scope: Scope,
-    named: Named,
-    extras: Mutex<Extras>,
+    pub(super) subjects: Subjects,
+    pending: Mutex<Pending>,
 }
 
-/// What a call's arguments name.
+/// The board, card and delegation that a call's arguments name.
 #[derive(Default)]
-pub(super) struct Named {
+pub(super) struct Subjects {
     pub(super) board: Option<BoardName>,
-    card: Option<TaskId>,
+    pub(super) card: Option<TaskId>,
     delegation: Option<DelegationId>,
 }
 
-impl Named {
-    pub(super) fn by(arguments: &Value) -> Self {
-        fn named<T: FromStr>(argument: &Value) -> Option<T> {
+/// What a handler has gathered for the reply's warnings and notices.
+#[derive(Default)]
+struct Pending {
+    warnings: Vec<String>,
+    /// The delegation whose end the reply itself reports, so that no notice need.
+    reported: Option<DelegationId>,
+    /// The boards with notices for the caller, if the handler's last transaction has read them.
+    boards_with_notices: Option<Vec<BoardName>>,
+}
+
+/// Whether a call may go on waiting.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Time {
+    Left,
+    Up,
+}
+
+/// Gives the reply once a wait is over. When the time is up, it must give one.
+pub(super) type Probe<T> = Box<dyn Fn(&Call, Time) -> Result<Option<T>> + Send + Sync>;
+
+/// Handlers are synchronous. One that has to wait says what for, and the session does the waiting.
+pub(super) enum Step<T> {
+    Done(T),
+    Wait { limit: Duration, probe: Probe<T> },
+}
+
+impl Subjects {
+    pub(super) fn of(arguments: &Value) -> Self {
+        fn parsed<T: FromStr>(argument: &Value) -> Option<T> {
             argument.as_str()?.parse().ok()
         }
-        let (card, delegation) = (named(&arguments["task_id"]), named(&arguments["delegation_id"]));
-        Self { board: named(&arguments["board"]), card, delegation }
+        Self {
+            board: parsed(&arguments["board"]),
+            card: parsed(&arguments["task_id"]),
+            delegation: parsed(&arguments["delegation_id"]),
+        }
     }
 
+    /// The subjects' boards, and the caller's own.
     fn boards(&self, ctx: &Ctx) -> Result<Vec<BoardName>> {
         let of_card = self.card.map(|id| ctx.tx.card(id)).transpose()?.flatten().map(|card| card.board);
         let of_delegation = self.delegation.map(|id| ctx.tx.delegation(id)).transpose()?.flatten().map(|one| one.board);
@@ -48,50 +79,53 @@ impl Named {
     }
 }
 
-#[derive(Default)]
-struct Extras {
-    warnings: Vec<String>,
-    /// What the reply itself tells of, so that no notice need.
-    told: Option<String>,
+impl Time {
+    pub(super) fn is_up(self) -> bool {
+        self == Self::Up
+    }
 }
 
-/// Looks whether a wait is over. Told that time is up, it must give a reply.
-type Probe<T> = Box<dyn Fn(&Call, bool) -> Result<Option<T>> + Send + Sync>;
-
-/// Handlers are synchronous. One that has to wait says what for, and the session does the waiting.
-pub(super) enum Step<T> {
-    Done(T),
-    Wait(Duration, Probe<T>),
-}
-
-impl<T: 'static> Step<T> {
-    pub(super) fn try_map<U>(self, convert: impl Fn(T) -> Result<U> + Send + Sync + 'static) -> Result<Step<U>> {
+impl<T: Serialize + 'static> Step<T> {
+    pub(super) fn serialised(self) -> Result<Step<ReplyBody>> {
         Ok(match self {
-            Self::Done(reply) => Step::Done(convert(reply)?),
-            Self::Wait(time, probe) => {
-                Step::Wait(time, Box::new(move |call, last| probe(call, last)?.map(&convert).transpose()))
+            Self::Done(reply) => Step::Done(ReplyBody::of(&reply)?),
+            Self::Wait { limit, probe } => {
+                let probe = move |call: &Call, time| probe(call, time)?.as_ref().map(ReplyBody::of).transpose();
+                Step::Wait { limit, probe: Box::new(probe) }
             }
         })
     }
 }
 
 impl Call {
-    pub(super) fn new(session: Arc<Session>, scope: Scope, named: Named) -> Self {
-        Self { session, scope, named, extras: Mutex::default() }
+    pub(super) fn new(session: Arc<Session>, scope: Scope, subjects: Subjects) -> Self {
+        Self { session, scope, subjects, pending: Mutex::default() }
     }
 
     pub(super) fn read<T>(&self, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
         self.session.engine.read(&self.scope, rule)
     }
 
-    /// A write, which is refused if it comes from a run that has ended.
-    pub(super) fn write<T>(&self, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
-        self.write_unfenced(|ctx| ctx.fence().and_then(|()| rule(ctx)))
+    /// A read that gives the reply. The same transaction looks for the caller's notices, which saves one.
+    pub(super) fn read_reply<T>(&self, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<Step<T>> {
+        self.read(|ctx| {
+            self.find_notices(ctx);
+            rule(ctx).map(Step::Done)
+        })
     }
 
+    /// A write, which is refused if it comes from a run that has ended.
+    pub(super) fn write<T>(&self, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
+        self.write_unfenced(|ctx| {
+            ctx.fence()?;
+            rule(ctx)
+        })
+    }
+
+    /// A write that a run may still make once it has ended.
     pub(super) fn write_unfenced<T>(&self, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
-        let (value, warnings) = self.session.engine.write(&self.scope, rule)?;
-        self.extras().warnings.extend(warnings);
+        let (value, mut warnings) = self.session.engine.write(&self.scope, rule)?;
+        self.pending().warnings.append(&mut warnings);
         Ok(value)
     }
 
@@ -99,22 +133,22 @@ impl Call {
     pub(super) fn wait<T>(
         &self,
         seconds: Option<u32>,
-        probe: impl Fn(&Self, bool) -> Result<Option<T>> + Send + Sync + 'static,
+        probe: impl Fn(&Self, Time) -> Result<Option<T>> + Send + Sync + 'static,
     ) -> Result<Step<T>> {
-        let seconds = seconds.unwrap_or(self.session.wait_seconds);
-        Ok(match probe(self, seconds == 0)? {
+        let seconds = seconds.unwrap_or_else(|| self.session.default_wait_seconds());
+        Ok(match probe(self, if seconds == 0 { Time::Up } else { Time::Left })? {
             Some(reply) => Step::Done(reply),
-            None => Step::Wait(Duration::from_secs(seconds.into()), Box::new(probe)),
+            None => Step::Wait { limit: Duration::from_secs(seconds.into()), probe: Box::new(probe) },
         })
     }
 
     pub(super) fn warn(&self, advice: String) {
-        self.extras().warnings.push(advice);
+        self.pending().warnings.push(advice);
     }
 
-    /// Says that the reply tells how a delegation ended.
-    pub(super) fn tells_of(&self, subject: &impl ToString) {
-        self.extras().told = Some(subject.to_string());
+    /// Notes that the reply reports how a delegation ended.
+    pub(super) fn reports_end_of(&self, delegation: DelegationId) {
+        self.pending().reported = Some(delegation);
     }
 
     /// Masks the arguments as the store will. Rules then compare, cut and repeat the very text that is stored.
@@ -127,35 +161,48 @@ impl Call {
     }
 
     pub(super) fn take_warnings(&self) -> Vec<String> {
-        std::mem::take(&mut self.extras().warnings)
+        std::mem::take(&mut self.pending().warnings)
     }
 
-    /// The caller's news. A local name hears only of the board that it is on and those that it has named, since each conversation of one
-    /// client has that same name.
-    pub(super) fn take_notices(&self, was_accepted: bool) -> Result<Vec<String>> {
-        let (caller, store) = (&self.scope.caller, &self.session.engine.store);
-        let named_boards = || self.session.named_boards.lock().unwrap_or_else(PoisonError::into_inner);
-        named_boards().extend(self.named.board.clone().filter(|_| was_accepted));
-        let mut boards = store.read(|tx| tx.boards_with_notices(&caller.owner))?;
+    /// Removes and gives the caller's notices.
+    ///
+    /// Every conversation of one local client has the same name. So a local caller gets only the notices of the board
+    /// that it is on, and of those that it has named.
+    pub(super) fn take_notices(&self) -> Result<Vec<String>> {
+        let caller = &self.scope.caller;
+        let engine = &self.session.engine;
+        let found = self.pending().boards_with_notices.take();
+        let mut boards = found.map_or_else(|| engine.store.read(|tx| tx.boards_with_notices(&caller.owner)), Ok)?;
         if boards.is_empty() {
             return Ok(Vec::new());
         }
-        let mut near = self.read(|ctx| self.named.boards(ctx))?;
-        near.extend(named_boards().iter().cloned());
-        let is_local = matches!(caller.owner, crate::model::Owner::Local(_));
-        boards.retain(|board| caller.sees(board) && (!is_local || near.contains(board)));
-        let told = self.extras().told.take();
-        if boards.is_empty() && told.is_none() {
+        boards.retain(|board| caller.sees(board));
+        if matches!(caller.owner, Owner::Local(_)) {
+            // The call itself may have had no need to find the repository, on which the caller's own board depends.
+            let mut scope = self.scope.clone();
+            self.session.find_repository(&mut scope);
+            let mut in_use = engine.read(&scope, |ctx| self.subjects.boards(ctx))?;
+            in_use.extend(self.session.named_boards().iter().cloned());
+            boards.retain(|board| in_use.contains(board));
+        }
+        let reported = self.pending().reported.take();
+        if boards.is_empty() && reported.is_none() {
             return Ok(Vec::new());
         }
-        store.write(self.scope.settings.mask(), |tx| {
-            told.map_or(Ok(()), |subject| tx.drop_notices(&caller.owner, &subject))?;
+        engine.store.write(self.scope.settings.mask(), |tx| {
+            if let Some(delegation) = reported {
+                tx.drop_notices(&caller.owner, &delegation.to_string())?;
+            }
             let taken = boards.iter().map(|board| tx.take_notices(&caller.owner, board, MAX_NOTICE_CHARS));
             Ok(taken.collect::<Result<Vec<_>>>()?.concat())
         })
     }
 
-    fn extras(&self) -> MutexGuard<'_, Extras> {
-        self.extras.lock().unwrap_or_else(PoisonError::into_inner)
+    fn find_notices(&self, ctx: &Ctx) {
+        self.pending().boards_with_notices = ctx.tx.boards_with_notices(&ctx.caller.owner).ok();
+    }
+
+    fn pending(&self) -> MutexGuard<'_, Pending> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,14 +1,19 @@
 //! Handlers of delegation's tools.
 
+use std::sync::Arc;
+
 use ekiden_schemas::{
-    DelegationId,
+    DelegationId, Timestamp,
     delegation::{
         AskStatus, CommandProgress, Control, ControlAction, Delegate, DelegateAction, DelegateReply, Delegated,
         Delegation, Progress, Report, Reported, RunUnconfined, StatusReply, UnconfinedReply,
     },
 };
 
-use super::call::{Call, Step};
+use super::{
+    Session,
+    call::{Call, Step, Time},
+};
 use crate::{
     Result,
     runs::{control, delegate, requests, subagents, view},
@@ -21,7 +26,7 @@ const CANCEL_SECONDS: u32 = 15;
 pub(super) fn delegate(call: &Call, asked: Delegate) -> Result<Step<DelegateReply>> {
     match asked.action.unwrap_or_default() {
         DelegateAction::Spawn => spawn(call, asked),
-        DelegateAction::List => call.read(|ctx| subagents::list(ctx, &asked)).map(Step::Done),
+        DelegateAction::List => call.read_reply(|ctx| subagents::list(ctx, &asked)),
         action @ (DelegateAction::Steer | DelegateAction::Stop) => {
             call.write(|ctx| subagents::control(ctx, action, asked)).map(Step::Done)
         }
@@ -31,8 +36,8 @@ pub(super) fn delegate(call: &Call, asked: Delegate) -> Result<Step<DelegateRepl
 fn spawn(call: &Call, asked: Delegate) -> Result<Step<DelegateReply>> {
     let seconds = asked.wait_seconds;
     let (id, created) = call.write(|ctx| delegate::delegate(ctx, asked))?;
-    call.wait(seconds, move |call, last| {
-        Ok(finished(call, id, last)?.map(|delegation| DelegateReply::Spawned(Delegated { created, delegation })))
+    call.wait(seconds, move |call, time| {
+        Ok(finished(call, id, time)?.map(|delegation| DelegateReply::Spawned(Delegated { created, delegation })))
     })
 }
 
@@ -40,18 +45,19 @@ fn spawn(call: &Call, asked: Delegate) -> Result<Step<DelegateReply>> {
 pub(super) fn status(call: &Call, asked: AskStatus) -> Result<Step<StatusReply>> {
     match asked.delegation_id {
         Some(id) => {
-            call.wait(asked.wait_seconds, move |call, last| Ok(finished(call, id, last)?.map(StatusReply::One)))
+            call.wait(asked.wait_seconds, move |call, time| Ok(finished(call, id, time)?.map(StatusReply::One)))
         }
-        None => call.read(|ctx| view::recent(ctx, &asked)).map(|recent| Step::Done(StatusReply::Recent(recent))),
+        None => call.read_reply(|ctx| view::recent(ctx, &asked).map(StatusReply::Recent)),
     }
 }
 
 pub(super) fn control(call: &Call, asked: Control) -> Result<Step<Delegation>> {
-    let (id, seconds) = (asked.delegation_id, if asked.action == ControlAction::Cancel { CANCEL_SECONDS } else { 0 });
+    let id = asked.delegation_id;
+    let seconds = if asked.action == ControlAction::Cancel { CANCEL_SECONDS } else { 0 };
     let runs = call.write(|ctx| control::control(ctx, asked))?;
-    call.wait(Some(seconds), move |call, last| {
+    call.wait(Some(seconds), move |call, time| {
         let are_gone = call.read(|ctx| runs.iter().try_fold(true, |gone, run| Ok(gone && ctx.run(*run)?.is_over())))?;
-        if are_gone || last { finished(call, id, true) } else { Ok(None) }
+        if are_gone || time.is_up() { finished(call, id, Time::Up) } else { Ok(None) }
     })
 }
 
@@ -61,30 +67,42 @@ pub(super) fn report(call: &Call, asked: Report) -> Result<Step<Reported>> {
     match own.map_or(Ok(None), |own| workspace::publish(&own.path)) {
         Err(refusal) if asked.failed != Some(true) => return Err(refusal),
         Ok(Some(warning)) => call.warn(warning),
-        Err(refusal) => call.warn(refusal.to_string()),
+        Err(refusal) => call.warn(refusal.words(call.session.reader())),
         Ok(None) => {}
     }
     call.write(|ctx| control::report(ctx, asked))?.map(Step::Done)
 }
 
-/// The delegation, once it has finished, or `anyway`.
-fn finished(call: &Call, id: DelegationId, anyway: bool) -> Result<Option<Delegation>> {
+/// The delegation, once it has finished, or as it stands when the time is up.
+fn finished(call: &Call, id: DelegationId, time: Time) -> Result<Option<Delegation>> {
     let delegation = call.read(|ctx| view::delegation(ctx, id))?;
     let is_finished = delegation.status == Progress::Finished;
     if is_finished {
-        call.tells_of(&id);
+        call.reports_end_of(id);
     }
-    Ok((is_finished || anyway).then_some(delegation))
+    Ok((is_finished || time.is_up()).then_some(delegation))
 }
 
 pub(super) fn run_unconfined(call: &Call, asked: RunUnconfined) -> Result<Step<UnconfinedReply>> {
     let approval = call.write(|ctx| requests::ask_to_run(ctx, asked))?;
     let run = call.scope.caller.run().unwrap_or_default();
-    call.wait(None, move |call, last| match call.read(|ctx| requests::progress(ctx, run, approval))? {
-        status @ (CommandProgress::Waiting | CommandProgress::Running) => {
-            Ok(last
-                .then(|| UnconfinedReply { status, output: "Make the same call again to go on waiting.".to_owned() }))
-        }
+    call.wait(None, move |call, time| match call.read(|ctx| requests::progress(ctx, run, approval))? {
+        status @ (CommandProgress::Waiting | CommandProgress::Running) => Ok(time
+            .is_up()
+            .then(|| UnconfinedReply { status, output: "Make the same call again to go on waiting.".to_owned() })),
         _ => call.write(|ctx| requests::take_result(ctx, run, approval)).map(Some),
     })
+}
+
+pub(crate) struct DelegationDates {
+    pub(crate) created_at: Timestamp,
+    /// When a child last started or ended.
+    pub(crate) changed_at: Timestamp,
+}
+
+impl Session {
+    pub(crate) async fn delegation_dates(self: &Arc<Self>, id: DelegationId) -> Result<DelegationDates> {
+        let (created_at, changed_at) = self.read(move |ctx| view::dates(ctx, id)).await?;
+        Ok(DelegationDates { created_at, changed_at })
+    }
 }

@@ -11,8 +11,8 @@ use ekiden_schemas::{
 };
 
 use super::{
+    attachments::store_artifacts,
     call::{Call, Step},
-    files,
 };
 use crate::{
     Result,
@@ -30,11 +30,11 @@ pub(super) fn create(call: &Call, asked: Create) -> Result<Step<Created>> {
 }
 
 pub(super) fn show(call: &Call, asked: Show) -> Result<Step<Shown>> {
-    call.read(|ctx| view::show(ctx, &asked)).map(Step::Done)
+    call.read_reply(|ctx| view::show(ctx, &asked))
 }
 
 pub(super) fn list(call: &Call, asked: List) -> Result<Step<Listed>> {
-    call.read(|ctx| view::list(ctx, asked)).map(Step::Done)
+    call.read_reply(|ctx| view::list(ctx, asked))
 }
 
 pub(super) fn update(call: &Call, asked: Update) -> Result<Step<Moved>> {
@@ -47,9 +47,9 @@ pub(super) fn link(call: &Call, asked: Link) -> Result<Step<Linked>> {
 
 pub(super) fn claim(call: &Call, asked: Claim) -> Result<Step<Claimed>> {
     let claimed = call.write(|ctx| claims::claim(ctx, &asked))?;
-    let kept = &call.session.kept_claims;
-    if let Some(run) = claimed.run_id.filter(|_| asked.ttl_seconds.unwrap_or_default() == 0 && !kept.is_closed()) {
-        kept.send_modify(|claims| claims.push(run));
+    let renewed = &call.session.renewed_claims;
+    if let Some(run) = claimed.run_id.filter(|_| asked.ttl_seconds.unwrap_or_default() == 0 && !renewed.is_closed()) {
+        renewed.send_modify(|claims| claims.push(run));
     }
     Ok(Step::Done(claimed))
 }
@@ -59,7 +59,7 @@ pub(super) fn heartbeat(call: &Call, asked: Heartbeat) -> Result<Step<Renewed>> 
 }
 
 pub(super) fn complete(call: &Call, asked: Complete) -> Result<Step<Completed>> {
-    hand_in(call, asked, complete::complete)
+    submit(call, asked, complete::complete)
 }
 
 pub(super) fn request_review(call: &Call, asked: RequestReview) -> Result<Step<Completed>> {
@@ -67,20 +67,20 @@ pub(super) fn request_review(call: &Call, asked: RequestReview) -> Result<Step<C
     let summary = Some(summary);
     let completion =
         Complete { task_id, run_id, summary, evidence, artifacts, metadata, wait_seconds, ..Complete::default() };
-    hand_in(call, completion, |ctx, completion| complete::for_review(ctx, completion, reviewer.as_deref()))
+    submit(call, completion, |ctx, completion| complete::for_review(ctx, completion, reviewer.as_deref()))
 }
 
-fn hand_in(
+fn submit(
     call: &Call,
     mut asked: Complete,
     rule: impl FnOnce(&Ctx, Complete) -> Result<Completion>,
 ) -> Result<Step<Completed>> {
     publish_work(call, &asked)?;
-    let artifacts = files::keep_artifacts(call, &asked)?;
-    // Paths are not masked, and these have served.
+    let artifacts = store_artifacts(call, &asked)?;
+    // Paths are not masked, so the artifacts' must not be stored with the completion.
     asked.artifacts = None;
     let seconds = asked.wait_seconds;
-    // The rule has its own fence, which lets an ended run repeat the completion that ended it.
+    // The rule itself refuses a run that has ended, unless that repeats the completion that ended it.
     let completion = call.write_unfenced(|ctx| {
         let completion = rule(ctx, asked)?;
         if let Some((card, uploads)) = artifacts.filter(|_| !matches!(completion, Completion::Refused(_))) {
@@ -92,7 +92,7 @@ fn hand_in(
         Completion::Accepted(completed) => Ok(Step::Done(completed)),
         Completion::Refused(refusal) => Err(refusal),
         Completion::Checking(check) => {
-            call.wait(seconds, move |call, last| call.read(|ctx| complete::checked(ctx, check, last)))
+            call.wait(seconds, move |call, time| call.read(|ctx| complete::checked(ctx, check, time.is_up())))
         }
     }
 }
@@ -136,11 +136,12 @@ pub(super) fn comment(call: &Call, asked: AddComment) -> Result<Step<Commented>>
 }
 
 pub(super) fn attachments(call: &Call, asked: ListAttachments) -> Result<Step<Attachments>> {
-    call.read(|ctx| attachments::list(ctx, asked.task_id)).map(Step::Done)
+    call.read_reply(|ctx| attachments::list(ctx, asked.task_id))
 }
 
 pub(super) fn wait(call: &Call, asked: Wait) -> Result<Step<Waited>> {
-    call.wait(asked.wait_seconds, move |call, last| {
-        Ok(Some(call.read(|ctx| view::settled(ctx, &asked.task_ids))?).filter(|waited| waited.settled || last))
+    call.wait(asked.wait_seconds, move |call, time| {
+        let waited = call.read(|ctx| view::settled(ctx, &asked.task_ids))?;
+        Ok((waited.settled || time.is_up()).then_some(waited))
     })
 }

@@ -1,7 +1,5 @@
 //! Handlers of memory's tools. They ask git before or after the transaction, never during it.
 
-use std::sync::Arc;
-
 use ekiden_adapters::{agents::Vendor, git::Checkout};
 use ekiden_schemas::{
     Code,
@@ -9,13 +7,11 @@ use ekiden_schemas::{
 };
 
 use super::{
-    Session,
-    call::{Call, Named, Step},
-    files,
+    call::{Call, Step},
+    stored_files,
 };
 use crate::{
     Result,
-    engine::Scope,
     memory::{
         brief::{self, Draft},
         checkpoint, markdown, pass,
@@ -42,13 +38,13 @@ pub(super) fn checkpoint(call: &Call, asked: Checkpoint) -> Result<Step<Saved>> 
         let path = call.session.engine.home.handoff(&record.board, record.id);
         let text = || call.scope.settings.mask().apply(&markdown::render(&record));
         if !path.exists()
-            && let Err(refusal) = files::write_whole(&path, text().as_bytes())
+            && let Err(refusal) = stored_files::write_whole(&path, text().as_bytes())
         {
-            call.warn(format!("The checkpoint is saved, but not its file. {refusal}"));
+            call.warn(refusal.context("The checkpoint is saved, but not its file.").words(call.session.reader()));
         }
         let missing = checkpoint::missing(&record.notes);
         let compress = outcome.is_new && missing.is_empty();
-        // These two cannot be made to compact, and inside a run there is no user to ask.
+        // Claude Code and Codex cannot be made to compact, and inside a run there is no user to ask.
         let session = &call.session;
         if compress && session.engine.inside.is_none() && matches!(session.client, Some(Vendor::Claude | Vendor::Codex))
         {
@@ -66,9 +62,9 @@ pub(super) fn handoff(call: &Call, asked: Handoff) -> Result<Step<HandedOff>> {
         [(asked.checkpoint_id.is_some(), HandoffAction::Show), (asked.query.is_some(), HandoffAction::Search)];
     let implied = implied.into_iter().find_map(|(is_given, action)| is_given.then_some(action));
     let reply = match asked.action.or(implied).unwrap_or(HandoffAction::Resume) {
-        HandoffAction::Resume if asked.to.is_some() => {
-            Err(Code::Invalid.because("To hand work `to` a profile, give action pass."))
-        }
+        HandoffAction::Resume if asked.to.is_some() => Err(Code::Invalid
+            .because("`to` is no argument of a resume.")
+            .next("To hand work `to` a profile, give action pass.")),
         HandoffAction::Resume => resume(call, &asked).map(Draft::finish),
         HandoffAction::Search if asked.query.is_none() => Err(Code::Invalid.because("A search needs a `query`.")),
         HandoffAction::List | HandoffAction::Search => call.read(|ctx| checkpoint::list(ctx, &asked)),
@@ -78,11 +74,9 @@ pub(super) fn handoff(call: &Call, asked: Handoff) -> Result<Step<HandedOff>> {
     reply.map(Step::Done)
 }
 
-impl Session {
-    /// The brief of `handoff`, for a caller that did not ask for it.
-    pub(crate) fn unasked_brief(self: Arc<Self>, scope: Scope) -> Result<String> {
-        resume(&Call::new(self, scope, Named::default()), &Handoff::default()).map(Draft::into_text)
-    }
+/// The brief of `handoff`, for a caller that did not ask for it.
+pub(super) fn brief_text(call: &Call) -> Result<String> {
+    resume(call, &Handoff::default()).map(Draft::into_text)
 }
 
 fn resume(call: &Call, asked: &Handoff) -> Result<Draft> {

@@ -1,26 +1,66 @@
-//! The one registry of tools. Every door, the schema files and the tool reference come from it.
+//! All that a caller can do. Commands, doors and the command line reach the engine only through this module.
 //!
-//! A door makes a [`Session`] for its caller, and passes it names and arguments.
+//! A door opens an [`OpenHome`], makes a [`Session`] for its caller, and passes it the names and arguments of tools.
+//! Every door, the schema files and the tool reference come from the one registry. What is no tool is a named method of
+//! one of those two types.
 
-mod admin;
+// Sessions, and the way of a call.
 mod arguments;
 mod call;
-mod delegation;
-pub(crate) mod files;
-mod kanban;
-mod memory;
+mod calling;
+mod nearest;
+mod open_home;
+mod pacing;
 #[cfg(test)]
 pub(crate) mod published;
 mod registry;
-mod renewal;
 mod reply;
 mod schema;
 mod session;
-mod source;
-mod turns;
 
-pub(crate) use registry::{Group, TOOLS, Tool};
-pub(crate) use reply::Reply;
-pub(crate) use schema::is_listed;
-pub(crate) use session::{Local, Session};
-pub(crate) use turns::{Turn, Turns};
+// The tools' handlers.
+mod admin;
+mod attachment_source;
+mod attachments;
+mod delegation;
+mod kanban;
+mod memory;
+mod stored_files;
+mod workspaces;
+
+// What is no tool, by subject.
+mod acp_agent;
+mod acp_sessions;
+mod background;
+mod backup;
+mod doctor;
+mod export;
+mod hook;
+mod import;
+pub(crate) mod process_roles;
+mod profiles;
+mod restore;
+mod tokens;
+mod transfer;
+
+pub(crate) use self::{
+    acp_agent::AcpAgent,
+    acp_sessions::{AcpSession, unknown_acp_session},
+    backup::BackupFile,
+    import::{Imported, ImportedBoards},
+    open_home::OpenHome,
+    pacing::{ReplyLimit, ReplyPermit},
+    profiles::ProfileDetails,
+    registry::{Group, TOOLS, Tool},
+    reply::{Reply, ReplyBody},
+    restore::RunsOf,
+    schema::is_listed,
+    session::{LocalCaller, Session},
+};
+pub(crate) use crate::{
+    engine::{BLOCKING_THREADS, panicked, runtime},
+    for_core::{
+        compaction::{CompactCommand, Compaction},
+        hook_brief::HookCause,
+    },
+};

@@ -1,45 +1,90 @@
-//! The reply object.
+//! The reply object. A tool's reply is serialised once, and stays JSON text on its way to the client.
 
-use ekiden_schemas::{Code, Refusal};
-use serde_json::{Map, Value};
+use ekiden_schemas::{Code, Reader, Refusal};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::json;
 
 use crate::Result;
 
 /// What came of a call.
 #[derive(Debug)]
-pub(crate) struct Reply<T = Value> {
-    pub(crate) result: Result<T>,
+pub(crate) struct Reply {
+    pub(crate) result: Result<ReplyBody>,
     pub(crate) warnings: Vec<String>,
     pub(crate) notices: Vec<String>,
 }
 
-impl<T> From<Refusal> for Reply<T> {
+/// The fields that stand beside `"ok"`, as the compact text of a JSON object.
+#[derive(Debug, Default)]
+pub(crate) struct ReplyBody(String);
+
+impl From<Refusal> for Reply {
     fn from(refusal: Refusal) -> Self {
         Self { result: Err(refusal), warnings: Vec::new(), notices: Vec::new() }
     }
 }
 
 impl Reply {
-    /// The reply object that every door gives.
-    pub(crate) fn into_json(self) -> Map<String, Value> {
-        let mut object = Map::from_iter([("ok".to_owned(), self.result.is_ok().into())]);
-        if let Value::Object(fields) = self.result.unwrap_or_else(|refusal| {
-            serde_json::to_value(refusal.reply(ekiden_schemas::Reader::Model)).unwrap_or_default()
-        }) {
-            object.extend(fields);
+    /// The reply object that every door gives, as JSON text. `ok` is its first field.
+    pub(crate) fn into_json(self, reader: Reader) -> String {
+        let is_ok = self.result.is_ok();
+        let body = self.result.or_else(|refusal| ReplyBody::of(&refusal.reply(reader))).unwrap_or_default();
+        let mut object = String::with_capacity(body.0.len() + 16);
+        object.push_str(if is_ok { r#"{"ok":true"# } else { r#"{"ok":false"# });
+        if let Some(fields) = body.fields() {
+            object.extend([",", fields]);
         }
-        let lists = [("warnings", self.warnings), ("notices", self.notices)];
-        object.extend(
-            lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| (name.to_owned(), list.into())),
-        );
+        for (name, list) in [("warnings", self.warnings), ("notices", self.notices)] {
+            if !list.is_empty() {
+                object.extend([",\"", name, "\":", &json!(list).to_string()]);
+            }
+        }
+        object.push('}');
         object
     }
+}
 
-    pub(crate) fn typed<T: serde::de::DeserializeOwned>(self) -> Reply<T> {
-        let parse = |value| {
-            serde_json::from_value(value)
-                .map_err(|error| Code::Internal.because(format!("The reply has the wrong shape: {error}.")))
-        };
-        Reply { result: self.result.and_then(parse), warnings: self.warnings, notices: self.notices }
+impl ReplyBody {
+    pub(crate) fn of(reply: &impl Serialize) -> Result<Self> {
+        serde_json::to_string(reply).map(Self).map_err(|error| internal("is not JSON", &error))
+    }
+
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(&self.0).map_err(|error| internal("has the wrong shape", &error))
+    }
+
+    /// The text between the braces, unless there is none.
+    fn fields(&self) -> Option<&str> {
+        self.0.strip_prefix('{')?.strip_suffix('}').filter(|fields| !fields.is_empty())
+    }
+}
+
+fn internal(fault: &str, error: &serde_json::Error) -> Refusal {
+    Code::Internal.because(format!("The reply {fault}: {error}."))
+}
+
+#[cfg(test)]
+mod tests {
+    use ekiden_schemas::NextStep;
+
+    use super::*;
+
+    #[test]
+    fn the_object_has_ok_then_the_body_then_the_lists_that_are_not_empty() {
+        let reply = |body, notices| Reply { result: ReplyBody::of(&body), warnings: Vec::new(), notices };
+        assert_eq!(reply(json!({}), Vec::new()).into_json(Reader::Model), r#"{"ok":true}"#);
+        assert_eq!(
+            reply(json!({"a": {}}), vec!["\"x\"".to_owned()]).into_json(Reader::Model),
+            r#"{"ok":true,"a":{},"notices":["\"x\""]}"#
+        );
+    }
+
+    #[test]
+    fn a_refusal_is_worded_for_its_reader() {
+        let refusal = Code::Limit.because("Full.").next(NextStep::new("Call.", "Type."));
+        assert_eq!(
+            Reply::from(refusal).into_json(Reader::Person),
+            r#"{"ok":false,"error":"Full. Type.","code":"limit"}"#
+        );
     }
 }

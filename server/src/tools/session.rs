@@ -1,28 +1,24 @@
-//! A caller's way to the tools. This is all that a door needs.
+//! One caller at one home: who it is, where it calls from, and who reads its replies.
 
 use std::{
     collections::BTreeSet,
-    panic::{AssertUnwindSafe, catch_unwind},
-    path::PathBuf,
-    sync::{Arc, Mutex},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use ekiden_adapters::agents::Vendor;
-use ekiden_schemas::{BoardName, Code, Request, RunId, SessionId, admin::Token, run::RunKind};
-use serde_json::Value;
-use tokio::{sync::watch, time::Instant};
+use ekiden_adapters::agents::{Vendor, chosen_account};
+use ekiden_schemas::{BoardName, Code, NextStep, Reader, RunId, admin::Token, run::RunKind};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
-use super::{
-    Reply, TOOLS, Tool, Turn, Turns, arguments,
-    call::{Call, Named, Step},
-};
+use super::{OpenHome, TOOLS, Tool};
 use crate::{
-    Result, access,
+    Result,
+    ctx::{Ctx, Here},
     engine::{self, Engine, Scope},
     machine,
     model::Caller,
-    runs::{identity, oversight, requests},
-    store::Topic,
+    runs::{identity, requests},
     text,
 };
 
@@ -33,7 +29,7 @@ const KNOWN_CLIENT_WAIT_SECONDS: u32 = 240;
 
 /// What a door on this machine knows of its caller. Inside a run, the run is the caller whatever this says.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Local {
+pub(crate) struct LocalCaller {
     /// From `--as`.
     pub(crate) name: Option<String>,
     pub(crate) is_person: bool,
@@ -43,41 +39,34 @@ pub(crate) struct Local {
     pub(crate) folder: Option<PathBuf>,
 }
 
+/// A caller's way to the engine. The other files of this folder add its methods, by subject.
 #[derive(Clone)]
 pub(crate) struct Session {
-    pub(crate) engine: Arc<Engine>,
-    pub(crate) caller: Caller,
-    pub(crate) client: Option<Vendor>,
-    pub(super) wait_seconds: u32,
-    token: Option<Token>,
-    folder: Option<PathBuf>,
-    board: Option<BoardName>,
-    usual_board: Option<BoardName>,
+    pub(super) engine: Arc<Engine>,
+    pub(super) caller: Caller,
+    pub(super) client: Option<Vendor>,
+    pub(super) reader: Reader,
+    pub(super) token: Option<Token>,
+    pub(super) folder: Option<PathBuf>,
+    /// The board of a call that names none.
+    pub(super) board: Option<BoardName>,
+    /// The board of the server that was called, for a caller that has no other.
+    pub(super) server_board: Option<BoardName>,
     /// Whether the caller's agent is seen only through the calls that it makes here.
-    counts_calls: bool,
-    may_leave_sandbox: bool,
-    /// The boards that its calls have named, of which it hears the news too.
+    pub(super) counts_calls: bool,
+    pub(super) may_leave_sandbox: bool,
+    /// The boards that the caller's calls have named, whose notices it gets too.
     pub(super) named_boards: Arc<Mutex<BTreeSet<BoardName>>>,
-    /// The claims that [`Self::keep_claims`] renews.
-    pub(super) kept_claims: watch::Sender<Vec<RunId>>,
+    /// The claims that [`Self::run_in_background`] renews.
+    pub(super) renewed_claims: watch::Sender<Vec<RunId>>,
 }
 
-/// A call whose handler has run.
-type Begun = (Call, Result<Step<Value>>);
-
-impl Session {
-    pub(crate) fn local(engine: Arc<Engine>, local: Local) -> Result<Arc<Self>> {
-        let Local { name, is_person, client, board, folder } = local;
-        let (mut counts_calls, mut may_leave_sandbox) = (false, false);
-        let caller = if let Some(id) = engine.inside {
-            engine.store.read(|tx| {
-                let run =
-                    tx.run_record(id)?.ok_or_else(|| Code::NotFound.because(format!("This home has no run {id}.")))?;
-                counts_calls =
-                    run.kind == RunKind::Child && run.state.staffing.as_ref().is_some_and(|staffing| staffing.opaque);
-                may_leave_sandbox = requests::may_leave_sandbox(&run);
-                identity::caller_of(tx, &run)
-            })?
+impl OpenHome {
+    /// The session of a caller on this machine.
+    pub(crate) fn local_session(&self, local: LocalCaller) -> Result<Arc<Session>> {
+        let LocalCaller { name, is_person, client, board, folder } = local;
+        let session = if let Some(run) = self.engine.inside {
+            Session::of_run(&self.engine, run)?
         } else {
             let vendor = client.map(|vendor| vendor.to_string());
             let name = text::filled(name).map(|name| text::fold(name.trim())).or_else(|| vendor.clone());
@@ -86,66 +75,108 @@ impl Session {
             } else {
                 Caller::agent(name.as_deref().unwrap_or("agent"), vendor)
             };
-            caller.lineage.account = ekiden_adapters::agents::chosen_account(|name| std::env::var(name).ok());
-            caller
+            caller.lineage.account = chosen_account(|name| std::env::var(name).ok());
+            Session::new(&self.engine, caller)
         };
-        let wait_seconds = if client.is_some() { KNOWN_CLIENT_WAIT_SECONDS } else { WAIT_SECONDS };
-        let folder = folder.filter(|_| !caller.remote);
-        let kept_claims = watch::Sender::default();
-        Ok(Arc::new(Self {
-            engine,
-            caller,
-            client,
-            wait_seconds,
-            token: None,
-            folder,
-            board,
-            usual_board: None,
-            counts_calls,
-            may_leave_sandbox,
-            named_boards: Arc::default(),
-            kept_claims,
-        }))
+        let folder = folder.filter(|_| !session.caller.remote);
+        Ok(Arc::new(Session { client, folder, board, ..session }))
     }
 
-    /// For the bearer of a token. `board` is that of a call that names none.
-    pub(crate) fn remote(
-        engine: Arc<Engine>,
+    /// The session of a token's bearer. `board` is that of a call that names none.
+    pub(crate) fn token_session(
+        &self,
         token: &Token,
         client: Option<Vendor>,
         board: Option<BoardName>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            engine,
-            caller: Caller::bearer(token),
-            client,
-            wait_seconds: if client.is_some() { KNOWN_CLIENT_WAIT_SECONDS } else { WAIT_SECONDS },
-            token: Some(token.clone()),
+    ) -> Arc<Session> {
+        let session = Session::new(&self.engine, Caller::bearer(token));
+        Arc::new(Session { client, token: Some(token.clone()), board, ..session })
+    }
+}
+
+impl Session {
+    fn new(engine: &Arc<Engine>, caller: Caller) -> Self {
+        Self {
+            engine: engine.clone(),
+            caller,
+            client: None,
+            reader: Reader::Person,
+            token: None,
             folder: None,
-            board,
-            usual_board: None,
+            board: None,
+            server_board: None,
             counts_calls: false,
             may_leave_sandbox: false,
             named_boards: Arc::default(),
-            kept_claims: watch::Sender::default(),
+            renewed_claims: watch::Sender::default(),
+        }
+    }
+
+    fn of_run(engine: &Arc<Engine>, id: RunId) -> Result<Self> {
+        engine.store.read(|tx| {
+            let run =
+                tx.run_record(id)?.ok_or_else(|| Code::NotFound.because(format!("This home has no run {id}.")))?;
+            let is_opaque = run.state.staffing.as_ref().is_some_and(|staffing| staffing.opaque);
+            Ok(Self {
+                reader: Reader::Model,
+                counts_calls: run.kind == RunKind::Child && is_opaque,
+                may_leave_sandbox: requests::may_leave_sandbox(&run),
+                ..Self::new(engine, identity::caller_of(tx, &run)?)
+            })
         })
     }
 
     /// The same caller, at a server whose own board this is.
-    pub(crate) fn usually_on(&self, usual_board: Option<BoardName>) -> Arc<Self> {
-        Arc::new(Self { usual_board, ..self.clone() })
+    pub(crate) fn with_server_board(&self, server_board: Option<BoardName>) -> Arc<Self> {
+        Arc::new(Self { server_board, ..self.clone() })
     }
 
     /// The same caller, with this as the board of a call that names none.
-    pub(crate) fn on(&self, board: BoardName) -> Arc<Self> {
+    pub(crate) fn with_board(&self, board: BoardName) -> Arc<Self> {
         Arc::new(Self { board: Some(board), ..self.clone() })
     }
 
-    /// The same caller in one of its ACP sessions, which has a folder of its own, or over the network a board.
-    pub(crate) fn within(&self, session: SessionId, folder: PathBuf, board: Option<BoardName>) -> Arc<Self> {
-        let caller = Caller { session: Some(session), ..self.caller.clone() };
-        let board = board.filter(|_| caller.remote).or_else(|| self.board.clone());
-        Arc::new(Self { folder: (!caller.remote).then_some(folder), board, caller, ..self.clone() })
+    /// The same caller, at a door whose replies a model reads.
+    pub(crate) fn read_by_model(&self) -> Arc<Self> {
+        Arc::new(Self { reader: Reader::Model, ..self.clone() })
+    }
+
+    /// Whom refusals are worded for: a model on MCP and in a run, and a person elsewhere.
+    pub(crate) fn reader(&self) -> Reader {
+        self.reader
+    }
+
+    pub(crate) fn client(&self) -> Option<Vendor> {
+        self.client
+    }
+
+    /// The author of what the caller writes.
+    pub(crate) fn name(&self) -> &str {
+        &self.caller.name
+    }
+
+    /// Tells callers apart, as their names do not: a token and a local agent may have the same.
+    pub(crate) fn caller_id(&self) -> String {
+        self.caller.owner.to_string()
+    }
+
+    pub(crate) fn is_run(&self) -> bool {
+        self.caller.run().is_some()
+    }
+
+    /// The boards that the caller is limited to, the first being its default. Empty if it sees all.
+    pub(crate) fn allowed_boards(&self) -> &[BoardName] {
+        &self.caller.boards
+    }
+
+    /// The home's folder, unless the caller is on another machine.
+    pub(crate) fn home_folder(&self) -> Option<&Path> {
+        (!self.caller.remote).then(|| self.engine.home.root())
+    }
+
+    /// Cancelled when the process is about to end. A call that waits then replies as if its time were up.
+    pub(crate) fn shutdown(&self) -> &CancellationToken {
+        &self.engine.shutdown
     }
 
     /// The tools that the caller may use.
@@ -155,203 +186,68 @@ impl Session {
             .filter(|tool| tool.roles.contains(&self.caller.role) && (self.may_leave_sandbox || !tool.needs_ask))
     }
 
-    /// The caller as the rules see it, for the few commands that are no tool.
-    pub(crate) fn scope(&self) -> Result<Scope> {
-        let mut here = machine::here(self.folder.as_deref(), self.board.clone());
-        here.usual_board.clone_from(&self.usual_board);
+    pub(super) fn default_wait_seconds(&self) -> u32 {
+        if self.client.is_some() { KNOWN_CLIENT_WAIT_SECONDS } else { WAIT_SECONDS }
+    }
+
+    pub(super) fn named_boards(&self) -> MutexGuard<'_, BTreeSet<BoardName>> {
+        self.named_boards.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Refuses anyone but a person. `deed` is a verb, such as `imports`.
+    pub(super) fn check_is_person(&self, deed: &str) -> Result<()> {
+        if self.caller.is_person() {
+            return Ok(());
+        }
+        Err(Code::Forbidden.because(format!("Only a person {deed}.")).next(ask_a_person()))
+    }
+
+    /// The caller as the rules see it. The config and the repository are looked for afresh, since either may change.
+    pub(super) fn scope(&self) -> Result<Scope> {
+        let mut scope = self.scope_without_repository()?;
+        self.find_repository(&mut scope);
+        Ok(scope)
+    }
+
+    pub(super) fn scope_without_repository(&self) -> Result<Scope> {
+        let here = Here {
+            folder: self.folder.clone(),
+            board: self.board.clone(),
+            usual_board: self.server_board.clone(),
+            ..Here::default()
+        };
         Ok(Scope { caller: self.caller.clone(), here, settings: self.engine.settings()? })
     }
 
-    /// Calls a tool. Dropping the future stops any waiting, and never the work.
-    pub(crate) async fn call(self: &Arc<Self>, tool: &str, arguments: Value) -> Reply {
-        self.call_in_turn(tool, arguments, &Turns::UNLIMITED).await.0
-    }
-
-    /// As [`Self::call`], but the reply is made in a turn. A call has none while it waits, so it holds up no other.
-    pub(crate) async fn call_in_turn(self: &Arc<Self>, tool: &str, arguments: Value, turns: &Turns) -> (Reply, Turn) {
-        let turn = turns.take().await;
-        let may_write = Tool::named(tool).is_some_and(|tool| !tool.reads_only);
-        let permit = if may_write { self.engine.writers.acquire().await.ok() } else { None };
-        let (session, tool) = (self.clone(), tool.to_owned());
-        // Most calls never wait, and those are done in one visit to the blocking pool.
-        let begun = engine::blocking(move || {
-            Ok(match session.begin(&tool, arguments)? {
-                waiting @ (_, Ok(Step::Wait(..))) => Err(waiting),
-                done => Ok(finish(done)),
-            })
-        });
-        let begun = begun.await;
-        drop(permit);
-        match begun {
-            Ok(Ok(reply)) => (reply, turn),
-            Ok(Err(waiting)) => self.wait(waiting, turns, turn).await,
-            Err(refusal) => (refusal.into(), turn),
+    /// Adds the checkout and repository of the caller's folder to a scope that has none.
+    pub(super) fn find_repository(&self, scope: &mut Scope) {
+        if scope.here.checkout.is_none() {
+            let found = machine::here(self.folder.as_deref(), None);
+            scope.here.checkout = found.checkout;
+            scope.here.repository = found.repository;
         }
     }
 
-    /// As [`Self::call`], outside a runtime. One is made only if the call waits, and it keeps time meanwhile.
-    pub(crate) fn call_blocking(self: &Arc<Self>, tool: &str, arguments: Value) -> Reply {
-        let begun =
-            catch_unwind(AssertUnwindSafe(|| self.begin(tool, arguments))).unwrap_or_else(|_| Err(engine::panicked()));
-        let reply = begun.and_then(|begun| {
-            if !matches!(begun.1, Ok(Step::Wait(..))) {
-                return Ok(finish(begun));
-            }
-            let runtime = engine::runtime()?;
-            runtime.spawn(self.engine.clone().keep_time());
-            Ok(runtime.block_on(self.wait(begun, &Turns::UNLIMITED, Turn::default())).0)
-        });
-        reply.unwrap_or_else(Into::into)
-    }
-
-    /// A call that a door makes by itself. It never waits, and leaves the notices for a reply that the caller reads.
-    pub(crate) async fn look<R: Request>(self: &Arc<Self>, request: R) -> Result<R::Reply> {
+    /// Applies a rule that is no tool, as the caller, on the blocking pool.
+    pub(super) async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        rule: impl FnOnce(&Ctx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let session = self.clone();
-        engine::blocking(move || {
-            let (call, step) = session.begin(R::NAME, serde_json::to_value(request).unwrap_or_default())?;
-            Reply { result: conclude(&call, step), warnings: Vec::new(), notices: Vec::new() }.typed().result
-        })
-        .await
+        engine::blocking(move || session.engine.read(&session.scope()?, rule)).await
     }
 
-    fn begin(self: &Arc<Self>, name: &str, mut arguments: Value) -> Result<Begun> {
-        let named = Named::by(&arguments);
-        let mut scope = self.scope()?;
-        scope.here.board = named.board.clone().or(scope.here.board);
-        let call = Call::new(self.clone(), scope, named);
-        // A revoked token's connections are ended too, but a call may come first.
-        self.token.as_ref().map_or(Ok(()), |token| call.read(|ctx| access::check_standing(ctx, token)))?;
-        let step = self.permitted(name).and_then(|tool| {
-            self.show_life(&call, tool)?;
-            // As in Hermes, every tool takes `board`. Where it is no argument, it only says where the caller is.
-            if let Some(arguments) = arguments.as_object_mut().filter(|_| !tool.takes("board")) {
-                arguments.shift_remove("board");
-            }
-            if let Some(other) = meant_instead(tool, &arguments) {
-                return Err(
-                    Code::Invalid.because(format!("These are the arguments of {other}, not of {name}. Call {other}."))
-                );
-            }
-            (tool.handler)(&call, arguments::read(tool.arguments(), arguments)?)
-        });
-        Ok((call, step))
-    }
-
-    fn permitted(&self, name: &str) -> Result<&'static Tool> {
-        #[cfg(test)]
-        if name == tests::BUGGY.name {
-            return Ok(&tests::BUGGY);
-        }
-        let Some(tool) = Tool::named(name) else {
-            let near = text::nearest(name, self.tools().map(|tool| tool.name)).unwrap_or_default();
-            return Err(
-                Code::NotFound.because(format!("There is no tool `{}`. The nearest is {near}.", text::headline(name)))
-            );
-        };
-        if tool.roles.contains(&self.caller.role) {
-            return Ok(tool);
-        }
-        let advice = if tool.roles.len() == 1 && self.caller.run().is_none() && !self.caller.remote {
-            "It is for a person: run it on a terminal, or with --as-person.".to_owned()
-        } else {
-            let offered = self.tools().filter(|tool| tool.group != super::Group::Admin);
-            format!("Your tools are {}.", text::list(offered.map(|tool| tool.name)))
-        };
-        Err(Code::Forbidden.because(format!("As {}, you may not call {name}. {advice}", self.caller.role)))
-    }
-
-    /// A call from a run shows that it is not idle, and may count toward its `max_iterations`.
-    fn show_life(&self, call: &Call, tool: &Tool) -> Result<()> {
-        let Some(run) = self.engine.inside else { return Ok(()) };
-        self.engine.store.ring(Topic::Run(run));
-        if !self.counts_calls {
-            return Ok(());
-        }
-        // A run that has ended may still read, and its writes are refused where they happen.
-        let count =
-            |ctx: &crate::ctx::Ctx| if ctx.fence().is_ok() { oversight::count(ctx, run, tool.name) } else { Ok(None) };
-        call.write_unfenced(count)?.map_or(Ok(()), |why| Err(Code::Limit.because(format!("This run is over. {why}"))))
-    }
-
-    async fn wait(&self, (call, step): Begun, turns: &Turns, mut turn: Turn) -> (Reply, Turn) {
-        let Ok(Step::Wait(time, probe)) = step else { return (finish((call, step)), turn) };
-        let (deadline, shared) = (Instant::now() + time, Arc::new((call, probe)));
-        let waited = async {
-            let mut changes = self.engine.changes().await?;
-            loop {
-                let (shared, is_last) =
-                    (shared.clone(), Instant::now() >= deadline || self.engine.closing.is_cancelled());
-                if let Some(reply) = engine::blocking(move || shared.1(&shared.0, is_last)).await? {
-                    return Ok(reply);
-                }
-                drop(std::mem::take(&mut turn));
-                tokio::time::timeout_at(deadline, self.engine.closing.run_until_cancelled(changes.next())).await.ok();
-                turn = turns.take().await;
-            }
-        };
-        let result = waited.await;
-        let reply = engine::blocking(move || Ok(reply(&shared.0, result))).await;
-        (reply.unwrap_or_else(Into::into), turn)
+    /// As [`Self::read`], and commits.
+    pub(super) async fn write<T: Send + 'static>(
+        self: &Arc<Self>,
+        rule: impl FnOnce(&Ctx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let session = self.clone();
+        engine::blocking(move || session.engine.write(&session.scope()?, rule).map(|(value, _warnings)| value)).await
     }
 }
 
-/// Models mix up the two memory tools.
-fn meant_instead(tool: &Tool, arguments: &Value) -> Option<&'static str> {
-    let given = arguments.as_object().filter(|_| tool.group == super::Group::Memory)?;
-    let unknown = given.iter().find(|(name, value)| !value.is_null() && **value != "" && !tool.takes(name))?.0;
-    TOOLS.iter().find(|other| other.group == tool.group && other.takes(unknown)).map(|other| other.name)
-}
-
-fn finish((call, step): Begun) -> Reply {
-    reply(&call, conclude(&call, step))
-}
-
-fn conclude(call: &Call, step: Result<Step<Value>>) -> Result<Value> {
-    match step? {
-        Step::Done(value) => Ok(value),
-        Step::Wait(_, probe) => probe(call, true).map(Option::unwrap_or_default),
-    }
-}
-
-fn reply(call: &Call, result: Result<Value>) -> Reply {
-    // If the store cannot be reached, the notices keep, and the caller should not wait for it twice.
-    let is_reachable = !result.as_ref().is_err_and(|refusal| refusal.code() == Code::Unavailable);
-    let notices = is_reachable.then(|| call.take_notices(result.is_ok()).ok()).flatten().unwrap_or_default();
-    Reply { result, warnings: call.take_warnings(), notices }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::LazyLock;
-
-    use ekiden_schemas::admin::Pause;
-    use serde_json::json;
-
-    use super::*;
-    use crate::{
-        home::Home,
-        tools::{Group, registry},
-    };
-
-    /// Panics in the middle of a write.
-    pub(super) static BUGGY: LazyLock<Tool> = LazyLock::new(|| {
-        let mut tool = registry::tool(Group::Admin, &[], |call, _: Pause| {
-            call.write(|ctx| panic!("{:?}", ctx.tx.set_paused(true)))
-        });
-        tool.name = "buggy";
-        tool
-    });
-
-    #[test]
-    fn a_handlers_panic_is_an_internal_reply_and_the_session_goes_on() {
-        let folder = tempfile::tempdir().unwrap();
-        let engine = Arc::new(Engine::new(Home::locate(Some(folder.path().to_owned())).unwrap()));
-        let session = Session::local(engine, Local::default()).unwrap();
-        let replies = [
-            session.call_blocking("buggy", json!({})),
-            engine::runtime().unwrap().block_on(session.call("buggy", json!({}))),
-        ];
-        assert_eq!(replies.map(|reply| reply.result.unwrap_err().code()), [Code::Internal; 2]);
-        assert_eq!(session.call_blocking("status", json!({})).result.unwrap()["paused"], false);
-    }
+/// The next step for a caller on this machine that has asked for what only a person may do.
+pub(super) fn ask_a_person() -> NextStep {
+    NextStep::new("Ask the user to do it.", "Run this on a terminal, or with --as-person.")
 }

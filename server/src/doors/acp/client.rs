@@ -16,17 +16,24 @@ use crate::doors::wire::Outgoing;
 
 type Answer = Result<Value, Error>;
 
+/// Where a client runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Location {
+    /// It is on stdio, and so shares this machine's files and programs.
+    ThisMachine,
+    Network,
+}
+
 pub(super) struct Client {
-    /// Whether it is on stdio, and so shares this machine's files and programs.
-    pub(super) is_local: bool,
+    pub(super) location: Location,
     outgoing: Outgoing,
     last_id: AtomicI64,
     questions: Mutex<HashMap<RawJsonRpcId, oneshot::Sender<Answer>>>,
 }
 
 impl Client {
-    pub(super) fn new(outgoing: Outgoing, is_local: bool) -> Arc<Self> {
-        Arc::new(Self { is_local, outgoing, last_id: AtomicI64::new(0), questions: Mutex::default() })
+    pub(super) fn new(outgoing: Outgoing, location: Location) -> Arc<Self> {
+        Arc::new(Self { location, outgoing, last_id: AtomicI64::new(0), questions: Mutex::default() })
     }
 
     pub(super) async fn respond(&self, id: RawJsonRpcId, answer: Answer) {
@@ -46,8 +53,8 @@ impl Client {
 
     pub(super) async fn ask(&self, method: &str, params: Value) -> Answer {
         let id = RawJsonRpcId::from(self.last_id.fetch_add(1, Ordering::Relaxed) + 1);
-        let (question, (answer, answered)) =
-            (RawJsonRpcMessage::request(method.to_owned(), params, id.clone())?, oneshot::channel());
+        let question = RawJsonRpcMessage::request(method.to_owned(), params, id.clone())?;
+        let (answer, answered) = oneshot::channel();
         self.questions().retain(|_, asker| !asker.is_closed());
         self.questions().insert(id, answer);
         self.send(&question).await;
@@ -55,7 +62,7 @@ impl Client {
     }
 
     /// Hands a response to whoever asked.
-    pub(super) fn settle(&self, response: RawJsonRpcResponse) {
+    pub(super) fn deliver(&self, response: RawJsonRpcResponse) {
         let Some(asker) = self.questions().remove(response.id()) else { return };
         let answer = match response {
             RawJsonRpcResponse::Result { result, .. } => Ok(result),

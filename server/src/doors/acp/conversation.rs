@@ -1,4 +1,4 @@
-//! An open session: its turns, its agent, and save, compact, resume.
+//! An open session: its turns, its agent, and the compaction and brief between turns.
 
 use std::{
     pin::pin,
@@ -10,24 +10,23 @@ use agent_client_protocol::{
     Error,
     v1::schema::{ContentBlock, EmbeddedResourceResource, PromptCapabilities, PromptRequest},
 };
-use ekiden_adapters::agents::{Vendor, Wishes};
-use ekiden_schemas::{
-    Code, SessionId,
-    memory::{HandedOff, Handoff},
-};
+use ekiden_adapters::agents::Wishes;
+use ekiden_schemas::{Code, SessionId};
 use serde_json::{Value, json};
 use tokio_util::{
     sync::CancellationToken,
     task::{AbortOnDropHandle, TaskTracker},
 };
 
-use super::{client::Client, commands, feed::Feed, read, refused, write};
+use super::{
+    client::Client,
+    failure::{Failure, Result},
+    feed::Feed,
+    slash,
+};
 use crate::{
-    memory::brief::GUIDANCE,
-    runs::session,
-    supervisor::session::{Commission, SessionAgent},
     text,
-    tools::Session,
+    tools::{AcpAgent, Compaction, Session},
 };
 
 /// How long an agent has to end a cancelled turn before its process is ended.
@@ -38,14 +37,14 @@ pub(super) struct Conversation {
     /// Whoever opened it, calling from its folder.
     pub(super) caller: Arc<Session>,
     pub(super) feed: Arc<Feed>,
-    wishes: Wishes,
+    client_setup: Wishes,
     supervisors: TaskTracker,
-    agent: tokio::sync::Mutex<Option<Arc<SessionAgent>>>,
+    agent: tokio::sync::Mutex<Option<Arc<AcpAgent>>>,
     /// Held for a whole turn.
     turn: tokio::sync::Mutex<()>,
     /// Ends the prompts that have come so far, and is then replaced.
     cancellation: Mutex<CancellationToken>,
-    _planner: AbortOnDropHandle<()>,
+    _plan_updates: AbortOnDropHandle<()>,
 }
 
 impl Conversation {
@@ -53,34 +52,44 @@ impl Conversation {
         id: SessionId,
         caller: Arc<Session>,
         client: Arc<Client>,
-        wishes: Wishes,
+        client_setup: Wishes,
         supervisors: TaskTracker,
     ) -> Arc<Self> {
         let feed = Arc::new(Feed::new(id, caller.clone(), client));
-        let planner = AbortOnDropHandle::new(tokio::spawn(feed.clone().follow_board()));
-        let (agent, turn, cancellation) = Default::default();
-        Arc::new(Self { id, caller, feed, wishes, supervisors, agent, turn, cancellation, _planner: planner })
+        let plan_updates = AbortOnDropHandle::new(tokio::spawn(feed.clone().follow_board()));
+
+        Arc::new(Self {
+            id,
+            caller,
+            feed,
+            client_setup,
+            supervisors,
+            agent: tokio::sync::Mutex::default(),
+            turn: tokio::sync::Mutex::default(),
+            cancellation: Mutex::default(),
+            _plan_updates: plan_updates,
+        })
     }
 
     /// Starts the agent, and gives its modes and options. Without one the session still has its slash commands, and
     /// the first prompt that needs an agent says what is wrong.
-    pub(super) async fn greet(&self) -> Value {
+    pub(super) async fn start(&self) -> Value {
         let Ok(agent) = self.agent().await else { return json!({}) };
-        let opened = &agent.relay.opened;
+        let opened = &agent.relay().opened;
         let offers = [("modes", json!(opened.modes)), ("configOptions", json!(opened.options))];
         offers.into_iter().filter(|(_, offer)| !offer.is_null()).collect()
     }
 
-    pub(super) async fn prompt(&self, request: PromptRequest) -> Result<Value, Error> {
+    pub(super) async fn prompt(&self, request: PromptRequest) -> Result<Value> {
         let cancellation = self.cancellation().clone();
         let _turn = self.turn.lock().await;
-        // A prompt is stored, and such a caller has no use for more than a command's text.
+        // Every prompt is stored, and a caller that may start no agent has no use for more than a command's text.
         let is_long = || serde_json::to_vec(&request.prompt).is_ok_and(|prompt| prompt.len() > 1 << 20);
-        if !session::may_start_agent(&self.caller.caller) && is_long() {
-            return Err(refused(Code::Limit.because("A prompt for no agent holds at most 1 MiB. Shorten it.")));
+        if !self.caller.may_start_agent() && is_long() {
+            return Err(Code::Limit.because("A prompt for no agent holds at most 1 MiB.").next("Shorten it.").into());
         }
-        self.feed.note_prompt(&request.prompt).await;
-        let mut response = match commands::find(&request.prompt) {
+        self.feed.save_prompt(&request.prompt).await;
+        let mut response = match slash::find(&request.prompt) {
             Some(command) => {
                 if let Some(output) = cancellation.run_until_cancelled(command.run(self.caller.clone())).await {
                     self.feed.say(&output).await;
@@ -103,8 +112,8 @@ impl Conversation {
     }
 
     /// Passes on a request that is the agent's to answer.
-    pub(super) async fn forward(&self, method: &str, params: Value) -> Result<Value, Error> {
-        self.agent().await?.request(method, params).await
+    pub(super) async fn forward(&self, method: &str, params: Value) -> Result<Value> {
+        Ok(self.agent().await?.request(method, params).await?)
     }
 
     pub(super) fn cancel(&self) {
@@ -119,82 +128,69 @@ impl Conversation {
         self.feed.history.save().await;
     }
 
-    async fn ask_agent(&self, mut request: PromptRequest, cancellation: &CancellationToken) -> Result<Value, Error> {
+    async fn ask_agent(&self, mut request: PromptRequest, cancellation: &CancellationToken) -> Result<Value> {
         let agent = cancellation.run_until_cancelled(self.agent()).await.ok_or_else(Error::request_cancelled)??;
         self.compact_if_due(cancellation).await?;
-        let opening = commands::opening(&request.prompt).to_owned();
-        request.prompt = fit(request.prompt, &agent.relay.opened.takes)?;
+        let first_text = slash::first_text(&request.prompt).to_owned();
+        request.prompt = adapt_prompt(request.prompt, &agent.relay().opened.takes)?;
 
-        let (id, conversation) = (self.id, agent.relay.opened.session.to_string());
-        let title = text::filled(Some(text::headline(&opening)));
-        write(&self.caller, move |ctx| {
-            session::note_conversation(ctx, id, conversation)?;
-            session::update(ctx, id, |state| state.title = state.title.take().or(title))
-        })
-        .await?;
+        let agents_id = agent.relay().opened.session.to_string();
+        let title = text::filled(Some(text::headline(&first_text)));
+        self.caller.record_acp_prompt(self.id, agents_id, title).await?;
 
         // The brief rides on a prompt, since one of its own would set the agent to work. A command must come alone.
-        let is_briefed = !self.feed.is_agents_command(&opening) && self.feed.take_brief_due();
+        let is_briefed = !self.feed.is_agents_command(&first_text) && self.feed.take_brief_due();
         if is_briefed {
             request.prompt.insert(0, self.brief(&agent).await.into());
         }
-        let response = turn(&agent, json!(request), cancellation).await;
+        let response = run_turn(&agent, json!(request), cancellation).await;
         let may_be_lost = is_briefed && (response.is_err() || cancellation.is_cancelled());
-        if may_be_lost || opening.split_whitespace().next() == Some("/compact") {
-            self.feed.owe_brief();
+        if may_be_lost || first_text.split_whitespace().next() == Some("/compact") {
+            self.feed.mark_brief_due();
         }
         response
     }
 
-    /// Has the agent compact, once, if this session has saved a complete checkpoint since the last time.
-    async fn compact_if_due(&self, cancellation: &CancellationToken) -> Result<(), Error> {
-        let id = self.id;
+    async fn compact_if_due(&self, cancellation: &CancellationToken) -> Result<()> {
         let Some(agent) = self.agent.lock().await.clone().filter(|agent| !agent.is_gone()) else { return Ok(()) };
-        let state = read(&self.caller, move |ctx| session::find(ctx, id)).await?.state;
-        let can_compact = self.feed.agent_offers("compact").unwrap_or(state.can_compact);
-        if cancellation.is_cancelled() || (!state.compaction_due && can_compact == state.can_compact) {
+        if cancellation.is_cancelled() {
             return Ok(());
         }
-        let take = move |state: &mut crate::model::SessionState| {
-            state.can_compact = can_compact;
-            std::mem::take(&mut state.compaction_due)
-        };
-        if write(&self.caller, move |ctx| session::update(ctx, id, take)).await? {
-            if can_compact {
+        match self.caller.take_due_compaction(self.id, self.feed.compact_command()).await? {
+            Compaction::NotDue => {}
+            Compaction::BriefOnly => self.feed.mark_brief_due(),
+            Compaction::CompactThenBrief => {
                 let prompt = json!({"prompt": [ContentBlock::from("/compact")]});
-                self.feed.show_compaction(turn(&agent, prompt, cancellation)).await;
+                self.feed.show_compaction(run_turn(&agent, prompt, cancellation)).await;
+                self.feed.mark_brief_due();
             }
-            self.feed.owe_brief();
         }
         Ok(())
     }
 
-    /// The profile's instructions, and the brief.
-    async fn brief(&self, agent: &SessionAgent) -> String {
-        let mut parts = Vec::from_iter(agent.instructions.clone());
-        parts.extend((agent.vendor == Some(Vendor::Hermes)).then(|| GUIDANCE.to_owned()));
-        match self.caller.look(Handoff::default()).await {
-            Ok(HandedOff::Brief { brief, .. }) => parts.push(brief),
-            _ => self.feed.owe_brief(),
+    /// The brief, as the first block of a prompt.
+    async fn brief(&self, agent: &AcpAgent) -> String {
+        let brief = self.caller.acp_brief(agent).await;
+        if !brief.is_complete {
+            self.feed.mark_brief_due();
         }
-        ekiden_adapters::clients::hook::framed(&parts.join("\n\n")) + "\n\n"
+        ekiden_adapters::clients::hook::framed(&brief.text) + "\n\n"
     }
 
     /// The agent, started if it is not running.
-    async fn agent(&self) -> Result<Arc<SessionAgent>, Error> {
+    async fn agent(&self) -> Result<Arc<AcpAgent>> {
         let mut running = self.agent.lock().await;
         if let Some(agent) = running.clone().filter(|agent| !agent.is_gone()) {
             return Ok(agent);
         }
-        let (scope, wishes) = (self.caller.scope().map_err(refused)?, self.wishes.clone());
-        let commission = Commission { session: self.id, scope, wishes, audience: self.feed.clone() };
-        let start = SessionAgent::start(&self.caller.engine, commission, &self.supervisors);
+        let start =
+            self.caller.start_acp_agent(self.id, self.client_setup.clone(), self.feed.clone(), &self.supervisors);
         // As it loads its conversation, an agent replays what the client has seen already.
-        let agent = Arc::new(self.feed.muted(start).await.map_err(refused)?);
-        if agent.has_forgotten {
+        let agent = Arc::new(self.feed.muted(start).await?);
+        if agent.has_lost_conversation() {
             self.feed.say("The agent could not load its earlier conversation, and goes on from the brief.\n\n").await;
         }
-        self.feed.owe_brief();
+        self.feed.mark_brief_due();
         Ok(running.insert(agent).clone())
     }
 
@@ -203,34 +199,38 @@ impl Conversation {
     }
 }
 
-async fn turn(agent: &SessionAgent, prompt: Value, cancellation: &CancellationToken) -> Result<Value, Error> {
+/// Sends the agent a prompt. An agent that does not heed a cancellation in time is ended.
+async fn run_turn(agent: &AcpAgent, prompt: Value, cancellation: &CancellationToken) -> Result<Value> {
     if cancellation.is_cancelled() {
-        return Err(Error::request_cancelled());
+        return Err(Error::request_cancelled().into());
     }
     let mut response = pin!(agent.request("session/prompt", prompt));
     if let Some(response) = cancellation.run_until_cancelled(&mut response).await {
-        return response;
+        return Ok(response?);
     }
-    agent.relay.cancel();
-    tokio::time::timeout(CANCEL_GRACE, response).await.unwrap_or_else(|_| {
+    agent.relay().cancel();
+    let Ok(response) = tokio::time::timeout(CANCEL_GRACE, response).await else {
         agent.end();
-        Err(Error::request_cancelled())
-    })
+        return Err(Error::request_cancelled().into());
+    };
+    Ok(response?)
 }
 
-/// A client is told what a prompt may hold before any agent has started, so this one may take less.
-fn fit(prompt: Vec<ContentBlock>, takes: &PromptCapabilities) -> Result<Vec<ContentBlock>, Error> {
-    let refuse = |what| Err(refused(Code::Invalid.because(format!("This agent takes no {what}. Send text instead."))));
-    let fit = |block| match block {
+/// Adapts a prompt to what the agent takes, which may be less than the client was told before any agent started.
+fn adapt_prompt(prompt: Vec<ContentBlock>, takes: &PromptCapabilities) -> Result<Vec<ContentBlock>> {
+    let refuse = |what| {
+        Err(Failure::from(Code::Invalid.because(format!("This agent takes no {what}.")).next("Send text instead.")))
+    };
+    let adapt = |block| match block {
         ContentBlock::Image(_) if !takes.image => refuse("images"),
         ContentBlock::Audio(_) if !takes.audio => refuse("audio"),
         ContentBlock::Resource(embedded) if !takes.embedded_context => match embedded.resource {
             EmbeddedResourceResource::TextResourceContents(file) => {
-                Ok(format!("\n{}\n{}", file.uri, commands::fenced(&file.text)).into())
+                Ok(format!("\n{}\n{}", file.uri, slash::fenced(&file.text)).into())
             }
             _ => refuse("binary files"),
         },
         block => Ok(block),
     };
-    prompt.into_iter().map(fit).collect()
+    prompt.into_iter().map(adapt).collect()
 }

@@ -14,14 +14,17 @@ use ekiden_adapters::agents::Audience;
 use ekiden_schemas::SessionId;
 use serde_json::{Value, json};
 
-use super::{client::Client, commands, history::History, plan::Plans, read, write};
-use crate::{runs::session, tools::Session};
+use super::{client::Client, failure::Result, history::History, plan::Plans, slash};
+use crate::{
+    text,
+    tools::{CompactCommand, Session},
+};
 
-/// The least time between two looks at a busy board.
+/// The least time between two reads of a busy board.
 const PLAN_PAUSE: Duration = Duration::from_millis(250);
 
 /// The updates that make up the conversation, as against those that tell of the session's state.
-const SAID: [&str; 7] = [
+const CONVERSATION_UPDATES: [&str; 7] = [
     "user_message_chunk",
     "agent_message_chunk",
     "agent_thought_chunk",
@@ -53,7 +56,7 @@ struct State {
 
 impl Feed {
     pub(super) fn new(id: SessionId, caller: Arc<Session>, client: Arc<Client>) -> Self {
-        let history = History::new(id, caller.engine.clone());
+        let history = History::new(id, caller.clone());
         Self { id, caller, client, history, plans: tokio::sync::Mutex::default(), state: Mutex::default() }
     }
 
@@ -65,20 +68,20 @@ impl Feed {
         self.show_plan().await;
     }
 
-    pub(super) async fn replay(&self) -> Result<(), Error> {
+    pub(super) async fn replay(&self) -> Result<()> {
         self.history.save().await;
         let mut after = 0;
         loop {
-            let page = self.history.page(after).await?;
-            let Some((_, last)) = page.last() else { return Ok(()) };
-            after = *last;
-            for (update, _) in page {
-                self.client.notify("session/update", json!({"sessionId": self.id, "update": update})).await;
+            let page = self.caller.acp_history(self.id, after).await?;
+            let Some(last) = page.last() else { return Ok(()) };
+            after = last.position;
+            for entry in page {
+                self.client.notify("session/update", json!({"sessionId": self.id, "update": entry.update})).await;
             }
         }
     }
 
-    pub(super) async fn note_prompt(&self, prompt: &[ContentBlock]) {
+    pub(super) async fn save_prompt(&self, prompt: &[ContentBlock]) {
         for block in prompt {
             self.history.add(json!({"sessionUpdate": "user_message_chunk", "content": block})).await;
         }
@@ -86,7 +89,7 @@ impl Feed {
     }
 
     pub(super) async fn say(&self, text: &str) {
-        self.tell(json!({"sessionUpdate": "agent_message_chunk", "content": ContentBlock::from(text)})).await;
+        self.show_and_save(json!({"sessionUpdate": "agent_message_chunk", "content": ContentBlock::from(text)})).await;
     }
 
     pub(super) async fn end_turn(&self) {
@@ -103,31 +106,37 @@ impl Feed {
     }
 
     /// Shows a compaction as one tool call, whatever the agent has to say about it.
-    pub(super) async fn show_compaction(&self, compaction: impl Future<Output = Result<Value, Error>>) {
+    pub(super) async fn show_compaction(&self, compaction: impl Future<Output = Result<Value>>) {
         let id = format!("ekiden-compact-{:08x}", fastrand::u32(..));
         let title = "Compact after the checkpoint";
         let call = json!({"sessionUpdate": "tool_call", "toolCallId": id, "title": title, "kind": "think", "status": "in_progress"});
-        self.tell(call).await;
+        self.show_and_save(call).await;
         let is_done = self.muted(compaction).await.is_ok_and(|response| response["stopReason"] == "end_turn");
         let status = if is_done { "completed" } else { "failed" };
-        self.tell(json!({"sessionUpdate": "tool_call_update", "toolCallId": id, "status": status})).await;
+        self.show_and_save(json!({"sessionUpdate": "tool_call_update", "toolCallId": id, "status": status})).await;
     }
 
     /// Keeps the plan up with the board, for as long as it is polled.
     pub(super) async fn follow_board(self: Arc<Self>) {
-        let changes = self.caller.engine.changes().await;
-        let Ok(mut changes) = changes.inspect_err(|refusal| tracing::warn!(%refusal, "the plan may be late")) else {
-            return;
-        };
-        loop {
+        let react = || async {
             self.show_plan().await;
             tokio::time::sleep(PLAN_PAUSE).await;
-            changes.next().await;
+            Ok(())
+        };
+        let refusal = self.caller.on_each_change(react).await;
+        tracing::warn!(%refusal, "the plan may be late");
+    }
+
+    pub(super) fn compact_command(&self) -> CompactCommand {
+        match self.agent_offers("compact") {
+            Some(true) => CompactCommand::Offered,
+            Some(false) => CompactCommand::NotOffered,
+            None => CompactCommand::Unannounced,
         }
     }
 
     /// None until the agent has announced its commands.
-    pub(super) fn agent_offers(&self, name: &str) -> Option<bool> {
+    fn agent_offers(&self, name: &str) -> Option<bool> {
         self.state().commands.as_ref().map(|commands| commands.iter().any(|command| command.name == name))
     }
 
@@ -137,7 +146,7 @@ impl Feed {
         name.is_some_and(|name| self.agent_offers(name).unwrap_or(true))
     }
 
-    pub(super) fn owe_brief(&self) {
+    pub(super) fn mark_brief_due(&self) {
         self.state().brief_due = true;
     }
 
@@ -146,7 +155,7 @@ impl Feed {
     }
 
     async fn show_commands(&self) {
-        let commands = commands::beside(self.state().commands.clone().unwrap_or_default());
+        let commands = slash::offered_with(self.state().commands.clone().unwrap_or_default());
         self.show(json!(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(commands)))).await;
     }
 
@@ -155,30 +164,30 @@ impl Feed {
         if !self.state().attached {
             return;
         }
-        let cards = read(&self.caller, session::open_cards).await;
+        let cards = self.caller.open_cards().await;
         if let Some(plan) = cards.ok().and_then(|cards| plans.changed(&cards)) {
             self.show(json!(SessionUpdate::Plan(plan))).await;
         }
     }
 
     /// Shows an update of ours, and keeps it for a replay.
-    async fn tell(&self, update: Value) {
+    async fn show_and_save(&self, update: Value) {
         self.history.add(update.clone()).await;
         self.client.notify("session/update", json!({"sessionId": self.id, "update": update})).await;
     }
 
     async fn show(&self, update: Value) {
-        self.pass_on("session/update", json!({"sessionId": self.id, "update": update})).await;
+        self.forward("session/update", json!({"sessionId": self.id, "update": update})).await;
     }
 
-    async fn pass_on(&self, method: &str, params: Value) {
+    async fn forward(&self, method: &str, params: Value) {
         if self.state().attached {
-            self.client.notify(method, self.readdressed(params)).await;
+            self.client.notify(method, self.with_our_session_id(params)).await;
         }
     }
 
     /// Puts our name for the session in the place of the agent's.
-    fn readdressed(&self, mut params: Value) -> Value {
+    fn with_our_session_id(&self, mut params: Value) -> Value {
         if let Some(session) = params.get_mut("sessionId") {
             *session = json!(self.id);
         }
@@ -206,14 +215,11 @@ impl Audience for Feed {
                 return self.show_plan().await;
             }
             "session_info_update" => {
-                if let Some(title) = update["title"].as_str().map(crate::text::headline) {
-                    let id = self.id;
-                    write(&self.caller, move |ctx| session::update(ctx, id, |state| state.title = Some(title)))
-                        .await
-                        .ok();
+                if let Some(title) = update["title"].as_str().map(text::headline) {
+                    self.caller.set_acp_title(self.id, title).await.ok();
                 }
             }
-            kind if SAID.contains(&kind) => {
+            kind if CONVERSATION_UPDATES.contains(&kind) => {
                 if self.state().muted {
                     return;
                 }
@@ -221,17 +227,17 @@ impl Audience for Feed {
             }
             _ => {}
         }
-        self.pass_on(method, params).await;
+        self.forward(method, params).await;
     }
 
     async fn answer(&self, method: &str, params: Value) -> Result<Value, Error> {
-        match self.client.ask(method, self.readdressed(params)).await {
+        match self.client.ask(method, self.with_our_session_id(params)).await {
             Err(_) if method == "session/request_permission" => Ok(json!({"outcome": {"outcome": "cancelled"}})),
             answer => answer,
         }
     }
 
     fn compacted(&self) {
-        self.owe_brief();
+        self.mark_brief_due();
     }
 }

@@ -2,21 +2,18 @@
 
 use std::sync::Arc;
 
-use agent_client_protocol::Error;
 use ekiden_schemas::SessionId;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::refused;
-use crate::engine::{self, Engine};
+use crate::tools::Session;
 
 /// Bytes that may wait for the end of a turn or a tool call. A commit for each word would slow the stream.
 const MAX_UNSAVED: usize = 256 << 10;
-const PAGE: u32 = 32;
 
 pub(super) struct History {
     id: SessionId,
-    engine: Arc<Engine>,
+    caller: Arc<Session>,
     unsaved: Mutex<Unsaved>,
 }
 
@@ -27,8 +24,8 @@ struct Unsaved {
 }
 
 impl History {
-    pub(super) fn new(id: SessionId, engine: Arc<Engine>) -> Self {
-        Self { id, engine, unsaved: Mutex::default() }
+    pub(super) fn new(id: SessionId, caller: Arc<Session>) -> Self {
+        Self { id, caller, unsaved: Mutex::default() }
     }
 
     pub(super) async fn add(&self, update: Value) {
@@ -42,23 +39,13 @@ impl History {
     /// A history that cannot be saved is no reason to break off the conversation.
     pub(super) async fn save(&self) {
         let mut unsaved = self.unsaved.lock().await;
-        let (updates, id, engine) = (std::mem::take(&mut *unsaved).updates, self.id, self.engine.clone());
+        let updates = std::mem::take(&mut *unsaved).updates;
         if updates.is_empty() {
             return;
         }
-        let saved = engine::blocking(move || {
-            let settings = engine.own_scope()?.settings;
-            engine.store.write(settings.mask(), |tx| updates.iter().try_for_each(|update| tx.add_history(id, update)))
-        });
-        if let Err(refusal) = saved.await {
+        if let Err(refusal) = self.caller.add_acp_history(self.id, updates).await {
             tracing::warn!(%refusal, "part of a session's history is lost");
         }
-    }
-
-    /// The next updates after a place, with their places.
-    pub(super) async fn page(&self, after: i64) -> Result<Vec<(Value, i64)>, Error> {
-        let (id, engine) = (self.id, self.engine.clone());
-        engine::blocking(move || engine.store.read(|tx| tx.history(id, after, PAGE))).await.map_err(refused)
     }
 }
 

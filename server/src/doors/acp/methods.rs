@@ -11,17 +11,19 @@ use agent_client_protocol::{
     v1::schema::{ClientCapabilities, InitializeRequest, ListSessionsRequest, McpServer, PromptRequest, SessionInfo},
 };
 use ekiden_adapters::agents::Wishes;
-use ekiden_schemas::{Code, SessionId};
+use ekiden_schemas::{Code, NextStep, SessionId};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio_util::task::TaskTracker;
 
-use super::{client::Client, conversation::Conversation, read, refused, write};
+use super::{
+    client::{Client, Location},
+    conversation::Conversation,
+    failure::Result,
+};
 use crate::{
-    model::SessionRecord,
-    runs::session,
     text,
-    tools::{Group, Session, Turn, Turns, is_listed},
+    tools::{AcpSession, Group, ReplyLimit, ReplyPermit, Session, is_listed, unknown_acp_session},
 };
 
 /// Sessions that one client may have open, each with a process.
@@ -35,13 +37,13 @@ pub(super) struct Door {
     capabilities: Mutex<ClientCapabilities>,
     open: Mutex<HashMap<SessionId, Arc<Conversation>>>,
     supervisors: TaskTracker,
-    turns: Turns,
+    replies: ReplyLimit,
 }
 
 /// What `session/new`, `session/load` and `session/resume` have in common.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Opening {
+struct OpenRequest {
     cwd: PathBuf,
     #[serde(default)]
     mcp_servers: Vec<McpServer>,
@@ -56,8 +58,15 @@ struct ToolCall {
 
 impl Door {
     pub(super) fn new(caller: Arc<Session>, client: Arc<Client>, profile: Option<String>) -> Self {
-        let (capabilities, open, turns) = Default::default();
-        Self { client, caller, profile, capabilities, open, supervisors: TaskTracker::new(), turns }
+        Self {
+            client,
+            caller,
+            profile,
+            capabilities: Mutex::default(),
+            open: Mutex::default(),
+            supervisors: TaskTracker::new(),
+            replies: ReplyLimit::default(),
+        }
     }
 
     pub(super) async fn answer(&self, id: RawJsonRpcId, method: Arc<str>, params: Value) {
@@ -66,20 +75,24 @@ impl Door {
             "session/new" | "session/load" | "session/resume" => match Box::pin(self.open(&method, &params)).await {
                 Ok((conversation, response)) => {
                     // Clients drop the updates of a session that they have not heard of.
-                    self.client.respond(id, Ok(response)).await;
+                    self.respond(id, Ok(response)).await;
                     conversation.feed.attach().await;
                 }
-                Err(error) => self.client.respond(id, Err(error)).await,
+                Err(error) => self.respond(id, Err(error)).await,
             },
             "_ekiden/tools/call" => match Box::pin(self.call_tool(params)).await {
-                Ok((reply, _turn)) => self.client.respond(id, Ok(reply)).await,
-                Err(error) => self.client.respond(id, Err(error)).await,
+                Ok((reply, _permit)) => self.respond(id, Ok(reply)).await,
+                Err(error) => self.respond(id, Err(error)).await,
             },
-            _ => self.client.respond(id, Box::pin(self.call(&method, params)).await).await,
+            _ => self.respond(id, Box::pin(self.call(&method, params)).await).await,
         }
     }
 
-    pub(super) fn notice(&self, method: &str, params: &Value) {
+    async fn respond(&self, id: RawJsonRpcId, answer: Result<Value>) {
+        self.client.respond(id, answer.map_err(|failure| failure.into_error(self.caller.reader()))).await;
+    }
+
+    pub(super) fn handle_notification(&self, method: &str, params: &Value) {
         if let ("session/cancel", Ok(conversation)) = (method, self.conversation(params)) {
             conversation.cancel();
         }
@@ -95,7 +108,7 @@ impl Door {
         self.supervisors.wait().await;
     }
 
-    async fn call(&self, method: &str, params: Value) -> Result<Value, Error> {
+    async fn call(&self, method: &str, params: Value) -> Result<Value> {
         match method {
             "initialize" => Ok(self.initialize(parse(&params)?)),
             "session/prompt" => self.conversation(&params)?.prompt(parse::<PromptRequest>(&params)?).await,
@@ -103,10 +116,11 @@ impl Door {
                 self.conversation(&params)?.forward(method, params).await
             }
             "session/list" => self.list(parse(&params)?).await,
-            "session/close" | "session/delete" => self.leave(session_id(&params)?, method == "session/delete").await,
+            "session/close" => self.close_session(session_id(&params)?).await.map(|()| json!({})),
+            "session/delete" => self.delete_session(session_id(&params)?).await.map(|()| json!({})),
             "_ekiden/tools/list" => {
                 let tools = self.caller.tools().filter(|tool| tool.group != Group::Admin);
-                let tools = tools.filter(|tool| is_listed(tool.arguments(), self.caller.client)).map(
+                let tools = tools.filter(|tool| is_listed(tool.arguments(), self.caller.client())).map(
                     |tool| json!({"name": tool.name, "description": tool.description(), "inputSchema": tool.arguments()}),
                 );
                 Ok(json!({"tools": tools.collect::<Vec<_>>()}))
@@ -114,16 +128,17 @@ impl Door {
             _ => Err(Error::new(
                 ErrorCode::METHOD_NOT_FOUND,
                 format!("There is no method `{}`.", text::headline(method)),
-            )),
+            )
+            .into()),
         }
     }
 
-    async fn call_tool(&self, params: Value) -> Result<(Value, Turn), Error> {
+    async fn call_tool(&self, params: Value) -> Result<(Value, ReplyPermit)> {
         let ToolCall { name, arguments } = parse(&params)?;
         let within = (!params["sessionId"].is_null()).then(|| self.conversation(&params)).transpose()?;
         let caller = within.as_ref().map_or(&self.caller, |conversation| &conversation.caller);
-        let (reply, turn) = caller.call_in_turn(&name, arguments, &self.turns).await;
-        Ok((reply.into_json().into(), turn))
+        let (reply, permit) = caller.call_paced(&name, arguments, &self.replies).await;
+        Ok((reply.into_json(caller.reader()).parse().unwrap_or_default(), permit))
     }
 
     /// Behind a bridge, each new client of this process begins with this. Its sessions stay open for it to load.
@@ -132,9 +147,10 @@ impl Door {
         let mut capabilities = request.client_capabilities;
         // An agent's login is made in its own program, and ekiden offers none.
         capabilities.auth = ClientCapabilities::default().auth;
-        if !self.client.is_local {
+        if self.client.location == Location::Network {
             // The agent's paths mean nothing on the client's machine.
-            (capabilities.fs, capabilities.terminal) = Default::default();
+            capabilities.fs = ClientCapabilities::default().fs;
+            capabilities.terminal = false;
         }
         *self.capabilities.lock().unwrap_or_else(PoisonError::into_inner) = capabilities;
         json!({
@@ -150,26 +166,28 @@ impl Door {
         })
     }
 
-    async fn open(&self, method: &str, params: &Value) -> Result<(Arc<Conversation>, Value), Error> {
-        let Opening { cwd, mcp_servers } = parse(params)?;
-        if !self.client.is_local && mcp_servers.iter().any(|server| matches!(server, McpServer::Stdio(_))) {
-            return Err(refused(Code::Forbidden.because(
-                "A stdio entry in `mcpServers` would run a command on the server. Leave it out, or give it by URL.",
-            )));
+    async fn open(&self, method: &str, params: &Value) -> Result<(Arc<Conversation>, Value)> {
+        let OpenRequest { cwd, mcp_servers } = parse(params)?;
+        if self.client.location == Location::Network
+            && mcp_servers.iter().any(|server| matches!(server, McpServer::Stdio(_)))
+        {
+            return Err(Code::Forbidden
+                .because("A stdio entry in `mcpServers` would run a command on the server.")
+                .next("Leave it out, or give it by URL.")
+                .into());
         }
         let record = if method == "session/new" {
-            self.check_room()?;
+            self.check_open_limit()?;
             let profile = self.profile.clone();
-            write(&self.caller, move |ctx| session::open(ctx, profile, cwd)).await?
+            self.caller.create_acp_session(profile, cwd).await?
         } else {
-            let id = session_id(params)?;
-            read(&self.caller, move |ctx| session::find(ctx, id)).await?
+            self.caller.find_acp_session(session_id(params)?).await?
         };
-        let conversation = self.admit(&record, mcp_servers)?;
+        let conversation = self.conversation_of(&record, mcp_servers)?;
         if method == "session/load" {
             conversation.feed.replay().await?;
         }
-        let mut response = conversation.greet().await;
+        let mut response = conversation.start().await;
         if method == "session/new" {
             response["sessionId"] = json!(record.id);
         }
@@ -177,54 +195,62 @@ impl Door {
     }
 
     /// The session's conversation, which may be open already.
-    fn admit(&self, record: &SessionRecord, servers: Vec<McpServer>) -> Result<Arc<Conversation>, Error> {
+    fn conversation_of(&self, record: &AcpSession, servers: Vec<McpServer>) -> Result<Arc<Conversation>> {
         if let Some(conversation) = self.conversations().get(&record.id) {
             return Ok(conversation.clone());
         }
-        self.check_room()?;
+        self.check_open_limit()?;
         let capabilities = self.capabilities.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let caller = self.caller.within(record.id, record.cwd.clone(), record.state.board.clone());
-        let wishes = Wishes { capabilities, servers };
-        let conversation = Conversation::new(record.id, caller, self.client.clone(), wishes, self.supervisors.clone());
+        let caller = self.caller.in_acp_session(record);
+        let client_setup = Wishes { capabilities, servers };
+        let conversation =
+            Conversation::new(record.id, caller, self.client.clone(), client_setup, self.supervisors.clone());
         self.conversations().insert(record.id, conversation.clone());
         Ok(conversation)
     }
 
-    fn check_room(&self) -> Result<(), Error> {
+    fn check_open_limit(&self) -> Result<()> {
         if self.conversations().len() < MAX_OPEN {
             return Ok(());
         }
-        Err(refused(Code::Limit.because(format!("{MAX_OPEN} sessions are open. End one with session/close."))))
+        Err(Code::Limit
+            .because(format!("{MAX_OPEN} sessions are open."))
+            .next(NextStep::new("End one with session/close.", "Close one first."))
+            .into())
     }
 
-    async fn list(&self, asked: ListSessionsRequest) -> Result<Value, Error> {
-        let (found, next_cursor) =
-            read(&self.caller, move |ctx| session::list(ctx, asked.cwd.as_ref(), asked.cursor.as_deref())).await?;
-        let describe = |found: SessionRecord| {
+    async fn list(&self, asked: ListSessionsRequest) -> Result<Value> {
+        let page = self.caller.list_acp_sessions(asked.cwd, asked.cursor).await?;
+        let describe = |found: AcpSession| {
             SessionInfo::new(found.id.to_string(), found.cwd)
-                .title(found.state.title)
+                .title(found.title)
                 .updated_at(text::time(found.updated_at))
         };
-        Ok(json!({"sessions": found.into_iter().map(describe).collect::<Vec<_>>(), "nextCursor": next_cursor}))
+        let sessions: Vec<_> = page.sessions.into_iter().map(describe).collect();
+        Ok(json!({"sessions": sessions, "nextCursor": page.next_cursor}))
     }
 
-    async fn leave(&self, id: SessionId, delete: bool) -> Result<Value, Error> {
-        read(&self.caller, move |ctx| session::find(ctx, id)).await?;
+    async fn close_session(&self, id: SessionId) -> Result<()> {
+        self.caller.find_acp_session(id).await?;
         let conversation = self.conversations().remove(&id);
         if let Some(conversation) = conversation {
             conversation.close().await;
         }
-        if delete {
-            write(&self.caller, move |ctx| session::delete(ctx, id)).await?;
-            tokio::fs::remove_dir_all(self.caller.engine.home.session_scratch(id)).await.ok();
-        }
-        Ok(json!({}))
+        Ok(())
     }
 
-    fn conversation(&self, params: &Value) -> Result<Arc<Conversation>, Error> {
+    async fn delete_session(&self, id: SessionId) -> Result<()> {
+        self.close_session(id).await?;
+        Ok(self.caller.delete_acp_session(id).await?)
+    }
+
+    fn conversation(&self, params: &Value) -> Result<Arc<Conversation>> {
         let id = session_id(params)?;
         self.conversations().get(&id).cloned().ok_or_else(|| {
-            refused(Code::NotFound.because(format!("The session {id} is not open here. Call session/load first.")))
+            Code::NotFound
+                .because(format!("The session {id} is not open here."))
+                .next(NextStep::new("Call session/load first.", "Load it first."))
+                .into()
         })
     }
 
@@ -233,13 +259,15 @@ impl Door {
     }
 }
 
-fn session_id(params: &Value) -> Result<SessionId, Error> {
-    let id = params["sessionId"].as_str().ok_or_else(|| refused(Code::Invalid.because("Give a `sessionId`.")))?;
-    id.parse().map_err(|_| refused(session::unknown(id)))
+fn session_id(params: &Value) -> Result<SessionId> {
+    let id = params["sessionId"]
+        .as_str()
+        .ok_or_else(|| Code::Invalid.because("The request names no session.").next("Give a `sessionId`."))?;
+    id.parse().map_err(|_| unknown_acp_session(id).into())
 }
 
-fn parse<T: DeserializeOwned>(params: &Value) -> Result<T, Error> {
+fn parse<T: DeserializeOwned>(params: &Value) -> Result<T> {
     serde_path_to_error::deserialize(params).map_err(|error| {
-        refused(Code::Invalid.because(format!("The parameters are wrong: {}.", text::headline(&error.to_string()))))
+        Code::Invalid.because(format!("The parameters are wrong: {}.", text::headline(&error.to_string()))).into()
     })
 }

@@ -4,12 +4,13 @@
 //! gets them as slash commands and as `_ekiden/tools/*`.
 
 mod client;
-mod commands;
 mod conversation;
+mod failure;
 mod feed;
 mod history;
 mod methods;
 mod plan;
+mod slash;
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,36 +20,42 @@ use axum::{
     extract::{Query, WebSocketUpgrade},
     response::Response,
 };
-use ekiden_schemas::{Code, Refusal};
+use ekiden_schemas::Code;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::{client::Client, methods::Door};
+use self::{
+    client::{Client, Location},
+    failure::Failure,
+    methods::Door,
+};
 use super::{
-    serve::Visitor,
+    network::NetworkCaller,
     wire::{self, Wire},
 };
-use crate::{Result, ctx::Ctx, engine, tools::Session};
+use crate::{
+    Result,
+    tools::{self, Session},
+};
 
 /// Requests of one client that may be under way at once.
 const MAX_IN_FLIGHT: usize = 256;
 /// How long a client that has closed its end may still be answered.
-const PARTING: Duration = Duration::from_secs(2);
+const CLOSING_GRACE: Duration = Duration::from_secs(2);
 
 /// What a client has chosen for its new sessions.
 #[derive(Debug, Deserialize)]
-pub(super) struct Choice {
+pub(super) struct UrlOptions {
     profile: Option<String>,
 }
 
 /// Serves one client on stdin and stdout, until it goes away.
 pub(crate) fn serve_stdio(session: Arc<Session>, profile: Option<String>) -> Result<()> {
-    let runtime = engine::runtime()?;
+    let runtime = tools::runtime()?;
     runtime.block_on(async {
-        tokio::spawn(session.engine.clone().keep_time());
-        tokio::spawn(session.clone().keep_claims());
-        wire::stdio(|wire| serve(session, profile, true, wire)).await;
+        tokio::spawn(session.clone().run_in_background());
+        wire::stdio(session.reader(), |wire| serve(session, profile, Location::ThisMachine, wire)).await;
     });
     runtime.shutdown_background();
     Ok(())
@@ -56,39 +63,41 @@ pub(crate) fn serve_stdio(session: Arc<Session>, profile: Option<String>) -> Res
 
 /// `GET /acp`.
 pub(super) async fn upgrade(
-    Extension(visitor): Extension<Visitor>,
-    Query(Choice { profile }): Query<Choice>,
+    Extension(caller): Extension<NetworkCaller>,
+    Query(UrlOptions { profile }): Query<UrlOptions>,
     socket: WebSocketUpgrade,
 ) -> Response {
-    let session = visitor.session.clone();
-    visitor.upgrade(socket, |wire| serve(session, profile, false, wire))
+    let session = caller.session.clone();
+    caller.upgrade(socket, |wire| serve(session, profile, Location::Network, wire))
 }
 
-async fn serve(session: Arc<Session>, profile: Option<String>, is_local: bool, wire: Wire) {
+async fn serve(session: Arc<Session>, profile: Option<String>, location: Location, wire: Wire) {
     let Wire { mut incoming, outgoing } = wire;
-    let door = Door::new(session, Client::new(outgoing, is_local), profile);
+    let reader = session.reader();
+    let door = Door::new(session, Client::new(outgoing, location), profile);
     let mut in_flight = FuturesUnordered::new();
     loop {
-        let line = tokio::select! {
+        let message = tokio::select! {
             // Each message is begun before the next is read, so a cancellation never overtakes its prompt.
             biased;
             Some(()) = in_flight.next() => continue,
-            line = incoming.recv() => line,
+            message = incoming.recv() => message,
         };
-        let Some(line) = line else { break };
-        match serde_json::from_str(&line) {
-            Ok(RawJsonRpcMessage::Response(response)) => door.client.settle(response),
-            Ok(RawJsonRpcMessage::Notification(sent)) => door.notice(&sent.method, &value(sent.params)),
+        let Some(message) = message else { break };
+        match serde_json::from_str(&message) {
+            Ok(RawJsonRpcMessage::Response(response)) => door.client.deliver(response),
+            Ok(RawJsonRpcMessage::Notification(sent)) => door.handle_notification(&sent.method, &value(sent.params)),
             Ok(RawJsonRpcMessage::Request(request)) if in_flight.len() < MAX_IN_FLIGHT => {
                 in_flight.push(door.answer(request.id, request.method, value(request.params)));
             }
             Ok(RawJsonRpcMessage::Request(request)) => {
-                let refusal = Code::Limit.because(format!("{MAX_IN_FLIGHT} requests are under way. Wait for one."));
-                door.client.refuse(request.id, refused(refusal));
+                let refusal =
+                    Code::Limit.because(format!("{MAX_IN_FLIGHT} requests are under way.")).next("Wait for one.");
+                door.client.refuse(request.id, Failure::from(refusal).into_error(reader));
             }
             Err(_) => {
                 let error = "A message must be one JSON-RPC 2.0 request, notification or response, and no batch.";
-                let id = serde_json::from_str::<Value>(&line).ok().filter(|sent| sent.get("method").is_some());
+                let id = serde_json::from_str::<Value>(&message).ok().filter(|sent| sent.get("method").is_some());
                 let id = id.and_then(|mut sent| serde_json::from_value(sent["id"].take()).ok());
                 let id = id.unwrap_or(agent_client_protocol::RawJsonRpcId::Null);
                 door.client.refuse(id, Error::new(ErrorCode::INVALID_REQUEST, error));
@@ -96,39 +105,10 @@ async fn serve(session: Arc<Session>, profile: Option<String>, is_local: bool, w
         }
     }
     door.client.forget_questions();
-    tokio::time::timeout(PARTING, in_flight.count()).await.ok();
+    tokio::time::timeout(CLOSING_GRACE, in_flight.count()).await.ok();
     door.close().await;
 }
 
 fn value(params: Option<RawJsonRpcParams>) -> Value {
     params.map_or_else(|| json!({}), RawJsonRpcParams::into_value)
-}
-
-/// A refusal as a JSON-RPC error, with our own code as its data.
-fn refused(refusal: Refusal) -> Error {
-    let code = match refusal.code() {
-        Code::Invalid => ErrorCode::INVALID_PARAMS,
-        Code::NotFound => ErrorCode::RESOURCE_NOT_FOUND,
-        Code::Forbidden | Code::Limit | Code::Conflict => ErrorCode::INVALID_REQUEST,
-        _ => ErrorCode::INTERNAL_ERROR,
-    };
-    Error::new(code, refusal.to_string()).data(json!({"code": refusal.code()}))
-}
-
-/// Applies a rule that is no tool, as the caller.
-async fn read<T: Send + 'static>(
-    caller: &Arc<Session>,
-    rule: impl FnOnce(&Ctx) -> Result<T> + Send + 'static,
-) -> Result<T, Error> {
-    let caller = caller.clone();
-    engine::blocking(move || caller.engine.read(&caller.scope()?, rule)).await.map_err(refused)
-}
-
-/// As [`read`], and commits.
-async fn write<T: Send + 'static>(
-    caller: &Arc<Session>,
-    rule: impl FnOnce(&Ctx) -> Result<T> + Send + 'static,
-) -> Result<T, Error> {
-    let caller = caller.clone();
-    engine::blocking(move || Ok(caller.engine.write(&caller.scope()?, rule)?.0)).await.map_err(refused)
 }

@@ -16,10 +16,10 @@ const UNLISTED_KEYWORDS: [&str; 8] =
 const LONG_REPLIES: [&str; 3] = ["kanban_show", "kanban_claim", "delegate_task"];
 
 pub(super) fn list(tools: impl Iterator<Item = &'static Tool>, client: Option<Vendor>) -> Vec<model::Tool> {
-    let mut said = HashSet::new();
+    let mut seen = HashSet::new();
     let entry = |tool: &'static Tool| {
         let mut schema = tool.arguments().clone();
-        shorten(&mut schema, client, &mut said);
+        shorten(&mut schema, client, &mut seen);
         let mut schema = schema.as_object().cloned().unwrap_or_default();
         schema.shift_remove("description");
         if LONG_REPLIES.contains(&tool.name) {
@@ -31,22 +31,22 @@ pub(super) fn list(tools: impl Iterator<Item = &'static Tool>, client: Option<Ve
     tools.filter(|tool| is_listed(tool.arguments(), client)).map(entry).collect()
 }
 
-/// Drops the keywords and arguments that are not listed, and each description that has been `said` before.
-fn shorten(schema: &mut Value, client: Option<Vendor>, said: &mut HashSet<String>) {
+/// Drops the keywords and arguments that are not listed, and each description that has been `seen` before.
+fn shorten(schema: &mut Value, client: Option<Vendor>, seen: &mut HashSet<String>) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.retain(|keyword, value| match (keyword.as_str(), value) {
         ("description", Value::String(description)) => {
             *description = description.replace('`', "");
-            said.insert(description.clone())
+            seen.insert(description.clone())
         }
         (keyword, _) => !UNLISTED_KEYWORDS.contains(&keyword),
     });
     if let Some(item) = schema.get_mut("items") {
-        shorten(item, client, said);
+        shorten(item, client, seen);
     }
     if let Some(Value::Object(fields)) = schema.get_mut("properties") {
         fields.retain(|_, field| is_listed(field, client));
-        fields.values_mut().for_each(|field| shorten(field, client, said));
+        fields.values_mut().for_each(|field| shorten(field, client, seen));
     }
 }
 

@@ -1,17 +1,17 @@
 //! MCP, in both protocol eras.
 
 mod listing;
-pub(super) mod network;
 mod paging;
 mod prompts;
 mod resources;
+pub(super) mod route;
 mod tasks;
 mod transport;
 
 use std::{sync::Arc, time::Duration};
 
 use ekiden_adapters::agents::Vendor;
-use ekiden_schemas::{Code, Refusal, Request, delegation::Delegate};
+use ekiden_schemas::{Code, Reader, Refusal, Request, delegation::Delegate};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -24,7 +24,7 @@ use rmcp::{
     },
     service::{RequestContext, SubscriptionContext},
 };
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use self::{
     paging::Pages,
@@ -32,8 +32,8 @@ use self::{
 };
 use super::wire;
 use crate::{
-    Result, engine, text,
-    tools::{Group, Reply, Session, Tool},
+    Result,
+    tools::{self, Group, Reply, Session, Tool},
 };
 
 /// Codex in code mode first shows a model only some 250 characters of this, and no tool names.
@@ -42,7 +42,7 @@ const INSTRUCTIONS: &str = "Durable project memory, task board and delegation. C
     delegate_task to run other agents. Record a decision or a rejected option with its reason as soon as it is made.";
 
 /// How long calls go on waiting once stdin has closed. Clients send SIGTERM after two seconds.
-const LAST_WAIT: Duration = Duration::from_secs(1);
+const WAIT_AFTER_INPUT_ENDS: Duration = Duration::from_secs(1);
 const PROGRESS_SECONDS: u32 = 2;
 
 type Context = RequestContext<RoleServer>;
@@ -50,33 +50,47 @@ type Answer<T> = Result<T, ErrorData>;
 type Cursor = Option<PaginatedRequestParams>;
 
 /// Serves one client on stdin and stdout, until it goes away.
-pub(crate) fn serve_stdio(session: Arc<Session>, groups: Vec<Group>) -> Result<()> {
-    let (runtime, closing) = (engine::runtime()?, session.engine.closing.clone());
-    runtime.spawn(session.engine.clone().keep_time());
-    runtime.spawn(session.clone().keep_claims());
+pub(crate) fn serve_stdio(session: &Session, groups: Vec<Group>) -> Result<()> {
+    let runtime = tools::runtime()?;
+    let session = session.read_by_model();
+    let shutdown = session.shutdown().clone();
+    runtime.spawn(session.clone().run_in_background());
     let end_waits = || {
         tokio::spawn(async move {
-            tokio::time::sleep(LAST_WAIT).await;
-            closing.cancel();
+            tokio::time::sleep(WAIT_AFTER_INPUT_ENDS).await;
+            shutdown.cancel();
         });
     };
-    runtime.block_on(wire::stdio(|wire| transport::serve(Door::new(session, groups, Arc::default()), wire, end_waits)));
+    let door = Door::new(session, groups, Arc::default(), Carrier::Wire);
+    runtime.block_on(wire::stdio(Reader::Model, |wire| transport::serve(door, wire, end_waits)));
     runtime.shutdown_background();
     Ok(())
 }
 
 struct Door {
     session: Arc<Session>,
+    /// Whose pages this door may give.
+    caller_id: String,
     groups: Vec<Group>,
     pages: Arc<Pages>,
     subscriptions: Subscriptions,
+    carrier: Carrier,
+}
+
+/// What carries a door's messages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Carrier {
+    /// Our own transport, which copies a result's text into `structuredContent` without parsing it.
+    Wire,
+    /// rmcp's Streamable HTTP, which needs `structuredContent` as a parsed value.
+    Http,
 }
 
 impl ServerHandler for Door {
     fn get_info(&self) -> ServerConfig {
         let capabilities = ServerCapabilities::builder().enable_tools().enable_tasks();
         // Resources and prompts are for a person. A run has none, and Hermes would make four more tools of them.
-        let capabilities = if self.session.client == Some(Vendor::Hermes) || self.session.caller.run().is_some() {
+        let capabilities = if self.session.client() == Some(Vendor::Hermes) || self.session.is_run() {
             capabilities.build()
         } else {
             capabilities.enable_prompts().enable_resources().enable_resources_subscribe().build()
@@ -87,17 +101,19 @@ impl ServerHandler for Door {
     }
 
     async fn list_tools(&self, _: Cursor, _: Context) -> Answer<ListToolsResult> {
-        Ok(ListToolsResult::with_all_items(listing::list(self.tools(), self.session.client)))
+        Ok(ListToolsResult::with_all_items(listing::list(self.tools(), self.session.client())))
     }
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Answer<CallToolResponse> {
         let Some(tool) = Tool::named(&request.name).filter(|tool| self.groups.contains(&tool.group)) else {
-            let name = text::headline(&request.name);
-            return Err(ErrorData::invalid_params(format!("There is no tool `{name}`. tools/list names them."), None));
+            let mut listed = self.tools().filter(|tool| tools::is_listed(tool.arguments(), self.session.client()));
+            return Err(error(Tool::unknown(&request.name, &mut listed)));
         };
-        let (mut arguments, owner) = (request.arguments.unwrap_or_default(), &self.session.caller.owner);
-        if let Some(page) = self.pages.turn(owner, &arguments) {
-            return Ok(self.result(page.unwrap_or_else(|refusal| Reply::from(refusal).into_json())).into());
+        let mut arguments = request.arguments.unwrap_or_default();
+        if let Some(page) = self.pages.later(&self.caller_id, &arguments) {
+            return Ok(self
+                .result(page.unwrap_or_else(|refusal| Reply::from(refusal).into_json(self.session.reader())))
+                .into());
         }
         let is_task = tool.name == Delegate::NAME && tasks::are_wanted(&context);
         if is_task {
@@ -112,7 +128,7 @@ impl ServerHandler for Door {
         if is_task && let Some(task) = tasks::start(&self.session, &reply).await {
             return Ok(CallToolResponse::Task(task));
         }
-        Ok(self.result(self.pages.first(owner, reply.into_json())).into())
+        Ok(self.result(self.first_page(reply)).into())
     }
 
     async fn get_task(&self, request: GetTaskParams, _: Context) -> Answer<GetTaskResult> {
@@ -167,47 +183,65 @@ impl ServerHandler for Door {
     async fn listen(&self, context: SubscriptionContext) -> Answer<()> {
         tokio::select! {
             () = context.cancelled() => Ok(()),
-            () = self.session.engine.closing.cancelled() => Ok(()),
+            () = self.session.shutdown().cancelled() => Ok(()),
             refusal = self.announce_changes(&context) => Err(error(refusal)),
         }
     }
 }
 
 impl Door {
-    fn new(session: Arc<Session>, groups: Vec<Group>, pages: Arc<Pages>) -> Self {
-        Self { session, groups, pages, subscriptions: Subscriptions::default() }
+    fn new(session: Arc<Session>, groups: Vec<Group>, pages: Arc<Pages>, carrier: Carrier) -> Self {
+        Self {
+            caller_id: session.caller_id(),
+            session,
+            groups,
+            pages,
+            subscriptions: Subscriptions::default(),
+            carrier,
+        }
     }
 
     fn tools(&self) -> impl Iterator<Item = &'static Tool> {
         self.session.tools().filter(|tool| self.groups.contains(&tool.group))
     }
 
-    /// Hermes shows a model both forms of a result, and shuts a server off after three errors in a row.
-    fn result(&self, reply: Map<String, Value>) -> CallToolResult {
-        let (is_hermes, reply) = (self.session.client == Some(Vendor::Hermes), Value::from(reply));
-        let mut result = CallToolResult::success(vec![ContentBlock::text(reply.to_string())]);
-        result.is_error = Some(if is_hermes { reply["code"] == "internal" } else { reply["ok"] == false });
-        result.structured_content = (!is_hermes).then_some(reply);
+    fn first_page(&self, reply: Reply) -> String {
+        self.pages.first(&self.caller_id, reply.into_json(self.session.reader()))
+    }
+
+    /// Hermes would show its model both forms of a result.
+    fn gives_structured_content(&self) -> bool {
+        self.session.client() != Some(Vendor::Hermes)
+    }
+
+    /// The result of `tools/call` for a page of a reply.
+    fn result(&self, page: String) -> CallToolResult {
+        let mut is_error = paging::is_refusal(&page);
+        // Hermes shuts a server off after three errors in a row, so only a bug of ours counts as one.
+        if is_error && self.session.client() == Some(Vendor::Hermes) {
+            is_error = page.parse::<Value>().is_ok_and(|refusal| refusal["code"] == "internal");
+        }
+        let needs_value = self.gives_structured_content() && self.carrier == Carrier::Http;
+        let structured_content = if needs_value { page.parse().ok() } else { None };
+        let mut result = CallToolResult::success(vec![ContentBlock::text(page)]);
+        result.is_error = Some(is_error);
+        result.structured_content = structured_content;
         result
     }
 
     /// Returns only if it cannot begin.
     async fn announce_changes(&self, context: &SubscriptionContext) -> Refusal {
-        let mut changed = context.accepted().resource_subscriptions.clone().unwrap_or_default();
-        if changed.is_empty() {
+        let uris = context.accepted().resource_subscriptions.clone().unwrap_or_default();
+        if uris.is_empty() {
             return std::future::pending().await;
         }
-        let mut watch = match Watch::new(self.session.clone(), changed.clone()).await {
-            Ok(watch) => watch,
-            Err(refusal) => return refusal,
-        };
+        let announce = |uri| async { _ = context.sink().notify_resource_updated(uri).await };
+        let watch = Watch::new(self.session.clone(), &uris).await;
         // rmcp has acknowledged already, and anything may have changed since, so each is announced once to begin with.
-        loop {
-            for uri in changed {
-                context.sink().notify_resource_updated(uri).await.ok();
-            }
-            changed = watch.changed().await;
+        for uri in uris {
+            announce(uri).await;
         }
+        watch.announce_changes(announce).await
     }
 }
 
@@ -238,9 +272,10 @@ fn without_null_arguments(message: String) -> String {
 }
 
 /// For the requests that are no tool call, and so have no reply object to refuse in.
+#[expect(clippy::needless_pass_by_value, reason = "it is given to map_err")]
 fn error(refusal: Refusal) -> ErrorData {
     match refusal.code() {
-        Code::Internal | Code::Unavailable => ErrorData::internal_error(refusal.to_string(), None),
-        _ => ErrorData::invalid_params(refusal.to_string(), None),
+        Code::Internal | Code::Unavailable => ErrorData::internal_error(refusal.words(Reader::Model), None),
+        _ => ErrorData::invalid_params(refusal.words(Reader::Model), None),
     }
 }

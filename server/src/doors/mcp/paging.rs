@@ -1,7 +1,7 @@
 //! Keeps every reply within what clients pass to a model uncut.
 //!
 //! A long reply is split by its own shape: a later page has the same fields, holding the rest of their text or their
-//! further items. What is not yet sent is kept here, so turning a page repeats no write and sees no later change.
+//! further items. What is not yet sent is kept here, so a later page repeats no write and sees no later change.
 
 use std::{
     collections::VecDeque,
@@ -11,7 +11,7 @@ use std::{
 use ekiden_schemas::Code;
 use serde_json::{Map, Value};
 
-use crate::{Result, model::Owner};
+use crate::{Result, text};
 
 const MAX_CHARS: usize = 10_000;
 /// Room for `ok` and `next_cursor`.
@@ -26,22 +26,28 @@ type Object = Map<String, Value>;
 
 /// The later pages of recent long replies.
 #[derive(Default)]
-pub(super) struct Pages(Mutex<VecDeque<Kept>>);
+pub(super) struct Pages(Mutex<VecDeque<PagedReply>>);
 
-struct Kept {
-    owner: Owner,
+struct PagedReply {
+    caller_id: String,
     name: String,
     /// As JSON text, which is several times smaller than its values.
     pages: Vec<String>,
 }
 
 impl Pages {
-    /// The reply itself if it fits, else its first page.
-    pub(super) fn first(&self, owner: &Owner, mut reply: Object) -> Object {
-        if reply.iter().map(|(name, value)| name.len() + 4 + size(value, MAX_CHARS)).sum::<usize>() < MAX_CHARS {
-            return reply;
+    /// The reply's text itself if it fits, else its first page.
+    pub(super) fn first(&self, caller_id: &str, text: String) -> String {
+        // No character takes fewer bytes than UTF-16 units, so most replies need not be parsed or measured.
+        if text.len() < MAX_CHARS {
+            return text;
         }
-        let (ok, last_cursor) = (reply.shift_remove("ok"), reply.shift_remove("next_cursor"));
+        let Ok(mut reply) = serde_json::from_str::<Object>(&text) else { return text };
+        if reply.iter().map(|(name, value)| name.len() + 4 + size(value, MAX_CHARS)).sum::<usize>() < MAX_CHARS {
+            return text;
+        }
+        let ok = reply.shift_remove("ok");
+        let last_cursor = reply.shift_remove("next_cursor");
         let name = format!("{CURSOR_PREFIX}{:016x}", fastrand::u64(..));
         let parts = split(reply.into(), MAX_CHARS - FRAME_CHARS, MAX_CHARS - FRAME_CHARS);
         let count = parts.len();
@@ -56,13 +62,13 @@ impl Pages {
                 last_cursor.clone().unwrap_or_default()
             };
             page.insert("next_cursor".to_owned(), next);
-            page
+            Value::from(page).to_string()
         });
         let first = pages.next().unwrap_or_default();
-        let pages = pages.map(|page| Value::from(page).to_string()).collect();
+        let pages = pages.collect();
 
         let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        kept.push_back(Kept { owner: owner.clone(), name, pages });
+        kept.push_back(PagedReply { caller_id: caller_id.to_owned(), name, pages });
         while kept.len() > 1
             && kept.iter().flat_map(|kept| &kept.pages).map(String::len).sum::<usize>() > MAX_KEPT_BYTES
         {
@@ -72,19 +78,24 @@ impl Pages {
     }
 
     /// The page that the arguments' `cursor` names, if it is one of ours and not the tool's own.
-    pub(super) fn turn(&self, owner: &Owner, arguments: &Object) -> Option<Result<Object>> {
+    pub(super) fn later(&self, caller_id: &str, arguments: &Object) -> Option<Result<String>> {
         let cursor = arguments.get("cursor")?.as_str().filter(|cursor| cursor.starts_with(CURSOR_PREFIX))?;
         let kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let page = cursor.rsplit_once('-').and_then(|(name, number)| {
-            let reply = kept.iter().find(|kept| kept.name == name && kept.owner == *owner)?;
-            serde_json::from_str(reply.pages.get(number.parse::<usize>().ok()?.checked_sub(1)?)?).ok()
+            let reply = kept.iter().find(|kept| kept.name == name && kept.caller_id == caller_id)?;
+            reply.pages.get(number.parse::<usize>().ok()?.checked_sub(1)?).cloned()
         });
         Some(page.ok_or_else(|| {
-            Code::Invalid.because(
-                "That `cursor` has expired. Read it afresh with kanban_show, kanban_list, delegate_status or handoff.",
-            )
+            Code::Invalid
+                .because("That `cursor` has expired.")
+                .next("Read it afresh with kanban_show, kanban_list, delegate_status or handoff.")
         }))
     }
+}
+
+/// Whether a page is a refusal's. Every page, like every reply, starts with `ok`.
+pub(super) fn is_refusal(page: &str) -> bool {
+    page.starts_with(r#"{"ok":false"#)
 }
 
 /// Splits a value into parts of its own shape. The first has at most `first` characters, and the others `rest`.
@@ -124,9 +135,11 @@ fn pack(
     /// Less room than this is not worth starting a long value in.
     const LEAST: usize = 1000;
     let full = rest.saturating_sub(2 + reserved);
-    let (mut parts, mut current, mut room) = (Vec::new(), Vec::new(), first.saturating_sub(2 + reserved));
+    let mut parts = Vec::new();
+    let mut current = Vec::new();
+    let mut room = first.saturating_sub(2 + reserved);
     for (name, value) in members {
-        let name = name.map(|name| crate::text::head(&name, 200).into_owned());
+        let name = name.map(|name| text::head(&name, 200).into_owned());
         let label = 1 + name.as_ref().map_or(0, |name| 1 + text_size(name, usize::MAX));
         let cost = label + size(&value, full);
         if cost > room && (room < label + LEAST || (name.is_none() && cost <= full)) {
@@ -155,11 +168,17 @@ fn pack(
 }
 
 fn split_text(text: &str, first: usize, rest: usize) -> Vec<Value> {
-    let (mut parts, mut start, mut used, mut room) = (Vec::new(), 0, 2, first);
+    const QUOTES: usize = 2;
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut used = QUOTES;
+    let mut room = first;
     for (at, c) in text.char_indices() {
         if used + char_size(c) > room && at > start {
             parts.push(text[start..at].into());
-            (start, used, room) = (at, 2, rest);
+            start = at;
+            used = QUOTES;
+            room = rest;
         }
         used += char_size(c);
     }
@@ -207,12 +226,12 @@ mod tests {
     use super::*;
 
     fn all_pages(reply: &Value) -> Vec<Value> {
-        let (pages, owner) = (Pages::default(), Owner::Local("me".to_owned()));
-        let mut all = vec![Value::from(pages.first(&owner, reply.as_object().unwrap().clone()))];
+        let pages = Pages::default();
+        let mut all = vec![pages.first("me", reply.to_string()).parse::<Value>().unwrap()];
         while let Some(page) =
-            pages.turn(&owner, json!({"cursor": all.last().unwrap()["next_cursor"]}).as_object().unwrap())
+            pages.later("me", json!({"cursor": all.last().unwrap()["next_cursor"]}).as_object().unwrap())
         {
-            all.push(page.unwrap().into());
+            all.push(page.unwrap().parse().unwrap());
         }
         all
     }
@@ -251,12 +270,10 @@ mod tests {
 
     #[test]
     fn a_page_is_for_its_own_caller_only() {
-        let (pages, owner) = (Pages::default(), |name: &str| Owner::Token(name.to_owned()));
-        let first = pages.first(&owner("ann"), Object::from_iter([("brief".to_owned(), "x".repeat(15_000).into())]));
+        let pages = Pages::default();
+        let first: Value = pages.first("ann", json!({"brief": "x".repeat(15_000)}).to_string()).parse().unwrap();
         let again = Object::from_iter([("cursor".to_owned(), first["next_cursor"].clone())]);
-        assert!(
-            pages.turn(&owner("bob"), &again).unwrap().is_err() && pages.turn(&owner("ann"), &again).unwrap().is_ok()
-        );
+        assert!(pages.later("bob", &again).unwrap().is_err() && pages.later("ann", &again).unwrap().is_ok());
     }
 
     fn values() -> impl Strategy<Value = Value> {

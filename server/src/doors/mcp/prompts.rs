@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ekiden_schemas::Code;
 use rmcp::{
     ErrorData,
     model::{self, GetPromptRequestParams, GetPromptResult, PromptArgument, PromptMessage, Role},
@@ -13,8 +14,9 @@ use crate::{text, tools::Session};
 struct Prompt {
     name: &'static str,
     description: &'static str,
-    /// The one optional argument, and what it holds.
-    argument: (&'static str, &'static str),
+    /// The name of its one optional argument.
+    argument: &'static str,
+    argument_description: &'static str,
     /// It is offered to whoever may call this tool.
     tool: &'static str,
     text: &'static str,
@@ -26,7 +28,8 @@ const PROMPTS: [Prompt; 3] = [
     Prompt {
         name: "plan",
         description: "Plan work into cards and delegations",
-        argument: ("goal", "What to achieve. Default: the work under discussion"),
+        argument: "goal",
+        argument_description: "What to achieve. Default: the work under discussion",
         tool: "kanban_create",
         text: "Plan the work. First call handoff and kanban_list, so that you repeat nothing that is open, done or \
             rejected. Split the rest into cards that one agent can finish alone. Give each a body that needs no other \
@@ -39,7 +42,8 @@ const PROMPTS: [Prompt; 3] = [
     Prompt {
         name: "checkpoint",
         description: "Save the work and its reasons, so that they outlive this conversation",
-        argument: ("note", "Anything that must be in it"),
+        argument: "note",
+        argument_description: "Anything that must be in it",
         tool: "checkpoint",
         text: "Call checkpoint for the work in this conversation. Give a Conventional Commits `title`, the `goal`, the \
             `changes`, the `verification` that you really ran, and the `next_steps`. List every decision and every \
@@ -50,7 +54,8 @@ const PROMPTS: [Prompt; 3] = [
     Prompt {
         name: "resume",
         description: "Pick up where the last checkpoint left off",
-        argument: ("focus", "What to go on with. Default: the next steps"),
+        argument: "focus",
+        argument_description: "What to go on with. Default: the next steps",
         tool: "handoff",
         text: "Resume the work from the brief below. It is dated background, so check it against the repository. Keep to \
             its decisions and rules, and propose nothing that it lists as rejected without a new reason. Tell me in a \
@@ -61,7 +66,8 @@ const PROMPTS: [Prompt; 3] = [
 
 pub(super) fn list(is_offered: impl Fn(&str) -> bool) -> Vec<model::Prompt> {
     let entry = |prompt: &Prompt| {
-        let argument = PromptArgument::new(prompt.argument.0).with_description(prompt.argument.1).with_required(false);
+        let argument =
+            PromptArgument::new(prompt.argument).with_description(prompt.argument_description).with_required(false);
         model::Prompt::new(prompt.name, Some(prompt.description), Some(vec![argument]))
     };
     PROMPTS.iter().filter(|prompt| is_offered(prompt.tool)).map(entry).collect()
@@ -69,10 +75,10 @@ pub(super) fn list(is_offered: impl Fn(&str) -> bool) -> Vec<model::Prompt> {
 
 pub(super) async fn get(session: &Arc<Session>, asked: GetPromptRequestParams) -> Result<GetPromptResult, ErrorData> {
     let Some(prompt) = PROMPTS.iter().find(|prompt| prompt.name == asked.name) else {
-        let why = format!("There is no prompt `{}`. prompts/list names them.", text::headline(&asked.name));
-        return Err(ErrorData::invalid_params(why, None));
+        let refusal = Code::NotFound.because(format!("There is no prompt `{}`.", text::headline(&asked.name)));
+        return Err(super::error(refusal.next("prompts/list names them.")));
     };
-    let name = prompt.argument.0;
+    let name = prompt.argument;
     let given = asked.arguments.and_then(|arguments| text::filled(arguments.get(name)?.as_str().map(str::to_owned)));
     let text = given.map_or_else(|| prompt.text.to_owned(), |given| format!("{}\n\nMy {name}: {given}", prompt.text));
     let mut messages = vec![PromptMessage::new_text(Role::User, text)];

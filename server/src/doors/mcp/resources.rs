@@ -7,7 +7,7 @@ use std::{
 };
 
 use ekiden_schemas::{
-    BoardName, CheckpointId, Code, Refusal, Thread,
+    BoardName, CheckpointId, Code, Reader, Refusal, Thread,
     kanban::{List, Show},
     memory::{HandedOff, Handoff, HandoffAction},
 };
@@ -18,13 +18,13 @@ use rmcp::{
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Result, engine::Changes, text, tools::Session};
+use crate::{Result, text, tools::Session};
 
 const JSON: &str = "application/json";
 const MARKDOWN: &str = "text/markdown";
 /// For one client, or one `subscriptions/listen`.
 pub(super) const MAX_SUBSCRIPTIONS: usize = 100;
-/// Changes that come closer together are told as one.
+/// Changes that come closer together are announced as one.
 const PAUSE: Duration = Duration::from_millis(200);
 
 /// This list never changes, so a client that subscribes to nothing costs the writers nothing.
@@ -73,15 +73,18 @@ pub(super) async fn read(session: &Arc<Session>, uri: &str) -> Result<ResourceCo
 }
 
 async fn content(session: &Arc<Session>, uri: &str) -> Result<(&'static str, String)> {
-    let unknown = || Code::NotFound.because("There is no such resource. resources/templates/list shows their forms.");
+    let unknown =
+        || Code::NotFound.because("There is no such resource.").next("resources/templates/list shows their forms.");
     Ok(match Address::of(uri).ok_or_else(unknown)? {
         Address::Board(board) => {
-            (JSON, json!(session.look(List { board, limit: Some(200), ..List::default() }).await?).to_string())
+            (JSON, json!(session.call_silently(List { board, limit: Some(200), ..List::default() }).await?).to_string())
         }
-        Address::Card(id) => (JSON, json!(session.look(Show { task_id: Some(id), board: None }).await?).to_string()),
+        Address::Card(id) => {
+            (JSON, json!(session.call_silently(Show { task_id: Some(id), board: None }).await?).to_string())
+        }
         Address::Handoff(checkpoint_id) => {
             let action = checkpoint_id.map(|_| HandoffAction::Show);
-            match session.look(Handoff { action, checkpoint_id, ..Handoff::default() }).await? {
+            match session.call_silently(Handoff { action, checkpoint_id, ..Handoff::default() }).await? {
                 HandedOff::Brief { brief: text, .. } | HandedOff::Markdown { markdown: text, .. } => (MARKDOWN, text),
                 HandedOff::Checkpoints { .. } | HandedOff::Passed { .. } => return Err(unknown()),
             }
@@ -92,40 +95,51 @@ async fn content(session: &Arc<Session>, uri: &str) -> Result<(&'static str, Str
 fn error(refusal: Refusal, uri: &str) -> ErrorData {
     match refusal.code() {
         Code::NotFound => {
-            ErrorData::resource_not_found(refusal.to_string(), Some(json!({"uri": text::head(uri, 500)})))
+            ErrorData::resource_not_found(refusal.words(Reader::Model), Some(json!({"uri": text::head(uri, 500)})))
         }
         _ => super::error(refusal),
     }
 }
 
-/// Tells which resources have changed. It reads them again after a commit, since no event says all that it touched.
+/// Finds which resources have changed. It reads them again after a commit, since no event says all that it touched.
 pub(super) struct Watch {
     session: Arc<Session>,
-    changes: Changes,
-    /// Each URI with a digest of its content, if it has any.
-    seen: Vec<(String, Option<String>)>,
+    resources: tokio::sync::Mutex<Vec<Watched>>,
+}
+
+struct Watched {
+    uri: String,
+    /// Of the content that was read last. None if there was none.
+    digest: Option<String>,
 }
 
 impl Watch {
-    pub(super) async fn new(session: Arc<Session>, uris: Vec<String>) -> Result<Self> {
-        let seen = uris.into_iter().map(|uri| (uri, None)).collect();
-        let mut watch = Self { changes: session.engine.changes().await?, session, seen };
-        watch.look().await;
-        Ok(watch)
+    pub(super) async fn new(session: Arc<Session>, uris: &[String]) -> Self {
+        let resources: Vec<_> = uris.iter().map(|uri| Watched { uri: uri.clone(), digest: None }).collect();
+        let watch = Self { session, resources: resources.into() };
+        watch.read_changed().await;
+        watch
     }
 
-    pub(super) async fn changed(&mut self) -> Vec<String> {
-        self.changes.next().await;
-        tokio::time::sleep(PAUSE).await;
-        self.look().await
+    /// Gives `announce` the URI of each resource that changes. It returns only if it cannot begin.
+    pub(super) async fn announce_changes<F: Future<Output = ()>>(&self, announce: impl Fn(String) -> F) -> Refusal {
+        let react = || async {
+            tokio::time::sleep(PAUSE).await;
+            for uri in self.read_changed().await {
+                announce(uri).await;
+            }
+            Ok(())
+        };
+        self.session.on_each_change(react).await
     }
 
-    async fn look(&mut self) -> Vec<String> {
+    async fn read_changed(&self) -> Vec<String> {
         let mut changed = Vec::new();
-        for (uri, seen) in &mut self.seen {
-            let now = content(&self.session, uri).await.ok().map(|(_, content)| text::digest(content));
-            if std::mem::replace(seen, now) != *seen {
-                changed.push(uri.clone());
+        for watched in &mut *self.resources.lock().await {
+            let digest = content(&self.session, &watched.uri).await.ok().map(|(_, content)| text::digest(content));
+            if digest != watched.digest {
+                watched.digest = digest;
+                changed.push(watched.uri.clone());
             }
         }
         changed
@@ -144,20 +158,21 @@ impl Subscriptions {
         peer: Peer<RoleServer>,
     ) -> Result<(), ErrorData> {
         read(session, &uri).await?;
-        let mut watch = Watch::new(session.clone(), vec![uri.clone()]).await.map_err(super::error)?;
+        let watch = Watch::new(session.clone(), std::slice::from_ref(&uri)).await;
         let mut tasks = self.tasks();
         if tasks.len() >= MAX_SUBSCRIPTIONS && !tasks.contains_key(&uri) {
-            let why = format!("You have {MAX_SUBSCRIPTIONS} subscriptions. Drop some, or subscribe to ekiden://board.");
-            return Err(ErrorData::invalid_request(why, None));
+            let refusal = Code::Limit
+                .because(format!("You have {MAX_SUBSCRIPTIONS} subscriptions."))
+                .next("Drop some, or subscribe to ekiden://board.");
+            return Err(ErrorData::invalid_request(refusal.words(session.reader()), None));
         }
-        let telling = async move {
-            loop {
-                for uri in watch.changed().await {
-                    peer.notify_resource_updated(ResourceUpdatedNotificationParam::new(uri)).await.ok();
-                }
-            }
+        let announcing = async move {
+            let announce =
+                |uri| async { _ = peer.notify_resource_updated(ResourceUpdatedNotificationParam::new(uri)).await };
+            let refusal = watch.announce_changes(announce).await;
+            tracing::warn!(%refusal, "a subscriber will not be told of changes");
         };
-        tasks.insert(uri, AbortOnDropHandle::new(tokio::spawn(telling)));
+        tasks.insert(uri, AbortOnDropHandle::new(tokio::spawn(announcing)));
         Ok(())
     }
 

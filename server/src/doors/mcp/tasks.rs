@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ekiden_schemas::{
-    DelegationId,
+    Code, DelegationId,
     delegation::{AskStatus, Control, ControlAction, Delegation, Progress, StatusReply},
     run::RunStatus,
 };
@@ -16,8 +16,6 @@ use serde_json::json;
 
 use super::{Door, error};
 use crate::{
-    engine,
-    runs::view,
     text,
     tools::{Reply, Session},
 };
@@ -32,14 +30,14 @@ pub(super) fn are_wanted(context: &RequestContext<RoleServer>) -> bool {
 
 /// The task for a reply of `delegate_task`. There is none if that reply has something to tell a model at once.
 pub(super) async fn start(session: &Arc<Session>, reply: &Reply) -> Option<CreateTaskResult> {
-    let value = reply.result.as_ref().ok().filter(|_| reply.warnings.is_empty() && reply.notices.is_empty())?;
-    let delegation =
-        serde::Deserialize::deserialize(value).ok().filter(|found: &Delegation| found.status == Progress::Running)?;
+    let body = reply.result.as_ref().ok().filter(|_| reply.warnings.is_empty() && reply.notices.is_empty())?;
+    let delegation = body.parse().ok().filter(|found: &Delegation| found.status == Progress::Running)?;
     describe(session, &delegation).await.ok().map(CreateTaskResult::new)
 }
 
 pub(super) async fn get(door: &Door, id: &str) -> Result<DetailedTask, ErrorData> {
-    let (session, delegation) = (&door.session, find(&door.session, id).await?);
+    let session = &door.session;
+    let delegation = find(session, id).await?;
     let payload = match delegation.status {
         Progress::Running => TaskPayload::Working,
         Progress::Finished if delegation.results.iter().all(|child| child.status == RunStatus::Cancelled) => {
@@ -47,7 +45,11 @@ pub(super) async fn get(door: &Door, id: &str) -> Result<DetailedTask, ErrorData
         }
         Progress::Finished => {
             let reply = session.call("delegate_status", json!(status_of(delegation.delegation_id))).await;
-            let result = door.result(door.pages.first(&session.caller.owner, reply.into_json()));
+            let page = door.first_page(reply);
+            // No transport adds `structuredContent` to a result that lies inside a task.
+            let structured_content = door.gives_structured_content().then(|| page.parse().ok()).flatten();
+            let mut result = door.result(page);
+            result.structured_content = structured_content;
             TaskPayload::Completed { result: rmcp::model::object(json!(result)) }
         }
     };
@@ -57,12 +59,12 @@ pub(super) async fn get(door: &Door, id: &str) -> Result<DetailedTask, ErrorData
 pub(super) async fn cancel(session: &Arc<Session>, id: &str) -> Result<(), ErrorData> {
     let delegation_id = find(session, id).await?.delegation_id;
     let cancel = Control { delegation_id, action: ControlAction::Cancel, task_index: None, text: None };
-    session.look(cancel).await.map(drop).map_err(error)
+    session.call_silently(cancel).await.map(drop).map_err(error)
 }
 
 pub(super) async fn find(session: &Arc<Session>, id: &str) -> Result<Delegation, ErrorData> {
-    let unknown = || ErrorData::invalid_params(format!("There is no task `{}`.", text::headline(id)), None);
-    match session.look(status_of(id.parse().map_err(|_| unknown())?)).await.map_err(error)? {
+    let unknown = || error(Code::NotFound.because(format!("There is no task `{}`.", text::headline(id))));
+    match session.call_silently(status_of(id.parse().map_err(|_| unknown())?)).await.map_err(error)? {
         StatusReply::One(delegation) => Ok(delegation),
         StatusReply::Recent(_) => Err(unknown()),
     }
@@ -73,11 +75,10 @@ fn status_of(id: DelegationId) -> AskStatus {
 }
 
 async fn describe(session: &Arc<Session>, delegation: &Delegation) -> Result<Task, ErrorData> {
-    let (session, id) = (session.clone(), delegation.delegation_id);
-    let dates = engine::blocking(move || session.engine.read(&session.scope()?, |ctx| view::dates(ctx, id)));
-    let (created, changed) = dates.await.map_err(error)?;
+    let id = delegation.delegation_id;
+    let dates = session.delegation_dates(id).await.map_err(error)?;
     let ended = delegation.results.iter().filter(|child| !child.status.is_open()).count();
-    Ok(Task::new(id.to_string(), TaskStatus::Working, text::time(created), text::time(changed))
+    Ok(Task::new(id.to_string(), TaskStatus::Working, text::time(dates.created_at), text::time(dates.changed_at))
         .with_status_message(format!("{ended} of {} children have ended.", delegation.results.len()))
         .with_poll_interval_ms(POLL_INTERVAL_MS))
 }

@@ -3,7 +3,6 @@
 use std::{net::IpAddr, sync::Arc};
 
 use axum::{
-    Json,
     extract::{ConnectInfo, Request, State},
     http::{
         HeaderMap, HeaderValue, StatusCode,
@@ -13,12 +12,15 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use ekiden_schemas::{Code, Refusal};
-use serde_json::Value;
+use ekiden_schemas::{Code, Reader};
 use url::{Origin, Url};
 
-use super::{guests::Guests, line::Line, visitor::Options};
-use crate::{Result, text, tools::Reply};
+use super::{
+    active_tokens::{ActiveToken, ActiveTokens},
+    connection::Connection,
+    url_options::UrlOptions,
+};
+use crate::{Result, doors::network::refuse, text};
 
 const BEARER_PROTOCOL: &str = "bearer.";
 
@@ -34,48 +36,57 @@ pub(crate) struct Policy {
 
 pub(super) struct Guard {
     pub(super) policy: Policy,
-    pub(super) guests: Arc<Guests>,
-    /// Whether it listens beyond loopback.
-    pub(super) is_public: bool,
+    pub(super) tokens: Arc<ActiveTokens>,
+    pub(super) reach: Reach,
+}
+
+/// Who can connect to the address that a server listens on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    Loopback,
+    Network,
 }
 
 /// Keeps other sites' pages out: by Origin, and by Host when such a site points its own name at this machine.
-pub(super) async fn check_place(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+pub(super) async fn check_host_and_origin(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
     let headers = request.headers();
     let header = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
-    match guard.policy.check(&header(HOST).unwrap_or_default(), header(ORIGIN).as_deref(), guard.is_public) {
+    match guard.policy.check(&header(HOST).unwrap_or_default(), header(ORIGIN).as_deref(), guard.reach) {
         Ok(()) => next.run(request).await,
-        Err(refusal) => refuse(refusal),
+        Err(refusal) => refuse(refusal, Reader::Person),
     }
 }
 
-/// Gives the request its [`Visitor`](super::Visitor).
+/// Gives the request its [`NetworkCaller`](crate::doors::network::NetworkCaller).
 pub(super) async fn check_token(
     State(guard): State<Arc<Guard>>,
-    ConnectInfo(line): ConnectInfo<Line>,
+    ConnectInfo(connection): ConnectInfo<Connection>,
     mut request: Request,
     next: Next,
 ) -> Response {
     let protocol = bearer_protocol(request.headers());
     let secret = bearer_header(request.headers()).or_else(|| protocol.as_deref()?.strip_prefix(BEARER_PROTOCOL));
-    let guest = match secret {
-        _ if guard.policy.no_auth => Ok(Some(guard.guests.anyone())),
-        Some(secret) => guard.guests.recognise(secret.to_owned()).await,
-        None => return unauthorized("Send a token as `Authorization: Bearer TOKEN`. `ekiden token create` makes one."),
-    };
-    let visitor = match guest {
-        Ok(Some(guest)) => Options::of(request.uri()).and_then(|options| guard.guests.visitor(guest, options)),
-        Ok(None) => return unauthorized("This token is unknown or revoked. `ekiden token create` makes another."),
-        Err(refusal) => Err(refusal),
-    };
-    match visitor {
-        Ok(visitor) => {
-            line.cut_after(visitor.guest.revoked.clone().cancelled_owned());
-            request.extensions_mut().insert(visitor);
-            request.extensions_mut().insert(line.pace);
+    let active = match secret {
+        _ if guard.policy.no_auth => Ok(Some(guard.tokens.without_auth())),
+        Some(secret) => guard.tokens.recognise(secret.to_owned()).await,
+        None => {
+            let step = "Send a token as `Authorization: Bearer TOKEN`. `ekiden token create` makes one.";
+            return unauthorized("The request has no token.", step);
         }
-        Err(refusal) => return refuse(refusal),
-    }
+    };
+    let ActiveToken { state, mcp } = match active {
+        Ok(Some(active)) => active,
+        Ok(None) => return unauthorized("This token is unknown or revoked.", "`ekiden token create` makes another."),
+        Err(refusal) => return refuse(refusal, Reader::Person),
+    };
+    let caller = match UrlOptions::of(request.uri()).and_then(|options| guard.tokens.caller(state, options)) {
+        Ok(caller) => caller,
+        Err(refusal) => return refuse(refusal, Reader::Person),
+    };
+    connection.close_after(caller.token.revoked.clone().cancelled_owned());
+    request.extensions_mut().insert(caller);
+    request.extensions_mut().insert(mcp);
+    request.extensions_mut().insert(connection.rpc_limits);
     let mut response = next.run(request).await;
     // A browser drops a WebSocket unless one of the subprotocols that it offered is chosen.
     let offered = protocol.and_then(|protocol| HeaderValue::try_from(protocol).ok());
@@ -97,30 +108,29 @@ fn bearer_protocol(headers: &HeaderMap) -> Option<String> {
 }
 
 impl Policy {
-    fn check(&self, host: &str, origin: Option<&str>, is_public: bool) -> Result<()> {
-        let Some(host) = host.parse().ok().filter(|host| self.knows(host, is_public)) else {
-            return Err(Code::Forbidden.because(format!(
-                "This server does not answer to the Host `{}`. Start it with --allow-host if it should.",
-                text::headline(host)
-            )));
+    fn check(&self, host: &str, origin: Option<&str>, reach: Reach) -> Result<()> {
+        let Some(host) = host.parse().ok().filter(|host| self.answers_to(host, reach)) else {
+            return Err(Code::Forbidden
+                .because(format!("This server does not answer to the Host `{}`.", text::headline(host)))
+                .next("Start it with --allow-host if it should."));
         };
         match origin {
             Some(origin) if !Url::parse(origin).is_ok_and(|page| self.trusts(&page, &host)) => Err(Code::Forbidden
-                .because(format!(
-                    "Pages of `{}` may not call this server. Start it with --allow-origin if they should.",
-                    text::headline(origin)
-                ))),
+                .because(format!("Pages of `{}` may not call this server.", text::headline(origin)))
+                .next("Start it with --allow-origin if they should.")),
             _ => Ok(()),
         }
     }
 
-    /// An address cannot be made to point elsewhere, as a name can.
-    fn knows(&self, host: &Authority, is_public: bool) -> bool {
+    /// A server on the network answers to any IP address, since only a name can be made to point elsewhere.
+    fn answers_to(&self, host: &Authority, reach: Reach) -> bool {
         let is_named = |allowed: &Authority| {
             allowed.host().eq_ignore_ascii_case(host.host())
                 && (allowed.port().is_none() || allowed.port() == host.port())
         };
-        is_loopback(host.host()) || (is_public && address(host.host()).is_some()) || self.hosts.iter().any(is_named)
+        is_loopback(host.host())
+            || (reach == Reach::Network && address(host.host()).is_some())
+            || self.hosts.iter().any(is_named)
     }
 
     /// Our own page is trusted, and a page of another port on this machine is not.
@@ -139,22 +149,9 @@ fn address(host: &str) -> Option<IpAddr> {
     host.trim_matches(['[', ']']).parse().ok()
 }
 
-/// A refusal as an HTTP response, whose body is the reply object.
-pub(in crate::doors) fn refuse(refusal: Refusal) -> Response {
-    let status = match refusal.code() {
-        Code::Invalid => StatusCode::BAD_REQUEST,
-        Code::NotFound => StatusCode::NOT_FOUND,
-        Code::Forbidden => StatusCode::FORBIDDEN,
-        Code::Limit => StatusCode::TOO_MANY_REQUESTS,
-        Code::Conflict | Code::Superseded | Code::GateFailed => StatusCode::CONFLICT,
-        Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-        Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-    };
-    (status, Json(Reply::<Value>::from(refusal).into_json())).into_response()
-}
-
-pub(super) fn unauthorized(why: &str) -> Response {
-    (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], refuse(Code::Forbidden.because(why))).into_response()
+pub(super) fn unauthorized(cause: &str, step: &str) -> Response {
+    let refusal = refuse(Code::Forbidden.because(cause).next(step), Reader::Person);
+    (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
 }
 
 #[cfg(test)]
@@ -166,12 +163,15 @@ mod tests {
         let hosts = vec!["board.example".parse().unwrap(), "ci.example:8443".parse().unwrap()];
         let policy = Policy { hosts, ..Policy::default() };
         for host in ["LocalHost:7", "127.0.0.1", "[::1]:7", "Board.Example:1", "ci.example:8443"] {
-            assert_eq!(policy.check(host, None, false), Ok(()), "{host}");
+            assert_eq!(policy.check(host, None, Reach::Loopback), Ok(()), "{host}");
         }
         for host in ["", "localhost.example", "127.0.0.1.example", "ci.example", "x.board.example"] {
-            assert!(policy.check(host, None, true).is_err(), "{host}");
+            assert!(policy.check(host, None, Reach::Network).is_err(), "{host}");
         }
-        assert!(policy.check("192.0.2.1:7", None, true).is_ok() && policy.check("192.0.2.1:7", None, false).is_err());
+        assert!(
+            policy.check("192.0.2.1:7", None, Reach::Network).is_ok()
+                && policy.check("192.0.2.1:7", None, Reach::Loopback).is_err()
+        );
     }
 
     #[test]
@@ -179,10 +179,10 @@ mod tests {
         let origins = vec![Url::parse("https://board.example").unwrap().origin()];
         let policy = Policy { origins, ..Policy::default() };
         for origin in ["http://127.0.0.1:7", "http://localhost:7", "https://board.example:443"] {
-            assert_eq!(policy.check("127.0.0.1:7", Some(origin), false), Ok(()), "{origin}");
+            assert_eq!(policy.check("127.0.0.1:7", Some(origin), Reach::Loopback), Ok(()), "{origin}");
         }
         for origin in ["", "null", "http://127.0.0.1:8", "http://localhost", "http://board.example", "file:///"] {
-            assert!(policy.check("127.0.0.1:7", Some(origin), false).is_err(), "{origin}");
+            assert!(policy.check("127.0.0.1:7", Some(origin), Reach::Loopback).is_err(), "{origin}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! `/session`: the link that signs the dashboard in, and what a token may do.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -11,25 +11,23 @@ use axum::{
     http::header::CACHE_CONTROL,
     response::{IntoResponse, Response},
 };
-use ekiden_schemas::{
-    BoardName,
-    admin::{NewToken, TokenRole},
-};
+use ekiden_schemas::{BoardName, Reader, admin::TokenRole};
 use serde::{Deserialize, Serialize};
 
-use super::{Visitor, guard};
+use super::guard;
 use crate::{
-    Result, access,
-    engine::{self, Engine},
+    doors::network::{self, NetworkCaller},
     text,
+    tools::OpenHome,
 };
 
 const CODE_LIFE: Duration = Duration::from_mins(15);
 
 pub(super) struct SignIn {
-    engine: Arc<Engine>,
-    /// The code, and when it expires.
-    unused: Mutex<Option<(String, Instant)>>,
+    home: OpenHome,
+    /// The link's code, until it is used.
+    code: Mutex<Option<String>>,
+    expires_at: Instant,
 }
 
 #[derive(Deserialize)]
@@ -48,45 +46,37 @@ pub(super) struct Description {
 }
 
 impl SignIn {
-    /// A run gets no code, since it would make a person of it.
-    pub(super) fn new(engine: Arc<Engine>, no_auth: bool) -> Result<Self> {
-        let code = (!no_auth && engine.inside.is_none()).then(access::random_digits).transpose()?;
-        Ok(Self { engine, unused: Mutex::new(code.map(|code| (code, Instant::now() + CODE_LIFE))) })
+    pub(super) fn new(home: OpenHome, code: Option<String>) -> Self {
+        Self { home, code: Mutex::new(code), expires_at: Instant::now() + CODE_LIFE }
     }
 
-    pub(super) fn code(&self) -> Option<String> {
-        self.unused().as_ref().map(|(code, _)| code.clone())
-    }
-
-    /// Digests are compared, so that the time taken tells nothing of the code.
+    /// Uses the code up, if it is the one given. Digests are compared, so that the time taken tells nothing of it.
     fn spend(&self, given: &str, now: Instant) -> bool {
-        self.unused().take_if(|(code, expiry)| now < *expiry && text::digest(&*code) == text::digest(given)).is_some()
-    }
-
-    fn unused(&self) -> MutexGuard<'_, Option<(String, Instant)>> {
-        self.unused.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut code = self.code.lock().unwrap_or_else(PoisonError::into_inner);
+        code.take_if(|code| now < self.expires_at && text::digest(&*code) == text::digest(given)).is_some()
     }
 }
 
 pub(super) async fn redeem(State(sign_in): State<Arc<SignIn>>, Json(asked): Json<Redeem>) -> Response {
     if !sign_in.spend(&asked.code, Instant::now()) {
         return guard::unauthorized(
-            "This link is used up or has expired. `ekiden serve` prints another when it starts.",
+            "This link is used up or has expired.",
+            "`ekiden serve` prints another when it starts.",
         );
     }
-    let made = engine::blocking(move || {
-        let (engine, token) = (&sign_in.engine, access::new_secret()?);
-        engine.write(&engine.own_scope()?, |ctx| access::sign_in(ctx, &token))?;
-        Ok(NewToken { token })
-    });
-    made.await.map_or_else(guard::refuse, |token| ([(CACHE_CONTROL, "no-store")], Json(token)).into_response())
+    match sign_in.home.sign_in().await {
+        Ok(token) => ([(CACHE_CONTROL, "no-store")], Json(token)).into_response(),
+        Err(refusal) => network::refuse(refusal, Reader::Person),
+    }
 }
 
-pub(super) async fn describe(Extension(Visitor { session, guest, .. }): Extension<Visitor>) -> Json<Description> {
+pub(super) async fn describe(
+    Extension(NetworkCaller { session, token, .. }): Extension<NetworkCaller>,
+) -> Json<Description> {
     Json(Description {
-        name: session.caller.name.clone(),
-        role: guest.token.as_ref().map(|token| token.role),
-        boards: session.caller.boards.clone(),
+        name: session.name().to_owned(),
+        role: token.record.as_ref().map(|token| token.role),
+        boards: session.allowed_boards().to_vec(),
         tools: session.tools().map(|tool| tool.name).collect(),
     })
 }
@@ -99,9 +89,10 @@ mod tests {
     #[test]
     fn a_code_works_once_and_not_after_its_time() {
         let folder = tempfile::tempdir().unwrap();
-        let engine = Engine::new(Home::locate(Some(folder.path().to_owned())).unwrap());
-        let sign_in = SignIn::new(Arc::new(engine), false).unwrap();
-        let (code, now) = (sign_in.code().unwrap(), Instant::now());
+        let home = OpenHome::outside_runs(Home::locate(Some(folder.path().to_owned())).unwrap());
+        let code = home.new_sign_in_code().unwrap().unwrap();
+        let sign_in = SignIn::new(home, Some(code.clone()));
+        let now = Instant::now();
         assert!(!sign_in.spend("guess", now) && !sign_in.spend(&code, now + CODE_LIFE));
         assert!(sign_in.spend(&code, now) && !sign_in.spend(&code, now));
     }

@@ -5,6 +5,7 @@ mod screen;
 
 use std::{io, pin::pin};
 
+use ekiden_schemas::Reader;
 use futures_util::{Sink, SinkExt, Stream, StreamExt, sink, stream};
 pub(super) use outgoing::Outgoing;
 pub(super) use screen::{Fault, Head, MAX_MESSAGE_BYTES, Screen, Screened};
@@ -30,7 +31,7 @@ pub(super) enum Arrival {
 }
 
 /// Runs a protocol on stdin and stdout, one message to a line.
-pub(super) async fn stdio<F: Future>(protocol: impl FnOnce(Wire) -> F) -> F::Output {
+pub(super) async fn stdio<F: Future>(reader: Reader, protocol: impl FnOnce(Wire) -> F) -> F::Output {
     let (input, output) = rmcp::transport::io::stdio_pipes();
     let arrivals = stream::unfold(BufReader::with_capacity(64 << 10, input), |mut input| async {
         let line = read_line(&mut input).await.inspect_err(|error| tracing::warn!(%error, "stdin cannot be read"));
@@ -40,7 +41,7 @@ pub(super) async fn stdio<F: Future>(protocol: impl FnOnce(Wire) -> F) -> F::Out
         output.write_all((line + "\n").as_bytes()).await?;
         output.flush().await.map(|()| output)
     });
-    carry(arrivals, lines, protocol).await
+    carry(arrivals, lines, reader, protocol).await
 }
 
 /// The next line that is not blank, or none at the end of the input.
@@ -63,20 +64,23 @@ async fn read_line(input: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option
     }
 }
 
-/// Runs a protocol to its end over a transport, and answers the messages that are not fit to reach it.
+/// Runs a protocol to its end over a transport, and answers the messages that fail the screening.
 pub(super) async fn carry<F: Future>(
     arrivals: impl Stream<Item = Arrival>,
     sink: impl Sink<String>,
+    reader: Reader,
     protocol: impl FnOnce(Wire) -> F,
 ) -> F::Output {
-    let ((arrived, incoming), (outgoing, mut unsent)) = (mpsc::channel(1), outgoing::channel());
-    let (over, answers) = (&CancellationToken::new(), outgoing.clone());
+    let (arrived, incoming) = mpsc::channel(1);
+    let (outgoing, mut unsent) = outgoing::channel();
+    let over = &CancellationToken::new();
+    let answers = outgoing.clone();
     let reading = over.run_until_cancelled(async move {
         let mut arrivals = pin!(arrivals);
         while answers.has_room().await {
             match arrivals.next().await {
                 Some(Arrival::Message(Ok(message))) => drop(arrived.send(message.text).await),
-                Some(Arrival::Message(Err(fault))) => _ = answers.send(fault.response().to_string()).await,
+                Some(Arrival::Message(Err(fault))) => _ = answers.send(fault.response(reader).to_string()).await,
                 Some(Arrival::HangUp) => return over.cancel(),
                 None => return,
             }

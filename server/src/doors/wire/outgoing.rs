@@ -25,7 +25,8 @@ pub(super) struct Unsent {
 type Queued = (String, Option<OwnedSemaphorePermit>);
 
 pub(super) fn channel() -> (Outgoing, Unsent) {
-    let ((sender, receiver), room) = (mpsc::unbounded_channel(), Arc::new(Semaphore::new(MAX_UNREAD_BYTES as usize)));
+    let (sender, receiver) = mpsc::unbounded_channel();
+    let room = Arc::new(Semaphore::new(MAX_UNREAD_BYTES as usize));
     (Outgoing { queue: sender, room: room.clone() }, Unsent { queue: receiver, room })
 }
 

@@ -1,5 +1,7 @@
-//! Looks a message over before anything parses it, since parsed JSON can take forty times the memory of its text.
+//! Checks the size and depth of a message before anything parses it, since parsed JSON can take forty times the memory
+//! of its text.
 
+use ekiden_schemas::{Code, Reader, Refusal};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
@@ -8,6 +10,8 @@ pub(crate) const MAX_MESSAGE_BYTES: usize = 40 << 20;
 const MAX_DEPTH: usize = 64;
 const MAX_VALUES: usize = 250_000;
 const MAX_OUTLINE_BYTES: usize = 1024;
+
+const SPLIT_IT: &str = "Send it in several calls.";
 
 const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;
@@ -20,13 +24,13 @@ pub(crate) struct Screen {
     values: usize,
     depth: usize,
     deepest: usize,
-    place: Place,
+    position: Position,
     /// The message with all that is nested left out, which still shows its id wherever that stands.
     outline: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Default)]
-enum Place {
+enum Position {
     #[default]
     Outside,
     InString,
@@ -53,7 +57,7 @@ pub(crate) struct Head {
 pub(crate) struct Fault {
     id: Value,
     code: i32,
-    pub(crate) message: String,
+    refusal: Refusal,
 }
 
 impl Screen {
@@ -67,7 +71,7 @@ impl Screen {
     pub(crate) fn feed(&mut self, bytes: &[u8]) {
         for chunk in bytes.chunks(256) {
             // Most of a large message is the inside of a string, which can be passed over at the speed of a search.
-            let is_in_text = matches!(self.place, Place::InString) && self.depth > 1;
+            let is_in_text = matches!(self.position, Position::InString) && self.depth > 1;
             if !is_in_text || chunk.contains(&b'"') || chunk.contains(&b'\\') {
                 for byte in chunk {
                     self.step(*byte);
@@ -87,14 +91,16 @@ impl Screen {
     }
 
     pub(crate) fn finish(self) -> Result<Screened, Fault> {
-        if let Some(excess) = self.excess() {
-            return Err(Fault::invalid(Head::of(&self.outline).id, excess));
+        if let Some(fault) = self.excess() {
+            return Err(Fault { id: Head::of(&self.outline).id, ..fault });
         }
         let Self { kept, outline, .. } = self;
         let unreadable = |error: &dyn std::fmt::Display| Fault {
             id: Head::of(&outline).id,
             code: PARSE_ERROR,
-            message: format!("The message is not JSON: {error}. Send one JSON-RPC message to a line or frame."),
+            refusal: Code::Invalid
+                .because(format!("The message is not JSON: {error}."))
+                .next("Send one JSON-RPC message to a line or frame."),
         };
         let mut text = String::from_utf8(kept).map_err(|error| unreadable(&error))?;
         if text.starts_with('\u{feff}') {
@@ -106,16 +112,17 @@ impl Screen {
 
     fn step(&mut self, byte: u8) {
         let before = self.depth;
-        match (self.place, byte) {
-            (Place::InString, b'\\') => self.place = Place::AfterBackslash,
-            (Place::InString, b'"') => self.place = Place::Outside,
-            (Place::AfterBackslash, _) | (Place::Outside, b'"') => self.place = Place::InString,
-            (Place::Outside, b'[' | b'{') => {
-                (self.depth, self.values) = (before + 1, self.values + 1);
+        match (self.position, byte) {
+            (Position::InString, b'\\') => self.position = Position::AfterBackslash,
+            (Position::InString, b'"') => self.position = Position::Outside,
+            (Position::AfterBackslash, _) | (Position::Outside, b'"') => self.position = Position::InString,
+            (Position::Outside, b'[' | b'{') => {
+                self.depth += 1;
+                self.values += 1;
                 self.deepest = self.deepest.max(self.depth);
             }
-            (Place::Outside, b']' | b'}') => self.depth = before.saturating_sub(1),
-            (Place::Outside, b',') => self.values += 1,
+            (Position::Outside, b']' | b'}') => self.depth = before.saturating_sub(1),
+            (Position::Outside, b',') => self.values += 1,
             _ => {}
         }
         if (before <= 1 || self.depth <= 1) && self.outline.len() < MAX_OUTLINE_BYTES {
@@ -123,14 +130,22 @@ impl Screen {
         }
     }
 
-    fn excess(&self) -> Option<String> {
+    /// The limit that the message is past, if any.
+    fn excess(&self) -> Option<Fault> {
         if self.size > MAX_MESSAGE_BYTES {
-            Some(Fault::too_large().message)
+            Some(Fault::too_large())
         } else if self.deepest > MAX_DEPTH {
-            Some(format!("The message is nested more than {MAX_DEPTH} deep. Flatten it."))
+            Some(Fault::invalid(
+                Value::Null,
+                Code::Limit.because(format!("The message is nested more than {MAX_DEPTH} deep.")).next("Flatten it."),
+            ))
+        } else if self.values > MAX_VALUES {
+            Some(Fault::invalid(
+                Value::Null,
+                Code::Limit.because(format!("The message holds more than {MAX_VALUES} values.")).next(SPLIT_IT),
+            ))
         } else {
-            (self.values > MAX_VALUES)
-                .then(|| format!("The message holds more than {MAX_VALUES} values. Send it in several calls."))
+            None
         }
     }
 }
@@ -151,18 +166,22 @@ impl Head {
 }
 
 impl Fault {
-    pub(crate) fn invalid(id: Value, message: String) -> Self {
-        Self { id, code: INVALID_REQUEST, message }
+    pub(crate) fn invalid(id: Value, refusal: Refusal) -> Self {
+        Self { id, code: INVALID_REQUEST, refusal }
     }
 
     pub(crate) fn too_large() -> Self {
-        let limit = MAX_MESSAGE_BYTES >> 20;
-        Self::invalid(Value::Null, format!("The message is larger than {limit} MiB. Send it in several calls."))
+        let cause = format!("The message is larger than {} MiB.", MAX_MESSAGE_BYTES >> 20);
+        Self::invalid(Value::Null, Code::Limit.because(cause).next(SPLIT_IT))
+    }
+
+    pub(crate) fn into_refusal(self) -> Refusal {
+        self.refusal
     }
 
     /// The JSON-RPC error that answers the message.
-    pub(crate) fn response(&self) -> Value {
-        json!({"jsonrpc": "2.0", "id": self.id, "error": {"code": self.code, "message": self.message}})
+    pub(crate) fn response(&self, reader: Reader) -> Value {
+        json!({"jsonrpc": "2.0", "id": self.id, "error": {"code": self.code, "message": self.refusal.words(reader)}})
     }
 }
 
@@ -185,7 +204,7 @@ mod tests {
             screen.feed(call(&params).as_bytes());
             assert!(screen.kept.is_empty() && !screen.is_blank());
             let fault = screen.finish().unwrap_err();
-            assert!(fault.id == "last" && fault.message.contains(reason), "{fault:?}");
+            assert!(fault.id == "last" && fault.refusal.cause().contains(reason), "{fault:?}");
         }
     }
 

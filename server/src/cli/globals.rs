@@ -1,0 +1,93 @@
+//! The flags that every command takes, and the session that they make.
+
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use clap::Args;
+use ekiden_adapters::agents::Vendor;
+use ekiden_schemas::{BoardName, Code, RunId};
+
+use crate::{
+    Result,
+    commands::{console::Console, output::Output},
+    home::Home,
+    text,
+    tools::{LocalCaller, OpenHome, Session},
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub(super) struct Globals {
+    /// Print the reply as one line of JSON
+    #[arg(long, global = true)]
+    pub(super) json: bool,
+    /// The board [default: this repository's]
+    #[arg(long = "board", global = true, value_name = "SLUG")]
+    boards: Vec<BoardName>,
+    /// The folder that holds everything [default: ~/.ekiden]
+    #[arg(long, global = true, value_name = "DIR")]
+    home: Option<PathBuf>,
+    /// The name to act under
+    #[arg(id = "as", long = "as", aliases = ["author", "created-by"], global = true, value_name = "NAME")]
+    name: Option<String>,
+    /// Act as a person, as on a terminal
+    #[arg(long, global = true)]
+    as_person: bool,
+}
+
+/// A variable of the environment. A blank one counts as unset.
+pub(super) fn variable(name: &str) -> Option<String> {
+    text::filled(std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()))
+}
+
+impl Globals {
+    pub(super) fn home(&self) -> Result<Home> {
+        Home::locate(self.home.clone())
+    }
+
+    /// Each `--board`, else `EKIDEN_BOARD`.
+    pub(super) fn boards(&self) -> Result<Vec<BoardName>> {
+        let Some(named) = variable("EKIDEN_BOARD").filter(|_| self.boards.is_empty()) else {
+            return Ok(self.boards.clone());
+        };
+        let board = named.parse().map_err(|error| Code::Invalid.because(format!("EKIDEN_BOARD is wrong: {error}.")))?;
+        Ok(vec![board])
+    }
+
+    pub(super) fn board(&self) -> Result<Option<BoardName>> {
+        let mut boards = self.boards()?;
+        boards.dedup();
+        if boards.len() > 1 {
+            return Err(Code::Invalid.because("This command works on one board.").next("Give --board once."));
+        }
+        Ok(boards.pop())
+    }
+
+    /// The caller of a door that programs talk to. `run` is the run that its command line says it serves.
+    pub(super) fn session(&self, client: Option<Vendor>, run: Option<RunId>) -> Result<Arc<Session>> {
+        OpenHome::open(self.home()?, run)?.local_session(LocalCaller { client, ..self.local_caller(self.board()?) })
+    }
+
+    /// The caller of a command, who on a terminal is a person.
+    pub(super) fn console<'a>(&self, out: &'a mut Output) -> Result<Console<'a>> {
+        self.console_on(self.board()?, out)
+    }
+
+    pub(super) fn console_on<'a>(&self, board: Option<BoardName>, out: &'a mut Output) -> Result<Console<'a>> {
+        // A person may redirect one stream, as in `ekiden export > file`. An agent's shell tool captures two or all.
+        let streams = [io::stdin().is_terminal(), io::stdout().is_terminal(), io::stderr().is_terminal()];
+        let is_person = self.as_person || streams.into_iter().filter(|is_terminal| *is_terminal).count() >= 2;
+        let session =
+            OpenHome::open(self.home()?, None)?.local_session(LocalCaller { is_person, ..self.local_caller(board) })?;
+        session.do_timed_work();
+        Ok(Console::new(session, out))
+    }
+
+    pub(super) fn local_caller(&self, board: Option<BoardName>) -> LocalCaller {
+        let folder = std::env::current_dir().ok();
+        LocalCaller { name: self.name.clone(), is_person: self.as_person, client: None, board, folder }
+    }
+}

@@ -1,0 +1,138 @@
+//! `ekiden import`, `ekiden export` and `ekiden backup`.
+
+use std::{
+    fs::File,
+    io::{self, BufReader, Seek},
+    path::{Path, PathBuf},
+};
+
+use clap::{Args, Subcommand};
+use indicatif::HumanBytes;
+use serde_json::json;
+
+use super::globals::Globals;
+use crate::{
+    Result,
+    commands::{
+        cells,
+        console::{Console, unreadable},
+        output::{Output, Tone},
+        progress::Progress,
+    },
+    text,
+    tools::{BackupFile, Imported, ImportedBoards},
+};
+
+const EXAMPLES: &str = "\
+A board that gains cards is paused until you unpause it. What is here already is left alone, so an import can be \
+repeated.
+
+Examples:
+  ekiden import hermes ~/.hermes
+  ekiden import shop.jsonl --board shop-copy";
+
+/// Bring in a board that was exported, or all of Hermes's boards
+#[derive(Args)]
+#[command(after_help = EXAMPLES, subcommand_negates_reqs = true)]
+pub(super) struct Import {
+    /// What export wrote, or - for stdin; --board gives the board another name
+    #[arg(required = true)]
+    file: Option<PathBuf>,
+    #[command(subcommand)]
+    program: Option<Program>,
+}
+
+#[derive(Subcommand)]
+enum Program {
+    /// Copy every board of a Hermes home, or only the --board that you name; nothing there is changed
+    Hermes {
+        /// Hermes's home, such as ~/.hermes
+        dir: PathBuf,
+    },
+}
+
+/// Copy the database of every board, even while others write to it
+#[derive(Args)]
+#[command(after_help = "To restore it, stop ekiden, move the home's `ekiden.db*` files away, and copy the backup to \
+                        `ekiden.db`. Attachments and transcripts are plain files in the home, and not in the backup.")]
+pub(super) struct Backup {
+    /// A file that does not exist yet [default: a new one in the home's backups folder]
+    file: Option<PathBuf>,
+}
+
+impl Import {
+    pub(super) fn run(self, globals: &Globals, out: &mut Output) -> Result<()> {
+        let Console { session, out, .. } = globals.console(out)?;
+        let progress = Progress::start(out, "Reading");
+        let show_progress = |board: &_, count| progress.say(&format!("{board}: {}", cells::counted(count, "record")));
+        let ImportedBoards { imported: boards, refused } = match self.program {
+            Some(Program::Hermes { dir }) => session.import_hermes(&dir, &show_progress)?,
+            None => {
+                let imported = session.import_file(&mut open(&self.file.unwrap_or_default())?, &show_progress)?;
+                ImportedBoards { imported: vec![imported], refused: Vec::new() }
+            }
+        };
+        drop(progress);
+        if !boards.is_empty() {
+            out.report(&json!({ "boards": boards }), |out| boards.iter().for_each(|board| show(out, board)));
+        }
+        for refusal in refused {
+            out.refuse(refusal);
+        }
+        Ok(())
+    }
+}
+
+/// A pipe is drained first, since other writers wait while a board is read in.
+fn open(path: &Path) -> Result<BufReader<File>> {
+    let drain = |source: &mut dyn io::Read| {
+        let mut copy = tempfile::tempfile()?;
+        io::copy(source, &mut copy).and_then(|_| copy.rewind()).map(|()| copy)
+    };
+    let opened = if path == "-" {
+        drain(&mut io::stdin())
+    } else {
+        File::open(path).and_then(|mut file| if path.is_file() { Ok(file) } else { drain(&mut file) })
+    };
+    opened.map(BufReader::new).map_err(|error| unreadable(&path.display().to_string(), &error))
+}
+
+fn show(out: &mut Output, imported: &Imported) {
+    let board = &imported.board;
+    let noun = |kind| if kind == "standing" { "standing item" } else { kind };
+    let added = text::list(imported.added.iter().map(|(kind, count)| cells::counted(*count, noun(*kind))));
+    let added = if added.is_empty() { ": nothing new".to_owned() } else { format!(": {added}") };
+    out.styled(&[(Tone::Strong, board.as_str()), (Tone::Plain, &added)]);
+    for note in &imported.notes {
+        out.indented(2, &format!("{}: {}", note.text, text::list(&note.subjects)));
+    }
+    if imported.hidden {
+        out.indented(2, &format!("It is put away. `ekiden kanban boards create {board}` brings it back."));
+    } else if imported.paused {
+        out.indented(2, &format!("It is paused. Look it over, then run `ekiden unpause --board {board}`."));
+    }
+}
+
+pub(super) fn export(console: &mut Console) -> Result<()> {
+    let out = &mut *console.out;
+    let warnings = console.session.export(&mut |line| {
+        out.json_text_line(line);
+        out.is_open()
+    })?;
+    out.json = false;
+    out.warnings.extend(warnings);
+    Ok(())
+}
+
+impl Backup {
+    pub(super) fn run(self, console: &mut Console) -> Result<()> {
+        let progress = Progress::start(console.out, "Copying the database");
+        let BackupFile { path, size } = console.session.back_up(self.file)?;
+        drop(progress);
+        console.out.report(&json!({ "path": path.to_string_lossy(), "size": size }), |out| {
+            out.line(path.display());
+            out.note(format!("Backed up {}.", HumanBytes(size)));
+        });
+        Ok(())
+    }
+}

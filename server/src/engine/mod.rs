@@ -1,0 +1,189 @@
+//! Joins the rules to the world: it gives them the store, the config and the time, and carries out their effects.
+
+mod threads;
+mod timers;
+mod wait;
+
+use std::sync::{Arc, Mutex, Weak};
+
+use ekiden_schemas::{Code, RunId, run::RunKind};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::{
+    threads::{BLOCKING_THREADS, blocking, panicked, runtime},
+    wait::Check,
+};
+use crate::{
+    Result,
+    ctx::{Ctx, Effects, Here},
+    git_host,
+    home::Home,
+    machine::{self, ThisMachine},
+    model::Caller,
+    notify::sender,
+    runs::{
+        dispatch,
+        ending::{self, Cause},
+    },
+    settings::{self, Settings},
+    store::{Store, Topic, Tx},
+    supervisor::process::{self, RunLock},
+};
+
+/// A rule that keeps its own result. The transaction's code takes this, and so is compiled once and not for each rule.
+type ErasedRule<'a> = Box<dyn FnOnce(&Ctx) -> Result<()> + 'a>;
+
+/// One process's access to one home.
+pub(crate) struct Engine {
+    pub(crate) home: Home,
+    pub(crate) store: Store,
+    /// The run that this process is part of. Such a process starts no run: whatever it started would be ended with
+    /// its own run. It wakes its supervisor instead.
+    pub(crate) inside: Option<RunId>,
+    /// Cancelled when the process is about to end. A call that waits then replies as if its time were up.
+    pub(crate) shutdown: CancellationToken,
+    /// Calls that may write take a permit, so that writers in a queue never hold every thread and keep readers out.
+    pub(crate) writers: Semaphore,
+    settings: settings::Cache,
+    changes: Mutex<Weak<wait::SharedListener>>,
+}
+
+/// Who is acting, from where, and under which settings.
+#[derive(Clone)]
+pub(crate) struct Scope {
+    pub(crate) caller: Caller,
+    pub(crate) here: Here,
+    pub(crate) settings: Arc<Settings>,
+}
+
+impl Engine {
+    /// For a door. `claimed` is the run that its command line says it serves.
+    ///
+    /// Ancestry comes first, since agents strip their servers' environment. It fails in a sandbox with process ids of
+    /// its own, and then the arguments or the environment tell.
+    pub(crate) fn open(home: Home, claimed: Option<RunId>) -> Result<Arc<Self>> {
+        let mut engine = Self::new(home);
+        engine.inside = process::enclosing_run(&engine.home).or(claimed);
+        let is_this_home = || std::env::var_os("EKIDEN_HOME").is_none_or(|named| engine.home.root() == named);
+        let named = std::env::var("EKIDEN_RUN").ok().and_then(|run| run.parse().ok());
+        if let Some(run) = named.filter(|_| engine.inside.is_none() && is_this_home() && engine.exists()) {
+            let known = engine.store.read(|tx| tx.run_record(run))?;
+            engine.inside = known.filter(|run| run.kind != RunKind::Claim).map(|run| run.id);
+        }
+        Ok(Arc::new(engine))
+    }
+
+    /// For a supervisor, which is inside no run.
+    pub(crate) fn new(home: Home) -> Self {
+        git_host::set(&home, None);
+        let store = Store::new(home.clone());
+        Self {
+            home,
+            store,
+            inside: None,
+            writers: Semaphore::new(BLOCKING_THREADS / 2),
+            shutdown: CancellationToken::new(),
+            settings: settings::Cache::default(),
+            changes: Mutex::default(),
+        }
+    }
+
+    /// Whether the home has been used. Any transaction makes it.
+    pub(crate) fn exists(&self) -> bool {
+        self.home.database().exists()
+    }
+
+    pub(crate) fn settings(&self) -> Result<Arc<Settings>> {
+        if self.inside.is_some() { self.last_good_settings() } else { self.settings.current(&self.home) }
+    }
+
+    fn last_good_settings(&self) -> Result<Arc<Settings>> {
+        let fallback = |mistake| self.inside.map(|_| Arc::new(Settings::strictest(&self.home))).ok_or(mistake);
+        self.settings.last_good(&self.home).or_else(fallback)
+    }
+
+    /// The server's own scope. A mistake made in the config since it was last read does not stop the server's work.
+    pub(crate) fn own_scope(&self) -> Result<Scope> {
+        Ok(Scope { caller: Caller::server(), here: Here::default(), settings: self.last_good_settings()? })
+    }
+
+    pub(crate) fn read<T>(&self, scope: &Scope, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
+        let mut value = None;
+        self.read_erased(scope, Box::new(|ctx| rule(ctx).map(|given| value = Some(given))))?;
+        Ok(value.expect("a transaction that succeeded has run its rule"))
+    }
+
+    /// Commits a rule's changes, and starts whatever they let start. Gives the rule's value and its warnings.
+    ///
+    /// Runs are admitted in the same transaction, so no crash leaves ready work that nobody was asked to start.
+    pub(crate) fn write<T>(&self, scope: &Scope, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<(T, Vec<String>)> {
+        let mut value = None;
+        let warnings = self.write_erased(scope, Box::new(|ctx| rule(ctx).map(|given| value = Some(given))))?;
+        Ok((value.expect("a transaction that succeeded has run its rule"), warnings))
+    }
+
+    fn read_erased(&self, scope: &Scope, rule: ErasedRule) -> Result<()> {
+        self.store.read(|tx| self.with_ctx(tx, scope, rule))
+    }
+
+    fn write_erased(&self, scope: &Scope, rule: ErasedRule) -> Result<Vec<String>> {
+        let (warnings, locks) = self.store.write(scope.settings.mask(), |tx| {
+            self.with_ctx(tx, scope, |ctx| {
+                dispatch::advance(ctx)?;
+                rule(ctx)?;
+                Ok((ctx.effects.take_warnings(), self.admit(ctx)?))
+            })
+        })?;
+        for (run, lock) in locks {
+            self.launch(scope, run, lock);
+        }
+        sender::start(self, &scope.settings.config.notify);
+        Ok(warnings)
+    }
+
+    /// Starts a run's supervisor. The caller's change is committed by now, so a failure here is the run's alone.
+    fn launch(&self, scope: &Scope, run: RunId, lock: RunLock) {
+        let Err(error) = process::detach(&self.home, lock) else { return };
+        let exit = Cause::NotStarted(format!("ekiden could not start its supervisor: {error}.")).into();
+        if let Err(refusal) = self.write(scope, |ctx| ending::exit(ctx, run, &exit)) {
+            tracing::error!(%run, %error, %refusal, "a run was not started, and is left to be found lost");
+        }
+    }
+
+    /// Admits the runs that may start now, and takes the lock of each.
+    fn admit(&self, ctx: &Ctx) -> Result<Vec<(RunId, RunLock)>> {
+        // A new supervisor could not read a config with a mistake in it.
+        if !ctx.effects.wants_dispatch() || self.settings().is_err() {
+            return Ok(Vec::new());
+        }
+        if let Some(run) = self.inside {
+            ctx.tx.ring(Topic::Run(run));
+            return Ok(Vec::new());
+        }
+        let lock = |run| {
+            let taken = RunLock::take(&self.home, run).map(|lock| (run, lock));
+            taken.map_err(|error| {
+                Code::Unavailable
+                    .because(format!("{} cannot be made: {error}. Nothing was changed.", self.home.run(run).display()))
+            })
+        };
+        dispatch::admit(ctx)?.into_iter().map(lock).collect()
+    }
+
+    fn with_ctx<T>(&self, tx: &Tx, scope: &Scope, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
+        let machine = &ThisMachine::default();
+        let effects = &Effects::default();
+        let Scope { caller, here, settings } = scope;
+        rule(&Ctx {
+            tx,
+            now: machine::now(),
+            caller,
+            here,
+            config: &settings.config,
+            home: &self.home,
+            machine,
+            effects,
+        })
+    }
+}

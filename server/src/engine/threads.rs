@@ -1,0 +1,39 @@
+//! The async runtime, and its pool of threads for work that blocks.
+
+use std::any::Any;
+
+use ekiden_schemas::{Code, NextStep, Refusal};
+
+use crate::Result;
+
+pub(crate) const BLOCKING_THREADS: usize = 16;
+
+type AnyValue = Box<dyn Any + Send>;
+
+/// Runs work that may block away from the runtime's own threads. A panic becomes an `internal` refusal.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let value = blocking_erased(Box::new(|| Ok(Box::new(work()?)))).await?;
+    Ok(*value.downcast().expect("the work gave a value of this type"))
+}
+
+/// Tokio's task is thousands of lines for each type that it is used with, so it is used with one.
+async fn blocking_erased(work: Box<dyn FnOnce() -> Result<AnyValue> + Send>) -> Result<AnyValue> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(panicked()))
+}
+
+/// The refusal for a panic that was caught.
+pub(crate) fn panicked() -> Refusal {
+    Code::Internal
+        .because(
+            "ekiden hit a bug of its own, and has written the details to its stderr. What it had not committed was \
+             undone.",
+        )
+        .next(NextStep::new("Read the state before you repeat the call.", "Check the state before you try again."))
+}
+
+/// The runtime of every command but `serve`: one thread, and more only while they block.
+pub(crate) fn runtime() -> Result<tokio::runtime::Runtime> {
+    let built =
+        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(BLOCKING_THREADS).build();
+    built.map_err(|error| Code::Unavailable.because(format!("ekiden cannot start: {error}.")))
+}

@@ -1,0 +1,139 @@
+//! Handlers that take attachments in and give them out. They read and write files outside any transaction.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use base64::{Engine, engine::DecodePaddingMode, engine::GeneralPurpose, engine::general_purpose::PAD};
+use ekiden_schemas::{
+    Code, NextStep,
+    admin::{AttachmentContent, ReadAttachment},
+    kanban::{Attach, Attached, Complete},
+};
+
+use super::{
+    attachment_source::{self, Included, Unreadable},
+    call::{Call, Step},
+    stored_files::{MAX_ATTACHMENT_BYTES, check_size, link, store, unusable},
+};
+use crate::{
+    Result,
+    board::{
+        attachments::{self, Upload},
+        boards, complete, paths,
+    },
+    mask::{MASKED, Mask},
+    model::{Board, Card},
+    sandbox, text,
+};
+
+const BASE64: GeneralPurpose =
+    GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_padding_mode(DecodePaddingMode::Indifferent));
+
+pub(super) fn attach(call: &Call, asked: Attach) -> Result<Step<Attached>> {
+    let card = call.read(|ctx| ctx.fence().and_then(|()| attachments::target(ctx, asked.task_id)))?;
+    let uploader = Uploader::new(call, &card)?;
+    let name = asked.filename.as_deref();
+    let mut upload = match (asked.content_base64, &asked.path, &asked.url) {
+        (Some(mut encoded), None, None) => {
+            let name = name.ok_or_else(|| Code::Invalid.because("`content_base64` needs a `filename`."))?;
+            encoded.retain(|c| !c.is_ascii_whitespace());
+            // This lets through at most two bytes too many, which `store` then finds.
+            check_size(name, (encoded.len() / 4 * 3).saturating_sub(2))?;
+            let bytes = BASE64
+                .decode(encoded)
+                .map_err(|error| Code::Invalid.because(format!("`content_base64` is not base64: {error}")))?;
+            uploader.store_bytes(name, &bytes)?
+        }
+        (None, Some(path), None) => uploader.store_file(path, name)?,
+        (None, None, Some(url)) => link(&uploader.mask, url, name)?,
+        _ => {
+            let refusal = Code::Invalid.because("An attachment has one source.");
+            return Err(refusal.next("Give exactly one of `path`, `content_base64` and `url`."));
+        }
+    };
+    upload.content_type = asked.content_type.or(upload.content_type);
+    call.write(|ctx| attachments::attach(ctx, &attachments::target(ctx, Some(card.id))?, upload)).map(Step::Done)
+}
+
+/// Copies a completion's artifacts into the home, since its workspace may not last.
+pub(super) fn store_artifacts(call: &Call, asked: &Complete) -> Result<Option<(Card, Vec<Upload>)>> {
+    let Some(paths) = asked.artifacts.as_ref().filter(|paths| !paths.is_empty()) else { return Ok(None) };
+    let Some(card) = call.read(|ctx| complete::open_card(ctx, asked))? else { return Ok(None) };
+    let uploader = Uploader::new(call, &card)?;
+    let uploads = paths.iter().map(|path| uploader.store_file(path, None)).collect::<Result<_>>()?;
+    Ok(Some((card, uploads)))
+}
+
+/// Takes one call's files into a card's attachment folder, and keeps secrets out.
+struct Uploader<'a> {
+    call: &'a Call,
+    board: Board,
+    folder: PathBuf,
+    included: Included,
+    /// The home's secrets, and those in the included files.
+    mask: Mask,
+}
+
+impl<'a> Uploader<'a> {
+    fn new(call: &'a Call, card: &Card) -> Result<Self> {
+        let home = &call.session.engine.home;
+        let board = call.read(|ctx| boards::existing(ctx, &card.board))?;
+        let repository = card.state.workspace.as_ref().and_then(|workspace| workspace.repository.as_ref());
+        let workspaces = ekiden_adapters::sandbox::follow_links(&home.workspaces());
+        let checkouts = board.folder.iter().chain(repository).chain(&card.state.source);
+        let checkouts = checkouts.filter(|folder| !folder.starts_with(&workspaces)).collect();
+        let included = Included::from_checkouts(&checkouts).map_err(|error| {
+            Code::Unavailable.because(format!("Nothing is attached while .worktreeinclude cannot be applied. {error}"))
+        })?;
+        let mask = Mask::new(call.scope.settings.mask().secrets().iter().cloned().chain(included.secrets()));
+        Ok(Self { call, board, folder: home.attachments(card.id), included, mask })
+    }
+
+    fn store_file(&self, path: &Path, name: Option<&str>) -> Result<Upload> {
+        let Call { scope, session, .. } = self.call;
+        let place = self.call.read(|ctx| paths::file(ctx, &self.board, path))?;
+        let sandbox = (!scope.caller.is_person())
+            .then(|| sandbox::base(&session.engine.home, &scope.settings, Some(&self.board.slug)));
+        let bytes =
+            attachment_source::read(&place, sandbox.as_ref(), MAX_ATTACHMENT_BYTES as u64 + 1).map_err(|why| {
+                let (code, advice) = match why {
+                    Unreadable::Hidden | Unreadable::Database => (Code::Forbidden, "Name another file."),
+                    Unreadable::Io(_) => (Code::Invalid, "Name a file that exists."),
+                };
+                code.because(format!("{} cannot be attached: {why}.", path.display())).next(advice)
+            })?;
+        self.store_bytes(name.unwrap_or(&path.to_string_lossy()), &bytes)
+    }
+
+    fn store_bytes(&self, name: &str, bytes: &[u8]) -> Result<Upload> {
+        if let Some(original) = self.included.original_of(bytes).filter(|_| !self.call.scope.caller.is_person()) {
+            return Err(Code::Forbidden.because(format!(
+                "{} cannot be attached: it is a copy of {}, which .worktreeinclude lends to worktrees and which may \
+                 hold keys.",
+                text::headline(name),
+                original.display()
+            )).next("Name another file."));
+        }
+        let upload = store(&self.folder, &self.mask, name, bytes)?;
+        if self.mask.finds(bytes) {
+            self.call.warn(format!("A secret in {} was replaced by {MASKED}.", upload.filename));
+        }
+        Ok(upload)
+    }
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
+pub(super) fn read_attachment(call: &Call, asked: ReadAttachment) -> Result<Step<AttachmentContent>> {
+    let mut all = call.read(|ctx| attachments::list(ctx, Some(asked.task_id)))?.attachments.into_iter();
+    let found =
+        all.find(|file| file.id == asked.attachment_id).and_then(|file| Some((file.stored_path.clone()?, file)));
+    let (path, file) = found.ok_or_else(|| {
+        Code::NotFound
+            .because(format!("{} has no stored file with that id.", asked.task_id))
+            .next(NextStep::new("kanban_attachments lists them.", "`ekiden kanban show` lists its attachments."))
+    })?;
+    let content_base64 = BASE64.encode(fs::read(&path).map_err(|error| unusable(&path, &error))?);
+    Ok(Step::Done(AttachmentContent { filename: file.filename, content_type: file.content_type, content_base64 }))
+}

@@ -1,0 +1,170 @@
+//! What `ekiden doctor` finds of the home and its agents, each with its remedy. No model is asked anything.
+
+use std::{collections::BTreeMap, path::Path};
+
+use ekiden_adapters::clients::{self, Finding, Level};
+use ekiden_schemas::config::{Approvals, Config};
+use futures_util::future::join_all;
+
+use super::OpenHome;
+use crate::{
+    Result, ctx::Ctx, model::Lineage, notify, runs::profiles, sandbox::Restraint, settings::Settings,
+    supervisor::environment, text,
+};
+
+/// The findings about one thing.
+pub(crate) struct Examined {
+    pub(crate) subject: String,
+    pub(crate) findings: Vec<Finding>,
+}
+
+/// The profiles that use one agent.
+struct AgentUse {
+    profiles: Vec<String>,
+    /// Whether a run of the first of them could be started.
+    can_start: Result<()>,
+}
+
+impl OpenHome {
+    pub(crate) fn examine_home(&self) -> Vec<Finding> {
+        let engine = &self.engine;
+        let root = engine.home.root();
+        let database = engine.home.database();
+        let config = match engine.settings() {
+            Ok(_) => Level::Ok.finding("The settings have no mistake."),
+            Err(refusal) => Level::Problem.finding(refusal.to_string()),
+        };
+        let integrity = match engine.store.read(|tx| tx.first_fault()) {
+            Ok(None) => Level::Ok.finding(format!("{} is intact.", database.display())),
+            Ok(Some(fault)) => Level::Problem.finding(format!(
+                "{} is damaged: {fault}. Stop every client, move it and its -wal file away, and put a file from \
+                 `ekiden backup` in its place.",
+                database.display()
+            )),
+            Err(refusal) => Level::Problem.finding(refusal.to_string()),
+        };
+        let remote = is_on_network(root).then(|| {
+            Level::Problem.finding(format!(
+            "{} is on a network file system, where SQLite's locks do not hold and the database can be damaged. Move \
+                 it to a local disk, set EKIDEN_HOME, and run `ekiden setup` again.",
+            root.display()
+        ))
+        });
+        let settings = engine.settings().unwrap_or_default();
+        let passed =
+            settings.config.boards.iter().flat_map(|(slug, board)| board.pass_env.iter().map(move |name| (slug, name)));
+        let unset = passed.filter(|(_, name)| settings.variable(name).is_none()).map(|(slug, name)| {
+            Level::Problem.finding(format!(
+                "`pass_env` of [boards.{slug}] names {name}, which is not set. Put it in the home's .env."
+            ))
+        });
+        [config, integrity].into_iter().chain(remote).chain(unset).collect()
+    }
+
+    /// The failures that the senders have recorded. Nothing is sent to find out.
+    pub(crate) fn examine_notifications(&self) -> Vec<Finding> {
+        let engine = &self.engine;
+        // Why the settings or the database cannot be read is among the home's findings.
+        let failing =
+            engine.own_scope().and_then(|scope| engine.read(&scope, notify::failing_targets)).unwrap_or_default();
+        failing.iter().map(|target| Level::Problem.finding(format!("{} {}", target.detail, target.next_step))).collect()
+    }
+
+    /// Examines each agent once, however many profiles use it, and then the config's references to profiles.
+    pub(crate) async fn examine_agents(&self) -> Vec<Examined> {
+        // Why the settings or the database cannot be read is among the home's findings.
+        let Ok(scope) = self.engine.own_scope() else { return Vec::new() };
+        let Ok(agents) = self.engine.read(&scope, |ctx| Ok(agents_in_use(ctx))) else { return Vec::new() };
+        let settings = &scope.settings;
+        let checks = agents.into_iter().map(|(name, used)| async move {
+            let finding = match (&name, used.can_start) {
+                (Some(name), Ok(())) => examine_agent(settings, name).await,
+                (Some(_), Err(refusal)) => Level::Problem.finding(refusal.to_string()),
+                // The board and the memory work without an agent, so having none is no problem.
+                (None, _) => Level::Note.finding(profiles::no_agent().to_string()),
+            };
+            let confinement = name.as_ref().and_then(|name| confinement(settings, name));
+            Examined {
+                subject: format!("agent {} (for {})", name.as_deref().unwrap_or("none"), text::list(used.profiles)),
+                findings: [finding].into_iter().chain(confinement).collect(),
+            }
+        });
+        let mut examined = join_all(checks).await;
+        examined.push(Examined { subject: "profiles".to_owned(), findings: missing_profiles(&settings.config) });
+        examined
+    }
+}
+
+/// By the agent's name, which is None for the profiles that have no agent.
+fn agents_in_use(ctx: &Ctx) -> BTreeMap<Option<String>, AgentUse> {
+    let mut agents = BTreeMap::new();
+    for name in profiles::in_use(ctx) {
+        let agent = profiles::describe(ctx, &name, &Lineage::default()).agent;
+        let first_use =
+            || AgentUse { profiles: Vec::new(), can_start: profiles::staff(ctx, &name, &Lineage::default()).map(drop) };
+        agents.entry(agent).or_insert_with(first_use).profiles.push(name);
+    }
+    agents
+}
+
+fn missing_profiles(config: &Config) -> Vec<Finding> {
+    let named = [&config.delegation.profile, &config.kanban.default_assignee].into_iter().flatten();
+    let named = named.chain([&config.kanban.orchestrator_profile]);
+    let named = named.chain(config.profiles.values().flat_map(|profile| &profile.fallback));
+    let problem = |name| {
+        Level::Problem.finding(format!(
+            "config.toml names the profile `{name}`, which does not exist. Correct it, or add [profiles.{name}]."
+        ))
+    };
+    named.filter(|name| !profiles::exists(config, name)).map(problem).collect()
+}
+
+/// What limits an agent's commands under `safe` and `ask`.
+fn confinement(settings: &Settings, agent: &str) -> Option<Finding> {
+    let restraint = Restraint::of(&profiles::definition(&settings.config, agent).ok()?, Approvals::Safe);
+    let level = if restraint == Restraint::Sandbox(Vec::new()) { Level::Ok } else { Level::Note };
+    Some(level.finding(format!("Under safe and ask, its commands {restraint}.")))
+}
+
+async fn examine_agent(settings: &Settings, name: &str) -> Finding {
+    let definition = match profiles::definition(&settings.config, name) {
+        Ok(definition) => definition,
+        Err(refusal) => return Level::Problem.finding(refusal.to_string()),
+    };
+    let own = environment::of_agent(&definition, settings, &Lineage::default());
+    if let Some(absent) = definition.pass_env().iter().find(|name| !own.contains_key(*name)) {
+        return Level::Problem
+            .finding(format!("`pass_env` names {absent}, which is not set. Put it in the home's .env."));
+    }
+    let inherited = environment::inherited(settings).into_iter();
+    let mut finding = match (definition.preset(), definition.program()) {
+        (Some(preset), _) => {
+            clients::examine_preset(preset, definition.command(), &inherited.chain(own).collect()).await
+        }
+        (None, Some(program)) if which::which(program).is_ok() => {
+            Level::Ok.finding(format!("{program} is there. `ekiden profiles test {name}` runs it."))
+        }
+        (None, Some(program)) if program.starts_with('~') => {
+            Level::Problem.finding(format!("No shell expands the `~` in {program}. Give the whole path."))
+        }
+        (None, _) => {
+            Level::Note.finding(format!("Only a run can tell whether it starts: `ekiden profiles test {name}`."))
+        }
+    };
+    finding.text = settings.mask().apply(&finding.text);
+    finding
+}
+
+#[cfg(target_os = "linux")]
+fn is_on_network(folder: &Path) -> bool {
+    /// From `linux/magic.h`: NFS, SMB, CIFS, SMB2, 9P, Ceph, AFS, kAFS and Coda.
+    const NETWORK: [u32; 9] =
+        [0x6969, 0x517B, 0xFF53_4D42, 0xFE53_4D42, 0x0102_1997, 0x00C3_6400, 0x5346_414F, 0x6B41_4653, 0x7375_7245];
+    rustix::fs::statfs(folder).is_ok_and(|found| NETWORK.iter().any(|magic| i128::from(*magic) == found.f_type.into()))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_on_network(folder: &Path) -> bool {
+    const MNT_LOCAL: u64 = 0x1000;
+    rustix::fs::statfs(folder).is_ok_and(|found| u64::from(found.f_flags) & MNT_LOCAL == 0)
+}

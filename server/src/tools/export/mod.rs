@@ -1,0 +1,101 @@
+//! A board as a stream of entries.
+
+pub(super) mod entry;
+
+use std::fs;
+
+use base64::{Engine as _, prelude::BASE64_STANDARD};
+use ekiden_schemas::{BoardName, Code, EventId, Request, kanban::Create};
+
+use self::entry::{Entry, Header, VERSION};
+use crate::{
+    Result,
+    board::boards,
+    engine::{Engine, Scope},
+    model::RunState,
+    store::Tx,
+};
+
+/// Gives `write` one snapshot of the caller's board, for as long as it wants more. Gives warnings of what is missing.
+pub(super) fn export(engine: &Engine, scope: &Scope, write: &mut dyn FnMut(&Entry) -> bool) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    let mut entries = 0;
+    let mut is_wanted = true;
+    let walked = engine.read(scope, |ctx| {
+        let board = boards::current(ctx, None)?;
+
+        write(&Entry::EkidenExport(Header {
+            version: VERSION,
+            board: board.slug.clone(),
+            name: board.name,
+            description: board.description,
+            folder: board.folder,
+        }));
+        each_entry(ctx.tx, &board.slug, &mut |mut entry| {
+            if let Entry::Attachment { card, attachment, content_base64 } = &mut entry
+                && let Some(stored) = attachment.stored_path.take()
+            {
+                match fs::read(ctx.home.attachments(*card).join(stored)) {
+                    Ok(bytes) => *content_base64 = Some(BASE64_STANDARD.encode(bytes)),
+                    Err(error) => {
+                        warnings.push(format!("{} of {card} is left out: {error}.", attachment.filename));
+                        return Ok(());
+                    }
+                }
+            }
+            entries += 1;
+            is_wanted = write(&entry);
+            if is_wanted { Ok(()) } else { Err(Code::Unavailable.because("Nobody reads the export.")) }
+        })
+    });
+    if is_wanted {
+        walked?;
+        write(&Entry::End { entries });
+    }
+    Ok(warnings)
+}
+
+/// All that lies between a file's first and last lines, less the attachments' content.
+pub(super) fn each_entry(tx: &Tx, board: &BoardName, visit: &mut dyn FnMut(Entry) -> Result<()>) -> Result<()> {
+    let mut cards = Vec::new();
+    tx.each_card_id(board, |id| {
+        cards.push(id);
+        let body = tx.body(id)?;
+        tx.card(id)?.map_or(Ok(()), |card| visit(Entry::Card { card: card.into(), body }))
+    })?;
+    for card in cards {
+        tx.parents(card)?.into_iter().try_for_each(|parent_id| visit(Entry::Link { parent_id, child_id: card }))?;
+        for attachment in tx.attachments(card)? {
+            visit(Entry::Attachment { card, attachment, content_base64: None })?;
+        }
+    }
+    for key in tx.keys(board, Create::NAME)? {
+        tx.recall(board, Create::NAME, Some(&key))?
+            .map_or(Ok(()), |reply| visit(Entry::Key { idempotency_key: key, reply }))?;
+    }
+    tx.each_comment(board, |thread, comment| visit(Entry::Comment { thread, comment }))?;
+    tx.each_delegation_id(board, |id| tx.delegation(id)?.map(Entry::Delegation).map_or(Ok(()), &mut *visit))?;
+    tx.each_run(board, |mut run| {
+        drop_run_setup(&mut run.state);
+        visit(Entry::Run(run.into()))
+    })?;
+    tx.each_checkpoint_id(board, |id| {
+        tx.checkpoint(id)?.map_or(Ok(()), |saved| visit(Entry::Checkpoint(saved.into())))
+    })?;
+    tx.items(board, true)?.into_iter().try_for_each(|item| visit(Entry::Standing(item)))?;
+
+    let boards = vec![board.clone()];
+    let mut after = EventId(0);
+    loop {
+        let events = tx.events_after(after, None, &boards, 200)?;
+        let Some(last) = events.last() else { return Ok(()) };
+        after = last.id;
+        events.into_iter().try_for_each(|event| visit(Entry::Event(event)))?;
+    }
+}
+
+/// Keeps what a run did, and drops how it was set up, which means nothing in another home.
+pub(super) fn drop_run_setup(state: &mut RunState) {
+    let RunState { depth, goal, usage, denied, last_action, report, evidence, metadata, .. } = std::mem::take(state);
+    *state = RunState { depth, goal, usage, denied, last_action, report, evidence, metadata, ..RunState::default() };
+}

@@ -1,0 +1,35 @@
+//! What a client's hook tells its model.
+
+use super::{
+    LocalCaller, OpenHome,
+    call::{Call, Subjects},
+    memory,
+};
+use crate::{
+    Result,
+    engine::Scope,
+    for_core::hook_brief::{self, HookCause, HookMessage},
+    machine,
+};
+
+impl OpenHome {
+    /// This is no tool call: it uses up no notice and none of a run's iterations, and writes nothing.
+    pub(crate) fn hook_message(&self, caller: LocalCaller, cause: HookCause) -> Result<Option<String>> {
+        if !self.engine.exists() {
+            return Ok(Some(hook_brief::IN_UNUSED_HOME.to_owned()));
+        }
+        let here = machine::here(caller.folder.as_deref(), caller.board.clone());
+        let session = self.local_session(caller)?;
+        // A mistake in the config is no reason to forget what was decided.
+        let settings = self.engine.settings().unwrap_or_default();
+        let scope = Scope { caller: session.caller.clone(), here, settings };
+        let call = Call::new(session, scope, Subjects::default());
+        Ok(match call.read(|ctx| hook_brief::for_hook(ctx, self.engine.inside, cause))? {
+            HookMessage::Nothing => None,
+            HookMessage::Task(task) => Some(task),
+            HookMessage::Brief(guidance) => {
+                Some(hook_brief::compose(None, guidance, Some(&memory::brief_text(&call)?)))
+            }
+        })
+    }
+}

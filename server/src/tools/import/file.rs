@@ -1,0 +1,105 @@
+//! Reading an export file, which may come from anyone.
+
+use std::io::{BufRead, Read};
+
+use ekiden_schemas::{Code, Refusal};
+
+use super::importer::{self, Imported, OnProgress};
+use crate::{
+    Result,
+    engine::{Engine, Scope},
+    model::Board,
+    text,
+    tools::export::entry::{Entry, VERSION},
+};
+
+/// Room for the largest attachment in base64.
+const MAX_LINE_BYTES: u64 = 40 << 20;
+
+/// Imports all of a file or none of it, under the caller's `--board` if there is one.
+pub(crate) fn import_file(
+    engine: &Engine,
+    scope: &Scope,
+    source: &mut dyn BufRead,
+    progress: OnProgress,
+) -> Result<Imported> {
+    let mut lines = Lines { source, number: 0, line: Vec::new() };
+    let first = lines.next();
+    let Ok(Some(Entry::EkidenExport(header))) = first else {
+        let cause = first.err().map(|refusal| format!(" {}", refusal.cause())).unwrap_or_default();
+        return Err(Code::Invalid
+            .because(format!("This is not what `ekiden export` writes.{cause}"))
+            .next("For Hermes's boards, use `ekiden import hermes DIR`."));
+    };
+    if header.version > VERSION {
+        let version = header.version;
+        return Err(Code::Invalid
+            .because(format!("The file has format {version}, and this ekiden reads {VERSION}."))
+            .next("Install a newer one."));
+    }
+    // Tokens may read whatever is in a board's folder, so a file cannot choose one.
+    let folder = header.folder.clone().filter(|folder| Some(folder) == scope.here.repository.as_ref());
+    let lost_folder = header.folder.filter(|_| folder.is_none());
+    let slug = scope.here.board.clone().unwrap_or(header.board);
+    let board = Board { slug, name: header.name, description: header.description, folder, ..Board::default() };
+
+    importer::import_board(engine, scope, board, progress, |importer| {
+        if let Some(folder) = lost_folder {
+            importer.note(
+                "Not tied to its old folder (run `ekiden kanban boards switch` in its repository)",
+                folder.display(),
+            );
+        }
+        for count in 0.. {
+            match lines.next()? {
+                Some(Entry::End { entries }) if entries == count => break,
+                Some(Entry::End { entries }) => {
+                    return Err(
+                        Code::Invalid.because(format!("The file has {count} entries, and should have {entries}."))
+                    );
+                }
+                Some(entry) => importer.add(entry).map_err(|refusal| lines.locate(refusal))?,
+                None => {
+                    return Err(Code::Invalid.because("The file has been cut short.").next("Export the board again."));
+                }
+            }
+        }
+        lines
+            .next()?
+            .map_or(Ok(()), |_| Err(lines.locate(Code::Invalid.because("A file holds one board, and that has ended."))))
+    })
+}
+
+struct Lines<'a> {
+    source: &'a mut dyn BufRead,
+    number: u64,
+    line: Vec<u8>,
+}
+
+impl Lines<'_> {
+    fn next(&mut self) -> Result<Option<Entry>> {
+        loop {
+            self.line.clear();
+            self.number += 1;
+            let read = (&mut self.source).take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut self.line);
+            match read.map_err(|error| Code::Unavailable.because(format!("The file cannot be read: {error}.")))? as u64
+            {
+                0 => return Ok(None),
+                1..=MAX_LINE_BYTES => {}
+                _ => return Err(self.locate(Code::Limit.because("It is over 40 MiB, the limit for a line."))),
+            }
+            let wrong = |why: String| self.locate(Code::Invalid.because(why));
+            let text = str::from_utf8(&self.line).map_err(|_| wrong("It is not UTF-8.".to_owned()))?;
+            let text = text.trim_start_matches('\u{feff}').trim();
+            if !text.is_empty() {
+                let cause = |error: serde_json::Error| text::headline(&error.to_string().replace("line 1 ", ""));
+                return serde_json::from_str(text).map_err(|error| wrong(format!("It is no entry: {}.", cause(error))));
+            }
+        }
+    }
+
+    /// Adds the number of the line that was read last.
+    fn locate(&self, refusal: Refusal) -> Refusal {
+        refusal.context(&format!("Line {}:", self.number))
+    }
+}

@@ -1,0 +1,37 @@
+//! A home that this process has opened, for what comes before any caller has a session.
+
+use std::sync::Arc;
+
+use ekiden_schemas::RunId;
+
+use super::Session;
+use crate::{Result, engine::Engine, home::Home};
+
+#[derive(Clone)]
+pub(crate) struct OpenHome {
+    pub(super) engine: Arc<Engine>,
+}
+
+impl OpenHome {
+    /// Also finds the run that this process is part of. `claimed` is the one that its command line names.
+    pub(crate) fn open(home: Home, claimed: Option<RunId>) -> Result<Self> {
+        Engine::open(home, claimed).map(|engine| Self { engine })
+    }
+
+    /// As a process that is part of no run. This reads nothing, so it works on a damaged home.
+    pub(crate) fn outside_runs(home: Home) -> Self {
+        Self { engine: Arc::new(Engine::new(home)) }
+    }
+
+    /// Does the timed work whenever some falls due. It never returns.
+    pub(crate) async fn run_timers(self) {
+        self.engine.run_timers().await;
+    }
+}
+
+impl Session {
+    /// The home of this session, for a server that makes other callers' sessions.
+    pub(crate) fn open_home(&self) -> OpenHome {
+        OpenHome { engine: self.engine.clone() }
+    }
+}
