@@ -75,7 +75,7 @@ impl Refusal {
     pub fn after_panic() -> Self {
         Code::Internal
             .because("ekiden hit a bug of its own, and has written the details to its stderr. What it had not committed was undone.")
-            .next("Read the state before you repeat the call.")
+            .next(NextStep::new("Read the state before you repeat the call.", "Check the state before you try again."))
     }
 
     #[must_use]

@@ -63,7 +63,7 @@ pub(crate) async fn finish(link: Arc<dyn Link>, facts: Facts) -> Result<()> {
 }
 
 /// Clears up after a run whose supervisor and keeper are gone, and gives what can still be told of it.
-pub fn recover(home: &Home, run: RunId, workspace: Option<&Workspace>) -> Facts {
+pub fn clear_up_lost(home: &Home, run: RunId, workspace: Option<&Workspace>) -> Facts {
     process::end_orphans(home, Some(run));
     // The run's next attempt, its gate and its landing each publish again, and say why if that fails.
     if let Some(workspace) = workspace {

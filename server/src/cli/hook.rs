@@ -3,18 +3,13 @@
 use std::{io, sync::mpsc, thread, time::Duration};
 
 use clap::Args;
-use ekiden_adapters::{
-    agents::Vendor,
-    clients::hook::{self, Event},
-};
+use ekiden_adapters::{agents::Vendor, clients::hook::{self, Event}};
 use ekiden_schemas::Code;
 
+use crate::{Result, commands::{flags, output::Output}, tools::{HookCause, LocalCaller, OpenHome}};
 use super::globals::Globals;
-use crate::{
-    Result,
-    commands::{flags, output::Output},
-    tools::{self, HookCause, LocalCaller, OpenHome},
-};
+
+
 
 /// The user's prompt waits for the hook, and a locked or unreachable home can hang.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
@@ -53,6 +48,6 @@ fn within_time_limit<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send 
     thread::spawn(move || sender.send(work()));
     receiver.recv_timeout(TIME_LIMIT).map_err(|error| match error {
         mpsc::RecvTimeoutError::Timeout => Code::Unavailable.because("The home did not answer in time."),
-        mpsc::RecvTimeoutError::Disconnected => tools::panicked(),
+        mpsc::RecvTimeoutError::Disconnected => ekiden_schemas::Refusal::after_panic(),
     })?
 }

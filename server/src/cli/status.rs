@@ -1,20 +1,10 @@
 //! What needs a person, and holding all work.
 
-use ekiden_schemas::{
-    BoardName, Thread,
-    admin::{AskOverview, FailingTarget, Need, NeedKind, Overview, Pause, Unpause},
-};
+use ekiden_schemas::{BoardName, Thread, admin::{AskOverview, FailingTarget, Need, NeedKind, Overview, Pause, Unpause}, text};
 
-use crate::{
-    Result,
-    commands::{
-        approval,
-        console::Console,
-        output::{self, Output, Tone},
-        runs,
-    },
-    text,
-};
+use crate::{Result, commands::{approval, console::Console, output::{Output, Tone}, runs}};
+
+
 
 pub(super) fn status(console: &mut Console) -> Result<()> {
     console.call_and_report(&AskOverview::default(), show)
@@ -67,7 +57,7 @@ fn show_need(out: &mut Output, need: &Need) {
     let kind = format!("{:9} ", kind.to_string());
     let card = format!("{id}  {title}");
     out.styled(&[(tone, &kind), (Tone::Plain, &card), (Tone::Faint, &format!("  ({board})"))]);
-    out.indented(10, &output::with_commands(&text::head(detail, 400)));
+    out.indented(10, &text::head(detail, 400));
     out.styled(&[(Tone::Faint, &format!("{:10}{next}", ""))]);
 }
 

@@ -1,12 +1,9 @@
 //! How a request for permission is shown.
 
-use ekiden_schemas::admin::Approval;
+use ekiden_schemas::{admin::Approval, text};
 
-use super::{
-    cells,
-    output::{Output, Tone},
-};
-use crate::text;
+use super::{cells, output::{Output, Tone}};
+
 
 /// The action is never cut, since a person is about to allow all of it.
 pub(crate) fn show_approval(out: &mut Output, approval: &Approval) {

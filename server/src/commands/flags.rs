@@ -31,5 +31,5 @@ pub(crate) fn given<T>(values: Vec<T>) -> Option<Vec<T>> {
 
 /// Words that were typed without quotes.
 pub(crate) fn sentence(words: &[String]) -> Option<String> {
-    crate::text::filled(Some(words.join(" ")))
+    ekiden_schemas::text::filled(Some(words.join(" ")))
 }

@@ -78,7 +78,7 @@ impl Output {
             self.report_json(Err(refusal));
         } else {
             self.show_warnings_and_notices();
-            self.write_to_stderr(Tone::Bad, "error: ", &with_commands(&refusal.words(self.reader)));
+            self.write_to_stderr(Tone::Bad, "error: ", &refusal.words(self.reader));
         }
     }
 
@@ -149,7 +149,7 @@ impl Output {
     pub(crate) fn show_warnings_and_notices(&mut self) {
         if !self.json {
             for text in std::mem::take(&mut self.warnings) {
-                self.write_to_stderr(Tone::Warn, "warning: ", &with_commands(&text));
+                self.write_to_stderr(Tone::Warn, "warning: ", &text);
             }
             for text in std::mem::take(&mut self.notices) {
                 self.write_to_stderr(Tone::Busy, "notice: ", &text);
@@ -221,27 +221,11 @@ impl Output {
     }
 }
 
-/// The rules name tools, and a person types commands.
-pub(crate) fn with_commands(advice: &str) -> String {
-    let same = ["create", "show", "list", "link", "claim", "complete", "block", "unblock", "review", "comment"];
-    let commands = same.map(|word| (word, word)).into_iter().chain([("update", "edit")]);
-    commands.fold(advice.to_owned(), |advice, (tool, command)| {
-        let typed = format!("`ekiden kanban {command}`");
-        let advice = advice.replace(&format!("Call kanban_{tool}"), &format!("Run {typed}"));
-        let advice = advice.replace(&format!("call kanban_{tool}"), &format!("run {typed}"));
-        advice.replace(&format!(" kanban_{tool}"), &format!(" {typed}"))
-    })
-}
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn advice_names_commands() {
-        let advice = with_commands("Call kanban_unblock, or kanban_update.");
-        assert_eq!(advice, "Run `ekiden kanban unblock`, or `ekiden kanban edit`.");
-    }
 
     #[test]
     fn json_holds_no_control_character_and_reads_back_the_same() {

@@ -7,13 +7,10 @@ use ekiden_schemas::BoardName;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    console::{Chat, Console},
-    output::Output,
-    parsing,
-    work::Work,
-};
-use crate::tools::{self, Session};
+use crate::tools::Session;
+use super::{console::{Chat, Console}, output::Output, parsing, work::Work};
+
+
 
 #[derive(Parser)]
 #[command(name = "/", no_binary_name = true, term_width = 100)]
@@ -53,7 +50,7 @@ pub(crate) async fn run(session: Arc<Session>, words: Vec<String>) -> String {
         sender.send(out.into_text()).ok();
     });
     match spawned {
-        Ok(_) => receiver.await.unwrap_or_else(|_| tools::panicked().words(reader)),
+        Ok(_) => receiver.await.unwrap_or_else(|_| ekiden_schemas::Refusal::after_panic().words(reader)),
         Err(error) => format!("The command could not be started: {error}. Try it again."),
     }
 }

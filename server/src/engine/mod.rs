@@ -1,38 +1,33 @@
 //! Joins the rules to the world: it gives them the store, the config and the time, and carries out their effects.
 
+pub(crate) mod machine;
+mod runners;
+pub(crate) mod sender;
+mod runner_link;
+mod subscription;
 mod threads;
 mod timers;
 mod wait;
 
 use std::sync::{Arc, Mutex, Weak};
 
-use ekiden_schemas::{Code, RunId, run::RunKind};
+use ekiden_core::{model::Caller, rules::{context::{Ctx, Effects, Location, ReadCtx}, lifecycle::{dispatch, finish}}, store::{ReadTx, Store, Topic}};
+use ekiden_runner::{git_host, process::{self, RunLock}, settings::{self, Settings}};
+use ekiden_schemas::{Code, Home, Reader, RunId, protocol::Cause, run::RunKind};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use crate::Result;
+use self::machine::ThisMachine;
+
 pub(crate) use self::{
-    threads::{BLOCKING_THREADS, blocking, panicked, runtime},
+    threads::{BLOCKING_THREADS, blocking, runtime},
     wait::Check,
-};
-use crate::{
-    Result,
-    ctx::{Ctx, Effects, Here},
-    git_host,
-    home::Home,
-    machine::{self, ThisMachine},
-    model::Caller,
-    notify::sender,
-    runs::{
-        dispatch,
-        ending::{self, Cause},
-    },
-    settings::{self, Settings},
-    store::{Store, Topic, Tx},
-    supervisor::process::{self, RunLock},
 };
 
 /// A rule that keeps its own result. The transaction's code takes this, and so is compiled once and not for each rule.
 type ErasedRule<'a> = Box<dyn FnOnce(&Ctx) -> Result<()> + 'a>;
+type ErasedReadRule<'a> = Box<dyn FnOnce(&ReadCtx) -> Result<()> + 'a>;
 
 /// One process's access to one home.
 pub(crate) struct Engine {
@@ -40,7 +35,7 @@ pub(crate) struct Engine {
     pub(crate) store: Store,
     /// The run that this process is part of. Such a process starts no run: whatever it started would be ended with
     /// its own run. It wakes its supervisor instead.
-    pub(crate) inside: Option<RunId>,
+    pub(crate) enclosing_run: Option<RunId>,
     /// Cancelled when the process is about to end. A call that waits then replies as if its time were up.
     pub(crate) shutdown: CancellationToken,
     /// Calls that may write take a permit, so that writers in a queue never hold every thread and keep readers out.
@@ -53,7 +48,8 @@ pub(crate) struct Engine {
 #[derive(Clone)]
 pub(crate) struct Scope {
     pub(crate) caller: Caller,
-    pub(crate) here: Here,
+    pub(crate) location: Location,
+    pub(crate) reader: Reader,
     pub(crate) settings: Arc<Settings>,
 }
 
@@ -64,12 +60,12 @@ impl Engine {
     /// its own, and then the arguments or the environment tell.
     pub(crate) fn open(home: Home, claimed: Option<RunId>) -> Result<Arc<Self>> {
         let mut engine = Self::new(home);
-        engine.inside = process::enclosing_run(&engine.home).or(claimed);
+        engine.enclosing_run = process::enclosing_run(&engine.home).or(claimed);
         let is_this_home = || std::env::var_os("EKIDEN_HOME").is_none_or(|named| engine.home.root() == named);
         let named = std::env::var("EKIDEN_RUN").ok().and_then(|run| run.parse().ok());
-        if let Some(run) = named.filter(|_| engine.inside.is_none() && is_this_home() && engine.exists()) {
+        if let Some(run) = named.filter(|_| engine.enclosing_run.is_none() && is_this_home() && engine.exists()) {
             let known = engine.store.read(|tx| tx.run_record(run))?;
-            engine.inside = known.filter(|run| run.kind != RunKind::Claim).map(|run| run.id);
+            engine.enclosing_run = known.filter(|run| run.kind() != RunKind::Claim).map(|run| run.id);
         }
         Ok(Arc::new(engine))
     }
@@ -81,7 +77,7 @@ impl Engine {
         Self {
             home,
             store,
-            inside: None,
+            enclosing_run: None,
             writers: Semaphore::new(BLOCKING_THREADS / 2),
             shutdown: CancellationToken::new(),
             settings: settings::Cache::default(),
@@ -95,20 +91,20 @@ impl Engine {
     }
 
     pub(crate) fn settings(&self) -> Result<Arc<Settings>> {
-        if self.inside.is_some() { self.last_good_settings() } else { self.settings.current(&self.home) }
+        if self.enclosing_run.is_some() { self.last_good_settings() } else { self.settings.current(&self.home) }
     }
 
     fn last_good_settings(&self) -> Result<Arc<Settings>> {
-        let fallback = |mistake| self.inside.map(|_| Arc::new(Settings::strictest(&self.home))).ok_or(mistake);
+        let fallback = |mistake| self.enclosing_run.map(|_| Arc::new(Settings::strictest(&self.home))).ok_or(mistake);
         self.settings.last_good(&self.home).or_else(fallback)
     }
 
     /// The server's own scope. A mistake made in the config since it was last read does not stop the server's work.
     pub(crate) fn own_scope(&self) -> Result<Scope> {
-        Ok(Scope { caller: Caller::server(), here: Here::default(), settings: self.last_good_settings()? })
+        Ok(Scope { caller: Caller::server(), location: Location::default(), reader: Reader::Person, settings: self.last_good_settings()? })
     }
 
-    pub(crate) fn read<T>(&self, scope: &Scope, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
+    pub(crate) fn read<T>(&self, scope: &Scope, rule: impl FnOnce(&ReadCtx) -> Result<T>) -> Result<T> {
         let mut value = None;
         self.read_erased(scope, Box::new(|ctx| rule(ctx).map(|given| value = Some(given))))?;
         Ok(value.expect("a transaction that succeeded has run its rule"))
@@ -123,14 +119,21 @@ impl Engine {
         Ok((value.expect("a transaction that succeeded has run its rule"), warnings))
     }
 
-    fn read_erased(&self, scope: &Scope, rule: ErasedRule) -> Result<()> {
+    /// [Writes](Self::write) in the server's own scope.
+    pub(crate) fn write_as_server<T>(&self, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
+        self.write(&self.own_scope()?, rule).map(|(value, _warnings)| value)
+    }
+
+    fn read_erased(&self, scope: &Scope, rule: ErasedReadRule) -> Result<()> {
         self.store.read(|tx| self.with_ctx(tx, scope, rule))
     }
 
     fn write_erased(&self, scope: &Scope, rule: ErasedRule) -> Result<Vec<String>> {
         let (warnings, locks) = self.store.write(scope.settings.mask(), |tx| {
-            self.with_ctx(tx, scope, |ctx| {
-                dispatch::advance(ctx)?;
+            self.with_ctx(tx, scope, |read| {
+                let effects = Effects::default();
+                let ctx = &Ctx::new(tx, &effects, *read);
+                dispatch::do_timed_work(ctx)?;
                 rule(ctx)?;
                 Ok((ctx.effects.take_warnings(), self.admit(ctx)?))
             })
@@ -145,8 +148,8 @@ impl Engine {
     /// Starts a run's supervisor. The caller's change is committed by now, so a failure here is the run's alone.
     fn launch(&self, scope: &Scope, run: RunId, lock: RunLock) {
         let Err(error) = process::detach(&self.home, lock) else { return };
-        let exit = Cause::NotStarted(format!("ekiden could not start its supervisor: {error}.")).into();
-        if let Err(refusal) = self.write(scope, |ctx| ending::exit(ctx, run, &exit)) {
+        let facts = Cause::NotStarted(format!("ekiden could not start its supervisor: {error}.")).into();
+        if let Err(refusal) = self.write(scope, |ctx| finish::finish(ctx, run, facts)) {
             tracing::error!(%run, %error, %refusal, "a run was not started, and is left to be found lost");
         }
     }
@@ -157,8 +160,8 @@ impl Engine {
         if !ctx.effects.wants_dispatch() || self.settings().is_err() {
             return Ok(Vec::new());
         }
-        if let Some(run) = self.inside {
-            ctx.tx.ring(Topic::Run(run));
+        if let Some(run) = self.enclosing_run {
+            ctx.tx.notify(Topic::Run(run));
             return Ok(Vec::new());
         }
         let lock = |run| {
@@ -171,19 +174,16 @@ impl Engine {
         dispatch::admit(ctx)?.into_iter().map(lock).collect()
     }
 
-    fn with_ctx<T>(&self, tx: &Tx, scope: &Scope, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
-        let machine = &ThisMachine::default();
-        let effects = &Effects::default();
-        let Scope { caller, here, settings } = scope;
-        rule(&Ctx {
+    fn with_ctx<T>(&self, tx: &ReadTx, scope: &Scope, rule: impl FnOnce(&ReadCtx) -> Result<T>) -> Result<T> {
+        rule(&ReadCtx {
             tx,
             now: machine::now(),
-            caller,
-            here,
-            config: &settings.config,
+            caller: &scope.caller,
+            location: &scope.location,
+            reader: scope.reader,
+            config: &scope.settings.config,
             home: &self.home,
-            machine,
-            effects,
+            machine: &ThisMachine::default(),
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use ekiden_schemas::{Code, NextStep, Refusal};
+use ekiden_schemas::{Code, Refusal};
 
 use crate::Result;
 
@@ -18,17 +18,7 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T>
 
 /// Tokio's task is thousands of lines for each type that it is used with, so it is used with one.
 async fn blocking_erased(work: Box<dyn FnOnce() -> Result<AnyValue> + Send>) -> Result<AnyValue> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(panicked()))
-}
-
-/// The refusal for a panic that was caught.
-pub(crate) fn panicked() -> Refusal {
-    Code::Internal
-        .because(
-            "ekiden hit a bug of its own, and has written the details to its stderr. What it had not committed was \
-             undone.",
-        )
-        .next(NextStep::new("Read the state before you repeat the call.", "Check the state before you try again."))
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(Refusal::after_panic()))
 }
 
 /// The runtime of every command but `serve`: one thread, and more only while they block.

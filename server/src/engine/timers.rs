@@ -2,21 +2,12 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
+use ekiden_core::{model::RunRecord, rules::{context::Ctx, lifecycle::{dispatch, finish}}, store::Topic};
+use ekiden_runner::{process, supervisor};
 use ekiden_schemas::{RunId, Timestamp};
 
-use super::{Check, Engine, blocking};
-use crate::{
-    Result,
-    ctx::Ctx,
-    machine,
-    notify::sender,
-    runs::{
-        dispatch,
-        ending::{self, Cause},
-    },
-    store::Topic,
-    supervisor::{confinement, process, transcript, workspace},
-};
+use crate::Result;
+use super::{Check, Engine, blocking, machine, sender};
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
@@ -26,7 +17,7 @@ impl Engine {
         let scope = self.own_scope()?;
         if self.read(&scope, dispatch::has_work)? {
             self.write(&scope, |ctx| {
-                ctx.dispatch();
+                ctx.request_dispatch();
                 Ok(())
             })?;
         }
@@ -35,14 +26,14 @@ impl Engine {
     }
 
     /// Recovers lost runs, then [dispatches](Self::dispatch). Gives the time of the earliest retry that this causes.
-    pub(crate) fn tend(&self) -> Result<Option<Timestamp>> {
-        if self.inside.is_some() || !self.exists() {
+    pub(crate) fn recover(&self) -> Result<Option<Timestamp>> {
+        if self.enclosing_run.is_some() || !self.exists() {
             return Ok(None);
         }
         let mut retries = Vec::new();
         for run in self.store.read(|tx| tx.live_runs())? {
             if process::is_lost(&self.home, run) {
-                retries.extend(self.recover(run)?);
+                retries.extend(self.recover_run(run)?);
             }
         }
         self.dispatch()?;
@@ -50,24 +41,19 @@ impl Engine {
     }
 
     /// Ends what is left of a lost run, and records the loss. Gives the time of its retry.
-    fn recover(&self, run: RunId) -> Result<Option<Timestamp>> {
-        process::end_orphans(&self.home, Some(run));
-        // The run's next attempt, its gate and its landing each publish again, and say why if that fails.
-        if let Some(workspace) = self.store.read(|tx| tx.run_record(run))?.and_then(|run| run.state.workspace) {
-            workspace::publish(&workspace.path).ok();
-        }
-        confinement::clean_up(&self.home, run);
-        let exit = ending::Exit { tail: transcript::tail_of(&self.home, run), ..Cause::Lost.into() };
+    fn recover_run(&self, run: RunId) -> Result<Option<Timestamp>> {
+        let record = self.store.read(|tx| tx.run_record(run))?;
+        let facts = supervisor::clear_up_lost(&self.home, run, record.as_ref().and_then(RunRecord::workspace));
         // Another process may have recovered the run, and started it again, since it was found lost.
         let record_loss =
-            |ctx: &Ctx| if process::is_lost(&self.home, run) { ending::exit(ctx, run, &exit) } else { Ok(None) };
+            |ctx: &Ctx| if process::is_lost(&self.home, run) { finish::finish(ctx, run, facts) } else { Ok(None) };
         let (retry_at, _warnings) = self.write(&self.own_scope()?, record_loss)?;
         Ok(retry_at)
     }
 
     /// Does the timed work now, and then whenever some falls due. It never returns.
     pub(crate) async fn run_timers(self: Arc<Self>) {
-        if self.inside.is_some() {
+        if self.enclosing_run.is_some() {
             return std::future::pending().await;
         }
         loop {
@@ -84,7 +70,7 @@ impl Engine {
         let done = blocking(move || {
             // A deadline that passes during the work must still count.
             let started = machine::now();
-            engine.tend()?;
+            engine.recover()?;
             let interval = engine.own_scope()?.settings.config.kanban.dispatch_interval_seconds.get();
             let deadline = engine.store.read(|tx| tx.next_deadline(started))?;
             Ok(deadline.map_or(Duration::MAX, machine::until).min(Duration::from_secs(interval.into())))
@@ -93,5 +79,17 @@ impl Engine {
             tracing::warn!(%refusal, "timed work has to wait");
             PAUSE_AFTER_FAILURE
         })
+    }
+
+    /// Waits out a back-off and starts the retry, since this may be the last ekiden process.
+    pub(crate) fn stay_until(&self, mut retry_at: Option<Timestamp>) -> Result<()> {
+        while let Some(at) = retry_at {
+            // In steps, as a machine that sleeps stops the clock that `sleep` goes by.
+            while machine::now() < at && self.exists() {
+                std::thread::sleep(machine::until(at).min(Duration::from_secs(20)));
+            }
+            retry_at = self.recover()?;
+        }
+        Ok(())
     }
 }

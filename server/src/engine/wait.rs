@@ -1,18 +1,13 @@
 //! Waiting for what any process commits, without polling.
 
-use std::{
-    sync::{Arc, PoisonError},
-    time::Duration,
-};
+use std::{sync::{Arc, PoisonError}, time::Duration};
 
+use ekiden_core::store::Topic;
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{Engine, blocking};
-use crate::{
-    Result,
-    store::{Topic, Waiter},
-};
+use crate::Result;
+use super::{Engine, blocking, subscription::Subscription};
 
 /// Between attempts to reach a store that is unavailable.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -33,9 +28,9 @@ pub(super) struct SharedListener {
     _task: AbortOnDropHandle<()>,
 }
 
-enum Subscription {
+enum Wakeups {
     Shared { receiver: watch::Receiver<()>, _listener: Arc<SharedListener> },
-    Own(Waiter),
+    Own(Subscription),
 }
 
 impl Engine {
@@ -47,7 +42,7 @@ impl Engine {
     where
         F: Future<Output = Result<Check<T>>>,
     {
-        let mut subscription = self.subscribe(topic).await?;
+        let mut wakeups = self.subscribe(topic).await?;
         loop {
             let shutdown = (!self.shutdown.is_cancelled()).then_some(&self.shutdown);
             let limit = match check().await? {
@@ -55,35 +50,35 @@ impl Engine {
                 Check::NotYet => Duration::MAX,
                 Check::AgainWithin(limit) => limit,
             };
-            self.sleep_until_notified(&mut subscription, limit, shutdown).await?;
+            self.sleep_until_notified(&mut wakeups, limit, shutdown).await?;
         }
     }
 
-    async fn subscribe(self: &Arc<Self>, topic: Topic) -> Result<Subscription> {
-        let subscription = if topic == Topic::Changes {
+    async fn subscribe(self: &Arc<Self>, topic: Topic) -> Result<Wakeups> {
+        let wakeups = if topic == Topic::Changes {
             let listener = self.shared_listener()?;
             let mut receiver = listener.receiver.clone();
             receiver.mark_unchanged();
-            Subscription::Shared { receiver, _listener: listener }
+            Wakeups::Shared { receiver, _listener: listener }
         } else {
-            Subscription::Own(self.store.subscribe(topic)?)
+            Wakeups::Own(self.open_fifo(topic)?)
         };
         // A writer that notified the topic before this subscription may not have committed yet.
         self.wait_for_commit().await?;
-        Ok(subscription)
+        Ok(wakeups)
     }
 
     async fn sleep_until_notified(
         self: &Arc<Self>,
-        subscription: &mut Subscription,
+        wakeups: &mut Wakeups,
         limit: Duration,
         shutdown: Option<&CancellationToken>,
     ) -> Result<()> {
-        let is_own = matches!(subscription, Subscription::Own(_));
+        let is_own = matches!(wakeups, Wakeups::Own(_));
         let notified = async {
-            match subscription {
-                Subscription::Own(waiter) => waiter.rung().await,
-                Subscription::Shared { receiver, .. } => {
+            match wakeups {
+                Wakeups::Own(subscription) => subscription.notified().await,
+                Wakeups::Shared { receiver, .. } => {
                     // The sender is dropped only with the runtime.
                     if receiver.changed().await.is_err() {
                         std::future::pending::<()>().await;
@@ -103,17 +98,21 @@ impl Engine {
         Ok(())
     }
 
+    fn open_fifo(&self, topic: Topic) -> Result<Subscription> {
+        Subscription::new(&self.home, topic).map_err(|error| self.store.unusable(&error))
+    }
+
     fn shared_listener(self: &Arc<Self>) -> Result<Arc<SharedListener>> {
         let mut shared = self.changes.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(listener) = shared.upgrade() {
             return Ok(listener);
         }
-        let waiter = self.store.subscribe(Topic::Changes)?;
+        let subscription = self.open_fifo(Topic::Changes)?;
         let (sender, receiver) = watch::channel(());
         let engine = self.clone();
         let task = tokio::spawn(async move {
             loop {
-                waiter.rung().await;
+                subscription.notified().await;
                 while engine.wait_for_commit().await.is_err() {
                     tokio::time::sleep(RETRY_PAUSE).await;
                 }
@@ -128,7 +127,7 @@ impl Engine {
     /// Waits for the writer that holds the lock now, if there is one.
     async fn wait_for_commit(self: &Arc<Self>) -> Result<()> {
         let engine = self.clone();
-        blocking(move || engine.store.settle()).await
+        blocking(move || engine.store.wait_for_writer()).await
     }
 }
 
@@ -136,15 +135,15 @@ impl Engine {
 mod tests {
     use std::cell::Cell;
 
-    use ekiden_schemas::RunId;
+    use ekiden_schemas::{Home, RunId};
 
     use super::*;
-    use crate::{engine::runtime, home::Home};
+    use crate::engine::runtime;
 
     /// How many checks it takes, if the first gives `first` and does `meanwhile`, and the second is done.
     fn checks(topic: Topic, first: fn() -> Check<u32>, meanwhile: fn(&Engine, Topic)) -> Option<u32> {
         let folder = tempfile::tempdir().unwrap();
-        let engine = Arc::new(Engine::new(Home::locate(Some(folder.path().to_owned())).unwrap()));
+        let engine = Arc::new(Engine::new(Home::at(folder.path().to_owned())));
         let count = Cell::new(0);
         let check = || async {
             count.set(count.get() + 1);
@@ -161,7 +160,7 @@ mod tests {
     #[test]
     fn a_notification_during_a_check_a_time_limit_and_a_shutdown_each_cause_another_check() {
         for topic in [Topic::Changes, Topic::Run(RunId(1))] {
-            assert_eq!(checks(topic, || Check::NotYet, |engine, topic| engine.store.ring(topic)), Some(2));
+            assert_eq!(checks(topic, || Check::NotYet, |engine, topic| engine.store.notify(topic)), Some(2));
             assert_eq!(checks(topic, || Check::AgainWithin(Duration::from_millis(1)), |_, _| ()), Some(2));
             assert_eq!(checks(topic, || Check::NotYet, |engine, _| engine.shutdown.cancel()), Some(2));
         }

@@ -3,21 +3,15 @@
 use std::sync::Arc;
 
 use agent_client_protocol::Error;
-use ekiden_adapters::agents::{Audience, Relay, Vendor, Wishes};
-use ekiden_schemas::{
-    SessionId,
-    memory::{HandedOff, Handoff},
-};
+use ekiden_adapters::agents::{ClientOptions, Relay, RelayClient, Vendor};
+use ekiden_core::{prompts::hook_brief::{self, Guidance}, rules::runs::sessions};
+use ekiden_runner::session::SessionAgent;
+use ekiden_schemas::{SessionId, memory::{HandedOff, Handoff}};
 use serde_json::Value;
 use tokio_util::task::TaskTracker;
 
+use crate::Result;
 use super::Session;
-use crate::{
-    Result,
-    for_core::hook_brief::{self, Guidance},
-    runs::session,
-    supervisor::session::{Commission, SessionAgent},
-};
 
 /// An agent with its session open. Dropping it ends the agent and all that it started.
 pub(crate) struct AcpAgent(SessionAgent);
@@ -56,19 +50,18 @@ impl AcpAgent {
 
 impl Session {
     pub(crate) fn may_start_agent(&self) -> bool {
-        session::may_start_agent(&self.caller)
+        sessions::may_start_agent(&self.caller)
     }
 
     /// `supervisors` gets a task that lasts until the agent's processes are gone and its run is recorded.
     pub(crate) async fn start_acp_agent(
         &self,
         id: SessionId,
-        client_setup: Wishes,
-        audience: Arc<dyn Audience>,
+        options: ClientOptions,
+        client: Arc<dyn RelayClient>,
         supervisors: &TaskTracker,
     ) -> Result<AcpAgent> {
-        let request = Commission { session: id, scope: self.scope()?, wishes: client_setup, audience };
-        Box::pin(SessionAgent::start(&self.engine, request, supervisors)).await.map(AcpAgent)
+        Box::pin(self.engine.start_session_agent(self.scope()?, id, options, client, supervisors)).await.map(AcpAgent)
     }
 
     pub(crate) async fn acp_brief(self: &Arc<Self>, agent: &AcpAgent) -> AcpBrief {

@@ -2,16 +2,12 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use ekiden_core::{model::{Caller, SessionRecord}, rules::runs::{compaction::{self, CompactCommand, Compaction}, sessions}};
 use ekiden_schemas::{BoardName, Refusal, SessionId, Timestamp, card::Row};
 use serde_json::Value;
 
+use crate::{Result, engine};
 use super::Session;
-use crate::{
-    Result, engine,
-    for_core::compaction::{self, CompactCommand, Compaction},
-    model::{Caller, SessionRecord},
-    runs::session,
-};
 
 const HISTORY_PAGE: u32 = 32;
 
@@ -48,7 +44,7 @@ impl From<SessionRecord> for AcpSession {
 
 /// The refusal of an id that is none of the caller's sessions.
 pub(crate) fn unknown_acp_session(id: &str) -> Refusal {
-    session::unknown(id)
+    sessions::unknown(id)
 }
 
 impl Session {
@@ -65,11 +61,11 @@ impl Session {
         profile: Option<String>,
         cwd: PathBuf,
     ) -> Result<AcpSession> {
-        self.write(move |ctx| session::open(ctx, profile, cwd).map(AcpSession::from)).await
+        self.write(move |ctx| sessions::open(ctx, profile, cwd).map(AcpSession::from)).await
     }
 
     pub(crate) async fn find_acp_session(self: &Arc<Self>, id: SessionId) -> Result<AcpSession> {
-        self.read(move |ctx| session::find(ctx, id).map(AcpSession::from)).await
+        self.read(move |ctx| sessions::find(ctx, id).map(AcpSession::from)).await
     }
 
     pub(crate) async fn list_acp_sessions(
@@ -77,19 +73,19 @@ impl Session {
         cwd: Option<PathBuf>,
         cursor: Option<String>,
     ) -> Result<AcpSessionPage> {
-        let (records, next_cursor) = self.read(move |ctx| session::list(ctx, cwd.as_ref(), cursor.as_deref())).await?;
+        let (records, next_cursor) = self.read(move |ctx| sessions::list(ctx, cwd.as_ref(), cursor.as_deref())).await?;
         Ok(AcpSessionPage { sessions: records.into_iter().map(AcpSession::from).collect(), next_cursor })
     }
 
     /// Deletes a session with its history and its scratch folder.
     pub(crate) async fn delete_acp_session(self: &Arc<Self>, id: SessionId) -> Result<()> {
-        self.write(move |ctx| session::delete(ctx, id)).await?;
+        self.write(move |ctx| sessions::delete(ctx, id)).await?;
         tokio::fs::remove_dir_all(self.engine.home.session_scratch(id)).await.ok();
         Ok(())
     }
 
     pub(crate) async fn set_acp_title(self: &Arc<Self>, id: SessionId, title: String) -> Result<()> {
-        self.write(move |ctx| session::update(ctx, id, |state| state.title = Some(title))).await
+        self.write(move |ctx| sessions::update(ctx, id, |state| state.title = Some(title))).await
     }
 
     /// Records that a prompt goes to the agent, with the agent's own id for the conversation. The first title stays.
@@ -100,8 +96,8 @@ impl Session {
         title: Option<String>,
     ) -> Result<()> {
         self.write(move |ctx| {
-            session::note_conversation(ctx, id, agents_id)?;
-            session::update(ctx, id, |state| state.title = state.title.take().or(title))
+            sessions::note_conversation(ctx, id, agents_id)?;
+            sessions::update(ctx, id, |state| state.title = state.title.take().or(title))
         })
         .await
     }
@@ -120,7 +116,7 @@ impl Session {
 
     /// The board's open cards, those at work first.
     pub(crate) async fn open_cards(self: &Arc<Self>) -> Result<Vec<Row>> {
-        self.read(session::open_cards).await
+        self.read(sessions::open_cards).await
     }
 
     /// Adds to the history of a session that the caller has open. No rule bears on these protocol messages.

@@ -1,23 +1,11 @@
 //! Handlers of the tools for people and scripts.
 #![expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
 
-use ekiden_schemas::{
-    admin::{
-        Amend, AskOverview, AskStats, Board, Boards, CancelRun, Cancelled, CreateBoard, CreateToken, DecideApproval,
-        Decompose, Empty, Events, ForgetApproval, Items, Land, Landing, ListApprovals, ListBoards, ListEvents,
-        ListItems, ListProfiles, ListRuns, ListTokens, NewToken, Overview, Pause, PendingApprovals, Profiles,
-        RemoveBoard, RetireItem, Retired, RevokeToken, Runs, Stats, SwitchBoard, Tokens, Unpause,
-    },
-    kanban::Moved,
-};
+use ekiden_core::rules::{access, board::{amend, edit, landing, overview}, common::{boards, profiles}, lifecycle::cancel, memory::standing, runs::{approvals, listing}};
+use ekiden_schemas::{admin::{Amend, AskOverview, AskStats, Board, Boards, CancelRun, Cancelled, CreateBoard, CreateToken, DecideApproval, Decompose, Empty, Events, ForgetApproval, Items, Land, Landing, ListApprovals, ListBoards, ListEvents, ListItems, ListProfiles, ListRuns, ListTokens, NewToken, Overview, Pause, PendingApprovals, Profiles, RetireItem, Retired, RevokeToken, Runs, Stats, SwitchBoard, Tokens, Unpause}, kanban::Moved};
 
+use crate::Result;
 use super::call::{Call, Step};
-use crate::{
-    Result, access,
-    board::{boards, edit, landing, overview, record},
-    memory::standing,
-    runs::{control, profiles, requests, view},
-};
 
 pub(super) fn status(call: &Call, asked: AskOverview) -> Result<Step<Overview>> {
     call.read_reply(|ctx| overview::overview(ctx, asked.board.as_ref()))
@@ -43,16 +31,12 @@ pub(super) fn switch_board(call: &Call, asked: SwitchBoard) -> Result<Step<Board
     call.write(|ctx| boards::switch(ctx, &asked.board)).map(Step::Done)
 }
 
-pub(super) fn remove_board(call: &Call, asked: RemoveBoard) -> Result<Step<Empty>> {
-    call.write(|ctx| boards::remove(ctx, &asked)).map(empty)
-}
-
 pub(super) fn pause(call: &Call, asked: Pause) -> Result<Step<Empty>> {
-    call.write(|ctx| boards::set_paused(ctx, asked.board.as_ref(), true)).map(empty)
+    call.write(|ctx| boards::pause(ctx, asked.board.as_ref())).map(empty)
 }
 
 pub(super) fn unpause(call: &Call, asked: Unpause) -> Result<Step<Empty>> {
-    call.write(|ctx| boards::set_paused(ctx, asked.board.as_ref(), false)).map(empty)
+    call.write(|ctx| boards::unpause(ctx, asked.board.as_ref())).map(empty)
 }
 
 pub(super) fn decompose(call: &Call, asked: Decompose) -> Result<Step<Moved>> {
@@ -60,19 +44,21 @@ pub(super) fn decompose(call: &Call, asked: Decompose) -> Result<Step<Moved>> {
 }
 
 pub(super) fn amend(call: &Call, asked: Amend) -> Result<Step<Moved>> {
-    call.write(|ctx| record::amend(ctx, asked)).map(Step::Done)
+    call.write(|ctx| amend::amend(ctx, asked)).map(Step::Done)
 }
 
 pub(super) fn land(call: &Call, asked: Land) -> Result<Step<Landing>> {
-    let run = call.write(|ctx| landing::request(ctx, asked.task_id))?;
+    let id = call.write(|ctx| landing::request(ctx, asked.task_id))?;
     call.wait(asked.wait_seconds, move |call, time| {
         call.read(|ctx| {
-            let reply = landing::result(ctx, asked.task_id, run, time.is_up())?;
-            let landing = run.filter(|_| reply.is_some()).map(|run| ctx.run(run)).transpose()?;
-            if let Some(left_behind) = landing.and_then(|landing| landing.summary) {
-                call.warn(left_behind);
+            let run = id.map(|id| ctx.run(id)).transpose()?;
+            if run.as_ref().is_some_and(|run| !run.is_over()) && !time.is_up() {
+                return Ok(None);
             }
-            Ok(reply)
+            let left_behind = run.as_ref().and_then(|run| run.summary.clone());
+            let reply = landing::reply(ctx, asked.task_id, run)?;
+            left_behind.into_iter().for_each(|warning| call.warn(warning));
+            Ok(Some(reply))
         })
     })
 }
@@ -82,26 +68,26 @@ pub(super) fn stats(call: &Call, asked: AskStats) -> Result<Step<Stats>> {
 }
 
 pub(super) fn list_runs(call: &Call, asked: ListRuns) -> Result<Step<Runs>> {
-    call.read_reply(|ctx| view::runs(ctx, &asked))
+    call.read_reply(|ctx| listing::list(ctx, &asked))
 }
 
 pub(super) fn cancel_run(call: &Call, asked: CancelRun) -> Result<Step<Cancelled>> {
-    call.write(|ctx| control::cancel(ctx, asked.run_id)).map(|run| Step::Done(Cancelled { run }))
+    call.write(|ctx| cancel::cancel(ctx, asked.run_id)).map(|run| Step::Done(Cancelled { run }))
 }
 
 pub(super) fn list_approvals(call: &Call, _: ListApprovals) -> Result<Step<PendingApprovals>> {
     call.read_reply(|ctx| {
-        let approvals = requests::waiting(ctx)?;
-        Ok(PendingApprovals { total: approvals.len() as u64, approvals, remembered: requests::remembered(ctx)? })
+        let approvals = approvals::waiting(ctx)?;
+        Ok(PendingApprovals { total: approvals.len() as u64, approvals, remembered: approvals::remembered(ctx)? })
     })
 }
 
 pub(super) fn forget_approval(call: &Call, asked: ForgetApproval) -> Result<Step<Empty>> {
-    call.write(|ctx| requests::forget(ctx, asked.id)).map(empty)
+    call.write(|ctx| approvals::forget(ctx, asked.id)).map(empty)
 }
 
 pub(super) fn decide_approval(call: &Call, asked: DecideApproval) -> Result<Step<Empty>> {
-    call.write(|ctx| requests::decide(ctx, &asked)).map(empty)
+    call.write(|ctx| approvals::decide(ctx, &asked)).map(empty)
 }
 
 pub(super) fn list_items(call: &Call, asked: ListItems) -> Result<Step<Items>> {
@@ -115,7 +101,7 @@ pub(super) fn retire_item(call: &Call, asked: RetireItem) -> Result<Step<Retired
 pub(super) fn list_profiles(call: &Call, _: ListProfiles) -> Result<Step<Profiles>> {
     call.read_reply(|ctx| {
         let describe = |name: &String| profiles::describe(ctx, name, &ctx.caller.lineage);
-        let profiles: Vec<_> = profiles::names(ctx.config).iter().map(describe).collect();
+        let profiles: Vec<_> = profiles::names(ctx).iter().map(describe).collect();
         Ok(Profiles { total: profiles.len() as u64, profiles })
     })
 }

@@ -1,10 +1,10 @@
 //! Reads sloppy arguments against their schema: what has one meaning is accepted, and the rest is named.
 
-use ekiden_schemas::{Code, NextStep, Refusal};
+use ekiden_schemas::{Code, NextStep, Refusal, text};
 use serde_json::{Map, Value};
 
+use crate::Result;
 use super::nearest::nearest;
-use crate::{Result, text};
 
 /// For one text, and for all the texts of one list.
 const MAX_TEXT_BYTES: usize = 1 << 20;

@@ -1,20 +1,12 @@
 //! Reading a file on a caller's behalf. The server is not confined, so it must not read what the caller could not.
 
-use std::{
-    collections::BTreeSet,
-    fs::{self, File, Metadata},
-    io::{self, Read},
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, fs::{self, File, Metadata}, io::{self, Read}, os::unix::fs::MetadataExt, path::{Path, PathBuf}};
 
-use ekiden_adapters::{
-    environment,
-    git::Checkout,
-    sandbox::{Access, Sandbox},
-};
+use ekiden_adapters::{environment, git::Checkout, sandbox::{Access, Sandbox}};
 use memchr::memmem;
 use rustix::fs::{Mode, OFlags, openat};
+
+use crate::Result;
 
 /// A larger file is data, and is not searched for secrets to mask elsewhere.
 const MAX_SETTINGS_BYTES: u64 = 256 << 10;

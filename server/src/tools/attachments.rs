@@ -1,38 +1,22 @@
 //! Handlers that take attachments in and give them out. They read and write files outside any transaction.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::{Path, PathBuf}};
 
-use base64::{Engine, engine::DecodePaddingMode, engine::GeneralPurpose, engine::general_purpose::PAD};
-use ekiden_schemas::{
-    Code, NextStep,
-    admin::{AttachmentContent, ReadAttachment},
-    kanban::{Attach, Attached, Complete},
-};
+use base64::{Engine, engine::{DecodePaddingMode, GeneralPurpose, general_purpose::PAD}};
+use ekiden_core::{model::{Board, Card}, rules::{board::{attachments::{self, Upload}, complete}, common::{boards, paths}}};
+use ekiden_runner::restraint;
+use ekiden_schemas::{Code, NextStep, admin::{AttachmentContent, ReadAttachment}, kanban::{Attach, Attached, Complete}, mask::{MASKED, Mask}, text};
 
-use super::{
-    attachment_source::{self, Included, Unreadable},
-    call::{Call, Step},
-    stored_files::{MAX_ATTACHMENT_BYTES, check_size, link, store, unusable},
-};
-use crate::{
-    Result,
-    board::{
-        attachments::{self, Upload},
-        boards, complete, paths,
-    },
-    mask::{MASKED, Mask},
-    model::{Board, Card},
-    sandbox, text,
-};
+use crate::Result;
+use super::{attachment_source::{self, Included, Unreadable}, call::{Call, Step}, stored_files::{MAX_ATTACHMENT_BYTES, check_size, link, store, unusable}};
+
+
 
 const BASE64: GeneralPurpose =
     GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_padding_mode(DecodePaddingMode::Indifferent));
 
 pub(super) fn attach(call: &Call, asked: Attach) -> Result<Step<Attached>> {
-    let card = call.read(|ctx| ctx.fence().and_then(|()| attachments::target(ctx, asked.task_id)))?;
+    let card = call.read(|ctx| ctx.refuse_ended_run().and_then(|()| attachments::target(ctx, asked.task_id)))?;
     let uploader = Uploader::new(call, &card)?;
     let name = asked.filename.as_deref();
     let mut upload = match (asked.content_base64, &asked.path, &asked.url) {
@@ -80,7 +64,7 @@ impl<'a> Uploader<'a> {
     fn new(call: &'a Call, card: &Card) -> Result<Self> {
         let home = &call.session.engine.home;
         let board = call.read(|ctx| boards::existing(ctx, &card.board))?;
-        let repository = card.state.workspace.as_ref().and_then(|workspace| workspace.repository.as_ref());
+        let repository = card.state.workspace.as_ref().and_then(|workspace| workspace.git().map(|git| &git.repository));
         let workspaces = ekiden_adapters::sandbox::follow_links(&home.workspaces());
         let checkouts = board.folder.iter().chain(repository).chain(&card.state.source);
         let checkouts = checkouts.filter(|folder| !folder.starts_with(&workspaces)).collect();
@@ -95,7 +79,7 @@ impl<'a> Uploader<'a> {
         let Call { scope, session, .. } = self.call;
         let place = self.call.read(|ctx| paths::file(ctx, &self.board, path))?;
         let sandbox = (!scope.caller.is_person())
-            .then(|| sandbox::base(&session.engine.home, &scope.settings, Some(&self.board.slug)));
+            .then(|| restraint::base_sandbox(&session.engine.home, &scope.settings, Some(&self.board.slug)));
         let bytes =
             attachment_source::read(&place, sandbox.as_ref(), MAX_ATTACHMENT_BYTES as u64 + 1).map_err(|why| {
                 let (code, advice) = match why {

@@ -2,21 +2,17 @@
 
 use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
 
+use ekiden_core::{rules::board::claims, store::Topic};
 use ekiden_schemas::Refusal;
 
+use crate::{Result, engine::{self, Check}};
 use super::Session;
-use crate::{
-    Result,
-    board::claims,
-    engine::{self, Check},
-    store::Topic,
-};
 
 impl Session {
     /// Does the timed work that is due. A command calls this, as there may be no other process to do it.
     pub(crate) fn do_timed_work(&self) {
         // Whatever is wrong with the home, the command's own call will meet it and say so.
-        if let Err(refusal) = self.engine.tend() {
+        if let Err(refusal) = self.engine.recover() {
             tracing::debug!(%refusal, "timed work has to wait");
         }
     }

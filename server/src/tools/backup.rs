@@ -1,15 +1,12 @@
 //! A copy of the whole database.
 
-use std::{
-    fs::File,
-    io,
-    path::{self, PathBuf},
-};
+use std::{fs::File, io, path::{self, PathBuf}};
 
+use ekiden_runner::home;
 use ekiden_schemas::Code;
 use tempfile::NamedTempFile;
 
-use crate::{Result, engine::Engine, home};
+use crate::{Result, engine::Engine};
 
 pub(crate) struct BackupFile {
     pub(crate) path: PathBuf,

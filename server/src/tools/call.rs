@@ -1,17 +1,14 @@
 //! What a handler is given, and what it gives back.
 
-use std::{
-    str::FromStr,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{str::FromStr, sync::{Arc, Mutex, MutexGuard, PoisonError}, time::Duration};
 
-use ekiden_schemas::{BoardName, DelegationId, TaskId};
+use ekiden_core::{model::Owner, rules::{common::boards, context::{Ctx, ReadCtx}}};
+use ekiden_schemas::{BoardName, DelegationId, TaskId, mask::MASKED};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use crate::{Result, engine::Scope};
 use super::{ReplyBody, Session};
-use crate::{Result, board::boards, ctx::Ctx, engine::Scope, mask::MASKED, model::Owner};
 
 /// Notices must fit on the first page of a reply. Further ones wait for the next reply.
 const MAX_NOTICE_CHARS: usize = 3000;
@@ -71,7 +68,7 @@ impl Subjects {
     }
 
     /// The subjects' boards, and the caller's own.
-    fn boards(&self, ctx: &Ctx) -> Result<Vec<BoardName>> {
+    fn boards(&self, ctx: &ReadCtx) -> Result<Vec<BoardName>> {
         let of_card = self.card.map(|id| ctx.tx.card(id)).transpose()?.flatten().map(|card| card.board);
         let of_delegation = self.delegation.map(|id| ctx.tx.delegation(id)).transpose()?.flatten().map(|one| one.board);
         let own = boards::current(ctx, None).ok().map(|board| board.slug);
@@ -102,12 +99,12 @@ impl Call {
         Self { session, scope, subjects, pending: Mutex::default() }
     }
 
-    pub(super) fn read<T>(&self, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
+    pub(super) fn read<T>(&self, rule: impl FnOnce(&ReadCtx) -> Result<T>) -> Result<T> {
         self.session.engine.read(&self.scope, rule)
     }
 
     /// A read that gives the reply. The same transaction looks for the caller's notices, which saves one.
-    pub(super) fn read_reply<T>(&self, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<Step<T>> {
+    pub(super) fn read_reply<T>(&self, rule: impl FnOnce(&ReadCtx) -> Result<T>) -> Result<Step<T>> {
         self.read(|ctx| {
             self.find_notices(ctx);
             rule(ctx).map(Step::Done)
@@ -116,14 +113,14 @@ impl Call {
 
     /// A write, which is refused if it comes from a run that has ended.
     pub(super) fn write<T>(&self, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
-        self.write_unfenced(|ctx| {
-            ctx.fence()?;
+        self.write_even_if_ended(|ctx| {
+            ctx.refuse_ended_run()?;
             rule(ctx)
         })
     }
 
     /// A write that a run may still make once it has ended.
-    pub(super) fn write_unfenced<T>(&self, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
+    pub(super) fn write_even_if_ended<T>(&self, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
         let (value, mut warnings) = self.session.engine.write(&self.scope, rule)?;
         self.pending().warnings.append(&mut warnings);
         Ok(value)
@@ -198,7 +195,7 @@ impl Call {
         })
     }
 
-    fn find_notices(&self, ctx: &Ctx) {
+    fn find_notices(&self, ctx: &ReadCtx) {
         self.pending().boards_with_notices = ctx.tx.boards_with_notices(&ctx.caller.owner).ok();
     }
 

@@ -1,29 +1,16 @@
 //! The way of a call: the checks before its handler, the waiting after it, and the reply.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{panic::{AssertUnwindSafe, catch_unwind}, sync::{Arc, Mutex, PoisonError}, time::Duration};
 
-use ekiden_schemas::{Code, NextStep, Refusal, Request};
+use ekiden_core::{rules::{access, context::Ctx, runs::tool_calls}, store::Topic};
+use ekiden_schemas::{Code, NextStep, Refusal, Request, text};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{
-    Group, Reply, ReplyBody, ReplyLimit, ReplyPermit, Session, TOOLS, Tool, arguments,
-    call::{Call, Probe, Step, Subjects, Time},
-    nearest::nearest,
-    session::ask_a_person,
-};
-use crate::{
-    Result, access,
-    ctx::Ctx,
-    engine::{self, Check},
-    runs::oversight,
-    store::Topic,
-    text,
-};
+use crate::{Result, engine::{self, Check}};
+use super::{Group, Reply, ReplyBody, ReplyLimit, ReplyPermit, Session, TOOLS, Tool, arguments, call::{Call, Probe, Step, Subjects, Time}, nearest::nearest, session::ask_a_person};
+
+
 
 /// A call whose handler has returned.
 enum Handled {
@@ -69,7 +56,7 @@ impl Session {
     /// As [`Self::call`], outside a runtime. One is made only if the call waits, and does the timed work meanwhile.
     pub(crate) fn call_blocking(self: &Arc<Self>, tool: &str, arguments: Value) -> Reply {
         let handled = catch_unwind(AssertUnwindSafe(|| self.handle(tool, arguments)));
-        let waiting = match handled.unwrap_or_else(|_| Err(engine::panicked())) {
+        let waiting = match handled.unwrap_or_else(|_| Err(ekiden_schemas::Refusal::after_panic())) {
             Ok(Handled::Replied(reply)) => return reply,
             Ok(Handled::Waiting(waiting)) => waiting,
             Err(refusal) => return refusal.into(),
@@ -114,11 +101,11 @@ impl Session {
         let subjects = Subjects::of(arguments);
         let is_located = subjects.card.is_some() && Tool::named(tool).is_some_and(|tool| tool.is_located_by_card);
         let mut scope = if is_located { self.scope_without_repository()? } else { self.scope()? };
-        scope.here.board = subjects.board.clone().or(scope.here.board);
+        scope.location.board = subjects.board.clone().or(scope.location.board);
         let call = Call::new(self.clone(), scope, subjects);
         // A revoked token's connections are ended too, but a call may come first.
         if let Some(token) = &self.token {
-            call.read(|ctx| access::check_standing(ctx, token))?;
+            call.read(|ctx| access::check_not_revoked(ctx, token))?;
         }
         Ok(call)
     }
@@ -160,14 +147,14 @@ impl Session {
 
     /// A call from a run shows that the run is not idle, and may count toward its `max_iterations`.
     fn record_activity(&self, call: &Call, tool: &Tool) -> Result<()> {
-        let Some(run) = self.engine.inside else { return Ok(()) };
-        self.engine.store.ring(Topic::Run(run));
+        let Some(run) = self.engine.enclosing_run else { return Ok(()) };
+        self.engine.store.notify(Topic::Run(run));
         if !self.counts_calls {
             return Ok(());
         }
         // A run that has ended may still read, and its writes are refused where they happen.
-        let count = |ctx: &Ctx| if ctx.fence().is_ok() { oversight::count(ctx, run, tool.name) } else { Ok(None) };
-        match call.write_unfenced(count)? {
+        let count = |ctx: &Ctx| if ctx.refuse_ended_run().is_ok() { tool_calls::count(ctx, run, tool.name) } else { Ok(None) };
+        match call.write_even_if_ended(count)? {
             Some(why) => Err(Code::Limit.because(format!("This run is over. {why}"))),
             None => Ok(()),
         }
@@ -231,12 +218,11 @@ fn reply(call: &Call, result: Result<ReplyBody>) -> Reply {
 mod tests {
     use std::sync::LazyLock;
 
-    use ekiden_schemas::admin::Pause;
+    use ekiden_schemas::{Home, admin::Pause};
     use serde_json::json;
 
     use super::*;
     use crate::{
-        home::Home,
         tools::{LocalCaller, OpenHome, registry},
     };
 
@@ -252,7 +238,7 @@ mod tests {
     #[test]
     fn a_handlers_panic_is_an_internal_reply_and_the_session_goes_on() {
         let folder = tempfile::tempdir().unwrap();
-        let home = OpenHome::outside_runs(Home::locate(Some(folder.path().to_owned())).unwrap());
+        let home = OpenHome::outside_runs(Home::at(folder.path().to_owned()));
         let session = home.local_session(LocalCaller::default()).unwrap();
         let replies = [
             session.call_blocking("buggy", json!({})),

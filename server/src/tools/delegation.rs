@@ -2,23 +2,12 @@
 
 use std::sync::Arc;
 
-use ekiden_schemas::{
-    DelegationId, Timestamp,
-    delegation::{
-        AskStatus, CommandProgress, Control, ControlAction, Delegate, DelegateAction, DelegateReply, Delegated,
-        Delegation, Progress, Report, Reported, RunUnconfined, StatusReply, UnconfinedReply,
-    },
-};
+use ekiden_core::{model::RunRecord, rules::{delegation::{control, delegate, results, subagents}, runs::unconfined}};
+use ekiden_runner::workspace;
+use ekiden_schemas::{DelegationId, Timestamp, delegation::{AskStatus, CommandProgress, Control, ControlAction, Delegate, DelegateAction, DelegateReply, Delegated, Delegation, Progress, Report, Reported, RunUnconfined, StatusReply, UnconfinedReply}};
 
-use super::{
-    Session,
-    call::{Call, Step, Time},
-};
-use crate::{
-    Result,
-    runs::{control, delegate, requests, subagents, view},
-    supervisor::workspace,
-};
+use crate::Result;
+use super::{Session, call::{Call, Step, Time}};
 
 /// How long a cancellation waits for the processes to be gone.
 const CANCEL_SECONDS: u32 = 15;
@@ -47,7 +36,7 @@ pub(super) fn status(call: &Call, asked: AskStatus) -> Result<Step<StatusReply>>
         Some(id) => {
             call.wait(asked.wait_seconds, move |call, time| Ok(finished(call, id, time)?.map(StatusReply::One)))
         }
-        None => call.read_reply(|ctx| view::recent(ctx, &asked).map(StatusReply::Recent)),
+        None => call.read_reply(|ctx| results::recent(ctx, &asked).map(StatusReply::Recent)),
     }
 }
 
@@ -62,9 +51,10 @@ pub(super) fn control(call: &Call, asked: Control) -> Result<Step<Delegation>> {
 }
 
 pub(super) fn report(call: &Call, asked: Report) -> Result<Step<Reported>> {
-    let own = call.read(|ctx| ctx.own_run())?.and_then(|run| run.state.workspace).filter(|workspace| workspace.made);
+    let run = call.read(|ctx| ctx.own_run())?;
+    let own = run.as_ref().and_then(RunRecord::workspace).filter(|workspace| workspace.is_ours());
     // Whoever waits for the result looks at the branch at once.
-    match own.map_or(Ok(None), |own| workspace::publish(&own.path)) {
+    match own.map_or(Ok(None), |own| workspace::publish(own.path())) {
         Err(refusal) if asked.failed != Some(true) => return Err(refusal),
         Ok(Some(warning)) => call.warn(warning),
         Err(refusal) => call.warn(refusal.words(call.session.reader())),
@@ -75,7 +65,7 @@ pub(super) fn report(call: &Call, asked: Report) -> Result<Step<Reported>> {
 
 /// The delegation, once it has finished, or as it stands when the time is up.
 fn finished(call: &Call, id: DelegationId, time: Time) -> Result<Option<Delegation>> {
-    let delegation = call.read(|ctx| view::delegation(ctx, id))?;
+    let delegation = call.read(|ctx| results::delegation(ctx, id))?;
     let is_finished = delegation.status == Progress::Finished;
     if is_finished {
         call.reports_end_of(id);
@@ -84,13 +74,13 @@ fn finished(call: &Call, id: DelegationId, time: Time) -> Result<Option<Delegati
 }
 
 pub(super) fn run_unconfined(call: &Call, asked: RunUnconfined) -> Result<Step<UnconfinedReply>> {
-    let approval = call.write(|ctx| requests::ask_to_run(ctx, asked))?;
+    let approval = call.write(|ctx| unconfined::ask_to_run(ctx, asked))?;
     let run = call.scope.caller.run().unwrap_or_default();
-    call.wait(None, move |call, time| match call.read(|ctx| requests::progress(ctx, run, approval))? {
+    call.wait(None, move |call, time| match call.read(|ctx| unconfined::progress(ctx, run, approval))? {
         status @ (CommandProgress::Waiting | CommandProgress::Running) => Ok(time
             .is_up()
             .then(|| UnconfinedReply { status, output: "Make the same call again to go on waiting.".to_owned() })),
-        _ => call.write(|ctx| requests::take_result(ctx, run, approval)).map(Some),
+        _ => call.write(|ctx| unconfined::take_result(ctx, run, approval)).map(Some),
     })
 }
 
@@ -102,7 +92,7 @@ pub(crate) struct DelegationDates {
 
 impl Session {
     pub(crate) async fn delegation_dates(self: &Arc<Self>, id: DelegationId) -> Result<DelegationDates> {
-        let (created_at, changed_at) = self.read(move |ctx| view::dates(ctx, id)).await?;
+        let (created_at, changed_at) = self.read(move |ctx| results::dates(ctx, id)).await?;
         Ok(DelegationDates { created_at, changed_at })
     }
 }

@@ -3,14 +3,13 @@
 use std::{collections::BTreeMap, path::Path};
 
 use ekiden_adapters::clients::{self, Finding, Level};
-use ekiden_schemas::config::{Approvals, Config};
+use ekiden_core::{model::Lineage, rules::{common::profiles, context::{ReadCtx, announcements}}};
+use ekiden_runner::{environment, restraint::Restraint, settings::Settings};
+use ekiden_schemas::{config::Approvals, text};
 use futures_util::future::join_all;
 
+use crate::Result;
 use super::OpenHome;
-use crate::{
-    Result, ctx::Ctx, model::Lineage, notify, runs::profiles, sandbox::Restraint, settings::Settings,
-    supervisor::environment, text,
-};
 
 /// The findings about one thing.
 pub(crate) struct Examined {
@@ -66,7 +65,7 @@ impl OpenHome {
         let engine = &self.engine;
         // Why the settings or the database cannot be read is among the home's findings.
         let failing =
-            engine.own_scope().and_then(|scope| engine.read(&scope, notify::failing_targets)).unwrap_or_default();
+            engine.own_scope().and_then(|scope| engine.read(&scope, |ctx| announcements::failing_targets(ctx.tx, ctx.config))).unwrap_or_default();
         failing.iter().map(|target| Level::Problem.finding(format!("{} {}", target.detail, target.next_step))).collect()
     }
 
@@ -74,14 +73,15 @@ impl OpenHome {
     pub(crate) async fn examine_agents(&self) -> Vec<Examined> {
         // Why the settings or the database cannot be read is among the home's findings.
         let Ok(scope) = self.engine.own_scope() else { return Vec::new() };
-        let Ok(agents) = self.engine.read(&scope, |ctx| Ok(agents_in_use(ctx))) else { return Vec::new() };
+        let found = self.engine.read(&scope, |ctx| Ok((agents_in_use(ctx), missing_profiles(ctx))));
+        let Ok((agents, missing)) = found else { return Vec::new() };
         let settings = &scope.settings;
         let checks = agents.into_iter().map(|(name, used)| async move {
             let finding = match (&name, used.can_start) {
                 (Some(name), Ok(())) => examine_agent(settings, name).await,
                 (Some(_), Err(refusal)) => Level::Problem.finding(refusal.to_string()),
                 // The board and the memory work without an agent, so having none is no problem.
-                (None, _) => Level::Note.finding(profiles::no_agent().to_string()),
+                (None, started) => Level::Note.finding(started.err().map(|refusal| refusal.to_string()).unwrap_or_default()),
             };
             let confinement = name.as_ref().and_then(|name| confinement(settings, name));
             Examined {
@@ -90,24 +90,25 @@ impl OpenHome {
             }
         });
         let mut examined = join_all(checks).await;
-        examined.push(Examined { subject: "profiles".to_owned(), findings: missing_profiles(&settings.config) });
+        examined.push(Examined { subject: "profiles".to_owned(), findings: missing });
         examined
     }
 }
 
 /// By the agent's name, which is None for the profiles that have no agent.
-fn agents_in_use(ctx: &Ctx) -> BTreeMap<Option<String>, AgentUse> {
+fn agents_in_use(ctx: &ReadCtx) -> BTreeMap<Option<String>, AgentUse> {
     let mut agents = BTreeMap::new();
     for name in profiles::in_use(ctx) {
         let agent = profiles::describe(ctx, &name, &Lineage::default()).agent;
         let first_use =
-            || AgentUse { profiles: Vec::new(), can_start: profiles::staff(ctx, &name, &Lineage::default()).map(drop) };
+            || AgentUse { profiles: Vec::new(), can_start: profiles::resolve(ctx, &name, &Lineage::default()).map(drop) };
         agents.entry(agent).or_insert_with(first_use).profiles.push(name);
     }
     agents
 }
 
-fn missing_profiles(config: &Config) -> Vec<Finding> {
+fn missing_profiles(ctx: &ReadCtx) -> Vec<Finding> {
+    let config = ctx.config;
     let named = [&config.delegation.profile, &config.kanban.default_assignee].into_iter().flatten();
     let named = named.chain([&config.kanban.orchestrator_profile]);
     let named = named.chain(config.profiles.values().flat_map(|profile| &profile.fallback));
@@ -116,22 +117,22 @@ fn missing_profiles(config: &Config) -> Vec<Finding> {
             "config.toml names the profile `{name}`, which does not exist. Correct it, or add [profiles.{name}]."
         ))
     };
-    named.filter(|name| !profiles::exists(config, name)).map(problem).collect()
+    named.filter(|name| !profiles::exists(ctx, name)).map(problem).collect()
 }
 
 /// What limits an agent's commands under `safe` and `ask`.
 fn confinement(settings: &Settings, agent: &str) -> Option<Finding> {
-    let restraint = Restraint::of(&profiles::definition(&settings.config, agent).ok()?, Approvals::Safe);
+    let restraint = Restraint::of(&settings.agent(agent).ok()?, Approvals::Safe);
     let level = if restraint == Restraint::Sandbox(Vec::new()) { Level::Ok } else { Level::Note };
     Some(level.finding(format!("Under safe and ask, its commands {restraint}.")))
 }
 
 async fn examine_agent(settings: &Settings, name: &str) -> Finding {
-    let definition = match profiles::definition(&settings.config, name) {
+    let definition = match settings.agent(name) {
         Ok(definition) => definition,
         Err(refusal) => return Level::Problem.finding(refusal.to_string()),
     };
-    let own = environment::of_agent(&definition, settings, &Lineage::default());
+    let own = environment::of_agent(&definition, settings, &BTreeMap::new());
     if let Some(absent) = definition.pass_env().iter().find(|name| !own.contains_key(*name)) {
         return Level::Problem
             .finding(format!("`pass_env` names {absent}, which is not set. Put it in the home's .env."));

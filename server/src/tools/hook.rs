@@ -1,16 +1,9 @@
 //! What a client's hook tells its model.
 
-use super::{
-    LocalCaller, OpenHome,
-    call::{Call, Subjects},
-    memory,
-};
-use crate::{
-    Result,
-    engine::Scope,
-    for_core::hook_brief::{self, HookCause, HookMessage},
-    machine,
-};
+use ekiden_core::prompts::hook_brief::{self, HookCause, HookMessage};
+
+use crate::{Result, engine::{Scope, machine}};
+use super::{LocalCaller, OpenHome, call::{Call, Subjects}, memory};
 
 impl OpenHome {
     /// This is no tool call: it uses up no notice and none of a run's iterations, and writes nothing.
@@ -18,13 +11,13 @@ impl OpenHome {
         if !self.engine.exists() {
             return Ok(Some(hook_brief::IN_UNUSED_HOME.to_owned()));
         }
-        let here = machine::here(caller.folder.as_deref(), caller.board.clone());
+        let location = machine::locate(caller.folder.as_deref(), caller.board.clone());
         let session = self.local_session(caller)?;
         // A mistake in the config is no reason to forget what was decided.
         let settings = self.engine.settings().unwrap_or_default();
-        let scope = Scope { caller: session.caller.clone(), here, settings };
+        let scope = Scope { caller: session.caller.clone(), location, reader: ekiden_schemas::Reader::Model, settings };
         let call = Call::new(session, scope, Subjects::default());
-        Ok(match call.read(|ctx| hook_brief::for_hook(ctx, self.engine.inside, cause))? {
+        Ok(match call.read(|ctx| hook_brief::for_hook(ctx, self.engine.enclosing_run, cause))? {
             HookMessage::Nothing => None,
             HookMessage::Task(task) => Some(task),
             HookMessage::Brief(guidance) => {

@@ -1,36 +1,22 @@
 //! Handlers of the board's tools.
 #![expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
 
-use ekiden_schemas::{
-    card::Verdict,
-    kanban::{
-        AddComment, Attachments, Block, Blocked, Claim, Claimed, Commented, Complete, Completed, Create, Created,
-        Heartbeat, Link, Linked, List, ListAttachments, Listed, Moved, Renewed, RequestChanges, RequestReview, Review,
-        Show, Shown, Unblock, Update, Wait, Waited,
-    },
-};
+use ekiden_core::{prompts::card_context, rules::{board::{attachments, block, claims, complete::{self, Completion}, create, edit, review, threads, view}, common::holders, context::Ctx}};
+use ekiden_runner::workspace;
+use ekiden_schemas::{card::Verdict, kanban::{AddComment, Attachments, Block, Blocked, Claim, Claimed, Commented, Complete, Completed, Create, Created, GateStage, Heartbeat, Link, Linked, List, ListAttachments, Listed, Moved, Renewed, RequestChanges, RequestReview, Review, Show, Shown, Unblock, Update, Wait, Waited}};
 
-use super::{
-    attachments::store_artifacts,
-    call::{Call, Step},
-};
-use crate::{
-    Result,
-    board::{
-        attachments, claims,
-        complete::{self, Completion},
-        create, edit, flow, review, threads, view,
-    },
-    ctx::Ctx,
-    supervisor::workspace,
-};
+use crate::Result;
+use super::{attachments::store_artifacts, call::{Call, Step}};
 
 pub(super) fn create(call: &Call, asked: Create) -> Result<Step<Created>> {
     call.write(|ctx| create::create(ctx, asked)).map(Step::Done)
 }
 
 pub(super) fn show(call: &Call, asked: Show) -> Result<Step<Shown>> {
-    call.read_reply(|ctx| view::show(ctx, &asked))
+    call.read_reply(|ctx| match view::card_to_show(ctx, &asked)? {
+        Some(card) => view::show(ctx, &card, card_context::worker_context(ctx, &card)?),
+        None => view::show_main_channel(ctx, &asked),
+    })
 }
 
 pub(super) fn list(call: &Call, asked: List) -> Result<Step<Listed>> {
@@ -46,7 +32,10 @@ pub(super) fn link(call: &Call, asked: Link) -> Result<Step<Linked>> {
 }
 
 pub(super) fn claim(call: &Call, asked: Claim) -> Result<Step<Claimed>> {
-    let claimed = call.write(|ctx| claims::claim(ctx, &asked))?;
+    let claimed = call.write(|ctx| match claims::claim(ctx, &asked)? {
+        Some(held) => claims::reply(ctx, &held, card_context::worker_context(ctx, &held.card)?),
+        None => Ok(Claimed::default()),
+    })?;
     let renewed = &call.session.renewed_claims;
     if let Some(run) = claimed.run_id.filter(|_| asked.ttl_seconds.unwrap_or_default() == 0 && !renewed.is_closed()) {
         renewed.send_modify(|claims| claims.push(run));
@@ -72,16 +61,14 @@ pub(super) fn request_review(call: &Call, asked: RequestReview) -> Result<Step<C
 
 fn submit(
     call: &Call,
-    mut asked: Complete,
+    asked: Complete,
     rule: impl FnOnce(&Ctx, Complete) -> Result<Completion>,
 ) -> Result<Step<Completed>> {
     publish_work(call, &asked)?;
     let artifacts = store_artifacts(call, &asked)?;
-    // Paths are not masked, so the artifacts' must not be stored with the completion.
-    asked.artifacts = None;
     let seconds = asked.wait_seconds;
     // The rule itself refuses a run that has ended, unless that repeats the completion that ended it.
-    let completion = call.write_unfenced(|ctx| {
+    let completion = call.write_even_if_ended(|ctx| {
         let completion = rule(ctx, asked)?;
         if let Some((card, uploads)) = artifacts.filter(|_| !matches!(completion, Completion::Refused(_))) {
             uploads.into_iter().try_for_each(|upload| attachments::attach(ctx, &card, upload).map(drop))?;
@@ -92,7 +79,10 @@ fn submit(
         Completion::Accepted(completed) => Ok(Step::Done(completed)),
         Completion::Refused(refusal) => Err(refusal),
         Completion::Checking(check) => {
-            call.wait(seconds, move |call, time| call.read(|ctx| complete::checked(ctx, check, time.is_up())))
+            call.wait(seconds, move |call, time| {
+                let completed = call.read(|ctx| complete::checked(ctx, check))?;
+                Ok((completed.gate != Some(GateStage::Checking) || time.is_up()).then_some(completed))
+            })
         }
     }
 }
@@ -111,18 +101,18 @@ fn publish_work(call: &Call, asked: &Complete) -> Result<()> {
 }
 
 pub(super) fn block(call: &Call, asked: Block) -> Result<Step<Blocked>> {
-    call.write(|ctx| flow::block(ctx, &asked)).map(Step::Done)
+    call.write(|ctx| block::block(ctx, &asked)).map(Step::Done)
 }
 
 pub(super) fn unblock(call: &Call, asked: Unblock) -> Result<Step<Moved>> {
-    call.write(|ctx| flow::unblock(ctx, asked)).map(Step::Done)
+    call.write(|ctx| block::unblock(ctx, asked)).map(Step::Done)
 }
 
 pub(super) fn review(call: &Call, asked: Review) -> Result<Step<Moved>> {
     // A person's approval takes in what they have committed in the worktree. Landing reports a failure to publish it.
-    let card = call.read(|ctx| Ok(claims::own_or_named(ctx, asked.task_id).ok()))?;
+    let card = call.read(|ctx| Ok(holders::card_to_change(ctx, asked.task_id).ok()))?;
     if let Some(worked_in) = card.and_then(|card| card.state.workspace) {
-        workspace::publish(&worked_in.path).ok();
+        workspace::publish(worked_in.path()).ok();
     }
     call.write(|ctx| review::review(ctx, asked)).map(Step::Done)
 }
@@ -141,7 +131,7 @@ pub(super) fn attachments(call: &Call, asked: ListAttachments) -> Result<Step<At
 
 pub(super) fn wait(call: &Call, asked: Wait) -> Result<Step<Waited>> {
     call.wait(asked.wait_seconds, move |call, time| {
-        let waited = call.read(|ctx| view::settled(ctx, &asked.task_ids))?;
+        let waited = call.read(|ctx| view::wait_reply(ctx, &asked.task_ids))?;
         Ok((waited.settled || time.is_up()).then_some(waited))
     })
 }

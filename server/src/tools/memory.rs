@@ -1,23 +1,12 @@
 //! Handlers of memory's tools. They ask git before or after the transaction, never during it.
 
-use ekiden_adapters::{agents::Vendor, git::Checkout};
-use ekiden_schemas::{
-    Code,
-    memory::{Checkpoint, HandedOff, Handoff, HandoffAction, Saved, SavedCheckpoint},
-};
+use ekiden_adapters::{agents::Vendor, git::{self, Checkout}};
+use ekiden_core::{model::RepositoryState, prompts::brief::{self, Draft, Movement}, rules::{board::pass, memory::{checkpoint, handoff_file}}};
+use ekiden_schemas::{Code, memory::{Checkpoint, HandedOff, Handoff, HandoffAction, Saved, SavedCheckpoint}};
 
-use super::{
-    call::{Call, Step},
-    stored_files,
-};
-use crate::{
-    Result,
-    memory::{
-        brief::{self, Draft},
-        checkpoint, markdown, pass,
-    },
-    model::RepositoryState,
-};
+use crate::Result;
+use super::{call::{Call, Step}, stored_files};
+
 
 /// A checkout with more dirty files than this has something other than a person's work in it.
 const MAX_DIRTY_FILES: usize = 500;
@@ -36,7 +25,7 @@ pub(super) fn checkpoint(call: &Call, asked: Checkpoint) -> Result<Step<Saved>> 
     let outcome = call.write(|ctx| checkpoint::save(ctx, asked, repository))?;
     let checkpoint = outcome.record.map(|record| {
         let path = call.session.engine.home.handoff(&record.board, record.id);
-        let text = || call.scope.settings.mask().apply(&markdown::render(&record));
+        let text = || call.scope.settings.mask().apply(&handoff_file::render(&record));
         if !path.exists()
             && let Err(refusal) = stored_files::write_whole(&path, text().as_bytes())
         {
@@ -46,7 +35,7 @@ pub(super) fn checkpoint(call: &Call, asked: Checkpoint) -> Result<Step<Saved>> 
         let compress = outcome.is_new && missing.is_empty();
         // Claude Code and Codex cannot be made to compact, and inside a run there is no user to ask.
         let session = &call.session;
-        if compress && session.engine.inside.is_none() && matches!(session.client, Some(Vendor::Claude | Vendor::Codex))
+        if compress && session.engine.enclosing_run.is_none() && matches!(session.client, Some(Vendor::Claude | Vendor::Codex))
         {
             call.warn("Tell the user that this is a good moment for /compact: all of this is saved.".to_owned());
         }
@@ -84,11 +73,11 @@ fn resume(call: &Call, asked: &Handoff) -> Result<Draft> {
     let moved = checkout(call).zip(draft.since.as_ref()).map(|(checkout, since)| checkout.moved_since(since, 5));
     // The brief matters more than this one line of it.
     if let Some(Ok(movement)) = moved {
-        draft.add_movement(movement);
+        draft.add_movement(movement.map(|git::Movement { count, subjects, lost }| Movement { count, subjects, lost }));
     }
     Ok(draft)
 }
 
 fn checkout(call: &Call) -> Option<Checkout> {
-    Checkout::open(call.scope.here.checkout.as_deref()?)
+    Checkout::open(call.scope.location.checkout.as_deref()?)
 }

@@ -26,6 +26,7 @@ mod delegation;
 mod kanban;
 mod memory;
 mod stored_files;
+mod removal;
 mod workspaces;
 
 // What is no tool, by subject.
@@ -43,6 +44,8 @@ mod restore;
 mod tokens;
 mod transfer;
 
+pub(crate) use ekiden_core::{prompts::hook_brief::HookCause, rules::runs::compaction::{CompactCommand, Compaction}};
+
 pub(crate) use self::{
     acp_agent::AcpAgent,
     acp_sessions::{AcpSession, unknown_acp_session},
@@ -57,10 +60,4 @@ pub(crate) use self::{
     schema::is_listed,
     session::{LocalCaller, Session},
 };
-pub(crate) use crate::{
-    engine::{BLOCKING_THREADS, panicked, runtime},
-    for_core::{
-        compaction::{CompactCommand, Compaction},
-        hook_brief::HookCause,
-    },
-};
+pub(crate) use crate::engine::{BLOCKING_THREADS, runtime};

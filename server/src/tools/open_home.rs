@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use ekiden_schemas::RunId;
+use ekiden_schemas::{Home, RunId};
 
+use crate::{Result, engine::Engine};
 use super::Session;
-use crate::{Result, engine::Engine, home::Home};
 
 #[derive(Clone)]
 pub(crate) struct OpenHome {

@@ -1,11 +1,13 @@
 //! What `ekiden profiles` and `ekiden acp` need to know of a profile.
 
 use ekiden_adapters::agents::Preset;
+use ekiden_core::rules::common::profiles;
+use ekiden_runner::restraint::Restraint;
 use ekiden_schemas::admin::Profile;
 use serde::Serialize;
 
+use crate::Result;
 use super::Session;
-use crate::{Result, runs::profiles, sandbox::Restraint};
 
 /// A profile, and what its agent can and cannot be held to.
 #[derive(Serialize)]
@@ -24,7 +26,7 @@ pub(crate) struct ProfileDetails {
 impl Session {
     /// Refuses a profile that does not exist. A config with a mistake passes, since it can be mended without a restart.
     pub(crate) fn check_profile(&self, name: &str) -> Result<()> {
-        self.engine.settings().map_or(Ok(()), |settings| profiles::check(&settings.config, name))
+        self.scope().map_or(Ok(()), |scope| self.engine.read(&scope, |ctx| profiles::check(ctx, name)))
     }
 
     /// Every profile, less the presets that are not installed.
@@ -34,10 +36,11 @@ impl Session {
 
     pub(crate) fn profile_details(&self, name: &str) -> Result<ProfileDetails> {
         let scope = self.scope()?;
-        let config = &scope.settings.config;
-        profiles::check(config, name)?;
-        let profile = self.engine.read(&scope, |ctx| Ok(profiles::describe(ctx, name, &ctx.caller.lineage)))?;
-        let definition = profile.agent.as_ref().map(|agent| profiles::definition(config, agent)).transpose()?;
+        let profile = self.engine.read(&scope, |ctx| {
+            profiles::check(ctx, name)?;
+            Ok(profiles::describe(ctx, name, &ctx.caller.lineage))
+        })?;
+        let definition = profile.agent.as_ref().map(|agent| scope.settings.agent(agent)).transpose()?;
         let restraint = definition.as_ref().map(|agent| Restraint::of(agent, profile.approvals));
         let is_confined = restraint.as_ref().is_some_and(Restraint::is_sandbox);
         let mut unenforced = definition.as_ref().map(|agent| agent.unenforced(is_confined)).unwrap_or_default();

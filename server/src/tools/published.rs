@@ -2,11 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Write, fs, path::Path};
 
-use ekiden_schemas::{
-    Envelope, Refused,
-    config::Config,
-    event::{Announcement, Event},
-};
+use ekiden_schemas::{Envelope, Refused, config::Config, event::{Announcement, Event}};
 use schemars::schema_for;
 use serde_json::Value;
 

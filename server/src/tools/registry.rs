@@ -2,18 +2,16 @@
 
 use std::sync::{LazyLock, OnceLock};
 
+use ekiden_core::model::Role::{self, Adviser, Agent, CardWorker, Leaf, Orchestrator, Person, RemoteWorker, Reviewer, Viewer};
 use ekiden_schemas::{Code, Refusal, Request};
 use serde_json::{Map, Value};
 
-use super::{
-    ReplyBody, admin, arguments, attachments,
-    call::{Call, Step},
-    delegation, kanban, memory, schema, workspaces,
-};
-use crate::{
-    Result,
-    model::Role::{self, Adviser, Agent, CardWorker, Leaf, Orchestrator, Person, RemoteWorker, Reviewer, Viewer},
-};
+use crate::Result;
+use super::{ReplyBody, admin, arguments, attachments, call::{Call, Step}, delegation, kanban, memory, removal, schema, workspaces};
+
+
+
+
 
 const ANYONE: &[Role] = &[Person, Agent, Viewer, RemoteWorker, CardWorker, Reviewer, Adviser, Leaf, Orchestrator];
 const PEOPLE: &[Role] = &[Person];
@@ -63,16 +61,16 @@ pub(crate) static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool(Admin, OUTSIDE_RUNS, admin::list_boards).read_only(),
         tool(Admin, PEOPLE_AND_AGENTS, admin::create_board),
         tool(Admin, PEOPLE_AND_AGENTS, admin::switch_board),
-        tool(Admin, PEOPLE, admin::remove_board),
+        tool(Admin, PEOPLE, removal::remove_board),
         tool(Admin, PEOPLE_AND_AGENTS, admin::pause),
         tool(Admin, PEOPLE_AND_AGENTS, admin::unpause),
         tool(Admin, PEOPLE_AND_AGENTS, admin::decompose),
         tool(Admin, PEOPLE_AND_AGENTS, admin::amend),
-        tool(Admin, PEOPLE, workspaces::delete_card),
+        tool(Admin, PEOPLE, removal::delete_card),
         tool(Admin, ANYONE, workspaces::diff).read_only(),
         tool(Admin, PEOPLE_AND_AGENTS, admin::land),
         tool(Admin, OUTSIDE_RUNS, admin::stats).read_only(),
-        tool(Admin, PEOPLE_AND_AGENTS, workspaces::collect),
+        tool(Admin, PEOPLE_AND_AGENTS, removal::collect),
         tool(Admin, ANYONE, attachments::read_attachment).read_only(),
         tool(Admin, OUTSIDE_RUNS, admin::list_runs).read_only(),
         tool(Admin, OUTSIDE_RUNS, workspaces::read_transcript).read_only(),

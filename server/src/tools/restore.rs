@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use ekiden_schemas::{Code, DelegationId, RunId, TaskId};
+use ekiden_runner::saves;
+use ekiden_schemas::{Code, DelegationId, RunId, TaskId, text};
 
+use crate::Result;
 use super::Session;
-use crate::{Result, saves, text};
 
 /// Any id that leads to runs.
 #[derive(Clone, Copy)]

@@ -1,26 +1,15 @@
 //! One caller at one home: who it is, where it calls from, and who reads its replies.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeSet, path::{Path, PathBuf}, sync::{Arc, Mutex, MutexGuard, PoisonError}};
 
 use ekiden_adapters::agents::{Vendor, chosen_account};
-use ekiden_schemas::{BoardName, Code, NextStep, Reader, RunId, admin::Token, run::RunKind};
+use ekiden_core::{model::{Caller, PERSON}, rules::{context::{Ctx, Location, ReadCtx}, runs::{identity, tool_calls, unconfined}}};
+use ekiden_schemas::{BoardName, Code, NextStep, Reader, RunId, admin::Token, text};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::{Result, engine::{self, Engine, Scope, machine}};
 use super::{OpenHome, TOOLS, Tool};
-use crate::{
-    Result,
-    ctx::{Ctx, Here},
-    engine::{self, Engine, Scope},
-    machine,
-    model::Caller,
-    runs::{identity, requests},
-    text,
-};
 
 /// Just under the 60 s after which the MCP SDKs abandon a request.
 const WAIT_SECONDS: u32 = 50;
@@ -65,13 +54,13 @@ impl OpenHome {
     /// The session of a caller on this machine.
     pub(crate) fn local_session(&self, local: LocalCaller) -> Result<Arc<Session>> {
         let LocalCaller { name, is_person, client, board, folder } = local;
-        let session = if let Some(run) = self.engine.inside {
+        let session = if let Some(run) = self.engine.enclosing_run {
             Session::of_run(&self.engine, run)?
         } else {
             let vendor = client.map(|vendor| vendor.to_string());
             let name = text::filled(name).map(|name| text::fold(name.trim())).or_else(|| vendor.clone());
             let mut caller = if is_person {
-                Caller::person(name.as_deref().unwrap_or("person"))
+                Caller::person(name.as_deref().unwrap_or(PERSON))
             } else {
                 Caller::agent(name.as_deref().unwrap_or("agent"), vendor)
             };
@@ -113,15 +102,13 @@ impl Session {
     }
 
     fn of_run(engine: &Arc<Engine>, id: RunId) -> Result<Self> {
-        engine.store.read(|tx| {
-            let run =
-                tx.run_record(id)?.ok_or_else(|| Code::NotFound.because(format!("This home has no run {id}.")))?;
-            let is_opaque = run.state.staffing.as_ref().is_some_and(|staffing| staffing.opaque);
+        engine.read(&engine.own_scope()?, |ctx| {
+            let run = ctx.tx.run_record(id)?.ok_or_else(|| Code::NotFound.because(format!("This home has no run {id}.")))?;
             Ok(Self {
                 reader: Reader::Model,
-                counts_calls: run.kind == RunKind::Child && is_opaque,
-                may_leave_sandbox: requests::may_leave_sandbox(&run),
-                ..Self::new(engine, identity::caller_of(tx, &run)?)
+                counts_calls: tool_calls::are_counted_by_server(&run),
+                may_leave_sandbox: unconfined::may_leave_sandbox(&run),
+                ..Self::new(engine, identity::caller_of(ctx, &run)?)
             })
         })
     }
@@ -210,28 +197,28 @@ impl Session {
     }
 
     pub(super) fn scope_without_repository(&self) -> Result<Scope> {
-        let here = Here {
+        let location = Location {
             folder: self.folder.clone(),
             board: self.board.clone(),
-            usual_board: self.server_board.clone(),
-            ..Here::default()
+            server_board: self.server_board.clone(),
+            ..Location::default()
         };
-        Ok(Scope { caller: self.caller.clone(), here, settings: self.engine.settings()? })
+        Ok(Scope { caller: self.caller.clone(), location, reader: self.reader, settings: self.engine.settings()? })
     }
 
     /// Adds the checkout and repository of the caller's folder to a scope that has none.
     pub(super) fn find_repository(&self, scope: &mut Scope) {
-        if scope.here.checkout.is_none() {
-            let found = machine::here(self.folder.as_deref(), None);
-            scope.here.checkout = found.checkout;
-            scope.here.repository = found.repository;
+        if scope.location.checkout.is_none() {
+            let found = machine::locate(self.folder.as_deref(), None);
+            scope.location.checkout = found.checkout;
+            scope.location.repository = found.repository;
         }
     }
 
     /// Applies a rule that is no tool, as the caller, on the blocking pool.
     pub(super) async fn read<T: Send + 'static>(
         self: &Arc<Self>,
-        rule: impl FnOnce(&Ctx) -> Result<T> + Send + 'static,
+        rule: impl FnOnce(&ReadCtx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let session = self.clone();
         engine::blocking(move || session.engine.read(&session.scope()?, rule)).await

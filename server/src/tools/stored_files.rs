@@ -1,20 +1,12 @@
 //! Writing attachments and handoff files into the home, with no secret in them.
 
-use std::{
-    fs::File,
-    io::{self, Write},
-    path::{Path, PathBuf},
-};
+use std::{fs::File, io::{self, Write}, path::{Path, PathBuf}};
 
-use ekiden_schemas::{Code, NextStep, Refusal};
+use ekiden_core::rules::board::attachments::{self, Upload};
+use ekiden_runner::home;
+use ekiden_schemas::{Code, NextStep, Refusal, mask::{MASKED, Mask}, text};
 
-use crate::{
-    Result,
-    board::attachments::{self, Upload},
-    home,
-    mask::{MASKED, Mask},
-    text,
-};
+use crate::Result;
 
 pub(super) const MAX_ATTACHMENT_BYTES: usize = 25 << 20;
 

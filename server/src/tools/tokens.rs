@@ -1,9 +1,10 @@
 //! Recognising a bearer token, and signing the dashboard in.
 
+use ekiden_core::rules::access;
 use ekiden_schemas::admin::{NewToken, Token};
 
+use crate::{Result, engine};
 use super::OpenHome;
-use crate::{Result, access, engine};
 
 impl OpenHome {
     /// The token that a secret stands for. None if it is unknown or revoked.
@@ -34,7 +35,7 @@ impl OpenHome {
 
     /// A code for the link that signs the dashboard in. A run gets none, since it would make a person of the run.
     pub(crate) fn new_sign_in_code(&self) -> Result<Option<String>> {
-        self.engine.inside.is_none().then(access::random_digits).transpose()
+        self.engine.enclosing_run.is_none().then(access::random_digits).transpose()
     }
 
     /// Makes the dashboard's admin token, for a caller that has shown the code.

@@ -4,3 +4,5 @@ pub mod brief;
 pub mod card_context;
 pub mod run_prompt;
 
+
+pub mod hook_brief;

@@ -6,7 +6,7 @@ pub use assignment::session_assignment;
 
 use ekiden_schemas::{RunId, Timestamp, protocol::{Order, Preparation, Question, Report, Workspace}, run::{Denial, RunStatus}};
 
-use crate::{Result, model::RunRecord, prompts::run_prompt, rules::{board::{gate, retention::FoldersInUse}, common::{holders, profiles}, context::{Ctx, ReadCtx}, delegation::control, lifecycle::{finish, placement, turns::{self, NextTurn}}, runs::{approvals, confined_code, identity, tool_calls}}};
+use crate::{Result, model::{Caller, RunRecord}, prompts::run_prompt, rules::{board::{gate, retention::FoldersInUse}, common::{holders, profiles}, context::{Ctx, ReadCtx}, delegation::control, lifecycle::{finish, placement, turns::{self, NextTurn}}, runs::{approvals, confined_code, identity, tool_calls}}};
 
 /// The answer to a report.
 #[derive(Debug)]
@@ -19,6 +19,8 @@ pub struct Answer {
 pub fn on_report(ctx: &Ctx, id: RunId, report: Report) -> Result<Answer> {
     const STOP: Order = Order::Stop { reason: None };
     let mut run = ctx.run(id)?;
+    let server = server_for(&run);
+    let ctx = &ctx.acting_as(&server);
     let order = match report {
         Report::Finished(facts) => return Ok(Answer { order: STOP, retry_at: finish::finish(ctx, id, *facts)? }),
         Report::Ready | Report::Starting | Report::StartingAgent { .. } | Report::Inspected(_) if !run.status.is_open() => STOP,
@@ -68,6 +70,13 @@ pub fn on_report(ctx: &Ctx, id: RunId, report: Report) -> Result<Answer> {
         }
     };
     Ok(Answer { order, retry_at: None })
+}
+
+/// What a runner causes is done by the server, on behalf of whoever caused the run.
+fn server_for(run: &RunRecord) -> Caller {
+    let mut server = Caller::server();
+    server.lineage.on_behalf_of.clone_from(&run.lineage.on_behalf_of);
+    server
 }
 
 /// Gives the agent's first prompt. One that was started again for a message gets only that, in its old conversation.
@@ -120,6 +129,9 @@ impl Pending {
 }
 
 pub fn on_question(ctx: &Ctx, id: RunId, question: Question) -> Result<Progress> {
+    let run = ctx.run(id)?;
+    let server = server_for(&run);
+    let ctx = &ctx.acting_as(&server);
     let stop = Progress::Answered(Order::Stop { reason: None });
     match question {
         Question::NeedsApproval { action, folder, seconds } => {
@@ -129,11 +141,10 @@ pub fn on_question(ctx: &Ctx, id: RunId, question: Question) -> Result<Progress>
         }
         _ if turns::is_being_checked(ctx, id)? => Ok(Progress::Waiting(Pending::Check { then: Some(question) })),
         Question::CommandSucceeded { stdout } => {
-            turns::complete_for_command(ctx, &ctx.run(id)?, stdout)?;
+            turns::complete_for_command(ctx, &run, stdout)?;
             Ok(Progress::Waiting(Pending::Check { then: None }))
         }
         Question::TurnEnded => {
-            let run = ctx.run(id)?;
             let Some(agent) = run.state.agent() else { return Ok(stop) };
             // An agent that has been taken out of the config meanwhile gets no reminder.
             let agent = profiles::agent(ctx, &agent.profile.agent).unwrap_or_default();

@@ -1,13 +1,14 @@
 //! The rules. Each is a function of a [`context::Ctx`], or of a [`context::ReadCtx`] if it only reads.
 //!
 //! Each folder uses only those before it: [`context`], [`common`], [`runs`], [`memory`], [`delegation`], [`board`],
-//! [`lifecycle`].
+//! [`lifecycle`], [`import`].
 
 pub mod access;
 pub mod board;
 pub mod common;
 pub mod context;
 pub mod delegation;
+pub mod import;
 pub mod lifecycle;
 pub mod memory;
 pub mod runs;

@@ -1,25 +1,12 @@
 //! `ekiden kanban show`.
 
 use clap::Args;
-use ekiden_schemas::{
-    Thread,
-    card::{Attachment, Comment, Task},
-    kanban::{self, ListAttachments, Shown},
-    run::Run,
-};
+use ekiden_schemas::{Thread, card::{Attachment, Comment, Task}, kanban::{self, ListAttachments, Shown}, run::Run, text};
 use indicatif::HumanBytes;
 
-use crate::{
-    Result,
-    commands::{
-        cells,
-        console::Console,
-        output::{self, Output, Tone},
-        runs,
-        table::Cell,
-    },
-    text,
-};
+use crate::{Result, commands::{cells, console::Console, output::{Output, Tone}, runs, table::Cell}};
+
+
 
 /// Show a card with its thread, runs and attachments, and why it is waiting
 #[derive(Args)]
@@ -62,7 +49,7 @@ fn show(out: &mut Output, card: &Task, shown: &Shown, attachments: &[Attachment]
     let links = [("Parents", text::list(&shown.parents)), ("Children", text::list(&shown.children))];
     facts(
         out,
-        links.into_iter().chain([("Waiting", cells::optional(shown.waiting.as_deref().map(output::with_commands)))]),
+        links.into_iter().chain([("Waiting", cells::optional(shown.waiting.as_deref()))]),
     );
     brief(out, card);
     if let Some(gate) = shown.last_gate.as_ref().filter(|gate| !gate.passed) {

@@ -1,33 +1,17 @@
 //! An open session: its turns, its agent, and the compaction and brief between turns.
 
-use std::{
-    pin::pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{pin::pin, sync::{Arc, Mutex, MutexGuard, PoisonError}, time::Duration};
 
-use agent_client_protocol::{
-    Error,
-    v1::schema::{ContentBlock, EmbeddedResourceResource, PromptCapabilities, PromptRequest},
-};
-use ekiden_adapters::agents::Wishes;
-use ekiden_schemas::{Code, SessionId};
+use agent_client_protocol::{Error, v1::schema::{ContentBlock, EmbeddedResourceResource, PromptCapabilities, PromptRequest}};
+use ekiden_adapters::agents::ClientOptions;
+use ekiden_schemas::{Code, SessionId, text};
 use serde_json::{Value, json};
-use tokio_util::{
-    sync::CancellationToken,
-    task::{AbortOnDropHandle, TaskTracker},
-};
+use tokio_util::{sync::CancellationToken, task::{AbortOnDropHandle, TaskTracker}};
 
-use super::{
-    client::Client,
-    failure::{Failure, Result},
-    feed::Feed,
-    slash,
-};
-use crate::{
-    text,
-    tools::{AcpAgent, Compaction, Session},
-};
+use crate::tools::{AcpAgent, Compaction, Session};
+use super::{client::Client, failure::{Failure, Result}, feed::Feed, slash};
+
+
 
 /// How long an agent has to end a cancelled turn before its process is ended.
 const CANCEL_GRACE: Duration = Duration::from_secs(10);
@@ -37,7 +21,7 @@ pub(super) struct Conversation {
     /// Whoever opened it, calling from its folder.
     pub(super) caller: Arc<Session>,
     pub(super) feed: Arc<Feed>,
-    client_setup: Wishes,
+    client_setup: ClientOptions,
     supervisors: TaskTracker,
     agent: tokio::sync::Mutex<Option<Arc<AcpAgent>>>,
     /// Held for a whole turn.
@@ -52,7 +36,7 @@ impl Conversation {
         id: SessionId,
         caller: Arc<Session>,
         client: Arc<Client>,
-        client_setup: Wishes,
+        client_setup: ClientOptions,
         supervisors: TaskTracker,
     ) -> Arc<Self> {
         let feed = Arc::new(Feed::new(id, caller.clone(), client));
@@ -132,7 +116,7 @@ impl Conversation {
         let agent = cancellation.run_until_cancelled(self.agent()).await.ok_or_else(Error::request_cancelled)??;
         self.compact_if_due(cancellation).await?;
         let first_text = slash::first_text(&request.prompt).to_owned();
-        request.prompt = adapt_prompt(request.prompt, &agent.relay().opened.takes)?;
+        request.prompt = adapt_prompt(request.prompt, &agent.relay().opened.prompt_capabilities)?;
 
         let agents_id = agent.relay().opened.session.to_string();
         let title = text::filled(Some(text::headline(&first_text)));

@@ -1,24 +1,17 @@
 //! What a client is shown of one session: the agent's updates, joined with ours.
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::{Arc, Mutex, MutexGuard, PoisonError}, time::Duration};
 
-use agent_client_protocol::{
-    Error,
-    v1::schema::{AvailableCommand, AvailableCommandsUpdate, ContentBlock, Plan, SessionUpdate},
-};
+use agent_client_protocol::{Error, v1::schema::{AvailableCommand, AvailableCommandsUpdate, ContentBlock, Plan, SessionUpdate}};
 use async_trait::async_trait;
-use ekiden_adapters::agents::Audience;
-use ekiden_schemas::SessionId;
+use ekiden_adapters::agents::RelayClient;
+use ekiden_schemas::{SessionId, text};
 use serde_json::{Value, json};
 
+use crate::tools::{CompactCommand, Session};
 use super::{client::Client, failure::Result, history::History, plan::Plans, slash};
-use crate::{
-    text,
-    tools::{CompactCommand, Session},
-};
+
+
 
 /// The least time between two reads of a busy board.
 const PLAN_PAUSE: Duration = Duration::from_millis(250);
@@ -200,8 +193,8 @@ impl Feed {
 }
 
 #[async_trait]
-impl Audience for Feed {
-    async fn hear(&self, method: &str, params: Value) {
+impl RelayClient for Feed {
+    async fn notify(&self, method: &str, params: Value) {
         let update = &params["update"];
         match update["sessionUpdate"].as_str().unwrap_or_default() {
             "available_commands_update" => {

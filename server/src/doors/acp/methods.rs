@@ -1,30 +1,18 @@
 //! The methods that a client calls.
 
-use std::{
-    collections::HashMap,
-    path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::HashMap, path::PathBuf, sync::{Arc, Mutex, MutexGuard, PoisonError}};
 
-use agent_client_protocol::{
-    Error, ErrorCode, RawJsonRpcId,
-    v1::schema::{ClientCapabilities, InitializeRequest, ListSessionsRequest, McpServer, PromptRequest, SessionInfo},
-};
-use ekiden_adapters::agents::Wishes;
-use ekiden_schemas::{Code, NextStep, SessionId};
+use agent_client_protocol::{Error, ErrorCode, RawJsonRpcId, v1::schema::{ClientCapabilities, InitializeRequest, ListSessionsRequest, McpServer, PromptRequest, SessionInfo}};
+use ekiden_adapters::agents::ClientOptions;
+use ekiden_schemas::{Code, NextStep, SessionId, text};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio_util::task::TaskTracker;
 
-use super::{
-    client::{Client, Location},
-    conversation::Conversation,
-    failure::Result,
-};
-use crate::{
-    text,
-    tools::{AcpSession, Group, ReplyLimit, ReplyPermit, Session, is_listed, unknown_acp_session},
-};
+use crate::tools::{AcpSession, Group, ReplyLimit, ReplyPermit, Session, is_listed, unknown_acp_session};
+use super::{client::{Client, Location}, conversation::Conversation, failure::Result};
+
+
 
 /// Sessions that one client may have open, each with a process.
 const MAX_OPEN: usize = 64;
@@ -202,7 +190,7 @@ impl Door {
         self.check_open_limit()?;
         let capabilities = self.capabilities.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let caller = self.caller.in_acp_session(record);
-        let client_setup = Wishes { capabilities, servers };
+        let client_setup = ClientOptions { capabilities, servers };
         let conversation =
             Conversation::new(record.id, caller, self.client.clone(), client_setup, self.supervisors.clone());
         self.conversations().insert(record.id, conversation.clone());

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use ekiden_schemas::Code;
-use rmcp::{
-    ErrorData,
-    model::{self, GetPromptRequestParams, GetPromptResult, PromptArgument, PromptMessage, Role},
-};
+use ekiden_schemas::{Code, text};
+use rmcp::{ErrorData, model::{self, GetPromptRequestParams, GetPromptResult, PromptArgument, PromptMessage, Role}};
 
+use crate::tools::Session;
 use super::resources;
-use crate::{text, tools::Session};
+
+
 
 struct Prompt {
     name: &'static str,

@@ -1,25 +1,15 @@
 //! `/session`: the link that signs the dashboard in, and what a token may do.
 
-use std::{
-    sync::{Arc, Mutex, PoisonError},
-    time::{Duration, Instant},
-};
+use std::{sync::{Arc, Mutex, PoisonError}, time::{Duration, Instant}};
 
-use axum::{
-    Extension, Json,
-    extract::State,
-    http::header::CACHE_CONTROL,
-    response::{IntoResponse, Response},
-};
-use ekiden_schemas::{BoardName, Reader, admin::TokenRole};
+use axum::{Extension, Json, extract::State, http::header::CACHE_CONTROL, response::{IntoResponse, Response}};
+use ekiden_schemas::{BoardName, Reader, admin::TokenRole, text};
 use serde::{Deserialize, Serialize};
 
+use crate::{doors::network::{self, NetworkCaller}, tools::OpenHome};
 use super::guard;
-use crate::{
-    doors::network::{self, NetworkCaller},
-    text,
-    tools::OpenHome,
-};
+
+
 
 const CODE_LIFE: Duration = Duration::from_mins(15);
 
@@ -84,12 +74,12 @@ pub(super) async fn describe(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::home::Home;
+    use ekiden_schemas::Home;
 
     #[test]
     fn a_code_works_once_and_not_after_its_time() {
         let folder = tempfile::tempdir().unwrap();
-        let home = OpenHome::outside_runs(Home::locate(Some(folder.path().to_owned())).unwrap());
+        let home = OpenHome::outside_runs(Home::at(folder.path().to_owned()));
         let code = home.new_sign_in_code().unwrap().unwrap();
         let sign_in = SignIn::new(home, Some(code.clone()));
         let now = Instant::now();

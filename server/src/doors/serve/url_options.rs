@@ -3,9 +3,10 @@
 use axum::http::Uri;
 use clap::ValueEnum;
 use ekiden_adapters::agents::Vendor;
-use ekiden_schemas::{BoardName, Code};
+use ekiden_schemas::{BoardName, Code, text};
 
-use crate::{Result, text, tools::Group};
+use crate::{Result, tools::Group};
+
 
 /// What the flags of `ekiden mcp` say, said in a URL's query.
 pub(super) struct UrlOptions {

@@ -3,17 +3,10 @@
 
 use std::path::PathBuf;
 
-use ekiden_schemas::{
-    BoardName, TaskId, Thread,
-    card::{Attachment, Comment},
-    event::Event,
-    kanban::Created,
-    memory::Item,
-};
+use ekiden_core::model::{Card, CheckpointRecord, DelegationRecord, RunRecord};
+use ekiden_schemas::{BoardName, TaskId, Thread, card::{Attachment, Comment}, event::Event, kanban::Created, memory::Item};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-
-use crate::model::{Card, CheckpointRecord, DelegationRecord, RunRecord};
 
 pub(crate) const VERSION: u32 = 1;
 
@@ -86,10 +79,10 @@ impl Entry {
                 "run",
                 run.card,
                 run.started_at,
-                run.kind,
+                run.kind(),
                 &run.profile,
                 run.delegation,
-                &run.state.goal,
+                run.goal(),
             )),
             Self::Event(event) => {
                 let kind = match &event.change {

@@ -5,16 +5,13 @@ pub(super) mod entry;
 use std::fs;
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
-use ekiden_schemas::{BoardName, Code, EventId, Request, kanban::Create};
+use ekiden_core::{rules::common::boards, store::{KeySpace, ReadTx}};
+use ekiden_schemas::{BoardName, Code, EventId, kanban::Create};
 
+use crate::{Result, engine::{Engine, Scope}};
 use self::entry::{Entry, Header, VERSION};
-use crate::{
-    Result,
-    board::boards,
-    engine::{Engine, Scope},
-    model::RunState,
-    store::Tx,
-};
+
+
 
 /// Gives `write` one snapshot of the caller's board, for as long as it wants more. Gives warnings of what is missing.
 pub(super) fn export(engine: &Engine, scope: &Scope, write: &mut dyn FnMut(&Entry) -> bool) -> Result<Vec<String>> {
@@ -56,7 +53,7 @@ pub(super) fn export(engine: &Engine, scope: &Scope, write: &mut dyn FnMut(&Entr
 }
 
 /// All that lies between a file's first and last lines, less the attachments' content.
-pub(super) fn each_entry(tx: &Tx, board: &BoardName, visit: &mut dyn FnMut(Entry) -> Result<()>) -> Result<()> {
+pub(super) fn each_entry(tx: &ReadTx, board: &BoardName, visit: &mut dyn FnMut(Entry) -> Result<()>) -> Result<()> {
     let mut cards = Vec::new();
     tx.each_card_id(board, |id| {
         cards.push(id);
@@ -69,14 +66,14 @@ pub(super) fn each_entry(tx: &Tx, board: &BoardName, visit: &mut dyn FnMut(Entry
             visit(Entry::Attachment { card, attachment, content_base64: None })?;
         }
     }
-    for key in tx.keys(board, Create::NAME)? {
-        tx.recall(board, Create::NAME, Some(&key))?
+    for key in tx.keys(board, KeySpace::of::<Create>())? {
+        tx.earlier_answer(board, KeySpace::of::<Create>(), Some(&key))?
             .map_or(Ok(()), |reply| visit(Entry::Key { idempotency_key: key, reply }))?;
     }
     tx.each_comment(board, |thread, comment| visit(Entry::Comment { thread, comment }))?;
     tx.each_delegation_id(board, |id| tx.delegation(id)?.map(Entry::Delegation).map_or(Ok(()), &mut *visit))?;
     tx.each_run(board, |mut run| {
-        drop_run_setup(&mut run.state);
+        run.strip_for_export();
         visit(Entry::Run(run.into()))
     })?;
     tx.each_checkpoint_id(board, |id| {
@@ -94,8 +91,3 @@ pub(super) fn each_entry(tx: &Tx, board: &BoardName, visit: &mut dyn FnMut(Entry
     }
 }
 
-/// Keeps what a run did, and drops how it was set up, which means nothing in another home.
-pub(super) fn drop_run_setup(state: &mut RunState) {
-    let RunState { depth, goal, usage, denied, last_action, report, evidence, metadata, .. } = std::mem::take(state);
-    *state = RunState { depth, goal, usage, denied, last_action, report, evidence, metadata, ..RunState::default() };
-}

@@ -2,16 +2,13 @@
 
 use std::io::{BufRead, Read};
 
-use ekiden_schemas::{Code, Refusal};
+use ekiden_core::model::Board;
+use ekiden_schemas::{Code, Refusal, text};
 
+use crate::{Result, engine::{Engine, Scope}, tools::export::entry::{Entry, VERSION}};
 use super::importer::{self, Imported, OnProgress};
-use crate::{
-    Result,
-    engine::{Engine, Scope},
-    model::Board,
-    text,
-    tools::export::entry::{Entry, VERSION},
-};
+
+
 
 /// Room for the largest attachment in base64.
 const MAX_LINE_BYTES: u64 = 40 << 20;
@@ -38,9 +35,9 @@ pub(crate) fn import_file(
             .next("Install a newer one."));
     }
     // Tokens may read whatever is in a board's folder, so a file cannot choose one.
-    let folder = header.folder.clone().filter(|folder| Some(folder) == scope.here.repository.as_ref());
+    let folder = header.folder.clone().filter(|folder| Some(folder) == scope.location.repository.as_ref());
     let lost_folder = header.folder.filter(|_| folder.is_none());
-    let slug = scope.here.board.clone().unwrap_or(header.board);
+    let slug = scope.location.board.clone().unwrap_or(header.board);
     let board = Board { slug, name: header.name, description: header.description, folder, ..Board::default() };
 
     importer::import_board(engine, scope, board, progress, |importer| {

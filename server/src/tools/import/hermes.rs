@@ -3,25 +3,14 @@
 use std::{collections::BTreeMap, path::Path};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
-use ekiden_adapters::hermes::{
-    boards,
-    records::{self, Record, Standing},
-};
-use ekiden_schemas::{
-    BoardName, Code, Refusal, Thread,
-    card::{Spec, Task},
-    kanban::Created,
-    run::Run,
-};
+use ekiden_adapters::hermes::{boards, records::{self, CardProgress, Record}};
+use ekiden_core::model::{BlockReason, Board, Caller, Card, CardState, CardStatus, RunRecord, RunState};
+use ekiden_schemas::{BoardName, Code, Refusal, Thread, card::{Spec, Task}, kanban::Created, run::Run, text};
 
+use crate::{Result, engine::{Engine, Scope}, tools::{export::entry::Entry, stored_files::MAX_ATTACHMENT_BYTES}};
 use super::importer::{self, Imported, Importer, OnProgress};
-use crate::{
-    Result,
-    engine::{Engine, Scope},
-    model::{Board, Caller, Card, CardState, RunRecord, Stop},
-    text,
-    tools::{export::entry::Entry, stored_files::MAX_ATTACHMENT_BYTES},
-};
+
+
 
 /// What came of importing several boards.
 #[derive(Default)]
@@ -39,9 +28,9 @@ pub(crate) fn import_hermes(
 ) -> Result<ImportedBoards> {
     let root = boards::root_of(dir);
     let mut found = [boards::list(&root), boards::removed(&root)].concat();
-    found.retain(|board| scope.here.board.as_ref().is_none_or(|only| *only == slug_of(board)));
+    found.retain(|board| scope.location.board.as_ref().is_none_or(|only| *only == slug_of(board)));
     if found.is_empty() {
-        let which = scope.here.board.as_ref().map(|board| format!(" named {board}")).unwrap_or_default();
+        let which = scope.location.board.as_ref().map(|board| format!(" named {board}")).unwrap_or_default();
         return Err(Code::NotFound
             .because(format!("{} holds no Hermes board{which}.", dir.display()))
             .next("Name Hermes's home, which has kanban.db and is usually ~/.hermes."));
@@ -108,13 +97,13 @@ fn add(importer: &mut Importer, board: &BoardName, record: Record) -> Result<()>
     importer.add(entry)
 }
 
-fn card(task: Task, standing: Standing) -> Entry {
-    let Standing { failures, gave_up, finished_by, feedback } = standing;
-    let stop = task.block_reason.map(|reason| Stop { reason, kind: task.block_kind, gave_up, back_to: None });
+fn card(task: Task, standing: CardProgress) -> Entry {
+    let CardProgress { failures, gave_up, finished_by, feedback } = standing;
+    let block_reason = task.block_reason.map(|reason| BlockReason { reason, kind: task.block_kind, gave_up, back_to: None });
     let card = Card {
         id: task.id,
         board: task.board,
-        status: task.status,
+        status: CardStatus::initial(task.status),
         title: task.title,
         assignee: task.assignee.as_deref().map(text::fold),
         tenant: task.tenant,
@@ -128,8 +117,8 @@ fn card(task: Task, standing: Standing) -> Entry {
         current_run: None,
         workspace_kind: task.workspace_kind,
         workspace_path: task.workspace_path,
-        spec: Spec { reviewer: task.spec.reviewer.as_deref().map(text::fold), ..task.spec },
-        state: CardState { failures, stop, finished_by, feedback, result: task.result, ..CardState::default() },
+        spec: Spec { reviewer: task.spec.reviewer.as_deref().map(text::fold), ..task.spec }.into(),
+        state: CardState { failures, block_reason, finished_by, feedback, result: task.result, ..CardState::default() },
     };
     Entry::Card { card: card.into(), body: task.body }
 }
@@ -137,7 +126,7 @@ fn card(task: Task, standing: Standing) -> Entry {
 /// To this home, Hermes's workers are outside agents that claimed a card.
 fn run_record(run: Run) -> RunRecord {
     let Run { id, status, started_at, ended_at, summary, error, .. } = run;
-    let mut record = RunRecord::new(run.kind, run.board, run.task_id, &run.profile, &Caller::agent(&run.profile, None));
-    record.state.metadata = run.metadata;
+    let mut record = RunRecord::new(RunState::Claim { lease_seconds: None, footprint: None }, run.board, run.task_id, &Caller::agent(&run.profile, None));
+    record.hand_in.metadata = run.metadata;
     RunRecord { id, status, started_at, ended_at, summary, error, ..record }
 }

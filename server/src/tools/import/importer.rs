@@ -1,41 +1,16 @@
 //! Adds a stream of entries to a board, in one transaction. What the board has already is left as it is.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    fmt::Display,
-    fs,
-    path::PathBuf,
-};
+use std::{collections::{BTreeMap, BTreeSet, HashMap}, fmt::Display, fs, path::PathBuf};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
-use ekiden_schemas::{
-    BoardName, Code, DelegationId, Request, RunId, TaskId, Thread,
-    card::{Attachment, Status},
-    event::{Change, Event},
-    kanban::Create,
-};
+use ekiden_core::{model::{Board, Card, CheckpointRecord, Owner, RunRecord}, rules::{board::fields, common::profiles, context::Ctx, import::{consistency, sanitise}, memory::handoff_file}, store::{EventHeader, KeySpace}};
+use ekiden_schemas::{BoardName, Code, DelegationId, RunId, TaskId, Thread, card::{Attachment, Status}, event::{Change, Event}, kanban::Create, text};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::{consistency, sanitise};
-use crate::{
-    Result,
-    board::fields,
-    ctx::Ctx,
-    engine::{Engine, Scope},
-    memory::markdown,
-    model::{Board, Card, CheckpointRecord, Owner, RunRecord},
-    runs::profiles,
-    store::Occasion,
-    text,
-    tools::{
-        export::{
-            self,
-            entry::{Entry, Fingerprint},
-        },
-        stored_files,
-    },
-};
+use crate::{Result, engine::{Engine, Scope}, tools::{export::{self, entry::{Entry, Fingerprint}}, stored_files}};
+
+
 
 /// Is told, now and then, how many records of a board have been read.
 pub(crate) type OnProgress<'a> = &'a dyn Fn(&BoardName, u64);
@@ -214,8 +189,8 @@ impl<'a> Importer<'a> {
             Entry::Checkpoint(saved) => self.add_checkpoint(*saved)?,
             Entry::Key { idempotency_key: key, mut reply } => {
                 reply.board = board.clone();
-                let is_new = tx.recall::<serde_json::Value>(board, Create::NAME, Some(&key))?.is_none();
-                tx.remember(board, Create::NAME, Some(key.as_str()).filter(|_| is_new), &reply).map(|()| is_new)?
+                let is_new = tx.earlier_answer::<serde_json::Value>(board, KeySpace::of::<Create>(), Some(&key))?.is_none();
+                tx.save_answer(board, KeySpace::of::<Create>(), Some(key.as_str()).filter(|_| is_new), &reply).map(|()| is_new)?
             }
             Entry::Delegation(mut record) => {
                 let LocalId { id, is_new } =
@@ -240,7 +215,7 @@ impl<'a> Importer<'a> {
                 is_new
             }
             Entry::Event(Event { change, task_id: card, run_id: run, actor, on_behalf_of, created_at: at, .. }) => {
-                let occasion = Occasion {
+                let header = EventHeader {
                     board: Some(board),
                     card,
                     run,
@@ -248,7 +223,7 @@ impl<'a> Importer<'a> {
                     on_behalf_of: on_behalf_of.as_deref(),
                     at,
                 };
-                tx.add_event(&occasion, &change).map(|_| true)?
+                tx.add_event(&header, &change).map(|_| true)?
             }
         };
         Ok(is_new.then_some(0))
@@ -264,19 +239,19 @@ impl<'a> Importer<'a> {
         let is_same = |other: Card| other.board == board && other.created_at == card.created_at;
         let LocalId { id, is_new } = self.local_id(source_id, |id| Ok(tx.card(id)?.map(is_same)))?;
         self.cards.insert(source_id, LocalId { id, is_new });
-        let was_running = card.status == Status::Running;
+        let was_running = card.status() == Status::Running;
         let finisher = card.state.finished_by;
         let workspace = card.state.workspace.take();
         card.id = id;
         card.board = board;
         sanitise::card(&mut card);
         if !is_new {
-            if tx.card(id)?.is_some_and(|here| here.status != card.status) {
-                self.note("Here already with another status, which was kept", id);
+            if tx.card(id)?.is_some_and(|here| here.status() != card.status()) {
+                self.note("Location already with another status, which was kept", id);
             }
             return Ok(false);
         }
-        if !card.spec.model.iter().chain(&card.spec.provider).all(|name| fields::is_model_name(name)) {
+        if !card.spec.model.iter().chain(&card.spec.provider).all(|name| profiles::is_model_name(name)) {
             card.spec.model = None;
             card.spec.provider = None;
             self.note("The model's name cannot be used, and was dropped", id);
@@ -293,19 +268,19 @@ impl<'a> Importer<'a> {
         if was_running {
             self.note("Was running, and is now ready", id);
         }
-        if workspace.is_some_and(|workspace| workspace.made && workspace.branch.is_some())
+        if workspace.is_some_and(|workspace| workspace.worktree().is_some())
             && card.state.landed.is_none()
         {
             self.note("Its worktree and branch stay where they are, and cannot be landed from here", id);
         }
-        if !matches!(card.status, Status::Done | Status::Archived) {
+        if !matches!(card.status(), Status::Done | Status::Archived) {
             self.note_what_would_run(&card);
         }
         Ok(true)
     }
 
     fn note_what_would_run(&mut self, card: &Card) {
-        if let Some(name) = card.assignee.as_ref().filter(|name| !profiles::exists(self.ctx.config, name)) {
+        if let Some(name) = card.assignee.as_ref().filter(|name| !profiles::exists(self.ctx, name)) {
             self.note("No such profile, so no agent starts for its cards until config.toml has it", name);
         }
         if let Some(command) = &card.spec.verify {
@@ -375,7 +350,7 @@ impl<'a> Importer<'a> {
             saved.owner = self.owner(saved.owner);
             tx.insert_checkpoint(&saved)?;
             let path = self.ctx.home.handoff(board, id);
-            stored_files::write_whole(&path, markdown::render(&saved).as_bytes())?;
+            stored_files::write_whole(&path, handoff_file::render(&saved).as_bytes())?;
             self.files.push(path);
         }
         Ok(is_new)

@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use ekiden_schemas::{Code, NextStep, Refusal, RunId, card::Status, event::Change, kanban::{Claim, Heartbeat, Renewed}, protocol::{GitState, Workspace}, run::{RunKind, RunStatus}};
+use ekiden_schemas::{Code, NextStep, Refusal, RunId, Thread, card::Status, event::Change, kanban::{Claim, Claimed, Heartbeat, Renewed}, protocol::{GitState, Workspace}, run::{RunKind, RunStatus}};
 
 use crate::{Result, model::{Card, Move, RunRecord, RunState}, rules::{common::{boards, holders, next_step, profiles, scheduler::{Scheduler, Slot}}, context::{Ctx, Position, ReadCtx}, runs::outcome}, store::KeySpace};
 use super::{flow, view};
@@ -164,3 +164,14 @@ pub fn lapse(ctx: &Ctx) -> Result<()> {
     Ok(())
 }
 
+pub fn reply(ctx: &ReadCtx, held: &Held, worker_context: String) -> Result<Claimed> {
+    let card = &held.card;
+    Ok(Claimed {
+        task_id: Some(card.id),
+        run_id: Some(held.run),
+        created: held.is_new,
+        task: Some(card.to_task(ctx.tx.body(card.id)?)),
+        worker_context: Some(worker_context),
+        comments: ctx.tx.comments(&card.board, Thread::Card(card.id), 30)?,
+    })
+}

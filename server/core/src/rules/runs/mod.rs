@@ -9,3 +9,5 @@ pub mod sessions;
 pub mod tool_calls;
 
 pub mod unconfined;
+
+pub mod compaction;

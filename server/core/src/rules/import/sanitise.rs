@@ -1,0 +1,59 @@
+//! What is kept of a record from elsewhere. It names no process, workspace or run of this home, and asks for no work.
+
+use ekiden_schemas::{Timestamp, card::Status, run::RunStatus};
+
+use crate::model::{BlockReason, Card, CardState, CardStatus, Lineage, RunRecord};
+
+pub fn card(card: &mut Card) {
+    if card.status() == Status::Running {
+        card.status = CardStatus::initial(Status::Ready);
+    }
+    // A parent counts as finished if it has a `completed_at`.
+    card.completed_at = match card.status() {
+        Status::Done => card.completed_at.or(Some(card.created_at)),
+        Status::Archived => card.completed_at,
+        _ => None,
+    };
+    card.due_at = card.due_at.filter(|_| card.status() == Status::Scheduled);
+    card.current_run = None;
+    card.workspace_path.take_if(|path| path.is_relative());
+    lineage(&mut card.lineage);
+
+    let CardState { start_at, failures, rounds, feedback, block_reason, gate, result, needs_person, landed, .. } =
+        std::mem::take(&mut card.state);
+    let unexplained = || BlockReason { reason: "It was blocked when it was imported.".to_owned(), ..BlockReason::default() };
+    let block_reason = (card.status() == Status::Blocked).then(|| block_reason.unwrap_or_else(unexplained));
+    let failures = failures.min(u16::MAX.into());
+    let rounds = rounds.min(u16::MAX.into());
+    card.state = CardState {
+        start_at,
+        failures,
+        rounds,
+        feedback,
+        block_reason,
+        gate,
+        result,
+        needs_person,
+        landed,
+        ..CardState::default()
+    };
+}
+
+pub fn run(run: &mut RunRecord, now: Timestamp) {
+    if run.status.is_open() {
+        run.status = RunStatus::Cancelled;
+        run.error = Some("It had not ended when its board was moved.".to_owned());
+    }
+    run.ended_at = run.ended_at.or(run.started_at).or(Some(now));
+    run.live = false;
+    run.expires_at = None;
+    lineage(&mut run.lineage);
+    run.strip_for_export();
+}
+
+/// The limits on a record's rights stay, since they can only take away.
+fn lineage(lineage: &mut Lineage) {
+    lineage.tree = None;
+    // The account variables name folders of the other machine, from which an agent would take its hooks.
+    lineage.account.clear();
+}

@@ -1,0 +1,94 @@
+//! The real machine behind [`Machine`], and the real clock.
+
+use std::{cell::RefCell, collections::HashMap, path::{Path, PathBuf}, sync::LazyLock, time::{Duration, SystemTime}};
+
+use ekiden_adapters::{agents::{self, Definition, Oversight}, git::{self, Checkout}, sandbox::follow_links};
+use ekiden_core::rules::context::{Agent, Location, Machine, Position, Preset};
+use ekiden_schemas::{BoardName, Code, Timestamp, config};
+
+use crate::Result;
+
+/// Lasts for one transaction, so that a program installed since the last is found.
+#[derive(Default)]
+pub(crate) struct ThisMachine {
+    programs: RefCell<HashMap<String, bool>>,
+    positions: RefCell<HashMap<PathBuf, Option<Position>>>,
+}
+
+impl Machine for ThisMachine {
+    fn has_program(&self, program: &str) -> bool {
+        *self.programs.borrow_mut().entry(program.to_owned()).or_insert_with(|| which::which(program).is_ok())
+    }
+
+    fn is_folder(&self, path: &Path) -> bool {
+        path.is_dir()
+    }
+
+    fn resolve(&self, path: &Path) -> PathBuf {
+        follow_links(path)
+    }
+
+    fn repository(&self, folder: &Path) -> Option<PathBuf> {
+        Checkout::discover(folder).map(|checkout| checkout.repository().to_owned())
+    }
+
+    fn position(&self, folder: &Path) -> Option<Position> {
+        let look = || {
+            let checkout = Checkout::discover(folder)?;
+            let git::Position { head, branch } = checkout.position().ok()?;
+            Some(Position { repository: checkout.repository().to_owned(), head, branch })
+        };
+        self.positions.borrow_mut().entry(folder.to_owned()).or_insert_with(look).clone()
+    }
+
+    fn presets(&self) -> &[Preset] {
+        static PRESETS: LazyLock<Vec<Preset>> = LazyLock::new(|| agents::Preset::ALL.iter().copied().map(describe).collect());
+        &PRESETS
+    }
+
+    fn agent(&self, name: &str, entry: Option<&config::Agent>) -> Result<Agent> {
+        let definition = Definition::resolve(name, entry).map_err(|fault| Code::Unavailable.because(fault.to_string()))?;
+        Ok(Agent {
+            preset: definition.preset().map(describe),
+            program: definition.program().map(str::to_owned),
+            is_command: definition.is_command(),
+            is_opaque: definition.oversight() == Oversight::Unseen,
+            can_be_confined: definition.can_be_confined(),
+            keeps_conversation: definition.continues(),
+            has_our_tools: definition.has_our_tools(),
+            speaks_acp: definition.speaks_acp(),
+        })
+    }
+}
+
+fn describe(preset: agents::Preset) -> Preset {
+    Preset {
+        name: preset.to_string(),
+        vendor: preset.vendor().map(|vendor| vendor.to_string()),
+        install_command: preset.install(),
+        over_acp: preset.over_acp().map(|adapter| adapter.to_string()),
+        takes_provider: preset == agents::Preset::Hermes,
+    }
+}
+
+/// Looks for the repository at each call, since one may be made while a server runs.
+pub(crate) fn locate(folder: Option<&Path>, board: Option<BoardName>) -> Location {
+    let checkout = folder.and_then(Checkout::discover);
+    Location {
+        folder: folder.map(Path::to_owned),
+        checkout: checkout.as_ref().map(|checkout| checkout.root().to_owned()),
+        repository: checkout.map(|checkout| checkout.repository().to_owned()),
+        board,
+        server_board: None,
+    }
+}
+
+pub(crate) fn now() -> Timestamp {
+    Timestamp(jiff::Timestamp::now().as_second())
+}
+
+/// How long it is until a second begins.
+pub(crate) fn until(at: Timestamp) -> Duration {
+    let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    Duration::from_secs(at.since(Timestamp(0))).saturating_sub(elapsed)
+}

@@ -1,0 +1,60 @@
+//! Starts the runner in each of its three roles, with a [`LocalLink`] to this engine.
+
+use std::sync::Arc;
+
+use ekiden_adapters::agents::{ClientOptions, RelayClient};
+use ekiden_core::protocol;
+use ekiden_runner::{home, process::RunLock, session::{SessionAgent, SessionStart}, supervisor, tool_calls::CallingRun};
+use ekiden_schemas::{Code, RunId, SessionId, protocol::{Assignment, Task}};
+use tokio_util::task::TaskTracker;
+
+use crate::Result;
+use super::{Engine, Scope, blocking, runner_link::LocalLink, runtime};
+
+impl Engine {
+    /// Sees a dispatched run through, and then stays for any retry that its end has scheduled.
+    pub(crate) fn supervise(self: &Arc<Self>, run: RunId) -> Result<()> {
+        let link = LocalLink::new(self, run);
+        runtime()?.block_on(supervisor::supervise(&self.home, self.own_scope()?.settings, link.clone()))?;
+        self.stay_until(link.retry_at())
+    }
+
+    /// The run whose agent has started this process as its pre-tool hook.
+    pub(crate) fn calling_run(self: &Arc<Self>) -> Result<CallingRun> {
+        let id = self.enclosing_run.ok_or_else(|| Code::Forbidden.because("This hook was started outside any run."))?;
+        Ok(CallingRun { home: self.home.clone(), id, link: LocalLink::new(self, id) })
+    }
+
+    /// Starts an ACP session's agent in this process. `tasks` gets one that lasts until its run is recorded.
+    pub(crate) async fn start_session_agent(
+        self: &Arc<Self>,
+        scope: Scope,
+        session: SessionId,
+        options: ClientOptions,
+        client: Arc<dyn RelayClient>,
+        tasks: &TaskTracker,
+    ) -> Result<SessionAgent> {
+        if let Some(run) = self.enclosing_run {
+            return Err(Code::Forbidden.because(format!("This is part of run {run}, and no run starts an agent here.")));
+        }
+        let engine = self.clone();
+        let settings = scope.settings.clone();
+        let (assignment, lock) = blocking(move || engine.admit_session(&scope, session)).await?;
+        let link = LocalLink::new(self, assignment.run);
+        let start = SessionStart { home: self.home.clone(), settings, link, assignment, lock, options, client };
+        SessionAgent::start(start, tasks).await
+    }
+
+    fn admit_session(&self, scope: &Scope, session: SessionId) -> Result<(Assignment, RunLock)> {
+        let (admitted, _warnings) = self.write(scope, |ctx| {
+            let assignment = protocol::session_assignment(ctx, session)?;
+            let no_folder = |error| Code::Unavailable.because(format!("The agent has no folder: {error}."));
+            if let Task::Session(task) = &assignment.task {
+                home::make_private(&task.folder).map_err(no_folder)?;
+            }
+            let lock = RunLock::take(&self.home, assignment.run).map_err(no_folder)?;
+            Ok((assignment, lock))
+        })?;
+        Ok(admitted)
+    }
+}
