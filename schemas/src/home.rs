@@ -16,7 +16,6 @@ impl Home {
         Self { root }
     }
 
-
     pub fn root(&self) -> &Path {
         &self.root
     }
@@ -80,8 +79,6 @@ impl Home {
         self.root.join("workspaces")
     }
 
-
-
     pub fn sandboxes(&self) -> PathBuf {
         self.root.join("sandboxes")
     }
@@ -118,5 +115,3 @@ impl Home {
         self.handoffs(board).join(format!("{checkpoint}.md"))
     }
 }
-
-

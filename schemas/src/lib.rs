@@ -16,8 +16,8 @@
 
 pub mod admin;
 pub mod card;
-mod commit;
 pub mod checks;
+mod commit;
 pub mod config;
 pub mod delegation;
 pub mod event;

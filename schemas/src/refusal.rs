@@ -74,7 +74,10 @@ impl Refusal {
     /// What stands in for the result of work that panicked.
     pub fn after_panic() -> Self {
         Code::Internal
-            .because("ekiden hit a bug of its own, and has written the details to its stderr. What it had not committed was undone.")
+            .because(
+                "ekiden hit a bug of its own, and has written the details to its stderr. What it had not \
+             committed was undone.",
+            )
             .next(NextStep::new("Read the state before you repeat the call.", "Check the state before you try again."))
     }
 

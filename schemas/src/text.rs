@@ -47,7 +47,6 @@ pub fn list<T: ToString>(things: impl IntoIterator<Item = T>) -> String {
     }
 }
 
-
 /// RFC 3339, in UTC.
 pub fn time(at: Timestamp) -> String {
     jiff::Timestamp::from_second(at.0).map_or_else(|_| at.to_string(), |at| at.to_string())

@@ -16,7 +16,8 @@ mod tools;
 /// ekiden starts its supervisors by running the current executable again, so call this first thing in `main`.
 pub fn main() -> std::process::ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
-    let exit_code = ekiden_runner::confinement::intercept(&arguments).or_else(|| ekiden_runner::process::intercept(&arguments));
+    let exit_code =
+        ekiden_runner::confinement::intercept(&arguments).or_else(|| ekiden_runner::process::intercept(&arguments));
     exit_code.unwrap_or_else(|| cli::run(&arguments))
 }
 

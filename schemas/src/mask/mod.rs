@@ -9,7 +9,6 @@ use std::{cmp::Reverse, ops::Range};
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use memchr::memmem;
 
-
 /// Starts every bearer token, so that one can be recognised and masked wherever it turns up.
 pub const TOKEN_PREFIX: &str = "ekiden_";
 /// The number of hex digits after a token's prefix.

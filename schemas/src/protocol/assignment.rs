@@ -88,9 +88,14 @@ pub struct AgentSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WorkspaceRequest {
     /// An empty folder of this name in the home.
-    Scratch { name: String },
+    Scratch {
+        name: String,
+    },
     /// This folder, as it is. `earlier` is where an earlier attempt started.
-    Folder { path: PathBuf, earlier: Option<GitState> },
+    Folder {
+        path: PathBuf,
+        earlier: Option<GitState>,
+    },
     Worktree(Box<WorktreeRequest>),
 }
 

@@ -140,11 +140,18 @@ pub struct LandingFacts {
 pub enum LandingResult {
     /// The branch has the work, as of this commit.
     Landed(Commit),
-    Conflicted { files: Vec<String> },
+    Conflicted {
+        files: Vec<String>,
+    },
     /// The card's check failed on the merged tree.
-    VerifyFailed { failure: String, install_failure: Option<String> },
+    VerifyFailed {
+        failure: String,
+        install_failure: Option<String>,
+    },
     /// The branch was moved by someone else during each attempt.
-    BranchKeptMoving { attempts: u32 },
+    BranchKeptMoving {
+        attempts: u32,
+    },
     /// The user's own uncommitted work is in the way, or git failed.
     Obstructed(String),
 }

@@ -82,13 +82,17 @@ pub enum Order {
     /// Judge the tool call by these permissions.
     JudgeBy(Permissions),
     /// Do not do what was reported or asked, and carry on.
-    Deny { reason: String },
+    Deny {
+        reason: String,
+    },
     /// Run a command that a person has let out of the sandbox. Sent unasked.
     RunCommand(AllowedCommand),
     /// The agent has done its job. Give it a moment to end its turn, and then stop. Sent unasked.
     StopSoon,
     /// End every process, and finish.
-    Stop { reason: Option<String> },
+    Stop {
+        reason: Option<String>,
+    },
 }
 
 /// What a run's agent may do.

@@ -9,9 +9,14 @@ use crate::Commit;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Workspace {
     /// An empty folder that ekiden made.
-    Scratch { path: PathBuf },
+    Scratch {
+        path: PathBuf,
+    },
     /// A folder that was there already, and is never deleted. `git` is None outside a repository.
-    Folder { path: PathBuf, git: Option<GitState> },
+    Folder {
+        path: PathBuf,
+        git: Option<GitState>,
+    },
     Worktree(Worktree),
 }
 

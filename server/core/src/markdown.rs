@@ -5,7 +5,7 @@
 pub struct Page(Vec<String>);
 
 impl Page {
-    pub fn paragraph(&mut self, text: impl AsRef<str>) {
+    pub(crate) fn paragraph(&mut self, text: impl AsRef<str>) {
         let text = text.as_ref().trim_end();
         if !text.is_empty() {
             self.0.push(text.to_owned());
@@ -19,20 +19,14 @@ impl Page {
     }
 
     /// A section of as many whole lines as fit in `budget` characters, then a count of the others and `where_else`.
-    pub fn items(
-        &mut self,
-        heading: &str,
-        lines: impl Iterator<Item = String>,
-        budget: usize,
-        where_else: &str,
-    ) {
+    pub fn items(&mut self, heading: &str, lines: impl Iterator<Item = String>, budget: usize, where_else: &str) {
         let (mut kept, left_out) = within(lines, budget);
         kept.extend((left_out > 0).then(|| format!("({left_out} more: {where_else}.)")));
         self.section(heading, &kept.join("\n"));
     }
 
     /// As [`Self::items`], but it is the last lines that are kept.
-    pub fn last_items(
+    pub(crate) fn last_items(
         &mut self,
         heading: &str,
         lines: impl DoubleEndedIterator<Item = String>,

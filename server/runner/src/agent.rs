@@ -2,11 +2,17 @@
 
 use std::{path::Path, sync::Arc};
 
-use ekiden_adapters::{agents::{Agent, Definition, Ending}, sandbox::follow_links};
-use ekiden_schemas::{Code, Home, protocol::{AgentTask, Cause, Preparation, Question, Report, Workspace}};
+use ekiden_adapters::{
+    agents::{Agent, Definition, Ending},
+    sandbox::follow_links,
+};
+use ekiden_schemas::{
+    Code, Home,
+    protocol::{AgentTask, Cause, Preparation, Question, Report, Workspace},
+};
 
-use ekiden_schemas::protocol::Order;
 use crate::{Result, home, host::RunHost, link, run::Run, workspace};
+use ekiden_schemas::protocol::Order;
 
 struct Prepared {
     definition: Definition,
@@ -21,10 +27,11 @@ pub(crate) async fn drive(run: &Arc<Run>, task: &AgentTask) -> Result<Cause> {
         Err(refusal) => return Ok(Cause::NotStarted(refusal.to_string())),
     };
     run.note_folder(workspace.path());
-    let (prompt, resumes) = match run.link.report(Report::StartingAgent { workspace, is_confined: run.is_confined, preparation })? {
-        Order::Message { text, resumes } => (text, resumes),
-        other => return Err(link::unexpected(&other)),
-    };
+    let (prompt, resumes) =
+        match run.link.report(Report::StartingAgent { workspace, is_confined: run.is_confined, preparation })? {
+            Order::Message { text, resumes } => (text, resumes),
+            other => return Err(link::unexpected(&other)),
+        };
     let mut setup = host.setup(&task.agent);
     setup.earlier.take_if(|_| !resumes);
     let conversation = Conversation { agent: definition.open(setup, Arc::new(host)), run };
@@ -49,13 +56,17 @@ async fn prepare(run: &Arc<Run>, task: &AgentTask) -> Result<Prepared> {
 /// A folder that another run named was within that run's own. It may since have been swapped for a link to anywhere.
 fn check_unmoved(home: &Home, task: &AgentTask, folder: &Path) -> Result<()> {
     let is_unmoved = match folder.strip_prefix(home.workspaces()) {
-        Ok(below) => home::workspace_of(home, folder).is_some_and(|top| below.starts_with(top.file_name().unwrap_or_default())),
+        Ok(below) => {
+            home::workspace_of(home, folder).is_some_and(|top| below.starts_with(top.file_name().unwrap_or_default()))
+        }
         Err(_) => !task.is_caused_by_run || follow_links(folder) == folder,
     };
     if is_unmoved {
         return Ok(());
     }
-    Err(Code::Forbidden.because(format!("{} has become a link to another place.", folder.display())).next("Name the folder anew."))
+    Err(Code::Forbidden
+        .because(format!("{} has become a link to another place.", folder.display()))
+        .next("Name the folder anew."))
 }
 
 async fn converse(mut conversation: Conversation<'_>, definition: &Definition, mut prompt: String) -> Result<Cause> {

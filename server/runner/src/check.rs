@@ -2,11 +2,20 @@
 
 use std::path::Path;
 
-use ekiden_adapters::{git::{Checkout, State}, github};
-use ekiden_schemas::{Commit, protocol::{CheckFacts, CheckTask, CheckoutFacts, ConfinedCode, Found, GitState, Inspection, ParentWork, PullRequest, Report, VerifyResult, Workspace}};
+use ekiden_adapters::{
+    git::{Checkout, State},
+    github,
+};
+use ekiden_schemas::{
+    Commit,
+    protocol::{
+        CheckFacts, CheckTask, CheckoutFacts, ConfinedCode, Found, GitState, Inspection, ParentWork, PullRequest,
+        Report, VerifyResult, Workspace,
+    },
+};
 
-use ekiden_schemas::protocol::Order;
 use crate::{Result, command, run::Run, workspace};
+use ekiden_schemas::protocol::Order;
 
 pub(crate) async fn check(run: &Run, task: &CheckTask) -> Result<()> {
     run.report(Report::Starting)?;
@@ -35,7 +44,9 @@ fn inspect(task: &CheckTask, confined_code: &ConfinedCode) -> Result<Inspection>
     };
     workspace::publish(workspace.path())?;
     let wanted = &task.wanted;
-    let Some(checkout) = Checkout::discover(workspace.path()).filter(|_| wanted.state) else { return Ok(Inspection::Folder) };
+    let Some(checkout) = Checkout::discover(workspace.path()).filter(|_| wanted.state) else {
+        return Ok(Inspection::Folder);
+    };
     let state = checkout.state()?;
     let git = workspace.git().cloned().unwrap_or_default();
 
@@ -64,7 +75,12 @@ fn inspect(task: &CheckTask, confined_code: &ConfinedCode) -> Result<Inspection>
             Err(error) => PullRequest::Unknown(error.to_string()),
         };
     }
-    Ok(Inspection::Checkout(CheckoutFacts { head: state.head, branch: state.branch, uncommitted_files: state.dirty, ..facts }))
+    Ok(Inspection::Checkout(CheckoutFacts {
+        head: state.head,
+        branch: state.branch,
+        uncommitted_files: state.dirty,
+        ..facts
+    }))
 }
 
 fn missing_parents(checkout: &Checkout, state: &State, git: &GitState, parents: &[ParentWork]) -> Result<Vec<Commit>> {

@@ -3,18 +3,30 @@
 use std::{fmt, path::Path};
 
 use ekiden_adapters::sandbox::Access;
-use ekiden_schemas::{protocol::{CommandResult, VerifyResult}, text};
+use ekiden_schemas::{
+    protocol::{CommandResult, VerifyResult},
+    text,
+};
 use futures_util::StreamExt;
 use tokio::io::AsyncRead;
 use tokio_util::io::ReaderStream;
 
-use crate::{Result, confinement::Limits, environment::{self, Variables}, home, process::Program, run::Run, transcript};
+use crate::{
+    Result,
+    confinement::Limits,
+    environment::{self, Variables},
+    home,
+    process::Program,
+    run::Run,
+    transcript,
+};
 
 /// Characters of a command's output that are quoted.
 const QUOTED_OUTPUT: usize = 3000;
 
 /// What a command prints when it may have run into the sandbox.
-const SIGNS_OF_DENIAL: [&str; 6] = ["permission denied", "operation not permitted", "eacces", "e401", "401 ", ".yarnrc"];
+const SIGNS_OF_DENIAL: [&str; 6] =
+    ["permission denied", "operation not permitted", "eacces", "e401", "401 ", ".yarnrc"];
 
 /// When a command in a workspace is confined, unless its board turns that off.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,20 +46,29 @@ pub(crate) async fn verify(run: &Run, line: Option<&str>, folder: &Path) -> Veri
 }
 
 /// Runs a check or a set-up. If it fails, gives why, with the end of its output.
-pub(crate) async fn run_in_workspace(run: &Run, command: Vec<String>, folder: &Path, confine: Confine) -> Result<(), String> {
-    let board_allows = run.settings.config.boards.get(&run.board).and_then(|board| board.confine_checks).unwrap_or(true);
-    let is_confined = board_allows && (confine == Confine::Always || run.is_confined || run.confined_code.is_in_workspace);
+pub(crate) async fn run_in_workspace(
+    run: &Run,
+    command: Vec<String>,
+    folder: &Path,
+    confine: Confine,
+) -> Result<(), String> {
+    let board_allows =
+        run.settings.config.boards.get(&run.board).and_then(|board| board.confine_checks).unwrap_or(true);
+    let is_confined =
+        board_allows && (confine == Confine::Always || run.is_confined || run.confined_code.is_in_workspace);
     let line = shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default();
     run.transcribe(&format!("$ {line}\n"));
     let mut env = environment::of_commands(run, folder);
     environment::prefer_worktree(&mut env, &run.home, folder);
 
     let not_started = |why: &dyn fmt::Display| format!("`{line}` could not be started: {why}");
-    let command = if is_confined { confined(run, command, folder, &env).map_err(|why| not_started(&why))? } else { command };
+    let command =
+        if is_confined { confined(run, command, folder, &env).map_err(|why| not_started(&why))? } else { command };
     let result = run_as_it_is(run, command, folder, env).await.map_err(|why| not_started(&why))?;
     let CommandResult { failure: Some(failure), output } = result else { return Ok(()) };
     let hint = if is_confined && SIGNS_OF_DENIAL.iter().any(|sign| output.to_lowercase().contains(sign)) {
-        "\nIt ran in the sandbox. If it needs a path or a login outside, a person adds that to [sandbox] in config.toml."
+        "\nIt ran in the sandbox. If it needs a path or a login outside, a person adds that to [sandbox] in \
+         config.toml."
     } else {
         ""
     };
@@ -61,7 +82,12 @@ fn confined(run: &Run, command: Vec<String>, folder: &Path, env: &Variables) -> 
 }
 
 /// Runs a command, and copies its output to the transcript. The error says why it could not be started.
-pub(crate) async fn run_as_it_is(run: &Run, command: Vec<String>, folder: &Path, env: Variables) -> Result<CommandResult, String> {
+pub(crate) async fn run_as_it_is(
+    run: &Run,
+    command: Vec<String>,
+    folder: &Path,
+    env: Variables,
+) -> Result<CommandResult, String> {
     run.forget_tail();
     let program = Program { command, cwd: folder.into(), env: environment::for_program(env) };
     let kept = run.keepers.start(program).await.map_err(|error| error.to_string())?;

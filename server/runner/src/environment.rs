@@ -1,12 +1,22 @@
 //! The environment of whatever a run starts.
 
-use std::{collections::BTreeMap, ffi::OsString, path::{Path, PathBuf}};
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
-use ekiden_adapters::{agents::{self, Definition}, environment::is_passed, git::Checkout, projects::VIRTUALENV, sandbox::follow_links};
+use ekiden_adapters::{
+    agents::{self, Definition},
+    environment::is_passed,
+    git::Checkout,
+    projects::VIRTUALENV,
+    sandbox::follow_links,
+};
 use ekiden_schemas::Home;
 
-use crate::{home, settings::Settings};
 use super::{process, run::Run};
+use crate::{home, settings::Settings};
 
 pub type Variables = BTreeMap<String, String>;
 

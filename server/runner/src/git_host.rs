@@ -1,11 +1,20 @@
 //! Tells the git adapter which home this process works for, and so how its calls are confined.
 
-use std::{path::{Path, PathBuf}, sync::{Arc, Mutex, PoisonError}};
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
 
-use ekiden_adapters::{git, sandbox::{Sandbox, follow_links}};
+use ekiden_adapters::{
+    git,
+    sandbox::{Sandbox, follow_links},
+};
 use ekiden_schemas::{BoardName, Home};
 
-use crate::{restraint, settings::{self, Settings}};
+use crate::{
+    restraint,
+    settings::{self, Settings},
+};
 
 struct GitHost {
     home: Home,

@@ -1,6 +1,11 @@
 //! What has to be asked of the disk about a [`Home`]'s folders.
 
-use std::{fs::DirBuilder, io, os::unix::fs::DirBuilderExt, path::{Path, PathBuf}};
+use std::{
+    fs::DirBuilder,
+    io,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
 
 use ekiden_adapters::sandbox::follow_links;
 use ekiden_schemas::Home;

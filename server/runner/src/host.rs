@@ -1,13 +1,35 @@
 //! The runner, as an agent's adapter sees it.
 
-use std::{io, path::{Path, PathBuf}, sync::Arc};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
-use ekiden_adapters::{agents::{Action, Definition, Earlier, Host, Launch, Process, Setup, Verdict, Wrappers}, git::Checkout, network::Network, sandbox::{Access, follow_links}};
-use ekiden_schemas::{BoardName, Code, config::{Approvals, Toolset}, protocol::{AgentSpec, Report}};
+use ekiden_adapters::{
+    agents::{Action, Definition, Earlier, Host, Launch, Process, Setup, Verdict, Wrappers},
+    git::Checkout,
+    network::Network,
+    sandbox::{Access, follow_links},
+};
+use ekiden_schemas::{
+    BoardName, Code,
+    config::{Approvals, Toolset},
+    protocol::{AgentSpec, Report},
+};
 
-use crate::{Result, confinement::{self, Limits}, environment::{self, Variables, text}, home, tool_calls::CallingRun};
-use super::{process::{self, Program}, run::Run};
+use super::{
+    process::{self, Program},
+    run::Run,
+};
+use crate::{
+    Result,
+    confinement::{self, Limits},
+    environment::{self, Variables, text},
+    home,
+    tool_calls::CallingRun,
+};
 
 pub(crate) struct RunHost {
     run: Arc<Run>,
@@ -30,7 +52,12 @@ impl RunHost {
     }
 
     /// Draws up the agent's environment and its limits. This may run git.
-    pub(crate) fn for_dispatched_agent(run: &Arc<Run>, agent: &AgentSpec, definition: &Definition, folder: &Path) -> Result<Self> {
+    pub(crate) fn for_dispatched_agent(
+        run: &Arc<Run>,
+        agent: &AgentSpec,
+        definition: &Definition,
+        folder: &Path,
+    ) -> Result<Self> {
         let mut host = Self::unjudged(run, agent, definition, folder);
         if definition.is_command() {
             return Ok(host);
@@ -103,10 +130,14 @@ fn check_signing(limits: &Limits, folder: &Path, board: &BoardName) -> Result<()
     else {
         return Ok(());
     };
-    Err(Code::Unavailable.because("This repository signs its commits, and the sandbox hides the key.").next(format!("Under [boards.{board}] in config.toml, give \
+    Err(Code::Unavailable
+        .because("This repository signs its commits, and the sandbox hides the key.")
+        .next(format!(
+            "Under [boards.{board}] in config.toml, give \
          pass_env = [\"SSH_AUTH_SOCK\"] for ssh-agent, or sandbox.write = [\"~/.gnupg\"] for GnuPG, or \
          env.GIT_CONFIG_PARAMETERS = \"'commit.gpgsign=false'\" to commit unsigned."
-    )).quoting(format!("Git said: {fault}")))
+        ))
+        .quoting(format!("Git said: {fault}")))
 }
 
 #[async_trait]

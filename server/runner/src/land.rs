@@ -1,12 +1,22 @@
 //! A land run: merges a card's work in a folder of its own, checks the result, and only then moves the base branch.
 
-use std::{path::{Path, PathBuf}, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use ekiden_adapters::git::{Checkout, FastForward, TrialMerge};
-use ekiden_schemas::{Commit, protocol::{Found, LandTask, LandingFacts, LandingResult, Report, VerifyResult}};
+use ekiden_schemas::{
+    Commit,
+    protocol::{Found, LandTask, LandingFacts, LandingResult, Report, VerifyResult},
+};
 
+use crate::{
+    Result, command,
+    run::Run,
+    workspace::{self, Removal},
+};
 use ekiden_schemas::protocol::Order;
-use crate::{Result, command, run::Run, workspace::{self, Removal}};
 
 /// Times that the branch may move under a landing before it gives up.
 const ATTEMPTS: u32 = 5;
@@ -27,7 +37,8 @@ pub(crate) async fn land(run: &Arc<Run>, task: &LandTask) -> Result<()> {
         repository: workspace::open_repository(&task.repository)?,
         trial_folder: run.home.workspaces().join(format!("{}-landing", task.card)),
     });
-    let result = landing.merge_and_move().await.unwrap_or_else(|refusal| LandingResult::Obstructed(refusal.to_string()));
+    let result =
+        landing.merge_and_move().await.unwrap_or_else(|refusal| LandingResult::Obstructed(refusal.to_string()));
     landing.note(result.clone(), None);
 
     // The worktree goes before the card is done, so that whoever sees it done finds the repository tidy.
@@ -42,7 +53,10 @@ pub(crate) async fn land(run: &Arc<Run>, task: &LandTask) -> Result<()> {
 
 impl Landing {
     async fn merge_and_move(self: &Arc<Self>) -> Result<LandingResult> {
-        self.blocking(|Self { task, .. }| workspace::publish_commit(&task.repository, task.workspace.path(), &task.commit)).await?;
+        self.blocking(|Self { task, .. }| {
+            workspace::publish_commit(&task.repository, task.workspace.path(), &task.commit)
+        })
+        .await?;
         for _ in 0..ATTEMPTS {
             let merge = self.blocking(|Self { task, repository, trial_folder, .. }| {
                 Ok(repository.trial_merge(trial_folder, &task.branch, &task.commit, &task.merge_message)?)
@@ -100,7 +114,10 @@ impl Landing {
         self.run.note_found(Found::Landing(LandingFacts { result, not_removed }));
     }
 
-    async fn blocking<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
+    async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let landing = self.clone();
         self.run.blocking(move || work(&landing)).await
     }

@@ -1,7 +1,10 @@
 //! A runner's way to the engine.
 
 use async_trait::async_trait;
-use ekiden_schemas::{Code, Refusal, protocol::{Order, Question, Report}};
+use ekiden_schemas::{
+    Code, Refusal,
+    protocol::{Order, Question, Report},
+};
 
 use crate::Result;
 

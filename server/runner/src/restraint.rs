@@ -2,7 +2,13 @@
 
 use std::{fmt, path::Path};
 
-use ekiden_adapters::{agents::{Definition, Oversight}, sandbox::{self, Access, Sandbox, known_paths::{self, User}}};
+use ekiden_adapters::{
+    agents::{Definition, Oversight},
+    sandbox::{
+        self, Access, Sandbox,
+        known_paths::{self, User},
+    },
+};
 use ekiden_schemas::{BoardName, Home, config::Approvals};
 
 use crate::settings::Settings;

@@ -1,13 +1,20 @@
 //! What the parts of one run's runner share.
 
-use std::{path::{Path, PathBuf}, sync::{Arc, Mutex, MutexGuard, PoisonError}, time::Instant};
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Instant,
+};
 
 use ekiden_adapters::agents::Turn;
-use ekiden_schemas::{BoardName, Home, Refusal, RunId, TaskId, protocol::{Assignment, Cause, ConfinedCode, Facts, Found, Report, Task}};
+use ekiden_schemas::{
+    BoardName, Home, Refusal, RunId, TaskId,
+    protocol::{Assignment, Cause, ConfinedCode, Facts, Found, Report, Task},
+};
 use tokio_util::task::TaskTracker;
 
+use crate::{Link, Result, link, process::Keepers, restraint::Restraint, settings::Settings, transcript::Transcript};
 use ekiden_schemas::protocol::Order;
-use crate::{Link, Result, link, process::{Keepers, }, restraint::Restraint, settings::Settings, transcript::Transcript};
 
 pub(crate) struct Run {
     pub(crate) id: RunId,
@@ -66,7 +73,10 @@ impl Run {
     }
 
     /// Does blocking work, which is finished before the run's last report even if nobody waits for it any more.
-    pub(crate) async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    pub(crate) async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (sender, receiver) = tokio::sync::oneshot::channel();
         // Boxed, so that Tokio's machinery is compiled once.
         let task: Box<dyn FnOnce() + Send> = Box::new(move || drop(sender.send(work())));

@@ -1,9 +1,15 @@
 //! The saves of uncommitted work in the user's own folders. A run has one for each time that it started, and one for
 //! each time that it was restored, numbered from 1.
 
-use std::{fs::{self, File}, path::{Path, PathBuf}};
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+};
 
-use ekiden_adapters::{git::saves::{Limits, Restored, Save}, sandbox::follow_links};
+use ekiden_adapters::{
+    git::saves::{Limits, Restored, Save},
+    sandbox::follow_links,
+};
 use ekiden_schemas::{Code, Home, RunId};
 
 use crate::{Result, home};
@@ -46,7 +52,9 @@ fn next_place(home: &Home, run: RunId) -> Result<(PathBuf, File)> {
     let folder = home.saves_of(run);
     let lock = home::make_private(&folder).and_then(|()| File::open(home.saves()));
     let lock = lock.and_then(|lock| lock.lock().map(|()| lock)).map_err(|error| {
-        Code::Unavailable.because(format!("{} cannot be used: {error}.", folder.display())).next("Check the home's disk.")
+        Code::Unavailable
+            .because(format!("{} cannot be used: {error}.", folder.display()))
+            .next("Check the home's disk.")
     })?;
     Ok((folder.join(next_number(home, run).to_string()), lock))
 }

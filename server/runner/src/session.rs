@@ -1,16 +1,25 @@
 //! Runs the agent of an ACP session. The process that serves the client does this, since the agent ends with its client.
 
-use std::{sync::{Arc, OnceLock}, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use agent_client_protocol::{Error, ErrorCode};
 use ekiden_adapters::agents::{ClientOptions, Ending, Host, Preset, Relay, RelayClient, Vendor};
-use ekiden_schemas::{Code, Home, Refusal, protocol::{Assignment, Cause, SessionTask, Task}};
+use ekiden_schemas::{
+    Code, Home, Refusal,
+    protocol::{Assignment, Cause, SessionTask, Task},
+};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use tokio_util::{sync::{CancellationToken, DropGuard}, task::TaskTracker};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
 
+use crate::{Link, Result, host::RunHost, process::RunLock, run::Run, settings::Settings, supervisor, workspace};
 use ekiden_schemas::protocol::Order;
-use crate::{Link, Result, host::RunHost, process::{RunLock, }, run::Run, settings::Settings, supervisor, workspace};
 
 /// How long an agent may take to open its session. Hermes waits for every MCP server that the user has.
 const START_TIMEOUT: Duration = Duration::from_mins(2);
@@ -57,7 +66,9 @@ impl SessionAgent {
     pub async fn start(start: SessionStart, tasks: &TaskTracker) -> Result<Self> {
         let SessionStart { home, settings, link, assignment, lock, options, client } = start;
         let run = Arc::new(Run::new(&home, settings, link, &assignment));
-        let Task::Session(task) = assignment.task else { return Err(Code::Internal.because("The run is no session's.")) };
+        let Task::Session(task) = assignment.task else {
+            return Err(Code::Internal.because("The run is no session's."));
+        };
         let vendor = task.agent.name.parse().ok().and_then(Preset::vendor);
         let instructions = task.instructions.clone();
         let shutdown = Arc::<Shutdown>::default();
@@ -67,7 +78,7 @@ impl SessionAgent {
         let its_shutdown = shutdown.clone();
         tasks.spawn(async move {
             let work = Box::pin(async {
-                match open(&run, &task, options, client).await {
+                match Box::pin(open(&run, &task, options, client)).await {
                     Ok(Opened { relay, gone, has_forgotten }) => {
                         sender.send((relay, has_forgotten)).ok();
                         gone.await
@@ -112,7 +123,12 @@ impl Shutdown {
 }
 
 /// Starts the agent in its earlier conversation, or failing that, in a new one.
-async fn open(run: &Arc<Run>, task: &SessionTask, options: ClientOptions, client: Arc<dyn RelayClient>) -> Result<Opened, Ending> {
+async fn open(
+    run: &Arc<Run>,
+    task: &SessionTask,
+    options: ClientOptions,
+    client: Arc<dyn RelayClient>,
+) -> Result<Opened, Ending> {
     let not_started = |refusal: Refusal| Ending::NotStarted(refusal.to_string());
     let definition = run.settings.agent(&task.agent.name).map_err(not_started)?;
     workspace::save_users_work(run, &task.agent, &task.folder).await.map_err(not_started)?;
@@ -124,7 +140,8 @@ async fn open(run: &Arc<Run>, task: &SessionTask, options: ClientOptions, client
     }
     let host: Arc<dyn Host> = Arc::new(host);
     let attempt = async |setup| {
-        let opened = tokio::time::timeout(START_TIMEOUT, definition.relay(setup, &host, options.clone(), client.clone())).await;
+        let opened =
+            tokio::time::timeout(START_TIMEOUT, definition.relay(setup, &host, options.clone(), client.clone())).await;
         let too_slow = |_| Ending::NotStarted(format!("The agent opened no session in {} s.", START_TIMEOUT.as_secs()));
         opened.map_err(too_slow)?.map(|(relay, gone)| Opened { relay, gone, has_forgotten: false })
     };

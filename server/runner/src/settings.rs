@@ -1,9 +1,24 @@
 //! The home's `config.toml` and `.env`, read again whenever either changes.
 
-use std::{collections::BTreeMap, fs, io, os::unix::fs::MetadataExt, path::Path, sync::{Arc, Mutex, OnceLock, PoisonError}};
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    os::unix::fs::MetadataExt,
+    path::Path,
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+};
 
-use ekiden_adapters::{agents::{Definition, Preset}, chat, environment, network::Network};
-use ekiden_schemas::{Code, Home, config::{Config, Sandbox}, mask::Mask, text};
+use ekiden_adapters::{
+    agents::{Definition, Preset},
+    chat, environment,
+    network::Network,
+};
+use ekiden_schemas::{
+    Code, Home,
+    config::{Config, Sandbox},
+    mask::Mask,
+    text,
+};
 use toml::de::DeTable;
 
 use crate::Result;
@@ -64,7 +79,9 @@ impl Settings {
                 read => read.map_err(|error| error.to_string()),
             };
             text.and_then(|text| parse(text.trim_start_matches('\u{feff}'))).map_err(|mistake| {
-                Code::Invalid.because(format!("{}: {mistake}.", path.display())).next("Correct the file; no restart is needed.")
+                Code::Invalid
+                    .because(format!("{}: {mistake}.", path.display()))
+                    .next("Correct the file; no restart is needed.")
             })
         }
         let (config, dotenv) = (parsed(&home.config(), parse_config)?, parsed(&home.env_file(), parse_dotenv)?);
@@ -78,7 +95,8 @@ impl Settings {
 
     /// What an agent's name stands for on this machine.
     pub fn agent(&self, name: &str) -> Result<Definition> {
-        Definition::resolve(name, self.config.agents.get(name)).map_err(|fault| Code::Unavailable.because(fault.to_string()))
+        Definition::resolve(name, self.config.agents.get(name))
+            .map_err(|fault| Code::Unavailable.because(fault.to_string()))
     }
 
     /// The proxy and certificate variables, of which those in `.env` go first.

@@ -2,11 +2,20 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ekiden_schemas::{Code, Home, Refusal, RunId, protocol::{Assignment, Cause, Facts, Report, Task, Workspace}};
+use ekiden_schemas::{
+    Code, Home, Refusal, RunId,
+    protocol::{Assignment, Cause, Facts, Report, Task, Workspace},
+};
 use tokio::sync::mpsc;
 
+use crate::{
+    Link, Result, agent, check, confinement, git_host, land,
+    process::{self},
+    run::Run,
+    settings::Settings,
+    transcript, unconfined, watch, workspace,
+};
 use ekiden_schemas::protocol::Order;
-use crate::{Link, Result, agent, check, confinement, git_host, land, process::{self, }, run::Run, settings::Settings, transcript, unconfined, watch, workspace};
 
 /// The process must hold the run's lock.
 pub async fn supervise(home: &Home, settings: Arc<Settings>, link: Arc<dyn Link>) -> Result<()> {
@@ -40,7 +49,9 @@ async fn work(run: &Arc<Run>, task: &Task) -> Result<Cause> {
         Task::Agent(task) => agent::drive(run, task).await,
         Task::Check(task) => check::check(run, task).await.map(|()| Cause::Ended),
         Task::Land(task) => land::land(run, task).await.map(|()| Cause::Ended),
-        Task::Session(_) => Err(Code::Internal.because("A session's agent is started by the process that serves its client.")),
+        Task::Session(_) => {
+            Err(Code::Internal.because("A session's agent is started by the process that serves its client."))
+        }
     }
 }
 

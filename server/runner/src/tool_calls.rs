@@ -1,13 +1,28 @@
 //! Decides an agent's tool call, for the pre-tool hook and for ACP's permission requests alike.
 
-use std::{io::Read, panic::{AssertUnwindSafe, catch_unwind}, sync::Arc, time::{Duration, SystemTime}};
+use std::{
+    io::Read,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use ekiden_adapters::agents::{Action, Preset, Vendor, Verdict};
-use ekiden_schemas::{Code, Home, Reader, Refusal, RunId, config::Approvals, protocol::{Permissions, Question, Report}, run::Denial};
+use ekiden_schemas::{
+    Code, Home, Reader, Refusal, RunId,
+    config::Approvals,
+    protocol::{Permissions, Question, Report},
+    run::Denial,
+};
 
-use ekiden_schemas::protocol::Order;
+use crate::{
+    Link, Result,
+    confinement::{self, Limits},
+    home, link,
+    policy::{self, Decision, Policy},
+};
 use ekiden_adapters::sandbox::follow_links;
-use crate::{Link, Result, confinement::{self, Limits}, home, link, policy::{self, Decision, Policy}, };
+use ekiden_schemas::protocol::Order;
 
 /// A hook's input holds whole files that are about to be written.
 const MAX_INPUT_BYTES: u64 = 64 << 20;
@@ -26,7 +41,8 @@ pub fn pre_tool_hook(vendor: Vendor, input: impl Read, find_run: impl FnOnce() -
         let mut bytes = Vec::new();
         let read = input.take(MAX_INPUT_BYTES).read_to_end(&mut bytes).map_err(serde_json::Error::io);
         let action = read.and_then(|_| vendor.action(&bytes));
-        let action = action.map_err(|error| Code::Invalid.because(format!("The hook's input could not be read: {error}.")))?;
+        let action =
+            action.map_err(|error| Code::Invalid.because(format!("The hook's input could not be read: {error}.")))?;
         find_run()?.answer_hook(vendor, &action)
     });
     let answer = catch_unwind(answer).unwrap_or_else(|_| Err(Refusal::after_panic()));
@@ -91,8 +107,11 @@ impl CallingRun {
         let is_judged = permissions.approvals != Approvals::Allow;
         let is_users_folder = is_judged && !home::has_workspace(&self.home, &permissions.workspace);
         let limits = if is_judged { Limits::load(&self.home, self.id)? } else { Limits::default() };
-        let (uncommitted, listed_at) =
-            if is_users_folder { confinement::load_users_work_list(&self.home, self.id)? } else { (Vec::new(), SystemTime::UNIX_EPOCH) };
+        let (uncommitted, listed_at) = if is_users_folder {
+            confinement::load_users_work_list(&self.home, self.id)?
+        } else {
+            (Vec::new(), SystemTime::UNIX_EPOCH)
+        };
         let user_home = std::env::home_dir();
         let policy = Policy {
             approvals: permissions.approvals,

@@ -1,6 +1,11 @@
 //! A run's transcript: written as it happens, with secrets masked, and bounded however much an agent prints.
 
-use std::{fs::File, io::{self, Read, Seek, SeekFrom, Write}, path::Path, sync::Arc};
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+    path::Path,
+    sync::Arc,
+};
 
 use ekiden_schemas::{Home, RunId};
 
@@ -86,7 +91,7 @@ pub fn read(path: &Path, offset: i64) -> io::Result<Part> {
 }
 
 /// The end of the transcript of a run whose supervisor is gone.
-pub fn tail_of(home: &Home, run: RunId) -> String {
+pub(crate) fn tail_of(home: &Home, run: RunId) -> String {
     read(&home.transcript(run), -4096).unwrap_or_default().text
 }
 

@@ -18,7 +18,8 @@ pub(crate) async fn run_each(run: &Run, mut commands: UnboundedReceiver<AllowedC
         let mut env = environment::of_commands(run, &folder);
         environment::drop_edited_programs(&mut env, &run.home, &edited_folders);
         env.extend(SOCKETS.iter().filter_map(|name| Some(((*name).to_owned(), run.settings.variable(name)?))));
-        let started = command::run_as_it_is(run, ["bash", "--norc", "-c", &line].map(str::to_owned).into(), &folder, env).await;
+        let started =
+            command::run_as_it_is(run, ["bash", "--norc", "-c", &line].map(str::to_owned).into(), &folder, env).await;
         let result = started.unwrap_or_else(|why| CommandResult { failure: Some(why), output: String::new() });
         // An engine that is out of reach for a while ends no run.
         if let Err(refusal) = run.report(Report::CommandEnded { approval, result }) {

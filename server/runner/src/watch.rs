@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use ekiden_schemas::protocol::{AllowedCommand, Assignment, Cause, Report, Task};
 use tokio::sync::mpsc::UnboundedSender;
 
-use ekiden_schemas::protocol::Order;
 use crate::{run::Run, workspace};
+use ekiden_schemas::protocol::Order;
 
 /// How long an agent that has finished its card may take to end its turn, which is when it reports its usage.
 const GRACE: Duration = Duration::from_mins(1);
@@ -14,7 +14,11 @@ const GRACE: Duration = Duration::from_mins(1);
 const OPAQUE_GRACE: Duration = Duration::from_secs(10);
 
 /// Returns when the run's work must be stopped. Passes on each command that a person allows.
-pub(crate) async fn until_stopped(run: &Run, assignment: &Assignment, commands: UnboundedSender<AllowedCommand>) -> Cause {
+pub(crate) async fn until_stopped(
+    run: &Run,
+    assignment: &Assignment,
+    commands: UnboundedSender<AllowedCommand>,
+) -> Cause {
     let limit = |seconds: u32| Some(Duration::from_secs(seconds.into())).filter(|limit| !limit.is_zero());
     let runtime_seconds = assignment.timeout_seconds.unwrap_or_default();
     let idle_seconds = run.settings.config.limits.idle_timeout_seconds;
@@ -31,7 +35,9 @@ pub(crate) async fn until_stopped(run: &Run, assignment: &Assignment, commands: 
             return Cause::TimedOut(format!("It ran past its limit of {runtime_seconds} s."));
         } else if is_past(idleness_ends) {
             if run.report(Report::Idle).is_err() {
-                return Cause::TimedOut(format!("It gave no output and made no call for {idle_seconds} s (limits.idle_timeout_seconds)."));
+                return Cause::TimedOut(format!(
+                    "It gave no output and made no call for {idle_seconds} s (limits.idle_timeout_seconds)."
+                ));
             }
             run.note_sign_of_life();
             continue;
@@ -44,7 +50,9 @@ pub(crate) async fn until_stopped(run: &Run, assignment: &Assignment, commands: 
         run.note_sign_of_life();
         match order {
             Order::Stop { .. } => return Cause::Ended,
-            Order::StopSoon => drop(grace_ends.get_or_insert(Instant::now() + if is_opaque { OPAQUE_GRACE } else { GRACE })),
+            Order::StopSoon => {
+                grace_ends.get_or_insert(Instant::now() + if is_opaque { OPAQUE_GRACE } else { GRACE });
+            }
             Order::RunCommand(command) => drop(commands.send(command)),
             _ => {}
         }

@@ -1,14 +1,20 @@
 //! The flags that every command takes, and the session that they make.
 
-use std::{io::{self, IsTerminal}, path::PathBuf, sync::Arc};
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use clap::Args;
 use ekiden_adapters::agents::Vendor;
 use ekiden_schemas::{BoardName, Code, Home, RunId, text};
 
-use crate::{Result, commands::{console::Console, output::Output}, tools::{LocalCaller, OpenHome, Session}};
-
-
+use crate::{
+    Result,
+    commands::{console::Console, output::Output},
+    tools::{LocalCaller, OpenHome, Session},
+};
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -37,9 +43,15 @@ pub(super) fn variable(name: &str) -> Option<String> {
 
 impl Globals {
     pub(super) fn home(&self) -> Result<Home> {
-        let named = self.home.clone().or_else(|| std::env::var_os("EKIDEN_HOME").filter(|value| !value.is_empty()).map(PathBuf::from));
-        let root = named.or_else(default_home).ok_or_else(|| Code::Unavailable.because("There is no home folder.").next("Give --home or set EKIDEN_HOME."))?;
-        let absolute = std::path::absolute(&root).map_err(|error| Code::Invalid.because(format!("{} cannot be the home: {error}.", root.display())));
+        let named = self
+            .home
+            .clone()
+            .or_else(|| std::env::var_os("EKIDEN_HOME").filter(|value| !value.is_empty()).map(PathBuf::from));
+        let root = named.or_else(default_home).ok_or_else(|| {
+            Code::Unavailable.because("There is no home folder.").next("Give --home or set EKIDEN_HOME.")
+        })?;
+        let absolute = std::path::absolute(&root)
+            .map_err(|error| Code::Invalid.because(format!("{} cannot be the home: {error}.", root.display())));
         absolute.map(Home::at)
     }
 

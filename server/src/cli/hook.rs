@@ -3,13 +3,18 @@
 use std::{io, sync::mpsc, thread, time::Duration};
 
 use clap::Args;
-use ekiden_adapters::{agents::Vendor, clients::hook::{self, Event}};
+use ekiden_adapters::{
+    agents::Vendor,
+    clients::hook::{self, Event},
+};
 use ekiden_schemas::Code;
 
-use crate::{Result, commands::{flags, output::Output}, tools::{HookCause, LocalCaller, OpenHome}};
 use super::globals::Globals;
-
-
+use crate::{
+    Result,
+    commands::{flags, output::Output},
+    tools::{HookCause, LocalCaller, OpenHome},
+};
 
 /// The user's prompt waits for the hook, and a locked or unreachable home can hang.
 const TIME_LIMIT: Duration = Duration::from_secs(5);

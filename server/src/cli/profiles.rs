@@ -1,12 +1,25 @@
 //! The roles: what each would run with, and whether it really works.
 
 use clap::Subcommand;
-use ekiden_schemas::{admin::{self, ListProfiles}, delegation::{ChildOptions, Delegate, Progress::Running}, run::RunStatus, text};
+use ekiden_schemas::{
+    admin::{self, ListProfiles},
+    delegation::{ChildOptions, Delegate, Progress::Running},
+    run::RunStatus,
+    text,
+};
 use serde::Serialize;
 
-use crate::{Result, commands::{console::Console, delegate, output::{Output, Tone}, progress::Progress, table::{Cell, Table}}, tools::ProfileDetails};
-
-
+use crate::{
+    Result,
+    commands::{
+        console::Console,
+        delegate,
+        output::{Output, Tone},
+        progress::Progress,
+        table::{Cell, Table},
+    },
+    tools::ProfileDetails,
+};
 
 const TEST_GOAL: &str = "This is a test that you can start and report. Do no work: report the summary `ready`.";
 const TEST_SECONDS: u32 = 180;

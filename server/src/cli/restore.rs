@@ -4,9 +4,11 @@ use clap::Args;
 use ekiden_schemas::text;
 use serde_json::json;
 
-use crate::{Result, commands::{cells, console::Console}, tools::RunsOf};
-
-
+use crate::{
+    Result,
+    commands::{cells, console::Console},
+    tools::RunsOf,
+};
 
 /// The most files that are named to a person. `--json` has them all.
 const FILES_SHOWN: usize = 40;

@@ -3,13 +3,21 @@
 use std::{env, fs, os::unix::process::CommandExt, path::Path, process::Command};
 
 use clap::Args;
-use ekiden_adapters::{agents::Vendor, clients::{self, Client, Launcher, Part, Plan}};
+use ekiden_adapters::{
+    agents::Vendor,
+    clients::{self, Client, Launcher, Part, Plan},
+};
 use ekiden_schemas::{Code, Home};
 
-use crate::{Result, commands::{flags, output::{Output, Tone}}, tools::{self, process_roles}};
 use super::globals::Globals;
-
-
+use crate::{
+    Result,
+    commands::{
+        flags,
+        output::{Output, Tone},
+    },
+    tools::{self, process_roles},
+};
 
 const EXAMPLES: &str = "\
 Your comments and other settings are kept, and running it again is harmless.
@@ -88,7 +96,9 @@ pub(super) fn launcher(home: &Home) -> Result<Launcher> {
     let on_path = which::which("ekiden").ok().filter(|found| is_this(found));
     Ok(Launcher {
         binary: text(on_path.as_deref().unwrap_or(process_roles::binary()))?,
-        home: (super::globals::default_home().as_deref() != Some(home.root())).then(|| text(home.root())).transpose()?,
+        home: (super::globals::default_home().as_deref() != Some(home.root()))
+            .then(|| text(home.root()))
+            .transpose()?,
     })
 }
 

@@ -1,10 +1,20 @@
 //! What needs a person, and holding all work.
 
-use ekiden_schemas::{BoardName, Thread, admin::{AskOverview, FailingTarget, Need, NeedKind, Overview, Pause, Unpause}, text};
+use ekiden_schemas::{
+    BoardName, Thread,
+    admin::{AskOverview, FailingTarget, Need, NeedKind, Overview, Pause, Unpause},
+    text,
+};
 
-use crate::{Result, commands::{approval, console::Console, output::{Output, Tone}, runs}};
-
-
+use crate::{
+    Result,
+    commands::{
+        approval,
+        console::Console,
+        output::{Output, Tone},
+        runs,
+    },
+};
 
 pub(super) fn status(console: &mut Console) -> Result<()> {
     console.call_and_report(&AskOverview::default(), show)

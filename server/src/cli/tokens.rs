@@ -1,10 +1,16 @@
 //! `ekiden token`: the tokens of network callers.
 
 use clap::Subcommand;
-use ekiden_schemas::{BoardName, admin::{CreateToken, ListTokens, RevokeToken, TokenRole}, text};
+use ekiden_schemas::{
+    BoardName,
+    admin::{CreateToken, ListTokens, RevokeToken, TokenRole},
+    text,
+};
 
-use crate::{Result, commands::{cells, console::Console, flags, table::Table}};
-
+use crate::{
+    Result,
+    commands::{cells, console::Console, flags, table::Table},
+};
 
 #[derive(Subcommand)]
 pub(super) enum Token {

@@ -1,16 +1,27 @@
 //! `ekiden import`, `ekiden export` and `ekiden backup`.
 
-use std::{fs::File, io::{self, BufReader, Seek}, path::{Path, PathBuf}};
+use std::{
+    fs::File,
+    io::{self, BufReader, Seek},
+    path::{Path, PathBuf},
+};
 
 use clap::{Args, Subcommand};
 use ekiden_schemas::text;
 use indicatif::HumanBytes;
 use serde_json::json;
 
-use crate::{Result, commands::{cells, console::{Console, unreadable}, output::{Output, Tone}, progress::Progress}, tools::{BackupFile, Imported, ImportedBoards}};
 use super::globals::Globals;
-
-
+use crate::{
+    Result,
+    commands::{
+        cells,
+        console::{Console, unreadable},
+        output::{Output, Tone},
+        progress::Progress,
+    },
+    tools::{BackupFile, Imported, ImportedBoards},
+};
 
 const EXAMPLES: &str = "\
 A board that gains cards is paused until you unpause it. What is here already is left alone, so an import can be \

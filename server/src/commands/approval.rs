@@ -2,8 +2,10 @@
 
 use ekiden_schemas::{admin::Approval, text};
 
-use super::{cells, output::{Output, Tone}};
-
+use super::{
+    cells,
+    output::{Output, Tone},
+};
 
 /// The action is never cut, since a person is about to allow all of it.
 pub(crate) fn show_approval(out: &mut Output, approval: &Approval) {

@@ -2,13 +2,16 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use ekiden_schemas::{Timestamp, card::Status, run::{RunStatus, Usage}, text};
+use ekiden_schemas::{
+    Timestamp,
+    card::Status,
+    run::{RunStatus, Usage},
+    text,
+};
 use indicatif::HumanCount;
 use jiff::tz::TimeZone;
 
 use super::{output::Tone, table::Cell};
-
-
 
 pub(crate) fn status(status: Status) -> Cell {
     let tone = match status {

@@ -3,12 +3,21 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use ekiden_schemas::{CheckpointId, Code, ItemId, Request, TaskId, admin::{Items, ListItems, RetireItem, Retired}, memory::{self, Decision, HandedOff, HandoffAction, ItemKind, Notes, Rejection, Saved}, text};
+use ekiden_schemas::{
+    CheckpointId, Code, ItemId, Request, TaskId,
+    admin::{Items, ListItems, RetireItem, Retired},
+    memory::{self, Decision, HandedOff, HandoffAction, ItemKind, Notes, Rejection, Saved},
+    text,
+};
 
+use super::{
+    cells,
+    console::Console,
+    flags,
+    output::{Output, Tone},
+    table::Table,
+};
 use crate::Result;
-use super::{cells, console::Console, flags, output::{Output, Tone}, table::Table};
-
-
 
 const EXAMPLES: &str = "\
 Decisions, rejections and rules stand on the board, and come back word for word in every later conversation. Repeat a \

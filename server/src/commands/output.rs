@@ -221,11 +221,9 @@ impl Output {
     }
 }
 
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
 
     #[test]
     fn json_holds_no_control_character_and_reads_back_the_same() {

@@ -4,12 +4,16 @@ use std::{str::FromStr, thread, time::Duration};
 
 use anstream::adapter::StripStr;
 use clap::Args;
-use ekiden_schemas::{Code, admin::{CancelRun, ListRuns, ReadTranscript}, delegation::{Control, ControlAction}, run::Run, text};
+use ekiden_schemas::{
+    Code,
+    admin::{CancelRun, ListRuns, ReadTranscript},
+    delegation::{Control, ControlAction},
+    run::Run,
+    text,
+};
 
-use crate::{Result, tools::RunsOf};
 use super::{cells, console::Console, delegate, style::escape_controls, table::Table};
-
-
+use crate::{Result, tools::RunsOf};
 
 /// The most rows that a tool lists at a time.
 pub(crate) const PAGE: usize = 200;

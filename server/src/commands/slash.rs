@@ -7,10 +7,13 @@ use ekiden_schemas::BoardName;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+use super::{
+    console::{Chat, Console},
+    output::Output,
+    parsing,
+    work::Work,
+};
 use crate::tools::Session;
-use super::{console::{Chat, Console}, output::Output, parsing, work::Work};
-
-
 
 #[derive(Parser)]
 #[command(name = "/", no_binary_name = true, term_width = 100)]

@@ -1,8 +1,18 @@
 //! The real machine behind [`Machine`], and the real clock.
 
-use std::{cell::RefCell, collections::HashMap, path::{Path, PathBuf}, sync::LazyLock, time::{Duration, SystemTime}};
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+    time::{Duration, SystemTime},
+};
 
-use ekiden_adapters::{agents::{self, Definition, Oversight}, git::{self, Checkout}, sandbox::follow_links};
+use ekiden_adapters::{
+    agents::{self, Definition, Oversight},
+    git::{self, Checkout},
+    sandbox::follow_links,
+};
 use ekiden_core::rules::context::{Agent, Location, Machine, Position, Preset};
 use ekiden_schemas::{BoardName, Code, Timestamp, config};
 
@@ -42,12 +52,14 @@ impl Machine for ThisMachine {
     }
 
     fn presets(&self) -> &[Preset] {
-        static PRESETS: LazyLock<Vec<Preset>> = LazyLock::new(|| agents::Preset::ALL.iter().copied().map(describe).collect());
+        static PRESETS: LazyLock<Vec<Preset>> =
+            LazyLock::new(|| agents::Preset::ALL.iter().copied().map(describe).collect());
         &PRESETS
     }
 
     fn agent(&self, name: &str, entry: Option<&config::Agent>) -> Result<Agent> {
-        let definition = Definition::resolve(name, entry).map_err(|fault| Code::Unavailable.because(fault.to_string()))?;
+        let definition =
+            Definition::resolve(name, entry).map_err(|fault| Code::Unavailable.because(fault.to_string()))?;
         Ok(Agent {
             preset: definition.preset().map(describe),
             program: definition.program().map(str::to_owned),

@@ -1,9 +1,9 @@
 //! Joins the rules to the world: it gives them the store, the config and the time, and carries out their effects.
 
 pub(crate) mod machine;
+mod runner_link;
 mod runners;
 pub(crate) mod sender;
-mod runner_link;
 mod subscription;
 mod threads;
 mod timers;
@@ -11,14 +11,25 @@ mod wait;
 
 use std::sync::{Arc, Mutex, Weak};
 
-use ekiden_core::{model::Caller, rules::{context::{Ctx, Effects, Location, ReadCtx}, lifecycle::{dispatch, finish}}, store::{ReadTx, Store, Topic}};
-use ekiden_runner::{git_host, process::{self, RunLock}, settings::{self, Settings}};
+use ekiden_core::{
+    model::Caller,
+    rules::{
+        context::{Ctx, Effects, Location, ReadCtx},
+        lifecycle::{dispatch, finish},
+    },
+    store::{ReadTx, Store, Topic},
+};
+use ekiden_runner::{
+    git_host,
+    process::{self, RunLock},
+    settings::{self, Settings},
+};
 use ekiden_schemas::{Code, Home, Reader, RunId, protocol::Cause, run::RunKind};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::Result;
 use self::machine::ThisMachine;
+use crate::Result;
 
 pub(crate) use self::{
     threads::{BLOCKING_THREADS, blocking, runtime},
@@ -101,7 +112,12 @@ impl Engine {
 
     /// The server's own scope. A mistake made in the config since it was last read does not stop the server's work.
     pub(crate) fn own_scope(&self) -> Result<Scope> {
-        Ok(Scope { caller: Caller::server(), location: Location::default(), reader: Reader::Person, settings: self.last_good_settings()? })
+        Ok(Scope {
+            caller: Caller::server(),
+            location: Location::default(),
+            reader: Reader::Person,
+            settings: self.last_good_settings()?,
+        })
     }
 
     pub(crate) fn read<T>(&self, scope: &Scope, rule: impl FnOnce(&ReadCtx) -> Result<T>) -> Result<T> {

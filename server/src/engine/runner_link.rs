@@ -1,16 +1,27 @@
 //! The link to a runner in this process. It hands each message to the rules, and does the waiting for them.
 
-use std::{convert::Infallible, sync::{Arc, Mutex, PoisonError}, time::{Duration, Instant}};
+use std::{
+    convert::Infallible,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
 
 use async_trait::async_trait;
-use ekiden_core::{protocol::{self, Pending, Progress}, rules::{context::Ctx, runs::unconfined}, store::Topic};
+use ekiden_core::{
+    protocol::{self, Pending, Progress},
+    rules::{context::Ctx, runs::unconfined},
+    store::Topic,
+};
 use ekiden_runner::Link;
-use ekiden_schemas::{RunId, Timestamp, protocol::{Order, Question, Report}};
+use ekiden_schemas::{
+    RunId, Timestamp,
+    protocol::{Order, Question, Report},
+};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::Result;
 use super::{Check, Engine, blocking, machine};
+use crate::Result;
 
 /// How often a run that waits for a check makes sure that the check is not lost, since nobody would tell it.
 const RECOVERY_INTERVAL: Duration = Duration::from_secs(30);
@@ -32,7 +43,12 @@ struct Listener {
 
 impl LocalLink {
     pub(super) fn new(engine: &Arc<Engine>, run: RunId) -> Arc<Self> {
-        Arc::new(Self { engine: engine.clone(), run, listener: tokio::sync::Mutex::default(), retry_at: Mutex::default() })
+        Arc::new(Self {
+            engine: engine.clone(),
+            run,
+            listener: tokio::sync::Mutex::default(),
+            retry_at: Mutex::default(),
+        })
     }
 
     /// The end of the back-off or the quota hold that began as the run finished.
@@ -40,7 +56,10 @@ impl LocalLink {
         *self.retry_at.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn write<T: Send + 'static>(&self, rule: impl FnOnce(&Ctx, RunId) -> Result<T> + Send + 'static) -> Result<T> {
+    async fn write<T: Send + 'static>(
+        &self,
+        rule: impl FnOnce(&Ctx, RunId) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let engine = self.engine.clone();
         let run = self.run;
         blocking(move || engine.write_as_server(|ctx| rule(ctx, run))).await
@@ -50,9 +69,9 @@ impl LocalLink {
         let last_recovery = Arc::new(Mutex::new(Instant::now()));
         let check = || {
             let engine = self.engine.clone();
-let run = self.run;
-let pending = pending.clone();
-let last_recovery = last_recovery.clone();
+            let run = self.run;
+            let pending = pending.clone();
+            let last_recovery = last_recovery.clone();
             blocking(move || {
                 let mut last_recovery = last_recovery.lock().unwrap_or_else(PoisonError::into_inner);
                 if last_recovery.elapsed() >= RECOVERY_INTERVAL {
@@ -62,7 +81,9 @@ let last_recovery = last_recovery.clone();
                 if engine.read(&engine.own_scope()?, |ctx| pending.is_over(ctx, run))? {
                     return Ok(Check::Done(()));
                 }
-                Ok(Check::AgainWithin(pending.deadline().map_or(RECOVERY_INTERVAL, machine::until).min(RECOVERY_INTERVAL)))
+                Ok(Check::AgainWithin(
+                    pending.deadline().map_or(RECOVERY_INTERVAL, machine::until).min(RECOVERY_INTERVAL),
+                ))
             })
         };
         self.engine.wait_until(Topic::Run(self.run), check).await
@@ -97,7 +118,10 @@ impl Link for LocalLink {
         let listener = listener.get_or_insert_with(|| {
             // With room for one, notifications that come while the runner is busy make a single order.
             let (sender, orders) = mpsc::channel(1);
-            Listener { orders, _task: AbortOnDropHandle::new(tokio::spawn(send_orders(self.engine.clone(), self.run, sender))) }
+            Listener {
+                orders,
+                _task: AbortOnDropHandle::new(tokio::spawn(send_orders(self.engine.clone(), self.run, sender))),
+            }
         });
         listener.orders.recv().await.unwrap_or(Order::Stop { reason: None })
     }
@@ -122,6 +146,8 @@ fn next_order(engine: &Engine, run: RunId) -> Result<Order> {
     engine.dispatch()?;
     match engine.read(&engine.own_scope()?, |ctx| protocol::unasked_order(ctx, run))? {
         Some(order) => Ok(order),
-        None => Ok(engine.write_as_server(|ctx| unconfined::start_next(ctx, run))?.map_or(Order::GoOn, Order::RunCommand)),
+        None => {
+            Ok(engine.write_as_server(|ctx| unconfined::start_next(ctx, run))?.map_or(Order::GoOn, Order::RunCommand))
+        }
     }
 }

@@ -4,12 +4,21 @@ use std::sync::Arc;
 
 use ekiden_adapters::agents::{ClientOptions, RelayClient};
 use ekiden_core::protocol;
-use ekiden_runner::{home, process::RunLock, session::{SessionAgent, SessionStart}, supervisor, tool_calls::CallingRun};
-use ekiden_schemas::{Code, RunId, SessionId, protocol::{Assignment, Task}};
+use ekiden_runner::{
+    home,
+    process::RunLock,
+    session::{SessionAgent, SessionStart},
+    supervisor,
+    tool_calls::CallingRun,
+};
+use ekiden_schemas::{
+    Code, RunId, SessionId,
+    protocol::{Assignment, Task},
+};
 use tokio_util::task::TaskTracker;
 
-use crate::Result;
 use super::{Engine, Scope, blocking, runner_link::LocalLink, runtime};
+use crate::Result;
 
 impl Engine {
     /// Sees a dispatched run through, and then stays for any retry that its end has scheduled.

@@ -1,14 +1,23 @@
 //! `ekiden announce KEY`: empties one target's outbox, and exits. A lock keeps each target to one sender.
 
-use std::{fs::{File, TryLockError}, io, os::fd::AsFd, thread::sleep, time::Duration};
+use std::{
+    fs::{File, TryLockError},
+    io,
+    os::fd::AsFd,
+    thread::sleep,
+    time::Duration,
+};
 
 use ekiden_adapters::chat::{self, Undelivered};
-use ekiden_core::{rules::context::announcements, store::{FailureKind, Outgoing, TargetFailure}};
+use ekiden_core::{
+    rules::context::announcements,
+    store::{FailureKind, Outgoing, TargetFailure},
+};
 use ekiden_runner::{home, process};
 use ekiden_schemas::{Code, Home, Timestamp, config::Notify};
 
-use crate::{Result, engine::Engine};
 use super::machine;
+use crate::{Result, engine::Engine};
 
 /// A longer wait is left to whichever process keeps time then.
 const LONGEST_STAY: u32 = 300;

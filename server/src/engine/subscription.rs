@@ -1,6 +1,11 @@
 //! The receiving end of a [`Topic`]: a FIFO in its folder.
 
-use std::{fs::{self, File}, io, os::unix::fs::OpenOptionsExt, path::{Path, PathBuf}};
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+};
 
 use ekiden_core::store::Topic;
 use ekiden_runner::home;

@@ -2,12 +2,19 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use ekiden_core::{model::RunRecord, rules::{context::Ctx, lifecycle::{dispatch, finish}}, store::Topic};
+use ekiden_core::{
+    model::RunRecord,
+    rules::{
+        context::Ctx,
+        lifecycle::{dispatch, finish},
+    },
+    store::Topic,
+};
 use ekiden_runner::{process, supervisor};
 use ekiden_schemas::{RunId, Timestamp};
 
-use crate::Result;
 use super::{Check, Engine, blocking, machine, sender};
+use crate::Result;
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 

@@ -1,13 +1,16 @@
 //! Waiting for what any process commits, without polling.
 
-use std::{sync::{Arc, PoisonError}, time::Duration};
+use std::{
+    sync::{Arc, PoisonError},
+    time::Duration,
+};
 
 use ekiden_core::store::Topic;
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::Result;
 use super::{Engine, blocking, subscription::Subscription};
+use crate::Result;
 
 /// Between attempts to reach a store that is unavailable.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);

@@ -4,14 +4,20 @@ use std::sync::Arc;
 
 use agent_client_protocol::Error;
 use ekiden_adapters::agents::{ClientOptions, Relay, RelayClient, Vendor};
-use ekiden_core::{prompts::hook_brief::{self, Guidance}, rules::runs::sessions};
+use ekiden_core::{
+    prompts::hook_brief::{self, Guidance},
+    rules::runs::sessions,
+};
 use ekiden_runner::session::SessionAgent;
-use ekiden_schemas::{SessionId, memory::{HandedOff, Handoff}};
+use ekiden_schemas::{
+    SessionId,
+    memory::{HandedOff, Handoff},
+};
 use serde_json::Value;
 use tokio_util::task::TaskTracker;
 
-use crate::Result;
 use super::Session;
+use crate::Result;
 
 /// An agent with its session open. Dropping it ends the agent and all that it started.
 pub(crate) struct AcpAgent(SessionAgent);

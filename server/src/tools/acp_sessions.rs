@@ -2,12 +2,18 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use ekiden_core::{model::{Caller, SessionRecord}, rules::runs::{compaction::{self, CompactCommand, Compaction}, sessions}};
+use ekiden_core::{
+    model::{Caller, SessionRecord},
+    rules::runs::{
+        compaction::{self, CompactCommand, Compaction},
+        sessions,
+    },
+};
 use ekiden_schemas::{BoardName, Refusal, SessionId, Timestamp, card::Row};
 use serde_json::Value;
 
-use crate::{Result, engine};
 use super::Session;
+use crate::{Result, engine};
 
 const HISTORY_PAGE: u32 = 32;
 

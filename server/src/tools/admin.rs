@@ -1,11 +1,26 @@
 //! Handlers of the tools for people and scripts.
 #![expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
 
-use ekiden_core::rules::{access, board::{amend, edit, landing, overview}, common::{boards, profiles}, lifecycle::cancel, memory::standing, runs::{approvals, listing}};
-use ekiden_schemas::{admin::{Amend, AskOverview, AskStats, Board, Boards, CancelRun, Cancelled, CreateBoard, CreateToken, DecideApproval, Decompose, Empty, Events, ForgetApproval, Items, Land, Landing, ListApprovals, ListBoards, ListEvents, ListItems, ListProfiles, ListRuns, ListTokens, NewToken, Overview, Pause, PendingApprovals, Profiles, RetireItem, Retired, RevokeToken, Runs, Stats, SwitchBoard, Tokens, Unpause}, kanban::Moved};
+use ekiden_core::rules::{
+    access,
+    board::{amend, edit, landing, overview},
+    common::{boards, profiles},
+    lifecycle::cancel,
+    memory::standing,
+    runs::{approvals, listing},
+};
+use ekiden_schemas::{
+    admin::{
+        Amend, AskOverview, AskStats, Board, Boards, CancelRun, Cancelled, CreateBoard, CreateToken, DecideApproval,
+        Decompose, Empty, Events, ForgetApproval, Items, Land, Landing, ListApprovals, ListBoards, ListEvents,
+        ListItems, ListProfiles, ListRuns, ListTokens, NewToken, Overview, Pause, PendingApprovals, Profiles,
+        RetireItem, Retired, RevokeToken, Runs, Stats, SwitchBoard, Tokens, Unpause,
+    },
+    kanban::Moved,
+};
 
-use crate::Result;
 use super::call::{Call, Step};
+use crate::Result;
 
 pub(super) fn status(call: &Call, asked: AskOverview) -> Result<Step<Overview>> {
     call.read_reply(|ctx| overview::overview(ctx, asked.board.as_ref()))
@@ -57,7 +72,9 @@ pub(super) fn land(call: &Call, asked: Land) -> Result<Step<Landing>> {
             }
             let left_behind = run.as_ref().and_then(|run| run.summary.clone());
             let reply = landing::reply(ctx, asked.task_id, run)?;
-            left_behind.into_iter().for_each(|warning| call.warn(warning));
+            if let Some(warning) = left_behind {
+                call.warn(warning);
+            }
             Ok(Some(reply))
         })
     })

@@ -3,8 +3,8 @@
 use ekiden_schemas::{Code, NextStep, Refusal, text};
 use serde_json::{Map, Value};
 
-use crate::Result;
 use super::nearest::nearest;
+use crate::Result;
 
 /// For one text, and for all the texts of one list.
 const MAX_TEXT_BYTES: usize = 1 << 20;

@@ -1,8 +1,18 @@
 //! Reading a file on a caller's behalf. The server is not confined, so it must not read what the caller could not.
 
-use std::{collections::BTreeSet, fs::{self, File, Metadata}, io::{self, Read}, os::unix::fs::MetadataExt, path::{Path, PathBuf}};
+use std::{
+    collections::BTreeSet,
+    fs::{self, File, Metadata},
+    io::{self, Read},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
-use ekiden_adapters::{environment, git::Checkout, sandbox::{Access, Sandbox}};
+use ekiden_adapters::{
+    environment,
+    git::Checkout,
+    sandbox::{Access, Sandbox},
+};
 use memchr::memmem;
 use rustix::fs::{Mode, OFlags, openat};
 

@@ -1,16 +1,39 @@
 //! Handlers that take attachments in and give them out. They read and write files outside any transaction.
 
-use std::{fs, path::{Path, PathBuf}};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
-use base64::{Engine, engine::{DecodePaddingMode, GeneralPurpose, general_purpose::PAD}};
-use ekiden_core::{model::{Board, Card}, rules::{board::{attachments::{self, Upload}, complete}, common::{boards, paths}}};
+use base64::{
+    Engine,
+    engine::{DecodePaddingMode, GeneralPurpose, general_purpose::PAD},
+};
+use ekiden_core::{
+    model::{Board, Card},
+    rules::{
+        board::{
+            attachments::{self, Upload},
+            complete,
+        },
+        common::{boards, paths},
+    },
+};
 use ekiden_runner::restraint;
-use ekiden_schemas::{Code, NextStep, admin::{AttachmentContent, ReadAttachment}, kanban::{Attach, Attached, Complete}, mask::{MASKED, Mask}, text};
+use ekiden_schemas::{
+    Code, NextStep,
+    admin::{AttachmentContent, ReadAttachment},
+    kanban::{Attach, Attached, Complete},
+    mask::{MASKED, Mask},
+    text,
+};
 
+use super::{
+    attachment_source::{self, Included, Unreadable},
+    call::{Call, Step},
+    stored_files::{MAX_ATTACHMENT_BYTES, check_size, link, store, unusable},
+};
 use crate::Result;
-use super::{attachment_source::{self, Included, Unreadable}, call::{Call, Step}, stored_files::{MAX_ATTACHMENT_BYTES, check_size, link, store, unusable}};
-
-
 
 const BASE64: GeneralPurpose =
     GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_padding_mode(DecodePaddingMode::Indifferent));

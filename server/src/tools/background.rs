@@ -5,8 +5,11 @@ use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
 use ekiden_core::{rules::board::claims, store::Topic};
 use ekiden_schemas::Refusal;
 
-use crate::{Result, engine::{self, Check}};
 use super::Session;
+use crate::{
+    Result,
+    engine::{self, Check},
+};
 
 impl Session {
     /// Does the timed work that is due. A command calls this, as there may be no other process to do it.

@@ -1,6 +1,10 @@
 //! A copy of the whole database.
 
-use std::{fs::File, io, path::{self, PathBuf}};
+use std::{
+    fs::File,
+    io,
+    path::{self, PathBuf},
+};
 
 use ekiden_runner::home;
 use ekiden_schemas::Code;

@@ -1,14 +1,24 @@
 //! What a handler is given, and what it gives back.
 
-use std::{str::FromStr, sync::{Arc, Mutex, MutexGuard, PoisonError}, time::Duration};
+use std::{
+    str::FromStr,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
-use ekiden_core::{model::Owner, rules::{common::boards, context::{Ctx, ReadCtx}}};
+use ekiden_core::{
+    model::Owner,
+    rules::{
+        common::boards,
+        context::{Ctx, ReadCtx},
+    },
+};
 use ekiden_schemas::{BoardName, DelegationId, TaskId, mask::MASKED};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{Result, engine::Scope};
 use super::{ReplyBody, Session};
+use crate::{Result, engine::Scope};
 
 /// Notices must fit on the first page of a reply. Further ones wait for the next reply.
 const MAX_NOTICE_CHARS: usize = 3000;

@@ -1,16 +1,29 @@
 //! The way of a call: the checks before its handler, the waiting after it, and the reply.
 
-use std::{panic::{AssertUnwindSafe, catch_unwind}, sync::{Arc, Mutex, PoisonError}, time::Duration};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
-use ekiden_core::{rules::{access, context::Ctx, runs::tool_calls}, store::Topic};
+use ekiden_core::{
+    rules::{access, context::Ctx, runs::tool_calls},
+    store::Topic,
+};
 use ekiden_schemas::{Code, NextStep, Refusal, Request, text};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::{Result, engine::{self, Check}};
-use super::{Group, Reply, ReplyBody, ReplyLimit, ReplyPermit, Session, TOOLS, Tool, arguments, call::{Call, Probe, Step, Subjects, Time}, nearest::nearest, session::ask_a_person};
-
-
+use super::{
+    Group, Reply, ReplyBody, ReplyLimit, ReplyPermit, Session, TOOLS, Tool, arguments,
+    call::{Call, Probe, Step, Subjects, Time},
+    nearest::nearest,
+    session::ask_a_person,
+};
+use crate::{
+    Result,
+    engine::{self, Check},
+};
 
 /// A call whose handler has returned.
 enum Handled {
@@ -153,7 +166,8 @@ impl Session {
             return Ok(());
         }
         // A run that has ended may still read, and its writes are refused where they happen.
-        let count = |ctx: &Ctx| if ctx.refuse_ended_run().is_ok() { tool_calls::count(ctx, run, tool.name) } else { Ok(None) };
+        let count =
+            |ctx: &Ctx| if ctx.refuse_ended_run().is_ok() { tool_calls::count(ctx, run, tool.name) } else { Ok(None) };
         match call.write_even_if_ended(count)? {
             Some(why) => Err(Code::Limit.because(format!("This run is over. {why}"))),
             None => Ok(()),
@@ -222,9 +236,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{
-        tools::{LocalCaller, OpenHome, registry},
-    };
+    use crate::tools::{LocalCaller, OpenHome, registry};
 
     /// Panics in the middle of a write.
     pub(super) static BUGGY: LazyLock<Tool> = LazyLock::new(|| {

@@ -2,12 +2,27 @@
 
 use std::sync::Arc;
 
-use ekiden_core::{model::RunRecord, rules::{delegation::{control, delegate, results, subagents}, runs::unconfined}};
+use ekiden_core::{
+    model::RunRecord,
+    rules::{
+        delegation::{control, delegate, results, subagents},
+        runs::unconfined,
+    },
+};
 use ekiden_runner::workspace;
-use ekiden_schemas::{DelegationId, Timestamp, delegation::{AskStatus, CommandProgress, Control, ControlAction, Delegate, DelegateAction, DelegateReply, Delegated, Delegation, Progress, Report, Reported, RunUnconfined, StatusReply, UnconfinedReply}};
+use ekiden_schemas::{
+    DelegationId, Timestamp,
+    delegation::{
+        AskStatus, CommandProgress, Control, ControlAction, Delegate, DelegateAction, DelegateReply, Delegated,
+        Delegation, Progress, Report, Reported, RunUnconfined, StatusReply, UnconfinedReply,
+    },
+};
 
+use super::{
+    Session,
+    call::{Call, Step, Time},
+};
 use crate::Result;
-use super::{Session, call::{Call, Step, Time}};
 
 /// How long a cancellation waits for the processes to be gone.
 const CANCEL_SECONDS: u32 = 15;

@@ -3,13 +3,19 @@
 use std::{collections::BTreeMap, path::Path};
 
 use ekiden_adapters::clients::{self, Finding, Level};
-use ekiden_core::{model::Lineage, rules::{common::profiles, context::{ReadCtx, announcements}}};
+use ekiden_core::{
+    model::Lineage,
+    rules::{
+        common::profiles,
+        context::{ReadCtx, announcements},
+    },
+};
 use ekiden_runner::{environment, restraint::Restraint, settings::Settings};
 use ekiden_schemas::{config::Approvals, text};
 use futures_util::future::join_all;
 
-use crate::Result;
 use super::OpenHome;
+use crate::Result;
 
 /// The findings about one thing.
 pub(crate) struct Examined {
@@ -64,8 +70,10 @@ impl OpenHome {
     pub(crate) fn examine_notifications(&self) -> Vec<Finding> {
         let engine = &self.engine;
         // Why the settings or the database cannot be read is among the home's findings.
-        let failing =
-            engine.own_scope().and_then(|scope| engine.read(&scope, |ctx| announcements::failing_targets(ctx.tx, ctx.config))).unwrap_or_default();
+        let failing = engine
+            .own_scope()
+            .and_then(|scope| engine.read(&scope, |ctx| announcements::failing_targets(ctx.tx, ctx.config)))
+            .unwrap_or_default();
         failing.iter().map(|target| Level::Problem.finding(format!("{} {}", target.detail, target.next_step))).collect()
     }
 
@@ -81,7 +89,9 @@ impl OpenHome {
                 (Some(name), Ok(())) => examine_agent(settings, name).await,
                 (Some(_), Err(refusal)) => Level::Problem.finding(refusal.to_string()),
                 // The board and the memory work without an agent, so having none is no problem.
-                (None, started) => Level::Note.finding(started.err().map(|refusal| refusal.to_string()).unwrap_or_default()),
+                (None, started) => {
+                    Level::Note.finding(started.err().map(|refusal| refusal.to_string()).unwrap_or_default())
+                }
             };
             let confinement = name.as_ref().and_then(|name| confinement(settings, name));
             Examined {
@@ -100,8 +110,10 @@ fn agents_in_use(ctx: &ReadCtx) -> BTreeMap<Option<String>, AgentUse> {
     let mut agents = BTreeMap::new();
     for name in profiles::in_use(ctx) {
         let agent = profiles::describe(ctx, &name, &Lineage::default()).agent;
-        let first_use =
-            || AgentUse { profiles: Vec::new(), can_start: profiles::resolve(ctx, &name, &Lineage::default()).map(drop) };
+        let first_use = || AgentUse {
+            profiles: Vec::new(),
+            can_start: profiles::resolve(ctx, &name, &Lineage::default()).map(drop),
+        };
         agents.entry(agent).or_insert_with(first_use).profiles.push(name);
     }
     agents

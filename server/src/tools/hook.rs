@@ -2,8 +2,15 @@
 
 use ekiden_core::prompts::hook_brief::{self, HookCause, HookMessage};
 
-use crate::{Result, engine::{Scope, machine}};
-use super::{LocalCaller, OpenHome, call::{Call, Subjects}, memory};
+use super::{
+    LocalCaller, OpenHome,
+    call::{Call, Subjects},
+    memory,
+};
+use crate::{
+    Result,
+    engine::{Scope, machine},
+};
 
 impl OpenHome {
     /// This is no tool call: it uses up no notice and none of a run's iterations, and writes nothing.

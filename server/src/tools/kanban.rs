@@ -1,12 +1,33 @@
 //! Handlers of the board's tools.
 #![expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
 
-use ekiden_core::{prompts::card_context, rules::{board::{attachments, block, claims, complete::{self, Completion}, create, edit, review, threads, view}, common::holders, context::Ctx}};
+use ekiden_core::{
+    prompts::card_context,
+    rules::{
+        board::{
+            attachments, block, claims,
+            complete::{self, Completion},
+            create, edit, review, threads, view,
+        },
+        common::holders,
+        context::Ctx,
+    },
+};
 use ekiden_runner::workspace;
-use ekiden_schemas::{card::Verdict, kanban::{AddComment, Attachments, Block, Blocked, Claim, Claimed, Commented, Complete, Completed, Create, Created, GateStage, Heartbeat, Link, Linked, List, ListAttachments, Listed, Moved, Renewed, RequestChanges, RequestReview, Review, Show, Shown, Unblock, Update, Wait, Waited}};
+use ekiden_schemas::{
+    card::Verdict,
+    kanban::{
+        AddComment, Attachments, Block, Blocked, Claim, Claimed, Commented, Complete, Completed, Create, Created,
+        GateStage, Heartbeat, Link, Linked, List, ListAttachments, Listed, Moved, Renewed, RequestChanges,
+        RequestReview, Review, Show, Shown, Unblock, Update, Wait, Waited,
+    },
+};
 
+use super::{
+    attachments::store_artifacts,
+    call::{Call, Step},
+};
 use crate::Result;
-use super::{attachments::store_artifacts, call::{Call, Step}};
 
 pub(super) fn create(call: &Call, asked: Create) -> Result<Step<Created>> {
     call.write(|ctx| create::create(ctx, asked)).map(Step::Done)
@@ -78,12 +99,10 @@ fn submit(
     match completion {
         Completion::Accepted(completed) => Ok(Step::Done(completed)),
         Completion::Refused(refusal) => Err(refusal),
-        Completion::Checking(check) => {
-            call.wait(seconds, move |call, time| {
-                let completed = call.read(|ctx| complete::checked(ctx, check))?;
-                Ok((completed.gate != Some(GateStage::Checking) || time.is_up()).then_some(completed))
-            })
-        }
+        Completion::Checking(check) => call.wait(seconds, move |call, time| {
+            let completed = call.read(|ctx| complete::checked(ctx, check))?;
+            Ok((completed.gate != Some(GateStage::Checking) || time.is_up()).then_some(completed))
+        }),
     }
 }
 

@@ -1,12 +1,27 @@
 //! Handlers of memory's tools. They ask git before or after the transaction, never during it.
 
-use ekiden_adapters::{agents::Vendor, git::{self, Checkout}};
-use ekiden_core::{model::RepositoryState, prompts::brief::{self, Draft, Movement}, rules::{board::pass, memory::{checkpoint, handoff_file}}};
-use ekiden_schemas::{Code, memory::{Checkpoint, HandedOff, Handoff, HandoffAction, Saved, SavedCheckpoint}};
+use ekiden_adapters::{
+    agents::Vendor,
+    git::{self, Checkout},
+};
+use ekiden_core::{
+    model::RepositoryState,
+    prompts::brief::{self, Draft, Movement},
+    rules::{
+        board::pass,
+        memory::{checkpoint, handoff_file},
+    },
+};
+use ekiden_schemas::{
+    Code,
+    memory::{Checkpoint, HandedOff, Handoff, HandoffAction, Saved, SavedCheckpoint},
+};
 
+use super::{
+    call::{Call, Step},
+    stored_files,
+};
 use crate::Result;
-use super::{call::{Call, Step}, stored_files};
-
 
 /// A checkout with more dirty files than this has something other than a person's work in it.
 const MAX_DIRTY_FILES: usize = 500;
@@ -35,7 +50,9 @@ pub(super) fn checkpoint(call: &Call, asked: Checkpoint) -> Result<Step<Saved>> 
         let compress = outcome.is_new && missing.is_empty();
         // Claude Code and Codex cannot be made to compact, and inside a run there is no user to ask.
         let session = &call.session;
-        if compress && session.engine.enclosing_run.is_none() && matches!(session.client, Some(Vendor::Claude | Vendor::Codex))
+        if compress
+            && session.engine.enclosing_run.is_none()
+            && matches!(session.client, Some(Vendor::Claude | Vendor::Codex))
         {
             call.warn("Tell the user that this is a good moment for /compact: all of this is saved.".to_owned());
         }

@@ -25,8 +25,8 @@ mod attachments;
 mod delegation;
 mod kanban;
 mod memory;
-mod stored_files;
 mod removal;
+mod stored_files;
 mod workspaces;
 
 // What is no tool, by subject.
@@ -44,7 +44,10 @@ mod restore;
 mod tokens;
 mod transfer;
 
-pub(crate) use ekiden_core::{prompts::hook_brief::HookCause, rules::runs::compaction::{CompactCommand, Compaction}};
+pub(crate) use ekiden_core::{
+    prompts::hook_brief::HookCause,
+    rules::runs::compaction::{CompactCommand, Compaction},
+};
 
 pub(crate) use self::{
     acp_agent::AcpAgent,

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use ekiden_schemas::{Home, RunId};
 
-use crate::{Result, engine::Engine};
 use super::Session;
+use crate::{Result, engine::Engine};
 
 #[derive(Clone)]
 pub(crate) struct OpenHome {

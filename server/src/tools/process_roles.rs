@@ -6,7 +6,10 @@ use ekiden_adapters::agents::Vendor;
 use ekiden_runner::process;
 use ekiden_schemas::{Home, RunId};
 
-use crate::{Result, engine::{Engine, sender}};
+use crate::{
+    Result,
+    engine::{Engine, sender},
+};
 
 /// This program's own file.
 pub(crate) fn binary() -> &'static Path {

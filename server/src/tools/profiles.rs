@@ -6,8 +6,8 @@ use ekiden_runner::restraint::Restraint;
 use ekiden_schemas::admin::Profile;
 use serde::Serialize;
 
-use crate::Result;
 use super::Session;
+use crate::Result;
 
 /// A profile, and what its agent can and cannot be held to.
 #[derive(Serialize)]

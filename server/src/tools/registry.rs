@@ -2,16 +2,18 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use ekiden_core::model::Role::{self, Adviser, Agent, CardWorker, Leaf, Orchestrator, Person, RemoteWorker, Reviewer, Viewer};
+use ekiden_core::model::Role::{
+    self, Adviser, Agent, CardWorker, Leaf, Orchestrator, Person, RemoteWorker, Reviewer, Viewer,
+};
 use ekiden_schemas::{Code, Refusal, Request};
 use serde_json::{Map, Value};
 
+use super::{
+    ReplyBody, admin, arguments, attachments,
+    call::{Call, Step},
+    delegation, kanban, memory, removal, schema, workspaces,
+};
 use crate::Result;
-use super::{ReplyBody, admin, arguments, attachments, call::{Call, Step}, delegation, kanban, memory, removal, schema, workspaces};
-
-
-
-
 
 const ANYONE: &[Role] = &[Person, Agent, Viewer, RemoteWorker, CardWorker, Reviewer, Adviser, Leaf, Orchestrator];
 const PEOPLE: &[Role] = &[Person];

@@ -3,12 +3,21 @@
 
 use std::{fs, path::Path};
 
-use ekiden_core::rules::{access, board::{deletion, retention::{self, Removable, RemovableWorkspace}}};
+use ekiden_core::rules::{
+    access,
+    board::{
+        deletion,
+        retention::{self, Removable, RemovableWorkspace},
+    },
+};
 use ekiden_runner::workspace::{self, Removal};
-use ekiden_schemas::{Home, admin::{Collect, Collected, Delete, Empty, RemoveBoard}};
+use ekiden_schemas::{
+    Home,
+    admin::{Collect, Collected, Delete, Empty, RemoveBoard},
+};
 
-use crate::Result;
 use super::call::{Call, Step};
+use crate::Result;
 
 pub(super) fn collect(call: &Call, asked: Collect) -> Result<Step<Collected>> {
     let due = call.read(|ctx| {
@@ -49,10 +58,12 @@ fn remove(home: &Home, removable: &Removable, removal: Removal) -> Collected {
         Some(why) => drop(collected.kept.insert(path.to_owned(), why)),
         None => collected.removed.push(path.to_owned()),
     };
-    let workspaces = removable.workspaces.iter().filter(|(path, _)| path.starts_with(home.workspaces()) && path.exists());
+    let workspaces =
+        removable.workspaces.iter().filter(|(path, _)| path.starts_with(home.workspaces()) && path.exists());
     for (path, RemovableWorkspace { workspace, deliverables }) in workspaces {
         let why_kept = match workspace.worktree() {
-            Some(worktree) => workspace::remove_worktree(worktree, deliverables, removal).unwrap_or_else(|refusal| Some(refusal.to_string())),
+            Some(worktree) => workspace::remove_worktree(worktree, deliverables, removal)
+                .unwrap_or_else(|refusal| Some(refusal.to_string())),
             None => remove_path(path, removal),
         };
         note(path, why_kept);

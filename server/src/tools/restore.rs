@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use ekiden_runner::saves;
 use ekiden_schemas::{Code, DelegationId, RunId, TaskId, text};
 
-use crate::Result;
 use super::Session;
+use crate::Result;
 
 /// Any id that leads to runs.
 #[derive(Clone, Copy)]

@@ -1,15 +1,28 @@
 //! One caller at one home: who it is, where it calls from, and who reads its replies.
 
-use std::{collections::BTreeSet, path::{Path, PathBuf}, sync::{Arc, Mutex, MutexGuard, PoisonError}};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use ekiden_adapters::agents::{Vendor, chosen_account};
-use ekiden_core::{model::{Caller, PERSON}, rules::{context::{Ctx, Location, ReadCtx}, runs::{identity, tool_calls, unconfined}}};
+use ekiden_core::{
+    model::{Caller, PERSON},
+    rules::{
+        context::{Ctx, Location, ReadCtx},
+        runs::{identity, tool_calls, unconfined},
+    },
+};
 use ekiden_schemas::{BoardName, Code, NextStep, Reader, RunId, admin::Token, text};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Result, engine::{self, Engine, Scope, machine}};
 use super::{OpenHome, TOOLS, Tool};
+use crate::{
+    Result,
+    engine::{self, Engine, Scope, machine},
+};
 
 /// Just under the 60 s after which the MCP SDKs abandon a request.
 const WAIT_SECONDS: u32 = 50;
@@ -103,7 +116,8 @@ impl Session {
 
     fn of_run(engine: &Arc<Engine>, id: RunId) -> Result<Self> {
         engine.read(&engine.own_scope()?, |ctx| {
-            let run = ctx.tx.run_record(id)?.ok_or_else(|| Code::NotFound.because(format!("This home has no run {id}.")))?;
+            let run =
+                ctx.tx.run_record(id)?.ok_or_else(|| Code::NotFound.because(format!("This home has no run {id}.")))?;
             Ok(Self {
                 reader: Reader::Model,
                 counts_calls: tool_calls::are_counted_by_server(&run),

@@ -1,10 +1,18 @@
 //! Writing attachments and handoff files into the home, with no secret in them.
 
-use std::{fs::File, io::{self, Write}, path::{Path, PathBuf}};
+use std::{
+    fs::File,
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
 
 use ekiden_core::rules::board::attachments::{self, Upload};
 use ekiden_runner::home;
-use ekiden_schemas::{Code, NextStep, Refusal, mask::{MASKED, Mask}, text};
+use ekiden_schemas::{
+    Code, NextStep, Refusal,
+    mask::{MASKED, Mask},
+    text,
+};
 
 use crate::Result;
 

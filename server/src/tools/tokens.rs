@@ -3,8 +3,8 @@
 use ekiden_core::rules::access;
 use ekiden_schemas::admin::{NewToken, Token};
 
-use crate::{Result, engine};
 use super::OpenHome;
+use crate::{Result, engine};
 
 impl OpenHome {
     /// The token that a secret stands for. None if it is unknown or revoked.

@@ -1,11 +1,19 @@
 //! Who may export, import and back up. These handle streams, so they are no tools.
 
-use std::{io::BufRead, path::{Path, PathBuf}};
+use std::{
+    io::BufRead,
+    path::{Path, PathBuf},
+};
 
 use ekiden_schemas::{Code, NextStep};
 
+use super::{
+    Imported, ImportedBoards, Session,
+    backup::{self, BackupFile},
+    export,
+    import::{self, OnProgress},
+};
 use crate::{Result, engine::Scope};
-use super::{Imported, ImportedBoards, Session, backup::{self, BackupFile}, export, import::{self, OnProgress}};
 
 impl Session {
     /// Gives `write_line` each line of one snapshot of the caller's board, for as long as that returns true. Gives

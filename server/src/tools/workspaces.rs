@@ -2,11 +2,20 @@
 #![expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
 
 use ekiden_core::rules::runs::listing;
-use ekiden_runner::{transcript, workspace::{self, Stage}};
-use ekiden_schemas::{Code, admin::{AskDiff, Diff, ReadTranscript, Transcript}};
+use ekiden_runner::{
+    transcript,
+    workspace::{self, Stage},
+};
+use ekiden_schemas::{
+    Code,
+    admin::{AskDiff, Diff, ReadTranscript, Transcript},
+};
 
+use super::{
+    call::{Call, Step},
+    stored_files::unusable,
+};
 use crate::Result;
-use super::{call::{Call, Step}, stored_files::unusable};
 
 const MAX_DIFF_BYTES: usize = 8 << 20;
 
@@ -24,14 +33,14 @@ pub(super) fn read_transcript(call: &Call, asked: ReadTranscript) -> Result<Step
 
 pub(super) fn diff(call: &Call, asked: AskDiff) -> Result<Step<Diff>> {
     let card = call.read(|ctx| ctx.card(asked.task_id))?;
-    let worked_in =
-        card.state.workspace.as_ref().filter(|workspace| workspace.git().is_some()).ok_or_else(|| {
-            Code::Conflict
-                .because(format!("{} has not been worked on in a git repository, so it has no diff.", card.id))
-        })?;
+    let worked_in = card.state.workspace.as_ref().filter(|workspace| workspace.git().is_some()).ok_or_else(|| {
+        Code::Conflict.because(format!("{} has not been worked on in a git repository, so it has no diff.", card.id))
+    })?;
     let stage = if card.completed_at.is_some() { Stage::Done } else { Stage::Open };
-    let diff =
-        call.scope.settings.mask().apply(&workspace::diff(worked_in, stage, MAX_DIFF_BYTES)?);
-    Ok(Step::Done(Diff { task_id: card.id, branch: worked_in.worktree().map(|worktree| worktree.branch.clone()), diff }))
+    let diff = call.scope.settings.mask().apply(&workspace::diff(worked_in, stage, MAX_DIFF_BYTES)?);
+    Ok(Step::Done(Diff {
+        task_id: card.id,
+        branch: worked_in.worktree().map(|worktree| worktree.branch.clone()),
+        diff,
+    }))
 }
-

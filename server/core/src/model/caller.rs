@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr};
 
-use ekiden_schemas::{BoardName, RunId, SessionId, TaskId, admin::{Token, TokenRole}, config::Approvals};
+use ekiden_schemas::{
+    BoardName, RunId, SessionId, TaskId,
+    admin::{Token, TokenRole},
+    config::Approvals,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -182,7 +186,7 @@ impl FromStr for Owner {
 
 impl Lineage {
     /// Takes on the limits of someone who has changed what will run.
-    pub fn narrow(&mut self, other: &Self) {
+    pub(crate) fn narrow(&mut self, other: &Self) {
         self.in_board_folder_only |= other.in_board_folder_only;
         self.caused_by_confined_run |= other.caused_by_confined_run;
         self.tree = self.tree.or(other.tree);

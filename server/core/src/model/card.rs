@@ -2,7 +2,11 @@
 
 use std::{path::PathBuf, sync::LazyLock};
 
-use ekiden_schemas::{BoardName, Commit, RunId, TaskId, Timestamp, card::{BlockKind, GateResult, Status, Task, WorkspaceKind}, protocol::Workspace};
+use ekiden_schemas::{
+    BoardName, Commit, RunId, TaskId, Timestamp,
+    card::{BlockKind, GateResult, Status, Task, WorkspaceKind},
+    protocol::Workspace,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{CardStatus, Lineage, Owner, Reviewer, Spec};
@@ -147,7 +151,7 @@ impl Card {
     }
 
     /// The card as replies show it.
-    pub fn to_task(&self, body: Option<String>) -> Task {
+    pub(crate) fn to_task(&self, body: Option<String>) -> Task {
         let own = self.state.workspace.as_ref().filter(|workspace| workspace.is_ours());
         let mut spec = self.spec.clone();
         spec.branch = own.and_then(Workspace::worktree).map(|worktree| worktree.branch.clone()).or(spec.branch);
@@ -177,13 +181,13 @@ impl Card {
     }
 
     /// The texts that say what is to be done. The constraints are left out, as they often name what must not be.
-    pub fn goal_texts<'a>(&'a self, body: Option<&'a str>) -> Vec<&'a str> {
+    pub(crate) fn goal_texts<'a>(&'a self, body: Option<&'a str>) -> Vec<&'a str> {
         let items = self.spec.acceptance.iter().chain(&self.spec.deliverables).map(String::as_str);
         [self.title.as_str()].into_iter().chain(body).chain(items).collect()
     }
 
     /// Whether the gate has to look at files.
-    pub fn checks_files(&self) -> bool {
+    pub(crate) fn checks_files(&self) -> bool {
         self.spec.verify.is_some() || !self.spec.forbidden_files.is_empty() || !self.spec.require.is_empty()
     }
 

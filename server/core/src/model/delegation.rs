@@ -43,7 +43,7 @@ pub struct ChildReport {
 }
 
 impl ChildReport {
-    pub fn has_failed(&self) -> bool {
+    pub(crate) fn has_failed(&self) -> bool {
         self.failed == Some(true)
     }
 }

@@ -61,7 +61,11 @@ pub struct Rejection {
 
 impl From<memory::Notes> for Notes {
     fn from(notes: memory::Notes) -> Self {
-        let decision = |given: memory::Decision| Decision { decision: given.decision, why: given.why, supersedes: given.supersedes };
+        let decision = |given: memory::Decision| Decision {
+            decision: given.decision,
+            why: given.why,
+            supersedes: given.supersedes,
+        };
         let rejection = |given: memory::Rejection| Rejection { option: given.option, why: given.why };
         Self {
             title: notes.title,

@@ -1,6 +1,9 @@
 //! The one table of a card's legal moves between statuses.
 
-use ekiden_schemas::{Code, card::Status::{self, Archived, Blocked, Done, Ready, Review, Running, Scheduled, Todo, Triage}};
+use ekiden_schemas::{
+    Code,
+    card::Status::{self, Archived, Blocked, Done, Ready, Review, Running, Scheduled, Todo, Triage},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -58,7 +61,7 @@ impl Move {
         }
     }
 
-    pub fn is_legal_from(self, status: Status) -> bool {
+    pub(crate) fn is_legal_from(self, status: Status) -> bool {
         self.rule().0.contains(&status)
     }
 }

@@ -1,6 +1,9 @@
 //! Profiles, as runs have them.
 
-use ekiden_schemas::{Timestamp, config::{Approvals, Toolset}};
+use ekiden_schemas::{
+    Timestamp,
+    config::{Approvals, Toolset},
+};
 
 /// A profile as it was resolved for one run. A later change to the config does not reach it.
 #[derive(Clone, Debug, PartialEq)]

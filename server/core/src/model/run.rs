@@ -2,7 +2,11 @@
 
 use std::path::PathBuf;
 
-use ekiden_schemas::{BoardName, DelegationId, RunId, TaskId, Timestamp, protocol::{CommandResult, Workspace}, run::{Denial, Run, RunKind, RunStatus, Usage}};
+use ekiden_schemas::{
+    BoardName, DelegationId, RunId, TaskId, Timestamp,
+    protocol::{CommandResult, Workspace},
+    run::{Denial, Run, RunKind, RunStatus, Usage},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -43,19 +47,43 @@ pub struct RunRecord {
 #[derive(Clone, Debug, PartialEq)]
 pub enum RunState {
     /// An outside caller holds the card. A completion that follows no claim is recorded as one with no lease.
-    Claim { lease_seconds: Option<u32>, footprint: Option<Footprint> },
-    Work { agent: AgentRun, footprint: Option<Footprint> },
-    Review { agent: AgentRun },
-    Decompose { agent: AgentRun, parts: Vec<TaskId> },
+    Claim {
+        lease_seconds: Option<u32>,
+        footprint: Option<Footprint>,
+    },
+    Work {
+        agent: AgentRun,
+        footprint: Option<Footprint>,
+    },
+    Review {
+        agent: AgentRun,
+    },
+    Decompose {
+        agent: AgentRun,
+        parts: Vec<TaskId>,
+    },
     /// A profile that a comment woke.
-    Reply { agent: AgentRun, has_commented: bool },
-    Child { agent: AgentRun, child: Box<Child> },
-    Session { agent: AgentRun },
+    Reply {
+        agent: AgentRun,
+        has_commented: bool,
+    },
+    Child {
+        agent: AgentRun,
+        child: Box<Child>,
+    },
+    Session {
+        agent: AgentRun,
+    },
     Check,
     /// `losses` counts the attempts that were cut short.
-    Land { losses: u32 },
+    Land {
+        losses: u32,
+    },
     /// An agent's run in another home. It is only a record, and never starts here.
-    Imported { kind: RunKind, child: Option<Box<Child>> },
+    Imported {
+        kind: RunKind,
+        child: Option<Box<Child>>,
+    },
 }
 
 /// What every run of an agent has.
@@ -128,14 +156,24 @@ impl RunState {
 
     pub fn agent(&self) -> Option<&AgentRun> {
         match self {
-            Self::Work { agent, .. } | Self::Review { agent } | Self::Decompose { agent, .. } | Self::Reply { agent, .. } | Self::Child { agent, .. } | Self::Session { agent } => Some(agent),
+            Self::Work { agent, .. }
+            | Self::Review { agent }
+            | Self::Decompose { agent, .. }
+            | Self::Reply { agent, .. }
+            | Self::Child { agent, .. }
+            | Self::Session { agent } => Some(agent),
             Self::Claim { .. } | Self::Check | Self::Land { .. } | Self::Imported { .. } => None,
         }
     }
 
-    pub fn agent_mut(&mut self) -> Option<&mut AgentRun> {
+    pub(crate) fn agent_mut(&mut self) -> Option<&mut AgentRun> {
         match self {
-            Self::Work { agent, .. } | Self::Review { agent } | Self::Decompose { agent, .. } | Self::Reply { agent, .. } | Self::Child { agent, .. } | Self::Session { agent } => Some(agent),
+            Self::Work { agent, .. }
+            | Self::Review { agent }
+            | Self::Decompose { agent, .. }
+            | Self::Reply { agent, .. }
+            | Self::Child { agent, .. }
+            | Self::Session { agent } => Some(agent),
             Self::Claim { .. } | Self::Check | Self::Land { .. } | Self::Imported { .. } => None,
         }
     }
@@ -207,7 +245,7 @@ impl RunRecord {
     }
 
     /// Whom the card belongs to while this run holds it.
-    pub fn holder(&self) -> Owner {
+    pub(crate) fn holder(&self) -> Owner {
         if self.kind() == RunKind::Claim { self.owner.clone() } else { Owner::Run(self.id) }
     }
 
@@ -217,7 +255,7 @@ impl RunRecord {
     }
 
     /// Whether it bears on what may start next.
-    pub fn is_active(&self) -> bool {
+    pub(crate) fn is_active(&self) -> bool {
         self.live || self.status == RunStatus::Queued || (self.status.is_open() && self.state.footprint().is_some())
     }
 
@@ -238,7 +276,7 @@ impl RunRecord {
     }
 
     /// Drops its outcome, so that it is started again under the same id.
-    pub fn requeue(&mut self) {
+    pub(crate) fn requeue(&mut self) {
         self.status = RunStatus::Queued;
         self.ended_at = None;
         self.error = None;
@@ -254,7 +292,12 @@ impl RunRecord {
         self.hand_in.released.clear();
         self.hand_in.follow_ups.clear();
         let child = self.state.child().map(|child| {
-            Box::new(Child { goal: child.goal.clone(), depth: child.depth, report: child.report.clone(), ..Child::default() })
+            Box::new(Child {
+                goal: child.goal.clone(),
+                depth: child.depth,
+                report: child.report.clone(),
+                ..Child::default()
+            })
         });
         self.state = match self.kind() {
             RunKind::Claim => RunState::Claim { lease_seconds: None, footprint: None },

@@ -89,13 +89,52 @@ impl From<Reviewer> for String {
 
 impl From<Spec> for card::Spec {
     fn from(spec: Spec) -> Self {
-        Self { model: spec.model, provider: spec.provider, labels: spec.labels, acceptance: spec.acceptance, constraints: spec.constraints, references: spec.references, deliverables: spec.deliverables, files: spec.files, skills: spec.skills, verify: spec.verify, forbidden_files: spec.forbidden_files, require: spec.require, reviewer: spec.reviewer.map(String::from), land: spec.land, goal_mode: spec.goal_mode, goal_max_turns: spec.goal_max_turns, max_runtime_seconds: spec.max_runtime_seconds, max_retries: spec.max_retries, branch: spec.branch }
+        Self {
+            model: spec.model,
+            provider: spec.provider,
+            labels: spec.labels,
+            acceptance: spec.acceptance,
+            constraints: spec.constraints,
+            references: spec.references,
+            deliverables: spec.deliverables,
+            files: spec.files,
+            skills: spec.skills,
+            verify: spec.verify,
+            forbidden_files: spec.forbidden_files,
+            require: spec.require,
+            reviewer: spec.reviewer.map(String::from),
+            land: spec.land,
+            goal_mode: spec.goal_mode,
+            goal_max_turns: spec.goal_max_turns,
+            max_runtime_seconds: spec.max_runtime_seconds,
+            max_retries: spec.max_retries,
+            branch: spec.branch,
+        }
     }
 }
 
 impl From<card::Spec> for Spec {
     fn from(spec: card::Spec) -> Self {
-        Self { model: spec.model, provider: spec.provider, labels: spec.labels, acceptance: spec.acceptance, constraints: spec.constraints, references: spec.references, deliverables: spec.deliverables, files: spec.files, skills: spec.skills, verify: spec.verify, forbidden_files: spec.forbidden_files, require: spec.require, reviewer: spec.reviewer.map(Reviewer::from), land: spec.land, goal_mode: spec.goal_mode, goal_max_turns: spec.goal_max_turns, max_runtime_seconds: spec.max_runtime_seconds, max_retries: spec.max_retries, branch: spec.branch }
+        Self {
+            model: spec.model,
+            provider: spec.provider,
+            labels: spec.labels,
+            acceptance: spec.acceptance,
+            constraints: spec.constraints,
+            references: spec.references,
+            deliverables: spec.deliverables,
+            files: spec.files,
+            skills: spec.skills,
+            verify: spec.verify,
+            forbidden_files: spec.forbidden_files,
+            require: spec.require,
+            reviewer: spec.reviewer.map(Reviewer::from),
+            land: spec.land,
+            goal_mode: spec.goal_mode,
+            goal_max_turns: spec.goal_max_turns,
+            max_runtime_seconds: spec.max_runtime_seconds,
+            max_retries: spec.max_retries,
+            branch: spec.branch,
+        }
     }
 }
-

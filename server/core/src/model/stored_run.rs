@@ -1,11 +1,18 @@
 //! A [`RunRecord`] as the database and export files have it: one flat state for every kind of run.
 
-use ekiden_schemas::{BoardName, DelegationId, RunId, TaskId, Timestamp, config::{Approvals, Toolset}, run::{Denial, RunKind, RunStatus, Usage}};
+use ekiden_schemas::{
+    BoardName, DelegationId, RunId, TaskId, Timestamp,
+    config::{Approvals, Toolset},
+    run::{Denial, RunKind, RunStatus, Usage},
+};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
+use super::{
+    AgentRun, Child, ChildReport, Footprint, HandIn, Lineage, Owner, ResolvedProfile, RunRecord, RunState,
+    stored_workspace::StoredWorkspace,
+};
 use crate::Result;
-use super::{AgentRun, Child, ChildReport, Footprint, HandIn, Lineage, Owner, ResolvedProfile, RunRecord, RunState, stored_workspace::StoredWorkspace};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredRun {
@@ -171,7 +178,11 @@ impl From<StoredRun> for RunRecord {
             error: run.error,
             lineage: run.lineage,
             usage: Usage { input_tokens, output_tokens, tool_calls, cost_usd },
-            denied: stored.denied.into_iter().map(|StoredDenial { action, reason }| Denial { action, reason }).collect(),
+            denied: stored
+                .denied
+                .into_iter()
+                .map(|StoredDenial { action, reason }| Denial { action, reason })
+                .collect(),
             last_action: stored.last_action,
             hand_in: HandIn {
                 evidence: stored.evidence,
@@ -191,7 +202,12 @@ impl StoredRunState {
         let mut stored = Self {
             begun: run.has_begun,
             usage: StoredUsage { input_tokens, output_tokens, tool_calls, cost_usd },
-            denied: run.denied.iter().cloned().map(|Denial { action, reason }| StoredDenial { action, reason }).collect(),
+            denied: run
+                .denied
+                .iter()
+                .cloned()
+                .map(|Denial { action, reason }| StoredDenial { action, reason })
+                .collect(),
             last_action: run.last_action.clone(),
             footprint: run.state.footprint().cloned(),
             evidence,
@@ -211,20 +227,29 @@ impl StoredRunState {
             RunState::Decompose { parts, .. } => stored.follow_ups.clone_from(parts),
             RunState::Reply { has_commented, .. } => stored.answered = *has_commented,
             RunState::Land { losses } => stored.losses = *losses,
-            RunState::Work { .. } | RunState::Review { .. } | RunState::Child { .. } | RunState::Session { .. } | RunState::Check | RunState::Imported { .. } => {}
+            RunState::Work { .. }
+            | RunState::Review { .. }
+            | RunState::Child { .. }
+            | RunState::Session { .. }
+            | RunState::Check
+            | RunState::Imported { .. } => {}
         }
         stored
     }
 
     fn take_state(&mut self, kind: RunKind) -> RunState {
         match (kind, self.take_agent()) {
-            (RunKind::Claim, _) => RunState::Claim { lease_seconds: self.lease_seconds, footprint: self.footprint.take() },
+            (RunKind::Claim, _) => {
+                RunState::Claim { lease_seconds: self.lease_seconds, footprint: self.footprint.take() }
+            }
             (RunKind::Check, _) => RunState::Check,
             (RunKind::Land, _) => RunState::Land { losses: self.losses },
             (kind, None) => RunState::Imported { kind, child: (kind == RunKind::Child).then(|| self.take_child()) },
             (RunKind::Work, Some(agent)) => RunState::Work { agent, footprint: self.footprint.take() },
             (RunKind::Review, Some(agent)) => RunState::Review { agent },
-            (RunKind::Decompose, Some(agent)) => RunState::Decompose { agent, parts: std::mem::take(&mut self.follow_ups) },
+            (RunKind::Decompose, Some(agent)) => {
+                RunState::Decompose { agent, parts: std::mem::take(&mut self.follow_ups) }
+            }
             (RunKind::Reply, Some(agent)) => RunState::Reply { agent, has_commented: self.answered },
             (RunKind::Child, Some(agent)) => RunState::Child { agent, child: self.take_child() },
             (RunKind::Session, Some(agent)) => RunState::Session { agent },
@@ -232,7 +257,18 @@ impl StoredRunState {
     }
 
     fn put_agent(&mut self, run: &AgentRun) {
-        let ResolvedProfile { name, agent, model, provider, instructions, toolsets, approvals, fallback, acp_mode, is_opaque } = run.profile.clone();
+        let ResolvedProfile {
+            name,
+            agent,
+            model,
+            provider,
+            instructions,
+            toolsets,
+            approvals,
+            fallback,
+            acp_mode,
+            is_opaque,
+        } = run.profile.clone();
         let profile = StoredProfile { name, model, provider, instructions, toolsets, approvals, fallback };
         self.staffing = Some(StoredAgent { agent, mode: acp_mode, opaque: is_opaque, profile });
         self.timeout_seconds = run.timeout_seconds;
@@ -246,7 +282,18 @@ impl StoredRunState {
         let StoredAgent { agent, mode: acp_mode, opaque: is_opaque, profile } = self.staffing.take()?;
         let StoredProfile { name, model, provider, instructions, toolsets, approvals, fallback } = profile;
         Some(AgentRun {
-            profile: ResolvedProfile { name, agent, model, provider, instructions, toolsets, approvals, fallback, acp_mode, is_opaque },
+            profile: ResolvedProfile {
+                name,
+                agent,
+                model,
+                provider,
+                instructions,
+                toolsets,
+                approvals,
+                fallback,
+                acp_mode,
+                is_opaque,
+            },
             timeout_seconds: self.timeout_seconds,
             workspace: self.workspace.take().map(Into::into),
             is_confined: self.confined,
@@ -279,4 +326,3 @@ impl StoredRunState {
         })
     }
 }
-

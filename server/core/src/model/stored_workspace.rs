@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use ekiden_schemas::{Commit, protocol::{GitState, Workspace, Worktree}};
+use ekiden_schemas::{
+    Commit,
+    protocol::{GitState, Workspace, Worktree},
+};
 
 use serde::{Deserialize, Serialize};
 

@@ -1,12 +1,26 @@
 //! The brief that a conversation resumes from: whole items only, within a budget.
 
-use ekiden_schemas::{BoardName, Code, Commit, card::Status, memory::{HandedOff, Handoff, ItemKind}, text};
+use ekiden_schemas::{
+    BoardName, Code, Commit,
+    card::Status,
+    memory::{HandedOff, Handoff, ItemKind},
+    text,
+};
 
-use crate::{Result, markdown, model::{Role, RunRecord}, rules::{common::{boards, holders}, context::ReadCtx, memory::checkpoint}, store::{CheckpointOf, Filter}};
+use crate::{
+    Result, markdown,
+    model::{Role, RunRecord},
+    rules::{
+        common::{boards, holders},
+        context::ReadCtx,
+        memory::checkpoint,
+    },
+    store::{CheckpointOf, Filter},
+};
 
 /// Goes before a brief that nobody asked for: Hermes shows a model none of a server's instructions, and the others
 /// lose sight of them.
-pub const GUIDANCE: &str = "\
+pub(crate) const GUIDANCE: &str = "\
 Compaction loses reasons, so keep them in ekiden, which gives them back word for word.
 - When the user decides something or rules it out, call ekiden's `checkpoint` at once with only `decisions`, \
 `rejected` or `rules`, each with its why.
@@ -109,7 +123,9 @@ pub fn resume(ctx: &ReadCtx, asked: &Handoff) -> Result<Draft> {
         let folder = ctx.location.checkout.as_deref().or(ctx.location.folder.as_deref());
         draft.add_checkpoint(
             ctx,
-            [own.map(CheckpointOf::Card), folder.map(CheckpointOf::Folder), Some(CheckpointOf::Board)].into_iter().flatten(),
+            [own.map(CheckpointOf::Card), folder.map(CheckpointOf::Folder), Some(CheckpointOf::Board)]
+                .into_iter()
+                .flatten(),
         )?;
         draft.add_claims(ctx)?;
         draft.add_cards(ctx)?;
@@ -206,7 +222,8 @@ impl Draft {
             None => "Its commit is no longer in this repository.".to_owned(),
             Some(Movement { count: 0, .. }) => "HEAD has no new commits.".to_owned(),
             Some(Movement { count, subjects, .. }) => {
-                let subjects: Vec<_> = subjects.iter().map(|subject| markdown::bullet(&text::headline(subject))).collect();
+                let subjects: Vec<_> =
+                    subjects.iter().map(|subject| markdown::bullet(&text::headline(subject))).collect();
                 format!("HEAD has {count} new commit(s). The latest:\n{}", subjects.join("\n"))
             }
         };
@@ -259,4 +276,3 @@ impl Draft {
         Fitted { text: brief, left_out }
     }
 }
-

@@ -1,10 +1,21 @@
 //! What an agent is told about a card or a thread. Every part has a budget, so a brief stays under about 75,000
 //! characters however large the card grows.
 
-use ekiden_schemas::{BoardName, Thread, protocol::Workspace, run::{RunKind, RunStatus}, text};
+use ekiden_schemas::{
+    BoardName, Thread,
+    protocol::Workspace,
+    run::{RunKind, RunStatus},
+    text,
+};
 
-use crate::{Result, markdown::{self, Page}, model::Card, rules::{board::attachments, context::ReadCtx}, store::CheckpointOf};
 use super::brief;
+use crate::{
+    Result,
+    markdown::{self, Page},
+    model::Card,
+    rules::{board::attachments, context::ReadCtx},
+    store::CheckpointOf,
+};
 
 const SEE_MORE: &str = "kanban_show has the rest";
 
@@ -57,9 +68,9 @@ pub fn thread(ctx: &ReadCtx, board: &BoardName, thread: Thread, budget: usize, p
     let comments = ctx.tx.comments(board, thread, 200)?;
     // The last may be the question that is to be answered.
     let share = |id| if comments.last().is_some_and(|last| last.id == id) { budget * 3 / 4 } else { budget / 4 };
-    let lines = comments
-        .iter()
-        .map(|said| markdown::bullet(&format!("{}: {}", text::headline(&said.author), text::head(&said.body, share(said.id)))));
+    let lines = comments.iter().map(|said| {
+        markdown::bullet(&format!("{}: {}", text::headline(&said.author), text::head(&said.body, share(said.id))))
+    });
     page.last_items("Comments", lines, budget, SEE_MORE);
     Ok(())
 }
@@ -92,7 +103,11 @@ fn surroundings(ctx: &ReadCtx, card: &Card, page: &mut Page) -> Result<()> {
         let result = parent.state.result.filter(|result| Some(result) != summary.as_ref());
         let metadata = metadata.and_then(|metadata| serde_json::to_string(&metadata).ok());
         let said = [summary, result, metadata].into_iter().flatten().collect::<Vec<_>>().join("\n");
-        results.push(markdown::bullet(&format!("{id} ({}): {}", text::headline(&parent.title), text::head(&said, share))));
+        results.push(markdown::bullet(&format!(
+            "{id} ({}): {}",
+            text::headline(&parent.title),
+            text::head(&said, share)
+        )));
     }
     page.items(
         "Results of the cards that this one builds on",

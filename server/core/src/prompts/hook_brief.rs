@@ -2,8 +2,8 @@
 
 use ekiden_schemas::{RunId, protocol::Preparation, run::RunKind};
 
-use crate::{Result, rules::context::ReadCtx};
 use super::{brief::GUIDANCE, run_prompt};
+use crate::{Result, rules::context::ReadCtx};
 
 /// Claude Code and Hermes put anything over 10,000 characters in a file, and show the model only a preview.
 const MAX_CHARS: usize = 9500;

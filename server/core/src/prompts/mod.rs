@@ -2,7 +2,6 @@
 
 pub mod brief;
 pub mod card_context;
-pub mod run_prompt;
-
+pub(crate) mod run_prompt;
 
 pub mod hook_brief;

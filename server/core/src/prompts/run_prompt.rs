@@ -1,15 +1,29 @@
 //! The prompt that each kind of run starts with, and its one reminder.
 
-use ekiden_schemas::{Thread, card::Requirement, config::{Approvals, Toolset}, protocol::Preparation, run::RunKind, text};
+use ekiden_schemas::{
+    Thread,
+    card::Requirement,
+    config::{Approvals, Toolset},
+    protocol::Preparation,
+    run::RunKind,
+    text,
+};
 
-use crate::{Result, markdown::{self, Page}, model::{AgentRun, Card, Child, Owner, RunInput, RunRecord, RunState}, rules::{common::profiles, context::ReadCtx, lifecycle::turns::Undone, runs::unconfined}, store::CheckpointOf};
 use super::{brief, card_context};
+use crate::{
+    Result,
+    markdown::{self, Page},
+    model::{AgentRun, Card, Child, Owner, RunInput, RunRecord, RunState},
+    rules::{common::profiles, context::ReadCtx, lifecycle::turns::Undone, runs::unconfined},
+    store::CheckpointOf,
+};
 
 /// All that a run's agent is told at first. It holds nothing of any other conversation.
-pub fn first(ctx: &ReadCtx, run: &RunRecord, preparation: &Preparation) -> Result<String> {
+pub(crate) fn first(ctx: &ReadCtx, run: &RunRecord, preparation: &Preparation) -> Result<String> {
     let card = run.card.filter(|_| run.kind() != RunKind::Child).map(|id| ctx.card(id)).transpose()?;
     let profile = run.state.agent().map(|agent| &agent.profile);
-    let is_command = profile.is_some_and(|profile| profiles::agent(ctx, &profile.agent).is_ok_and(|agent| agent.is_command));
+    let is_command =
+        profile.is_some_and(|profile| profiles::agent(ctx, &profile.agent).is_ok_and(|agent| agent.is_command));
     let mut page = Page::default();
     if let Some(card) = card.as_ref().filter(|_| run.kind() == RunKind::Work) {
         card_context::feedback(card, &mut page);
@@ -37,13 +51,16 @@ pub fn first(ctx: &ReadCtx, run: &RunRecord, preparation: &Preparation) -> Resul
 }
 
 /// A first prompt, with the messages that came before the agent started.
-pub fn with_messages(prompt: &str, messages: &str) -> String {
+pub(crate) fn with_messages(prompt: &str, messages: &str) -> String {
     format!("{prompt}\n\n## Added since\n{messages}")
 }
 
 fn merge_to_finish(preparation: &Preparation) -> String {
     let commits = text::list(&preparation.unmerged);
-    let resolve = format!("A merge is under way here, with conflicts in {}. Resolve them and commit.", text::list(&preparation.conflicts));
+    let resolve = format!(
+        "A merge is under way here, with conflicts in {}. Resolve them and commit.",
+        text::list(&preparation.conflicts)
+    );
     match (preparation.conflicts.is_empty(), preparation.unmerged.is_empty()) {
         (true, true) => String::new(),
         (false, true) => resolve,
@@ -74,7 +91,8 @@ fn limits(ctx: &ReadCtx, run: &RunRecord) -> Vec<String> {
              if a build must write."
         });
         lines.push(
-            "The network is open, but keys and logins are hidden. A command cannot signal a process that an earlier one \
+            "The network is open, but keys and logins are hidden. A command cannot signal a process that an earlier \
+             one \
              started, and none outlives your turn.",
         );
     } else if profile.has(Toolset::Terminal) {
@@ -83,9 +101,12 @@ fn limits(ctx: &ReadCtx, run: &RunRecord) -> Vec<String> {
              `$`, parentheses or `&`. Keys and logins are hidden.",
         );
     }
-    if profile.has(Toolset::Edit) && run.workspace().is_some_and(|workspace| !workspace.path().starts_with(ctx.home.workspaces())) {
+    if profile.has(Toolset::Edit)
+        && run.workspace().is_some_and(|workspace| !workspace.path().starts_with(ctx.home.workspaces()))
+    {
         lines.push(
-            "This is the user's own folder. Leave their uncommitted work, their branches and their stash as they are: no \
+            "This is the user's own folder. Leave their uncommitted work, their branches and their stash as they \
+             are: no \
              reset, restore, clean, stash, rebase or change of branch.",
         );
     }
@@ -94,12 +115,18 @@ fn limits(ctx: &ReadCtx, run: &RunRecord) -> Vec<String> {
 }
 
 /// What an agent is told when it has ended its turn with its duty undone.
-pub fn reminder(undone: &Undone) -> String {
+pub(crate) fn reminder(undone: &Undone) -> String {
     match undone {
-        Undone::Report => "You have not reported. Call delegate_result now with your summary, and failed: true if you did not succeed.".to_owned(),
+        Undone::Report => "You have not reported. Call delegate_result now with your summary, and failed: true if \
+         you did not succeed."
+            .to_owned(),
         Undone::Card { gate_fault } => {
-            let fault = gate_fault.as_ref().map(|fault| format!("\nThe gate last refused it:\n{fault}")).unwrap_or_default();
-            format!("Your card is still open. Finish it and call kanban_complete, or call kanban_block with the reason.{fault}")
+            let fault =
+                gate_fault.as_ref().map(|fault| format!("\nThe gate last refused it:\n{fault}")).unwrap_or_default();
+            format!(
+                "Your card is still open. Finish it and call kanban_complete, or call kanban_block with \
+             the reason.{fault}"
+            )
         }
         Undone::Verdict => "You have given no verdict. Call kanban_review now.".to_owned(),
         Undone::Parts => "You have made no cards. Call kanban_create now.".to_owned(),
@@ -119,33 +146,40 @@ fn delegated(ctx: &ReadCtx, run: &RunRecord, child: &Child, is_command: bool, pa
          failed if you did not reach the goal."
     })];
     if let Some(schema) = &child.output_schema {
-        lines
-            .push(markdown::bullet(&format!("The summary must be JSON, and nothing else, that fits this JSON Schema: {schema}")));
+        lines.push(markdown::bullet(&format!(
+            "The summary must be JSON, and nothing else, that fits this JSON Schema: {schema}"
+        )));
     }
-    lines.push(markdown::bullet("Nobody can answer questions. Where something is unclear, choose, and say what you chose."));
+    lines.push(markdown::bullet(
+        "Nobody can answer questions. Where something is unclear, choose, and say what you chose.",
+    ));
     lines.extend(
-        child.max_iterations.filter(|_| !is_command).map(|limit| markdown::bullet(&format!("You have {limit} tool calls."))),
+        child
+            .max_iterations
+            .filter(|_| !is_command)
+            .map(|limit| markdown::bullet(&format!("You have {limit} tool calls."))),
     );
-    lines.extend(
-        child.may_delegate
-            .then(|| markdown::bullet("You may hand parts on with ekiden's delegate_task. Wait for them before you report.")),
-    );
+    lines.extend(child.may_delegate.then(|| {
+        markdown::bullet("You may hand parts on with ekiden's delegate_task. Wait for them before you report.")
+    }));
     lines.extend(branch_line(run));
     Ok(lines.join("\n"))
 }
 
 fn branch_line(run: &RunRecord) -> Option<String> {
     let branch = &run.workspace()?.worktree()?.branch;
-    Some(markdown::bullet(&format!("You are in a worktree of your own, on {branch}. Commit there: only commits are passed on.")))
+    Some(markdown::bullet(&format!(
+        "You are in a worktree of your own, on {branch}. Commit there: only commits are passed on."
+    )))
 }
 
 fn worker(run: &RunRecord, card: &Card, is_command: bool) -> String {
     let spec = &card.spec;
     let mut lines: Vec<_> = branch_line(run).into_iter().collect();
     lines.extend(
-        spec.verify
-            .iter()
-            .map(|verify| markdown::bullet(&format!("The server runs `{}`, which must pass.", text::head(verify, 500)))),
+        spec.verify.iter().map(|verify| {
+            markdown::bullet(&format!("The server runs `{}`, which must pass.", text::head(verify, 500)))
+        }),
     );
     lines.extend(spec.require.iter().map(|requirement| {
         markdown::bullet(match requirement {
@@ -154,13 +188,14 @@ fn worker(run: &RunRecord, card: &Card, is_command: bool) -> String {
             Requirement::Pr => "Your branch must have a pull request.",
         })
     }));
-    lines.extend(
-        spec.land.then(|| markdown::bullet("Leave nothing uncommitted. The server merges your branch; do not do that yourself.")),
-    );
+    lines.extend(spec.land.then(|| {
+        markdown::bullet("Leave nothing uncommitted. The server merges your branch; do not do that yourself.")
+    }));
     lines.push(markdown::bullet(if is_command {
         "Exit code 0 completes the card, with what you print as its summary."
     } else {
-        "Call ekiden's kanban_complete with a summary, then end your turn. If it is refused, fix the cause and call it again."
+        "Call ekiden's kanban_complete with a summary, then end your turn. If it is refused, fix the cause and call \
+         it again."
     }));
     lines.extend(
         (!spec.acceptance.is_empty())
@@ -174,7 +209,9 @@ fn worker(run: &RunRecord, card: &Card, is_command: bool) -> String {
 
 fn reviewer(ctx: &ReadCtx, card: &Card, preparation: &Preparation, page: &mut Page) -> Result<String> {
     if let Some(work) = card.state.finished_by.map(|id| ctx.run(id)).transpose()? {
-        let evidence = work.hand_in            .evidence
+        let evidence = work
+            .hand_in
+            .evidence
             .iter()
             .enumerate()
             .map(|(index, said)| format!("{}. {}", index + 1, text::head(said, 1000)));
@@ -210,9 +247,11 @@ fn woken(ctx: &ReadCtx, run: &RunRecord, page: &mut Page) -> Result<String> {
         page.paragraph(brief::background(ctx, &run.board, [])?);
     }
     Ok(format!(
-        "You are @{}, and were woken by the latest comments. Answer with ekiden's kanban_comment on `{thread}`, starting \
+        "You are @{}, and were woken by the latest comments. Answer with ekiden's kanban_comment on `{thread}`, \
+         starting \
          with [info] or [done], then end your turn; otherwise your last text is posted for you. Start with [request] \
-         or [question] and mention a profile only if you need it to act. For real work, make a card with kanban_create.",
+         or [question] and mention a profile only if you need it to act. For real work, make a card with \
+         kanban_create.",
         run.profile
     ))
 }

@@ -1,14 +1,33 @@
 //! Draws up what a runner is asked to do.
 
-use ekiden_schemas::{Code, SessionId, protocol::{AgentSpec, AgentTask, Assignment, CheckTask, ConfinedCode, GitState, LandTask, SessionTask, Task, Workspace, WorkspaceRequest}, text};
+use ekiden_schemas::{
+    Code, SessionId,
+    protocol::{
+        AgentSpec, AgentTask, Assignment, CheckTask, ConfinedCode, GitState, LandTask, SessionTask, Task, Workspace,
+        WorkspaceRequest,
+    },
+    text,
+};
 
-use crate::{Result, model::{AgentRun, Card, RunRecord, RunState}, rules::{board::gate, common::{globs, holders}, context::{Ctx, ReadCtx}, lifecycle::placement, runs::{confined_code, sessions}}};
+use crate::{
+    Result,
+    model::{AgentRun, Card, RunRecord, RunState},
+    rules::{
+        board::gate,
+        common::{globs, holders},
+        context::{Ctx, ReadCtx},
+        lifecycle::placement,
+        runs::{confined_code, sessions},
+    },
+};
 
 pub(super) fn assignment(ctx: &ReadCtx, run: &RunRecord) -> Result<Assignment> {
     let task = match &run.state {
-        RunState::Work { agent, .. } | RunState::Review { agent } | RunState::Decompose { agent, .. } | RunState::Reply { agent, .. } | RunState::Child { agent, .. } => {
-            Task::Agent(Box::new(agent_task(ctx, run, agent)?))
-        }
+        RunState::Work { agent, .. }
+        | RunState::Review { agent }
+        | RunState::Decompose { agent, .. }
+        | RunState::Reply { agent, .. }
+        | RunState::Child { agent, .. } => Task::Agent(Box::new(agent_task(ctx, run, agent)?)),
         RunState::Check => Task::Check(Box::new(check_task(ctx, run)?)),
         RunState::Land { .. } => Task::Land(Box::new(land_task(holders::card_to_read(ctx, run.card)?)?)),
         RunState::Claim { .. } | RunState::Session { .. } | RunState::Imported { .. } => {
@@ -99,7 +118,9 @@ fn check_task(ctx: &ReadCtx, run: &RunRecord) -> Result<CheckTask> {
 
 fn land_task(card: Card) -> Result<LandTask> {
     let git = card.state.workspace.as_ref().and_then(Workspace::git).cloned();
-    let (Some(workspace), Some(GitState { repository, base_branch: Some(branch), head: Some(commit), .. })) = (card.state.workspace, git) else {
+    let (Some(workspace), Some(GitState { repository, base_branch: Some(branch), head: Some(commit), .. })) =
+        (card.state.workspace, git)
+    else {
         return Err(Code::Conflict
             .because("The card started from a detached HEAD, so there is no branch to land on.")
             .next("Merge it yourself."));

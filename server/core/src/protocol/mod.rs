@@ -4,9 +4,28 @@ mod assignment;
 
 pub use assignment::session_assignment;
 
-use ekiden_schemas::{RunId, Timestamp, protocol::{Order, Preparation, Question, Report, Workspace}, run::{Denial, RunStatus}};
+use ekiden_schemas::{
+    RunId, Timestamp,
+    protocol::{Order, Preparation, Question, Report, Workspace},
+    run::{Denial, RunStatus},
+};
 
-use crate::{Result, model::{Caller, RunRecord}, prompts::run_prompt, rules::{board::{gate, retention::FoldersInUse}, common::{holders, profiles}, context::{Ctx, ReadCtx}, delegation::control, lifecycle::{finish, placement, turns::{self, NextTurn}}, runs::{approvals, confined_code, identity, tool_calls}}};
+use crate::{
+    Result,
+    model::{Caller, RunRecord},
+    prompts::run_prompt,
+    rules::{
+        board::{gate, retention::FoldersInUse},
+        common::{holders, profiles},
+        context::{Ctx, ReadCtx},
+        delegation::control,
+        lifecycle::{
+            finish, placement,
+            turns::{self, NextTurn},
+        },
+        runs::{approvals, confined_code, identity, tool_calls},
+    },
+};
 
 /// The answer to a report.
 #[derive(Debug)]
@@ -23,7 +42,11 @@ pub fn on_report(ctx: &Ctx, id: RunId, report: Report) -> Result<Answer> {
     let ctx = &ctx.acting_as(&server);
     let order = match report {
         Report::Finished(facts) => return Ok(Answer { order: STOP, retry_at: finish::finish(ctx, id, *facts)? }),
-        Report::Ready | Report::Starting | Report::StartingAgent { .. } | Report::Inspected(_) if !run.status.is_open() => STOP,
+        Report::Ready | Report::Starting | Report::StartingAgent { .. } | Report::Inspected(_)
+            if !run.status.is_open() =>
+        {
+            STOP
+        }
         Report::Ready => Order::Assign(Box::new(assignment::assignment(ctx, &run)?)),
         Report::WorktreeMade(worktree) => {
             placement::record(ctx, &mut run, Workspace::Worktree(worktree))?;
@@ -41,7 +64,9 @@ pub fn on_report(ctx: &Ctx, id: RunId, report: Report) -> Result<Answer> {
             run.has_begun = true;
             ctx.tx.save_run(&run).map(|()| Order::GoOn)?
         }
-        Report::ToolCalled { action } => tool_calls::count(ctx, id, &action)?.map_or(Order::GoOn, |reason| Order::Deny { reason }),
+        Report::ToolCalled { action } => {
+            tool_calls::count(ctx, id, &action)?.map_or(Order::GoOn, |reason| Order::Deny { reason })
+        }
         Report::JudgingCall => match (tool_calls::has_ended(&run), tool_calls::permissions(ctx, &run)?) {
             (None, Some(permissions)) => Order::JudgeBy(permissions),
             (ended, _) => Order::Deny { reason: ended.unwrap_or_else(|| "This run has started no agent.".to_owned()) },

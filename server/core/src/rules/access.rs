@@ -1,9 +1,18 @@
 //! The rules of bearer tokens.
 
-use ekiden_schemas::{Code, admin::{CreateToken, Token, TokenRole, Tokens}, event::Change, mask::{TOKEN_DIGITS, TOKEN_PREFIX}, text};
+use ekiden_schemas::{
+    Code,
+    admin::{CreateToken, Token, TokenRole, Tokens},
+    event::Change,
+    mask::{TOKEN_DIGITS, TOKEN_PREFIX},
+    text,
+};
 
+use super::{
+    common::boards,
+    context::{Ctx, ReadCtx},
+};
 use crate::Result;
-use super::{common::boards, context::{Ctx, ReadCtx}};
 
 /// The token that the sign-in link is traded for.
 const DASHBOARD: &str = "person@dashboard";
@@ -28,9 +37,9 @@ pub fn create(ctx: &Ctx, asked: CreateToken, secret: &str) -> Result<()> {
     let token = Token { name, role: asked.role, boards: asked.boards.unwrap_or_default(), created_at: ctx.now };
     token.boards.iter().try_for_each(|board| boards::existing(ctx, board).map(drop))?;
     if !ctx.tx.insert_token(&token, &text::digest(secret))? {
-        return Err(
-            Code::Conflict.because(format!("There is a token `{}`.", token.name)).next("Revoke it, or pick another name.")
-        );
+        return Err(Code::Conflict
+            .because(format!("There is a token `{}`.", token.name))
+            .next("Revoke it, or pick another name."));
     }
     ctx.log_board(None, &Change::TokenCreated { name: token.name })
 }
@@ -62,7 +71,9 @@ pub fn list(ctx: &ReadCtx) -> Result<Tokens> {
 pub fn revoke(ctx: &Ctx, name: String) -> Result<()> {
     check_unlimited(ctx)?;
     if !ctx.tx.delete_token(&name)? {
-        return Err(Code::NotFound.because(format!("There is no token `{}`.", text::headline(&name))).next("`ekiden token list` shows them."));
+        return Err(Code::NotFound
+            .because(format!("There is no token `{}`.", text::headline(&name)))
+            .next("`ekiden token list` shows them."));
     }
     ctx.log_board(None, &Change::TokenRevoked { name })
 }

@@ -12,4 +12,3 @@ pub mod import;
 pub mod lifecycle;
 pub mod memory;
 pub mod runs;
-

@@ -1,10 +1,29 @@
 //! What people, agents and runners do at random, and what they do once the faults stop.
 
-use ekiden_schemas::{Code, DelegationId, RunId, TaskId, Thread, card::Status, protocol::{Cause, Order, Question}, run::{RunKind, RunStatus}, text};
+use ekiden_schemas::{
+    Code, DelegationId, RunId, TaskId, Thread,
+    card::Status,
+    protocol::{Cause, Order, Question},
+    run::{RunKind, RunStatus},
+    text,
+};
 use serde_json::{Value, json};
 
-use crate::{Result, model::{Caller, RunRecord}, rules::{board::{block, claims, complete::{self, Completion}, create, edit, landing, review, threads}, common::{boards, profiles}, delegation::{control, delegate}, lifecycle::cancel}};
 use super::{fake_git::FakeGit, invariants::Ledger, world::World};
+use crate::{
+    Result,
+    model::{Caller, RunRecord},
+    rules::{
+        board::{
+            block, claims,
+            complete::{self, Completion},
+            create, edit, landing, review, threads,
+        },
+        common::{boards, profiles},
+        delegation::{control, delegate},
+        lifecycle::cancel,
+    },
+};
 
 const CONFIG: &str = r#"
     limits = { max_running = 3, max_tree_size = 5 }
@@ -28,7 +47,14 @@ impl Simulation {
         // Ids come from the thread's generator, and decide the order of links.
         fastrand::seed(seed);
         let (world, rng) = (World::new(CONFIG), fastrand::Rng::with_seed(seed));
-        Self { world, ledger: Ledger::default(), git: FakeGit::default(), rng, delegations: Vec::new(), holders: Vec::new() }
+        Self {
+            world,
+            ledger: Ledger::default(),
+            git: FakeGit::default(),
+            rng,
+            delegations: Vec::new(),
+            holders: Vec::new(),
+        }
     }
 
     pub(super) fn step(&mut self) {
@@ -98,7 +124,9 @@ impl Simulation {
                     .call(&who, control::control, json!({"delegation_id": id, "action": action, "text": "more"}))
                     .map(drop)
             }
-            21 => world.write(&who, |ctx| if self.rng.u8(..4) == 0 { boards::pause(ctx, None) } else { boards::unpause(ctx, None) }),
+            21 => world.write(&who, |ctx| {
+                if self.rng.u8(..4) == 0 { boards::pause(ctx, None) } else { boards::unpause(ctx, None) }
+            }),
             22 => world.write(&who, |ctx| {
                 edit::decompose(ctx, card).map(drop).or_else(|_| landing::request(ctx, card).map(drop))
             }),

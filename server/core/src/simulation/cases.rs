@@ -1,10 +1,28 @@
 //! Edge cases of the rules that turn on the clock, or on a sequence too rare to leave to chance.
 
-use ekiden_schemas::{Code, RunId, TaskId, Timestamp, admin::{ApprovalOutcome, Token, TokenRole}, card::Status, config::Approvals, memory::Added, protocol::Cause, run::RunStatus, text};
+use ekiden_schemas::{
+    Code, RunId, TaskId, Timestamp,
+    admin::{ApprovalOutcome, Token, TokenRole},
+    card::Status,
+    config::Approvals,
+    memory::Added,
+    protocol::Cause,
+    run::RunStatus,
+    text,
+};
 use serde_json::{Value, json};
 
-use crate::{model::Caller, rules::{board::{block, claims, complete, create, edit, pass, retention, review, view}, context::Ctx, delegation::{control, delegate}, memory::checkpoint, runs::approvals}};
 use super::world::World;
+use crate::{
+    model::Caller,
+    rules::{
+        board::{block, claims, complete, create, edit, pass, retention, review, view},
+        context::Ctx,
+        delegation::{control, delegate},
+        memory::checkpoint,
+        runs::approvals,
+    },
+};
 
 pub(super) fn lead() -> Caller {
     Caller::agent("lead", None)
@@ -88,7 +106,8 @@ fn a_request_that_nobody_answers_expires_and_a_late_answer_is_refused() {
     let mut world = World::new("");
     world.new_card(&lead(), json!({"assignee": "bob"}));
     let run = only_run(&world);
-    let request = world.write(&Caller::server(), |ctx| approvals::ask(ctx, run, "git push", "/".as_ref(), 600)).unwrap();
+    let request =
+        world.write(&Caller::server(), |ctx| approvals::ask(ctx, run, "git push", "/".as_ref(), 600)).unwrap();
     world.wait(601);
     let late = json!({"approval_id": request, "decision": "allow"});
     let refusal = world.call(&Caller::person("person"), |ctx, asked| approvals::decide(ctx, &asked), late);

@@ -2,10 +2,20 @@
 
 use std::collections::HashMap;
 
-use ekiden_schemas::{Commit, RunId, protocol::{Cause, CheckFacts, CheckTask, CheckoutFacts, Facts, Found, Inspection, LandingFacts, LandingResult, Order, Report, Task, VerifyResult}, run::RunStatus};
+use ekiden_schemas::{
+    Commit, RunId,
+    protocol::{
+        Cause, CheckFacts, CheckTask, CheckoutFacts, Facts, Found, Inspection, LandingFacts, LandingResult, Order,
+        Report, Task, VerifyResult,
+    },
+    run::RunStatus,
+};
 
+use super::{
+    invariants::Ledger,
+    world::{World, commit},
+};
 use crate::model::RunRecord;
-use super::{invariants::Ledger, world::{World, commit}};
 
 #[derive(Default)]
 pub(super) struct FakeGit {
@@ -35,7 +45,11 @@ impl FakeGit {
     pub(super) fn report_moved_branch(&mut self, world: &mut World, run: &RunRecord) -> bool {
         let Some(merged) = self.moved.remove(&run.id) else { return false };
         world.finish(run.id, landing(LandingResult::Landed(merged.clone())));
-        assert_eq!(world.card(run.card.unwrap()).state.landed, Some(merged), "the branch moved, and that is not recorded");
+        assert_eq!(
+            world.card(run.card.unwrap()).state.landed,
+            Some(merged),
+            "the branch moved, and that is not recorded"
+        );
         true
     }
 }

@@ -2,10 +2,19 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ekiden_schemas::{BoardName, RunId, TaskId, Thread, card::Status, kanban::Commented, run::{RunKind, RunStatus}};
+use ekiden_schemas::{
+    BoardName, RunId, TaskId, Thread,
+    card::Status,
+    kanban::Commented,
+    run::{RunKind, RunStatus},
+};
 
-use crate::{Result, model::{Caller, Card, RunRecord}, rules::context::ReadCtx};
 use super::world::World;
+use crate::{
+    Result,
+    model::{Caller, Card, RunRecord},
+    rules::context::ReadCtx,
+};
 
 /// What callers have been told, and what has been seen so far.
 #[derive(Default)]
@@ -99,7 +108,11 @@ impl Ledger {
             if matches!(run.kind(), RunKind::Child | RunKind::Reply) {
                 caused.push(run.lineage.tree);
             }
-            assert!(run.state.child().map_or(0, |child| child.depth) <= ctx.config.delegation.max_spawn_depth.get(), "run {} is too deep", run.id);
+            assert!(
+                run.state.child().map_or(0, |child| child.depth) <= ctx.config.delegation.max_spawn_depth.get(),
+                "run {} is too deep",
+                run.id
+            );
             if let Some(card) =
                 run.card.filter(|_| matches!(run.kind(), RunKind::Work | RunKind::Claim) && run.status.is_open())
             {

@@ -4,9 +4,9 @@
 
 mod actors;
 mod cases;
-mod runner_cases;
 mod fake_git;
 mod invariants;
+mod runner_cases;
 mod world;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -2,11 +2,31 @@
 
 use std::path::Path;
 
-use ekiden_schemas::{BoardName, EventId, RunId, TaskId, card::Status, protocol::{Cause, CheckFacts, CheckoutFacts, Facts, Found, Inspection, LandingResult, Order, Question, Report, VerifyResult}, run::RunStatus};
+use ekiden_schemas::{
+    BoardName, EventId, RunId, TaskId,
+    card::Status,
+    protocol::{
+        Cause, CheckFacts, CheckoutFacts, Facts, Found, Inspection, LandingResult, Order, Question, Report,
+        VerifyResult,
+    },
+    run::RunStatus,
+};
 use serde_json::json;
 
-use crate::{model::Caller, rules::{board::{complete, deletion, edit, retention}, delegation::{control, delegate}, lifecycle::cancel, memory::checkpoint}};
-use super::{cases::{lead, only_run}, fake_git::landing, world::{World, commit}};
+use super::{
+    cases::{lead, only_run},
+    fake_git::landing,
+    world::{World, commit},
+};
+use crate::{
+    model::Caller,
+    rules::{
+        board::{complete, deletion, edit, retention},
+        delegation::{control, delegate},
+        lifecycle::cancel,
+        memory::checkpoint,
+    },
+};
 
 fn message(order: Option<Order>) -> String {
     match order {
@@ -79,7 +99,9 @@ fn worked_card() -> (World, TaskId) {
     let run = only_run(&world);
     let worker = world.begin(run);
     world.report(run, &Report::ToolCalled { action: "cat plum".to_owned() });
-    world.call(&worker, delegate::delegate, json!({"goal": "plum", "profile": "bob", "idempotency_key": "plum"})).unwrap();
+    world
+        .call(&worker, delegate::delegate, json!({"goal": "plum", "profile": "bob", "idempotency_key": "plum"}))
+        .unwrap();
     let child = newest_run(&world);
     let caller = world.begin(child);
     world.report(child, &Report::ToolCalled { action: "cat plum".to_owned() });
@@ -108,7 +130,7 @@ fn a_deleted_card_leaves_only_the_event_of_its_deletion() {
     world.call(&lead(), edit::update, json!({"task_id": card, "status": "archived"})).unwrap();
     let removable = world.write(&lead(), |ctx| deletion::delete_card(ctx, card)).unwrap();
     assert_eq!(tables_with_rows(&world), [("events".to_owned(), 1)]);
-    assert_eq!(Vec::from_iter(removable.workspaces.into_keys()), [Path::new("/scratch").join(card.to_string())]);
+    assert_eq!(removable.workspaces.into_keys().collect::<Vec<_>>(), [Path::new("/scratch").join(card.to_string())]);
 }
 
 #[test]

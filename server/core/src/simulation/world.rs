@@ -2,11 +2,27 @@
 
 use std::path::{Path, PathBuf};
 
-use ekiden_schemas::{Code, Commit, Home, Reader, RunId, TaskId, Timestamp, config::{self, AgentKind, Config}, mask::Mask, protocol::{Facts, GitState, Order, Preparation, Question, Report, Task, Workspace, WorkspaceRequest, Worktree}};
+use ekiden_schemas::{
+    Code, Commit, Home, Reader, RunId, TaskId, Timestamp,
+    config::{self, AgentKind, Config},
+    mask::Mask,
+    protocol::{Facts, GitState, Order, Preparation, Question, Report, Task, Workspace, WorkspaceRequest, Worktree},
+};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Result, model::{Caller, Card, RunRecord}, protocol::{self, Answer, Progress}, rules::{board::create, context::{Agent, Ctx, Effects, Location, Machine, Position, Preset, ReadCtx}, lifecycle::dispatch, runs::identity}, store::{ReadTx, Store}};
+use crate::{
+    Result,
+    model::{Caller, Card, RunRecord},
+    protocol::{self, Answer, Progress},
+    rules::{
+        board::create,
+        context::{Agent, Ctx, Effects, Location, Machine, Position, Preset, ReadCtx},
+        lifecycle::dispatch,
+        runs::identity,
+    },
+    store::{ReadTx, Store},
+};
 
 const AGENTS: &str = r#"
     [agents]
@@ -74,7 +90,14 @@ impl World {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::at(folder.path().to_owned());
         let config = toml::from_str(&format!("{config}\n{AGENTS}")).unwrap();
-        Self { now: Timestamp(1_800_000_000), config, store: Store::new(home.clone()), warnings: Vec::new(), home, _folder: folder }
+        Self {
+            now: Timestamp(1_800_000_000),
+            config,
+            store: Store::new(home.clone()),
+            warnings: Vec::new(),
+            home,
+            _folder: folder,
+        }
     }
 
     pub(super) fn read<T>(&self, rule: impl FnOnce(&ReadCtx) -> Result<T>) -> T {
@@ -106,7 +129,9 @@ impl World {
         rule: fn(&Ctx, A) -> Result<T>,
         arguments: Value,
     ) -> Result<T> {
-        self.write(caller, |ctx| ctx.refuse_ended_run().and_then(|()| rule(ctx, serde_json::from_value(arguments).unwrap())))
+        self.write(caller, |ctx| {
+            ctx.refuse_ended_run().and_then(|()| rule(ctx, serde_json::from_value(arguments).unwrap()))
+        })
     }
 
     fn with_ctx<T>(&self, tx: &ReadTx, caller: &Caller, rule: impl FnOnce(&ReadCtx) -> Result<T>) -> Result<T> {
@@ -185,7 +210,10 @@ impl World {
             && let Some(Task::Agent(task)) = self.task(id)
         {
             let workspace = make_workspace(task.workspace);
-            self.report(id, &Report::StartingAgent { workspace, is_confined: false, preparation: Preparation::default() });
+            self.report(
+                id,
+                &Report::StartingAgent { workspace, is_confined: false, preparation: Preparation::default() },
+            );
         }
         self.read(|ctx| identity::caller_of(ctx, &ctx.run(id)?))
     }
@@ -205,12 +233,20 @@ fn through_json<T: Serialize + DeserializeOwned>(message: &T) -> T {
 }
 
 fn make_workspace(request: WorkspaceRequest) -> Workspace {
-    let git = GitState { repository: "/shop".into(), base_branch: Some("main".into()), bases: vec![Some(commit('b'))], head: None };
+    let git = GitState {
+        repository: "/shop".into(),
+        base_branch: Some("main".into()),
+        bases: vec![Some(commit('b'))],
+        head: None,
+    };
     match request {
         WorkspaceRequest::Scratch { name } => Workspace::Scratch { path: Path::new("/scratch").join(name) },
-        WorkspaceRequest::Folder { path, .. } => Workspace::Folder { git: path.starts_with("/shop").then_some(git), path },
+        WorkspaceRequest::Folder { path, .. } => {
+            Workspace::Folder { git: path.starts_with("/shop").then_some(git), path }
+        }
         WorkspaceRequest::Worktree(request) => {
-            let new = Worktree { path: Path::new("/shop").join(&request.name), branch: request.name, git, is_behind: false };
+            let new =
+                Worktree { path: Path::new("/shop").join(&request.name), branch: request.name, git, is_behind: false };
             Workspace::Worktree(request.earlier.unwrap_or(new))
         }
     }

@@ -2,14 +2,18 @@
 
 use std::path::Path;
 
-use ekiden_schemas::{BoardName, RunId, Timestamp, admin::{Approval, ApprovalOutcome, RememberedApproval}, protocol::CommandResult};
+use ekiden_schemas::{
+    BoardName, RunId, Timestamp,
+    admin::{Approval, ApprovalOutcome, RememberedApproval},
+    protocol::CommandResult,
+};
 
-use crate::{Result, model::UnconfinedCommand};
 use super::{ReadTx, Topic, Tx, columns::Params};
+use crate::{Result, model::UnconfinedCommand};
 
 impl ReadTx<'_> {
     /// The requests of open runs that have no answer and have not expired.
-    pub fn waiting_approvals(&self, now: Timestamp) -> Result<Vec<Approval>> {
+    pub(crate) fn waiting_approvals(&self, now: Timestamp) -> Result<Vec<Approval>> {
         self.waiting_where("", &[&now])
     }
 
@@ -34,23 +38,23 @@ impl ReadTx<'_> {
     }
 
     /// None while the request waits.
-    pub fn approval_outcome(&self, id: i64) -> Result<Option<ApprovalOutcome>> {
+    pub(crate) fn approval_outcome(&self, id: i64) -> Result<Option<ApprovalOutcome>> {
         self.value("SELECT outcome FROM approvals WHERE id = ?", &[&id])
     }
 
-    pub fn remembered_approvals(&self) -> Result<Vec<RememberedApproval>> {
+    pub(crate) fn remembered_approvals(&self) -> Result<Vec<RememberedApproval>> {
         self.all("SELECT id, board, pattern FROM remembered_approvals ORDER BY id", &[], |row| {
             Ok(RememberedApproval { id: row.get("id")?, board: row.get("board")?, action: row.get("pattern")? })
         })
     }
 
     /// A run's commands whose result it has not been given.
-    pub fn commands_of(&self, run: RunId) -> Result<Vec<UnconfinedCommand>> {
+    pub(crate) fn commands_of(&self, run: RunId) -> Result<Vec<UnconfinedCommand>> {
         self.commands_where("", run)
     }
 
     /// The next command that is allowed and has not been started.
-    pub fn allowed_command(&self, run: RunId) -> Result<Option<UnconfinedCommand>> {
+    pub(crate) fn allowed_command(&self, run: RunId) -> Result<Option<UnconfinedCommand>> {
         Ok(self.commands_where("AND command = 'asked' AND outcome = 'allowed'", run)?.into_iter().next())
     }
 
@@ -73,7 +77,7 @@ impl ReadTx<'_> {
 }
 
 impl Tx<'_> {
-    pub fn insert_approval(
+    pub(crate) fn insert_approval(
         &self,
         run: RunId,
         action: &str,
@@ -85,12 +89,12 @@ impl Tx<'_> {
         self.insert("approvals", columns, &[&run, &action, &folder.to_owned(), &pattern, &expires_at])
     }
 
-    pub fn save_approval_outcome(&self, id: i64, outcome: ApprovalOutcome) -> Result<()> {
+    pub(crate) fn save_approval_outcome(&self, id: i64, outcome: ApprovalOutcome) -> Result<()> {
         self.execute("UPDATE approvals SET outcome = ? WHERE id = ?", &[&outcome, &id]).map(drop)
     }
 
     /// Remembers that a request is allowed on its board, and gives the waiting requests that are the same.
-    pub fn remember_approval(&self, id: i64, board: &BoardName, now: Timestamp) -> Result<Vec<Approval>> {
+    pub(crate) fn remember_approval(&self, id: i64, board: &BoardName, now: Timestamp) -> Result<Vec<Approval>> {
         let sql =
             "INSERT OR IGNORE INTO remembered_approvals (board, pattern) SELECT ?, pattern FROM approvals WHERE id = ?";
         self.execute(sql, &[board, &id])?;
@@ -105,21 +109,21 @@ impl Tx<'_> {
     }
 
     /// Makes a request's action a command for the run's supervisor to run, once it is allowed.
-    pub fn insert_command(&self, approval: i64) -> Result<()> {
+    pub(crate) fn insert_command(&self, approval: i64) -> Result<()> {
         self.execute("UPDATE approvals SET command = 'asked' WHERE id = ?", &[&approval]).map(drop)
     }
 
-    pub fn start_command(&self, approval: i64) -> Result<()> {
+    pub(crate) fn start_command(&self, approval: i64) -> Result<()> {
         self.execute("UPDATE approvals SET command = 'started' WHERE id = ?", &[&approval]).map(drop)
     }
 
-    pub fn end_command(&self, approval: i64, result: &CommandResult) -> Result<()> {
+    pub(crate) fn end_command(&self, approval: i64, result: &CommandResult) -> Result<()> {
         self.notify(Topic::Changes);
         let sql = "UPDATE approvals SET output = ?, failure = ? WHERE id = ?";
         self.execute(sql, &[&result.output, &result.failure, &approval]).map(drop)
     }
 
-    pub fn delete_command(&self, approval: i64) -> Result<()> {
+    pub(crate) fn delete_command(&self, approval: i64) -> Result<()> {
         self.execute("UPDATE approvals SET command = NULL, output = NULL, failure = NULL WHERE id = ?", &[&approval])
             .map(drop)
     }

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use ekiden_schemas::BoardName;
 
-use crate::{Result, model::Board};
 use super::{ReadTx, Tx, sql::Row};
+use crate::{Result, model::Board};
 
 const COLUMNS: &str = "slug, name, description, folder, is_repository, paused, hidden";
 
@@ -35,17 +35,17 @@ impl ReadTx<'_> {
         self.all(&format!("SELECT {COLUMNS} FROM boards WHERE NOT hidden ORDER BY slug"), &[], board)
     }
 
-    pub fn hidden_boards(&self) -> Result<Vec<Board>> {
+    pub(crate) fn hidden_boards(&self) -> Result<Vec<Board>> {
         self.all(&format!("SELECT {COLUMNS} FROM boards WHERE hidden ORDER BY slug"), &[], board)
     }
 
     /// The board of a repository, or with `None`, of all that lies outside one.
-    pub fn binding(&self, repository: Option<&Path>) -> Result<Option<BoardName>> {
+    pub(crate) fn binding(&self, repository: Option<&Path>) -> Result<Option<BoardName>> {
         self.value("SELECT board FROM bindings WHERE repository = ?", &[&binding_key(repository)])
     }
 
     /// Whether the whole home is paused.
-    pub fn is_paused(&self) -> Result<bool> {
+    pub(crate) fn is_paused(&self) -> Result<bool> {
         Ok(self.value("SELECT paused FROM home", &[])?.unwrap_or_default())
     }
 }
@@ -60,7 +60,7 @@ impl Tx<'_> {
         self.put("bindings", "repository, board", &[&binding_key(repository), board])
     }
 
-    pub fn unbind_all(&self, board: &BoardName) -> Result<()> {
+    pub(crate) fn unbind_all(&self, board: &BoardName) -> Result<()> {
         self.execute("DELETE FROM bindings WHERE board = ?", &[board]).map(drop)
     }
 

@@ -2,10 +2,17 @@
 
 use std::path::PathBuf;
 
-use ekiden_schemas::{BoardName, Code, TaskId, Timestamp, card::{Attachment, Status}, text};
+use ekiden_schemas::{
+    BoardName, Code, TaskId, Timestamp,
+    card::{Attachment, Status},
+    text,
+};
 
-use crate::{Result, model::{Card, CardStatus, Spec}};
 use super::{ReadTx, Tx, sql::Row};
+use crate::{
+    Result,
+    model::{Card, CardStatus, Spec},
+};
 
 const COLUMNS: &str = "id, board, status, title, assignee, tenant, priority, created_by, created_at, started_at, \
                        completed_at, due_at, current_run, workspace_kind, workspace_path, spec, lineage, state";
@@ -52,14 +59,15 @@ impl ReadTx<'_> {
     }
 
     /// The folders that unfinished cards name.
-    pub fn named_folders(&self) -> Result<Vec<PathBuf>> {
-        let sql = "SELECT DISTINCT workspace_path FROM cards WHERE board IN (SELECT slug FROM boards) AND workspace_path IS NOT NULL \
+    pub(crate) fn named_folders(&self) -> Result<Vec<PathBuf>> {
+        let sql = "SELECT DISTINCT workspace_path FROM cards WHERE board IN (SELECT slug FROM boards) AND \
+         workspace_path IS NOT NULL \
                    AND status IN ('triage', 'todo', 'scheduled', 'ready', 'running', 'blocked', 'review')";
         self.values(sql, &[])
     }
 
     /// The first `limit` cards in a status that `wanted` accepts, by priority and then age.
-    pub fn cards_in(
+    pub(crate) fn cards_in(
         &self,
         board: &BoardName,
         status: Status,
@@ -79,7 +87,7 @@ impl ReadTx<'_> {
     }
 
     /// Those of `names` that have a ready card on some board.
-    pub fn with_ready_cards(&self, names: &Vec<String>) -> Result<Vec<String>> {
+    pub(crate) fn with_ready_cards(&self, names: &Vec<String>) -> Result<Vec<String>> {
         let sql = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM cards INDEXED BY cards_by_assignee \
                    WHERE assignee = value AND board IN (SELECT slug FROM boards) AND status = 'ready')";
         self.values(sql, &[names])
@@ -87,7 +95,7 @@ impl ReadTx<'_> {
 
     /// Shows `visit` the cards that might start now, by priority and then age, for as long as it wants more. Paused boards
     /// have none.
-    pub fn visit_startable(
+    pub(crate) fn visit_startable(
         &self,
         wanted: &Startable,
         mut visit: impl FnMut(Card) -> Result<bool>,
@@ -95,7 +103,8 @@ impl ReadTx<'_> {
         let sql = format!(
             "WITH open AS (SELECT slug FROM boards WHERE NOT paused AND NOT hidden) \
              SELECT {COLUMNS} FROM cards WHERE due_at IS NULL AND seq IN ( \
-                 SELECT seq FROM cards INDEXED BY cards_by_assignee WHERE assignee IN (SELECT value FROM json_each(?1)) \
+                 SELECT seq FROM cards INDEXED BY cards_by_assignee WHERE assignee IN (SELECT value FROM \
+                 json_each(?1)) \
                      AND assignee IS NOT NULL AND board IN open AND status = 'ready' \
                  UNION ALL SELECT seq FROM cards WHERE ?2 AND board IN open AND status = 'ready' AND assignee IS NULL \
                  UNION ALL SELECT seq FROM cards WHERE board IN open AND status = 'review' \
@@ -107,13 +116,13 @@ impl ReadTx<'_> {
     }
 
     /// Done cards that have a worktree and have not been landed, newest first.
-    pub fn unlanded_cards(&self, board: &BoardName, limit: usize) -> Result<Vec<Card>> {
+    pub(crate) fn unlanded_cards(&self, board: &BoardName, limit: usize) -> Result<Vec<Card>> {
         let sql = format!("SELECT {COLUMNS} FROM cards WHERE board = ? AND unlanded ORDER BY seq DESC LIMIT ?");
         self.all(&sql, &[board, &(limit as u64)], card)
     }
 
     /// The cards whose schedule or back-off has ended.
-    pub fn due_cards(&self, now: Timestamp) -> Result<Vec<Card>> {
+    pub(crate) fn due_cards(&self, now: Timestamp) -> Result<Vec<Card>> {
         self.all(&format!("SELECT {COLUMNS} FROM cards WHERE due_at <= ?"), &[&now], card)
     }
 
@@ -126,7 +135,7 @@ impl ReadTx<'_> {
     }
 
     /// The parents that have not been completed.
-    pub fn open_parents(&self, child: TaskId) -> Result<Vec<TaskId>> {
+    pub(crate) fn open_parents(&self, child: TaskId) -> Result<Vec<TaskId>> {
         let sql = "SELECT parent FROM links JOIN cards ON id = parent WHERE child = ? AND completed_at IS NULL";
         self.values(sql, &[&child])
     }
@@ -158,7 +167,7 @@ impl ReadTx<'_> {
 }
 
 impl Tx<'_> {
-    pub fn fresh_card_id(&self) -> Result<TaskId> {
+    pub(crate) fn fresh_card_id(&self) -> Result<TaskId> {
         self.fresh_id("cards")
     }
 
@@ -188,7 +197,7 @@ impl Tx<'_> {
     }
 
     /// Saves what a card asks for, and of whom.
-    pub fn save_edits(&self, c: &Card) -> Result<()> {
+    pub(crate) fn save_edits(&self, c: &Card) -> Result<()> {
         self.refuse_new_secrets(c)?;
         #[rustfmt::skip]
         let seq = self.value(
@@ -212,8 +221,12 @@ impl Tx<'_> {
         for (field, text) in exact_texts(&card.spec).filter(|(_, text)| self.mask().finds(text.as_bytes())) {
             let stored = self.value::<Spec>("SELECT spec FROM cards WHERE id = ?", &[&card.id])?.unwrap_or_default();
             if !exact_texts(&stored).any(|known| known == (field, text)) {
-                return Err(Code::Invalid.because(format!("`{field}` holds a secret, and secrets are not stored: {}.",
-                    text::headline(&self.mask().apply(text)))).next("Leave it out. A check can read it from a variable that the board's `pass_env` names."));
+                return Err(Code::Invalid
+                    .because(format!(
+                        "`{field}` holds a secret, and secrets are not stored: {}.",
+                        text::headline(&self.mask().apply(text))
+                    ))
+                    .next("Leave it out. A check can read it from a variable that the board's `pass_env` names."));
             }
         }
         Ok(())
@@ -226,7 +239,7 @@ impl Tx<'_> {
         Ok(())
     }
 
-    pub fn save_body(&self, id: TaskId, body: Option<&str>) -> Result<()> {
+    pub(crate) fn save_body(&self, id: TaskId, body: Option<&str>) -> Result<()> {
         self.execute("UPDATE cards SET body = ? WHERE id = ?", &[&body, &id]).map(drop)
     }
 

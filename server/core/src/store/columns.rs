@@ -5,13 +5,24 @@
 
 use std::path::PathBuf;
 
-use ekiden_schemas::{BoardName, CheckpointId, DelegationId, EventId, ItemId, RunId, SessionId, TaskId, Thread, Timestamp, admin::{ApprovalOutcome, TokenRole}, card::{Status, WorkspaceKind}, event::{Announcement, Change}, mask::Mask, memory::ItemKind, run::{RunKind, RunStatus}};
-use rusqlite::{ToSql, params_from_iter, types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef}};
+use ekiden_schemas::{
+    BoardName, CheckpointId, DelegationId, EventId, ItemId, RunId, SessionId, TaskId, Thread, Timestamp,
+    admin::{ApprovalOutcome, TokenRole},
+    card::{Status, WorkspaceKind},
+    event::{Announcement, Change},
+    mask::Mask,
+    memory::ItemKind,
+    run::{RunKind, RunStatus},
+};
+use rusqlite::{
+    ToSql, params_from_iter,
+    types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef},
+};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::model::{CardState, Lineage, Notes, Owner, RepositoryState, RunInput, SessionState, Spec, StoredRunState};
 use super::FailureKind;
+use crate::model::{CardState, Lineage, Notes, Owner, RepositoryState, RunInput, SessionState, Spec, StoredRunState};
 
 pub(super) type Params<'a> = &'a [&'a dyn Param];
 

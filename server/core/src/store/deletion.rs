@@ -4,18 +4,21 @@
 
 use ekiden_schemas::{BoardName, TaskId, Timestamp};
 
-use crate::Result;
 use super::{Tx, columns::Params};
+use crate::Result;
 
 impl Tx<'_> {
     /// Deletes a card, its runs, and all that names either. Its shared checkpoints stay, as the board's memory.
     pub fn delete_card(&self, id: TaskId) -> Result<()> {
         let updates = [
-            "UPDATE card_counts SET count = count - 1 WHERE (board, status) = (SELECT board, status FROM cards WHERE id = ?1)",
-            "UPDATE checkpoints SET card = NULL, notes = json_set(notes, '$.next_steps', NULL) WHERE card = ?1 AND shared",
+            "UPDATE card_counts SET count = count - 1 WHERE (board, status) = (SELECT board, status FROM cards WHERE \
+             id = ?1)",
+            "UPDATE checkpoints SET card = NULL, notes = json_set(notes, '$.next_steps', NULL) WHERE card = ?1 AND \
+             shared",
             // A plan's key goes on giving its other cards.
             "UPDATE repeats SET answer = json_replace(answer, '$.task_ids', json(( \
-                 SELECT json_group_object(id.key, id.value) FROM json_each(answer, '$.task_ids') id WHERE id.value <> ?1))) \
+                 SELECT json_group_object(id.key, id.value) FROM json_each(answer, '$.task_ids') id WHERE id.value \
+                 <> ?1))) \
              WHERE instr(answer, ?1)",
         ];
         for sql in updates {
@@ -41,7 +44,7 @@ impl Tx<'_> {
     }
 
     /// Deletes a board with all that is on it.
-    pub fn delete_board(&self, board: &BoardName) -> Result<()> {
+    pub(crate) fn delete_board(&self, board: &BoardName) -> Result<()> {
         let rows = [
             "labels WHERE card_seq IN (SELECT seq FROM cards WHERE board = ?1)",
             "links WHERE child IN (SELECT id FROM cards WHERE board = ?1)",
@@ -58,7 +61,19 @@ impl Tx<'_> {
         }
         let sql = "UPDATE tokens SET boards = (SELECT json_group_array(value) FROM json_each(boards) WHERE value <> ?)";
         self.execute(sql, &[board])?;
-        let tables = ["cards", "card_counts", "comments", "threads", "delegations", "notices", "remembered_approvals", "repeats", "checkpoints", "items", "events"];
+        let tables = [
+            "cards",
+            "card_counts",
+            "comments",
+            "threads",
+            "delegations",
+            "notices",
+            "remembered_approvals",
+            "repeats",
+            "checkpoints",
+            "items",
+            "events",
+        ];
         for table in tables {
             self.execute(&format!("DELETE FROM {table} WHERE board = ?"), &[board])?;
         }
@@ -72,7 +87,8 @@ impl Tx<'_> {
             "outbox WHERE announcement ->> 'run_id' IN (SELECT id FROM doomed)",
             "checkpoints WHERE NOT shared AND owner IN (SELECT 'run:' || id FROM doomed)",
             "notices WHERE owner IN (SELECT 'run:' || id FROM doomed) OR subject IN (SELECT delegation FROM doomed)",
-            "repeats WHERE answer IN (SELECT json_quote(id) FROM doomed UNION SELECT json_quote(delegation) FROM doomed)",
+            "repeats WHERE answer IN (SELECT json_quote(id) FROM doomed UNION SELECT json_quote(delegation) FROM \
+             doomed)",
             "delegations WHERE id IN (SELECT delegation FROM doomed)",
             "jobs WHERE run IN (SELECT id FROM doomed)",
             "approvals WHERE run IN (SELECT id FROM doomed)",
@@ -89,7 +105,7 @@ impl Tx<'_> {
 
     /// Deletes a board's events up to a time, if they are about a done or archived card, one of its runs, or a tool call
     /// of a finished run that has no card. Gives their number.
-    pub fn delete_finished_events(&self, board: &BoardName, until: Timestamp) -> Result<u64> {
+    pub(crate) fn delete_finished_events(&self, board: &BoardName, until: Timestamp) -> Result<u64> {
         let sql = "WITH finished AS (SELECT id FROM cards WHERE board = ?1 AND status IN ('done', 'archived')) \
                    DELETE FROM events WHERE created_at <= ?2 AND id < (SELECT max(id) FROM events) AND ( \
                        card IN finished \

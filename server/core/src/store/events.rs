@@ -1,9 +1,12 @@
 //! The event log.
 
-use ekiden_schemas::{BoardName, EventId, RunId, TaskId, Timestamp, event::{Change, Event}};
+use ekiden_schemas::{
+    BoardName, EventId, RunId, TaskId, Timestamp,
+    event::{Change, Event},
+};
 
-use crate::Result;
 use super::{ReadTx, Topic, Tx, sql::Row};
+use crate::Result;
 
 const SELECT: &str = "SELECT id, board, card, run, actor, on_behalf_of, created_at, change FROM events";
 
@@ -36,7 +39,7 @@ impl ReadTx<'_> {
     }
 
     /// A card's last `limit` events, oldest first.
-    pub fn latest_events(&self, card: TaskId, limit: u32) -> Result<Vec<Event>> {
+    pub(crate) fn latest_events(&self, card: TaskId, limit: u32) -> Result<Vec<Event>> {
         let mut events =
             self.all(&format!("{SELECT} WHERE card = ? ORDER BY id DESC LIMIT ?"), &[&card, &limit], event)?;
         events.reverse();

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use ekiden_schemas::{BoardName, CheckpointId, DelegationId, TaskId, Thread, card::Comment};
 
-use crate::Result;
 use super::{ReadTx, Store, columns::Column, sql::failure};
+use crate::Result;
 
 impl Store {
     /// Fills an empty file with one snapshot. Unlike SQLite's backup calls, this does not start over at each write.
@@ -22,19 +22,11 @@ impl ReadTx<'_> {
         self.each_id("cards", board, visit)
     }
 
-    pub fn each_delegation_id(
-        &self,
-        board: &BoardName,
-        visit: impl FnMut(DelegationId) -> Result<()>,
-    ) -> Result<()> {
+    pub fn each_delegation_id(&self, board: &BoardName, visit: impl FnMut(DelegationId) -> Result<()>) -> Result<()> {
         self.each_id("delegations", board, visit)
     }
 
-    pub fn each_checkpoint_id(
-        &self,
-        board: &BoardName,
-        visit: impl FnMut(CheckpointId) -> Result<()>,
-    ) -> Result<()> {
+    pub fn each_checkpoint_id(&self, board: &BoardName, visit: impl FnMut(CheckpointId) -> Result<()>) -> Result<()> {
         self.each_id("checkpoints", board, visit)
     }
 
@@ -43,11 +35,7 @@ impl ReadTx<'_> {
         self.visit(&sql, &[board], &mut |row| visit(row.get("id")?).map(|()| true))
     }
 
-    pub fn each_comment(
-        &self,
-        board: &BoardName,
-        mut visit: impl FnMut(Thread, Comment) -> Result<()>,
-    ) -> Result<()> {
+    pub fn each_comment(&self, board: &BoardName, mut visit: impl FnMut(Thread, Comment) -> Result<()>) -> Result<()> {
         let sql = "SELECT thread, id, author, created_at, body FROM comments WHERE +board = ? ORDER BY id";
         self.visit(sql, &[board], &mut |row| visit(row.get("thread")?, super::threads::comment(row)?).map(|()| true))
     }

@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use ekiden_schemas::{BoardName, TaskId, card::{Row, Status}, kanban::Order};
+use ekiden_schemas::{
+    BoardName, TaskId,
+    card::{Row, Status},
+    kanban::Order,
+};
 
-use crate::Result;
 use super::{ReadTx, columns::Param, sql};
+use crate::Result;
 
 /// Which of a board's cards to list. `label` and `words` are folded.
 #[derive(Debug, Default)]
@@ -101,7 +105,10 @@ impl ReadTx<'_> {
         // Each arm comes sorted from an index, so SQLite merges them and stops at the limit.
         let arms: Vec<_> = (statuses.iter().flat_map(|status| ranges.iter().map(move |range| (status, range))))
             .map(|(status, range)| {
-                format!("SELECT {COLUMNS}, {ranking} AS rank, seq FROM cards WHERE {conditions} AND status = '{status}'{range}")
+                format!(
+                    "SELECT {COLUMNS}, {ranking} AS rank, seq FROM cards WHERE {conditions} AND status = \
+                 '{status}'{range}"
+                )
             })
             .collect();
         let sql = format!("{} ORDER BY rank DESC, seq LIMIT ?2", arms.join(" UNION ALL "));

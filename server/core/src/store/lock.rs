@@ -1,6 +1,13 @@
 //! The file lock on which writers queue. SQLite's own busy handler polls, and starves some writers for seconds.
 
-use std::{fs::{File, TryLockError}, io, path::{Path, PathBuf}, sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc}, thread::{self, JoinHandle}, time::Duration};
+use std::{
+    fs::{File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
+    thread::{self, JoinHandle},
+    time::Duration,
+};
 
 use ekiden_schemas::Code;
 

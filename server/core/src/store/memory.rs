@@ -2,10 +2,16 @@
 
 use std::path::Path;
 
-use ekiden_schemas::{BoardName, CheckpointId, ItemId, TaskId, memory::{Item, ItemKind}};
+use ekiden_schemas::{
+    BoardName, CheckpointId, ItemId, TaskId,
+    memory::{Item, ItemKind},
+};
 
-use crate::{Result, model::{CheckpointRecord, Owner}};
 use super::{ReadTx, Tx, columns::Params, sql::Row};
+use crate::{
+    Result,
+    model::{CheckpointRecord, Owner},
+};
 
 /// Checkpoints of board ?1 that are shared or belong to owner ?2, and hold the folded words ?3 unless null.
 const LISTED: &str = "board = ?1 AND (shared OR owner = ?2) AND (?3 IS NULL OR \
@@ -14,7 +20,7 @@ const LISTED: &str = "board = ?1 AND (shared OR owner = ?2) AND (?3 IS NULL OR \
 const CHECKPOINT: &str = "id, board, card, owner, shared, folder, created_by, created_at, checkout, notes";
 const ITEM: &str = "id, kind, text, why, created_by, created_at, end_reason";
 
-/// CheckpointOf latest checkpoint is wanted.
+/// Whose latest checkpoint is wanted.
 pub enum CheckpointOf<'a> {
     Card(TaskId),
     Owner(&'a Owner),
@@ -58,27 +64,33 @@ impl ReadTx<'_> {
     }
 
     /// The checkpoints that are not shared, and that belong to a card or to one of its runs.
-    pub fn private_checkpoints(&self, card: TaskId) -> Result<Vec<CheckpointId>> {
+    pub(crate) fn private_checkpoints(&self, card: TaskId) -> Result<Vec<CheckpointId>> {
         let sql = "SELECT id FROM checkpoints WHERE NOT shared \
                    AND (card = ?1 OR owner IN (SELECT 'run:' || id FROM runs WHERE card = ?1))";
         self.values(sql, &[&card])
     }
 
-    pub fn latest_checkpoint(&self, board: &BoardName, whose: &CheckpointOf) -> Result<Option<CheckpointRecord>> {
+    pub(crate) fn latest_checkpoint(
+        &self,
+        board: &BoardName,
+        whose: &CheckpointOf,
+    ) -> Result<Option<CheckpointRecord>> {
         let latest = |condition: &str, params: Params| {
             self.checkpoints_where(&format!("{condition} ORDER BY seq DESC LIMIT 1"), params)
         };
         let mut found = match whose {
             CheckpointOf::Card(card) => latest("card = ?", &[card]),
             CheckpointOf::Owner(owner) => latest("owner = ? AND board = ?", &[owner, board]),
-            CheckpointOf::Folder(folder) => latest("folder = ? AND +board = ? AND shared", &[&folder.to_path_buf(), board]),
+            CheckpointOf::Folder(folder) => {
+                latest("folder = ? AND +board = ? AND shared", &[&folder.to_path_buf(), board])
+            }
             CheckpointOf::Board => latest("board = ? AND shared = 1", &[board]),
         }?;
         Ok(found.pop().map(|(record, _)| record))
     }
 
     /// A page of checkpoints with their places, newest first, and how many there are in all.
-    pub fn recent_checkpoints(
+    pub(crate) fn recent_checkpoints(
         &self,
         board: &BoardName,
         reader: &Owner,
@@ -92,7 +104,9 @@ impl ReadTx<'_> {
     }
 
     pub fn item(&self, id: ItemId) -> Result<Option<(Item, BoardName)>> {
-        self.one(&format!("SELECT {ITEM}, board FROM items WHERE id = ?"), &[&id], |row| Ok((item(row)?, row.get("board")?)))
+        self.one(&format!("SELECT {ITEM}, board FROM items WHERE id = ?"), &[&id], |row| {
+            Ok((item(row)?, row.get("board")?))
+        })
     }
 
     /// Oldest first.
@@ -108,7 +122,7 @@ impl ReadTx<'_> {
 }
 
 impl Tx<'_> {
-    pub fn fresh_checkpoint_id(&self) -> Result<CheckpointId> {
+    pub(crate) fn fresh_checkpoint_id(&self) -> Result<CheckpointId> {
         self.fresh_id("checkpoints")
     }
 
@@ -120,7 +134,7 @@ impl Tx<'_> {
         self.insert("checkpoints", CHECKPOINT, params).map(drop)
     }
 
-    pub fn fresh_item_id(&self) -> Result<ItemId> {
+    pub(crate) fn fresh_item_id(&self) -> Result<ItemId> {
         self.fresh_id("items")
     }
 

@@ -3,8 +3,8 @@
 use ekiden_schemas::{Code, Home, mask::Mask};
 use rusqlite::Connection;
 
-use crate::Result;
 use super::{ReadTx, Tx, lock::WriterLock, sql::failure};
+use crate::Result;
 
 /// The script at index `n` makes format version `n + 1`. One that older binaries must not write after also raises
 /// `home.oldest_writer`.
@@ -18,8 +18,13 @@ pub(super) fn bring_up_to_date(connection: &Connection, lock: &WriterLock, home:
 pub(super) fn check_writable(tx: &ReadTx) -> Result<()> {
     let oldest_writer = tx.count("SELECT oldest_writer FROM home", &[])?;
     if oldest_writer > MIGRATIONS.len() as u64 {
-        return Err(Code::Unavailable.because(format!("A newer ekiden has moved this home to format {oldest_writer}, and this one writes format {}. Nothing was changed.",
-            MIGRATIONS.len())).next("Install the newer ekiden, and restart the client that runs this one."));
+        return Err(Code::Unavailable
+            .because(format!(
+                "A newer ekiden has moved this home to format {oldest_writer}, and this one writes format \
+         {}. Nothing was changed.",
+                MIGRATIONS.len()
+            ))
+            .next("Install the newer ekiden, and restart the client that runs this one."));
     }
     Ok(())
 }
@@ -46,8 +51,9 @@ fn apply(migrations: &[&str], connection: &Connection, lock: &WriterLock, home: 
     let _guard = lock.exclusive()?;
     let tables = connection.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get::<_, i64>(0));
     if version()? == 0 && tables.map_err(failure)? > 0 {
-        return Err(Code::Unavailable.because(format!("{} belongs to another program.",
-            home.database().display())).next("Move it away, or name another home with --home."));
+        return Err(Code::Unavailable
+            .because(format!("{} belongs to another program.", home.database().display()))
+            .next("Move it away, or name another home with --home."));
     }
     connection.pragma_update_and_check(None, "journal_mode", "WAL", |_| Ok(())).map_err(failure)?;
     let found = version()?;

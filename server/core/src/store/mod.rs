@@ -24,13 +24,21 @@ mod threads;
 mod tokens;
 mod topic;
 
-use std::{fs::DirBuilder, os::unix::fs::DirBuilderExt, sync::{Mutex, PoisonError}, time::Duration};
+use std::{
+    fs::DirBuilder,
+    os::unix::fs::DirBuilderExt,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
 
 use ekiden_schemas::{Code, Home, mask::Mask, text};
 use rusqlite::{Connection, config::DbConfig, functions::FunctionFlags};
 
+use self::{
+    lock::{StuckWaiter, WriterLock},
+    sql::failure,
+};
 use crate::Result;
-use self::{lock::{StuckWaiter, WriterLock}, sql::failure};
 
 pub use cards::Startable;
 pub use events::EventHeader;
@@ -115,7 +123,10 @@ impl Store {
     }
 
     fn connect(&self) -> Result<PooledConnection> {
-        let lock = DirBuilder::new().recursive(true).mode(0o700).create(self.home.root())
+        let lock = DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(self.home.root())
             .and_then(|()| WriterLock::open(self.home.writer_lock(), self.stuck_waiter.clone()))
             .map_err(|error| self.unusable(&error))?;
         let connection = Connection::open(self.home.database()).map_err(failure)?;
@@ -125,8 +136,9 @@ impl Store {
     }
 
     pub fn unusable(&self, error: &std::io::Error) -> ekiden_schemas::Refusal {
-        Code::Unavailable.because(format!("The home {} cannot be used: {error}.",
-            self.home.root().display())).next("Make it writable, or name another with --home.")
+        Code::Unavailable
+            .because(format!("The home {} cannot be used: {error}.", self.home.root().display()))
+            .next("Make it writable, or name another with --home.")
     }
 }
 

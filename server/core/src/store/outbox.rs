@@ -2,8 +2,8 @@
 
 use ekiden_schemas::{EventId, Timestamp, event::Announcement};
 
-use crate::Result;
 use super::{ReadTx, Topic, Tx};
+use crate::Result;
 
 /// An announcement that waits for one target.
 pub struct Outgoing {
@@ -32,7 +32,7 @@ pub enum FailureKind {
 }
 
 impl ReadTx<'_> {
-    pub fn target_failure(&self, target: &str) -> Result<Option<TargetFailure>> {
+    pub(crate) fn target_failure(&self, target: &str) -> Result<Option<TargetFailure>> {
         self.one("SELECT since, kind, cause FROM target_failures WHERE target = ?", &[&target], |row| {
             Ok(TargetFailure { since: row.get("since")?, kind: row.get("kind")?, cause: row.get("cause")? })
         })
@@ -42,7 +42,11 @@ impl ReadTx<'_> {
     pub fn next_outgoing(&self, target: &str) -> Result<Option<Outgoing>> {
         let sql = "SELECT announcement, failures, due_at FROM outbox WHERE target = ? ORDER BY event LIMIT 1";
         self.one(sql, &[&target], |row| {
-            Ok(Outgoing { announcement: row.get("announcement")?, failures: row.get("failures")?, due_at: row.get("due_at")? })
+            Ok(Outgoing {
+                announcement: row.get("announcement")?,
+                failures: row.get("failures")?,
+                due_at: row.get("due_at")?,
+            })
         })
     }
 }

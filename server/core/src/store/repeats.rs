@@ -3,10 +3,14 @@
 use ekiden_schemas::{BoardName, Code, Request};
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::{
+    ReadTx, Tx,
+    columns::{Exact, to_json},
+    sql::failure,
+};
 use crate::Result;
-use super::{ReadTx, Tx, columns::{Exact, to_json}, sql::failure};
 
-/// CheckpointOf keys these are. Each has keys of its own on each board.
+/// Whose keys these are. Each has keys of its own on each board.
 #[derive(Clone, Copy, Debug)]
 pub enum KeySpace {
     /// The `idempotency_key`s of the tool with this name.
@@ -44,7 +48,8 @@ impl ReadTx<'_> {
         let answer = self.value::<String>(sql, &[board, &space.column(), &key])?;
         answer.map(|answer| serde_json::from_str(&answer)).transpose().map_err(|error| {
             Code::Internal
-                .because(format!("What the idempotency key gave before cannot be read: {error}.")).next("Use another.")
+                .because(format!("What the idempotency key gave before cannot be read: {error}."))
+                .next("Use another.")
         })
     }
 

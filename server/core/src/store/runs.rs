@@ -2,8 +2,11 @@
 
 use ekiden_schemas::{BoardName, Code, DelegationId, RunId, TaskId, Timestamp};
 
-use crate::{Result, model::{DelegationRecord, Owner, QuotaHold, RunInput, RunRecord, StoredRun, StoredRunState, Submission}};
 use super::{ReadTx, Tx, columns::Params, sql::Row};
+use crate::{
+    Result,
+    model::{DelegationRecord, Owner, QuotaHold, RunInput, RunRecord, StoredRun, StoredRunState, Submission},
+};
 
 const COLUMNS: &str = "kind, board, card, profile, owner, delegation, status, live, started_at, ended_at, expires_at, \
                        summary, error, lineage, state";
@@ -48,12 +51,12 @@ impl ReadTx<'_> {
     }
 
     /// Oldest first, as are all lists of runs here but [`Self::recent_runs`].
-    pub fn active_runs(&self) -> Result<Vec<RunRecord>> {
+    pub(crate) fn active_runs(&self) -> Result<Vec<RunRecord>> {
         self.runs_where("active ORDER BY id", &[])
     }
 
     /// The active runs, and every open claim.
-    pub fn open_runs(&self) -> Result<Vec<RunRecord>> {
+    pub(crate) fn open_runs(&self) -> Result<Vec<RunRecord>> {
         let open = "SELECT id FROM runs WHERE active UNION SELECT id FROM runs WHERE expires_at IS NOT NULL";
         self.runs_where(&format!("id IN ({open}) ORDER BY id"), &[])
     }
@@ -66,7 +69,7 @@ impl ReadTx<'_> {
         self.runs_where("card = ? ORDER BY id", &[&card])
     }
 
-    pub fn active_runs_of_card(&self, card: TaskId) -> Result<Vec<RunRecord>> {
+    pub(crate) fn active_runs_of_card(&self, card: TaskId) -> Result<Vec<RunRecord>> {
         self.runs_where("card = ? AND active ORDER BY id", &[&card])
     }
 
@@ -75,22 +78,22 @@ impl ReadTx<'_> {
     }
 
     /// The children of a run, and the checks that it asked for, that are not over.
-    pub fn active_runs_below(&self, run: RunId) -> Result<Vec<RunRecord>> {
+    pub(crate) fn active_runs_below(&self, run: RunId) -> Result<Vec<RunRecord>> {
         self.runs_where("active AND owner = ? AND kind IN ('child', 'check') ORDER BY id", &[&Owner::Run(run)])
     }
 
-    pub fn claims_of(&self, owner: &Owner) -> Result<Vec<RunRecord>> {
+    pub(crate) fn claims_of(&self, owner: &Owner) -> Result<Vec<RunRecord>> {
         let mut claims = self.runs_where("expires_at IS NOT NULL AND owner = ? ORDER BY expires_at", &[owner])?;
         claims.sort_by_key(|claim| claim.id);
         Ok(claims)
     }
 
-    pub fn lapsed_claims(&self, now: Timestamp) -> Result<Vec<RunRecord>> {
+    pub(crate) fn lapsed_claims(&self, now: Timestamp) -> Result<Vec<RunRecord>> {
         self.runs_where("expires_at <= ?", &[&now])
     }
 
     /// A page of runs from before an id, newest first, and how many there are in all.
-    pub fn recent_runs(
+    pub(crate) fn recent_runs(
         &self,
         board: &BoardName,
         card: Option<TaskId>,
@@ -109,19 +112,19 @@ impl ReadTx<'_> {
         self.visit(&sql, &[board], &mut |row| visit(run(row)?).map(|()| true))
     }
 
-    pub fn run_input(&self, run: RunId) -> Result<Option<RunInput>> {
+    pub(crate) fn run_input(&self, run: RunId) -> Result<Option<RunInput>> {
         self.value("SELECT job FROM jobs WHERE run = ?", &[&run])
     }
 
     /// The completion that a check run is about.
-    pub fn submission(&self, check: RunId) -> Result<Submission> {
+    pub(crate) fn submission(&self, check: RunId) -> Result<Submission> {
         match self.run_input(check)? {
             Some(RunInput::Check(submission)) => Ok(*submission),
             _ => Err(Code::Internal.because(format!("Run {check} has no completion to check."))),
         }
     }
 
-    pub fn tree_size(&self, root: RunId) -> Result<u64> {
+    pub(crate) fn tree_size(&self, root: RunId) -> Result<u64> {
         self.count("SELECT size FROM trees WHERE root = ?", &[&root])
     }
 
@@ -153,13 +156,13 @@ impl ReadTx<'_> {
         Ok(self.delegations_where("id = ?", &[&id])?.pop().map(|(record, _)| record))
     }
 
-    pub fn identical_unfinished_delegation(&self, of: &DelegationRecord) -> Result<Option<DelegationId>> {
+    pub(crate) fn identical_unfinished_delegation(&self, of: &DelegationRecord) -> Result<Option<DelegationId>> {
         let sql = "SELECT id FROM delegations WHERE owner = ? AND finished = 0 AND board = ? AND digest = ?";
         self.value(sql, &[&of.owner, &of.board, &of.digest])
     }
 
     /// A page of delegations with their places, newest first, and how many there are in all.
-    pub fn recent_delegations(
+    pub(crate) fn recent_delegations(
         &self,
         board: &BoardName,
         owner: Option<&Owner>,
@@ -172,9 +175,14 @@ impl ReadTx<'_> {
     }
 
     /// Those that have ended too, since the next hold of the same profile is longer.
-    pub fn quota_holds(&self) -> Result<Vec<QuotaHold>> {
+    pub(crate) fn quota_holds(&self) -> Result<Vec<QuotaHold>> {
         self.all("SELECT profile, until, strikes, reason FROM holds", &[], |row| {
-            Ok(QuotaHold { profile: row.get("profile")?, until: row.get("until")?, times_in_a_row: row.get("strikes")?, reason: row.get("reason")? })
+            Ok(QuotaHold {
+                profile: row.get("profile")?,
+                until: row.get("until")?,
+                times_in_a_row: row.get("strikes")?,
+                reason: row.get("reason")?,
+            })
         })
     }
 }
@@ -195,7 +203,7 @@ impl Tx<'_> {
         Ok(())
     }
 
-    pub fn save_run(&self, r: &RunRecord) -> Result<()> {
+    pub(crate) fn save_run(&self, r: &RunRecord) -> Result<()> {
         #[rustfmt::skip]
         let params: Params = &[
             &r.profile, &r.status, &r.live, &r.is_active(), &r.started_at, &r.ended_at, &r.expires_at, &r.summary,
@@ -206,15 +214,15 @@ impl Tx<'_> {
         self.execute(sql, params).map(drop)
     }
 
-    pub fn save_run_input(&self, run: RunId, input: &RunInput) -> Result<()> {
+    pub(crate) fn save_run_input(&self, run: RunId, input: &RunInput) -> Result<()> {
         self.put("jobs", "run, job", &[&run, input])
     }
 
-    pub fn save_tree_size(&self, root: RunId, size: u64) -> Result<()> {
+    pub(crate) fn save_tree_size(&self, root: RunId, size: u64) -> Result<()> {
         self.put("trees", "root, size", &[&root, &size])
     }
 
-    pub fn fresh_delegation_id(&self) -> Result<DelegationId> {
+    pub(crate) fn fresh_delegation_id(&self) -> Result<DelegationId> {
         self.fresh_id("delegations")
     }
 
@@ -223,12 +231,12 @@ impl Tx<'_> {
         self.put("delegations", DELEGATION, params)
     }
 
-    pub fn save_quota_hold(&self, hold: &QuotaHold) -> Result<()> {
+    pub(crate) fn save_quota_hold(&self, hold: &QuotaHold) -> Result<()> {
         let QuotaHold { profile, until, times_in_a_row, reason } = hold;
         self.put("holds", "profile, until, strikes, reason", &[profile, until, times_in_a_row, reason])
     }
 
-    pub fn forget_ended_hold(&self, profile: &str, now: Timestamp) -> Result<()> {
+    pub(crate) fn forget_ended_hold(&self, profile: &str, now: Timestamp) -> Result<()> {
         self.execute("DELETE FROM holds WHERE profile = ? AND until <= ?", &[&profile, &now]).map(drop)
     }
 }

@@ -5,8 +5,11 @@ use std::path::PathBuf;
 use ekiden_schemas::{BoardName, SessionId};
 use serde_json::Value;
 
-use crate::{Result, model::{Owner, SessionRecord}};
 use super::{ReadTx, Tx, sql::Row};
+use crate::{
+    Result,
+    model::{Owner, SessionRecord},
+};
 
 const COLUMNS: &str = "id, owner, cwd, updated_at, state";
 
@@ -26,12 +29,12 @@ impl ReadTx<'_> {
     }
 
     /// The sessions that network callers have opened on a board.
-    pub fn sessions_on(&self, board: &BoardName) -> Result<Vec<SessionId>> {
+    pub(crate) fn sessions_on(&self, board: &BoardName) -> Result<Vec<SessionId>> {
         self.values("SELECT id FROM sessions WHERE state ->> 'board' = ?", &[board])
     }
 
     /// A page of sessions with their places, the last used first.
-    pub fn recent_sessions(
+    pub(crate) fn recent_sessions(
         &self,
         owner: &Owner,
         cwd: Option<&PathBuf>,
@@ -53,12 +56,12 @@ impl ReadTx<'_> {
 }
 
 impl Tx<'_> {
-    pub fn fresh_session_id(&self) -> Result<SessionId> {
+    pub(crate) fn fresh_session_id(&self) -> Result<SessionId> {
         self.fresh_id("sessions")
     }
 
     /// Also moves it to the top of its owner's list.
-    pub fn save_session(&self, s: &SessionRecord) -> Result<()> {
+    pub(crate) fn save_session(&self, s: &SessionRecord) -> Result<()> {
         let seq = self.count("SELECT max(seq) FROM sessions", &[])? + 1;
         self.put("sessions", &format!("{COLUMNS}, seq"), &[&s.id, &s.owner, &s.cwd, &s.updated_at, &s.state, &seq])
     }

@@ -1,12 +1,19 @@
 //! Transactions, and the few ways in which the rest of the store runs SQL.
 
-use std::{cell::{Cell, RefCell}, fmt, ops::Deref};
+use std::{
+    cell::{Cell, RefCell},
+    fmt,
+    ops::Deref,
+};
 
 use ekiden_schemas::{Code, Refusal, mask::Mask};
 use rusqlite::{Connection, ErrorCode};
 
+use super::{
+    Topic,
+    columns::{Column, Param, Params, bind},
+};
 use crate::Result;
-use super::{Topic, columns::{Column, Param, Params, bind}};
 
 /// A transaction that can only read.
 pub struct ReadTx<'c> {
@@ -30,7 +37,12 @@ impl<'c> Deref for Tx<'c> {
 
 impl<'c> Tx<'c> {
     /// Commits if `work` succeeds, and rolls back otherwise.
-    pub(super) fn run(connection: &'c Connection, begin: &str, mask: &'c Mask, work: &mut dyn FnMut(&Tx) -> Result<()>) -> Result<()> {
+    pub(super) fn run(
+        connection: &'c Connection,
+        begin: &str,
+        mask: &'c Mask,
+        work: &mut dyn FnMut(&Tx) -> Result<()>,
+    ) -> Result<()> {
         let tx = Self { reader: ReadTx { connection, mask }, topics: RefCell::default() };
         tx.execute(begin, &[])?;
         let result = work(&tx).and_then(|()| tx.execute("COMMIT", &[]).map(drop));

@@ -2,11 +2,19 @@
 
 use ekiden_schemas::{BoardName, Thread, card::Comment};
 
-use crate::{Result, model::{Notice, Owner, ThreadState}};
 use super::{ReadTx, Tx, sql::Row};
+use crate::{
+    Result,
+    model::{Notice, Owner, ThreadState},
+};
 
 pub(super) fn comment(row: &Row) -> Result<Comment> {
-    Ok(Comment { id: row.get("id")?, author: row.get("author")?, created_at: row.get("created_at")?, body: row.get("body")? })
+    Ok(Comment {
+        id: row.get("id")?,
+        author: row.get("author")?,
+        created_at: row.get("created_at")?,
+        body: row.get("body")?,
+    })
 }
 
 impl ReadTx<'_> {
@@ -19,15 +27,20 @@ impl ReadTx<'_> {
         Ok(comments)
     }
 
-    pub fn thread_state(&self, board: &BoardName, thread: Thread) -> Result<ThreadState> {
+    pub(crate) fn thread_state(&self, board: &BoardName, thread: Thread) -> Result<ThreadState> {
         let sql = "SELECT wakes, messages, last_at, braked FROM threads WHERE board = ? AND thread = ?";
         let state = self.one(sql, &[board, &thread], |row| {
-            Ok(ThreadState { wakes: row.get("wakes")?, messages: row.get("messages")?, last_at: row.get("last_at")?, braked: row.get("braked")? })
+            Ok(ThreadState {
+                wakes: row.get("wakes")?,
+                messages: row.get("messages")?,
+                last_at: row.get("last_at")?,
+                braked: row.get("braked")?,
+            })
         })?;
         Ok(state.unwrap_or_default())
     }
 
-    pub fn braked_threads(&self, board: &BoardName) -> Result<Vec<Thread>> {
+    pub(crate) fn braked_threads(&self, board: &BoardName) -> Result<Vec<Thread>> {
         self.values("SELECT thread FROM threads WHERE board = ? AND braked", &[board])
     }
 
@@ -37,7 +50,7 @@ impl ReadTx<'_> {
     }
 
     /// The notices about one card or delegation, oldest first.
-    pub fn notices_about(&self, to: &Owner, subject: &impl ToString) -> Result<Vec<String>> {
+    pub(crate) fn notices_about(&self, to: &Owner, subject: &impl ToString) -> Result<Vec<String>> {
         self.values("SELECT text FROM notices WHERE owner = ? AND subject = ? ORDER BY id", &[to, &subject.to_string()])
     }
 }
@@ -49,13 +62,13 @@ impl Tx<'_> {
         self.insert("comments", columns, &[board, &thread, &comment.author, &comment.created_at, &comment.body])
     }
 
-    pub fn save_thread_state(&self, board: &BoardName, thread: Thread, state: &ThreadState) -> Result<()> {
+    pub(crate) fn save_thread_state(&self, board: &BoardName, thread: Thread, state: &ThreadState) -> Result<()> {
         let ThreadState { wakes, messages, last_at, braked } = state;
         let columns = "board, thread, wakes, messages, last_at, braked";
         self.put("threads", columns, &[board, &thread, wakes, messages, last_at, braked])
     }
 
-    pub fn add_notice(&self, notice: &Notice) -> Result<()> {
+    pub(crate) fn add_notice(&self, notice: &Notice) -> Result<()> {
         let Notice { to, board, subject, text } = notice;
         self.insert("notices", "owner, board, subject, text", &[to, board, subject, text]).map(drop)
     }
@@ -79,7 +92,7 @@ impl Tx<'_> {
         self.execute("DELETE FROM notices WHERE owner = ? AND subject = ?", &[to, &subject.to_string()]).map(drop)
     }
 
-    pub fn drop_all_notices(&self, to: &Owner) -> Result<()> {
+    pub(crate) fn drop_all_notices(&self, to: &Owner) -> Result<()> {
         self.execute("DELETE FROM notices WHERE owner = ?", &[to]).map(drop)
     }
 }

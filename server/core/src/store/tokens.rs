@@ -2,21 +2,26 @@
 
 use ekiden_schemas::admin::Token;
 
-use crate::Result;
 use super::{ReadTx, Tx, columns::Exact, sql::Row};
+use crate::Result;
 
 const SELECT: &str = "SELECT name, role, boards, created_at FROM tokens";
 
 fn token(row: &Row) -> Result<Token> {
-    Ok(Token { name: row.get("name")?, role: row.get("role")?, boards: row.get("boards")?, created_at: row.get("created_at")? })
+    Ok(Token {
+        name: row.get("name")?,
+        role: row.get("role")?,
+        boards: row.get("boards")?,
+        created_at: row.get("created_at")?,
+    })
 }
 
 impl ReadTx<'_> {
-    pub fn token_by_hash(&self, hash: &str) -> Result<Option<Token>> {
+    pub(crate) fn token_by_hash(&self, hash: &str) -> Result<Option<Token>> {
         self.one(&format!("{SELECT} WHERE hash = ?"), &[&Exact(hash)], token)
     }
 
-    pub fn token_by_name(&self, name: &str) -> Result<Option<Token>> {
+    pub(crate) fn token_by_name(&self, name: &str) -> Result<Option<Token>> {
         self.one(&format!("{SELECT} WHERE name = ?"), &[&name], token)
     }
 
@@ -27,14 +32,14 @@ impl ReadTx<'_> {
 
 impl Tx<'_> {
     /// False if the name is taken.
-    pub fn insert_token(&self, token: &Token, hash: &str) -> Result<bool> {
+    pub(crate) fn insert_token(&self, token: &Token, hash: &str) -> Result<bool> {
         let Token { name, role, boards, created_at } = token;
         let sql = "INSERT OR IGNORE INTO tokens (name, role, boards, created_at, hash) VALUES (?, ?, ?, ?, ?)";
         Ok(self.execute(sql, &[name, role, boards, created_at, &Exact(hash)])? > 0)
     }
 
     /// Whether there was one.
-    pub fn delete_token(&self, name: &str) -> Result<bool> {
+    pub(crate) fn delete_token(&self, name: &str) -> Result<bool> {
         Ok(self.execute("DELETE FROM tokens WHERE name = ?", &[&name])? > 0)
     }
 }

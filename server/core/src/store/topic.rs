@@ -3,7 +3,12 @@
 //! inotify runs out at 128 instances, and a few stopped receivers fill a datagram sender's buffer. FIFOs have neither
 //! fault.
 
-use std::{fs::{self, File}, io::{self, ErrorKind, Write}, os::unix::fs::OpenOptionsExt, path::{Path, PathBuf}};
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+};
 
 use ekiden_schemas::{Home, RunId};
 use rustix::{fs::OFlags, io::Errno};
@@ -28,23 +33,22 @@ impl Topic {
         }
     }
 
-/// Never blocks and never fails: a full FIFO has a notification already, and one with no reader is cleared away.
-pub(super) fn notify(self, home: &Home) {
-    for entry in fs::read_dir(self.folder(home)).into_iter().flatten().flatten() {
-        match open_for_writing(&entry.path()).and_then(|mut fifo| fifo.write(&[0])) {
-            Err(error) if Errno::from_io_error(&error) == Some(Errno::NXIO) => drop(fs::remove_file(entry.path())),
-            Err(error)
-                if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::NotFound | ErrorKind::BrokenPipe) =>
-            {
-                tracing::warn!(%error, topic = ?self, "a subscriber could not be woken");
+    /// Never blocks and never fails: a full FIFO has a notification already, and one with no reader is cleared away.
+    pub(super) fn notify(self, home: &Home) {
+        for entry in fs::read_dir(self.folder(home)).into_iter().flatten().flatten() {
+            match open_for_writing(&entry.path()).and_then(|mut fifo| fifo.write(&[0])) {
+                Err(error) if Errno::from_io_error(&error) == Some(Errno::NXIO) => drop(fs::remove_file(entry.path())),
+                Err(error)
+                    if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::NotFound | ErrorKind::BrokenPipe) =>
+                {
+                    tracing::warn!(%error, topic = ?self, "a subscriber could not be woken");
+                }
+                _ => {}
             }
-            _ => {}
         }
     }
-}
 }
 
 fn open_for_writing(path: &Path) -> io::Result<File> {
     File::options().write(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path)
 }
-

@@ -2,10 +2,13 @@
 
 use std::{fs, io, os::unix::fs::symlink, path::Path};
 
-use ekiden_adapters::{git::Checkout, sandbox::{Access, follow_links, known_paths::User}};
+use ekiden_adapters::{
+    git::Checkout,
+    sandbox::{Access, follow_links, known_paths::User},
+};
 
-use crate::{environment::text, home, run::Run};
 use super::Limits;
+use crate::{environment::text, home, run::Run};
 
 /// These caches hold programs that the user would later run, so confined commands have their own in the home.
 const SEPARATE: [(&str, &str); 6] = [

@@ -3,12 +3,18 @@
 //! It runs before every command of a confined agent, so it opens no database and reads no config. If anything fails,
 //! the program is not run.
 
-use std::{ffi::{OsStr, OsString}, io, os::unix::process::CommandExt, path::Path, process::{Command, ExitCode}};
+use std::{
+    ffi::{OsStr, OsString},
+    io,
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Command, ExitCode},
+};
 
 use ekiden_adapters::environment::is_secret;
 
-use crate::{environment, process};
 use super::Limits;
+use crate::{environment, process};
 
 pub(super) const PROGRAM: &str = "confine";
 /// The same, for a shell and one line.

@@ -1,8 +1,15 @@
 //! What a confined program may do in the folder that it works in.
 
-use std::{fs, path::{Path, PathBuf}};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
-use ekiden_adapters::{agents::PROJECT_SETTINGS, git::Checkout, sandbox::{Access, Sandbox, follow_links}};
+use ekiden_adapters::{
+    agents::PROJECT_SETTINGS,
+    git::Checkout,
+    sandbox::{Access, Sandbox, follow_links},
+};
 use ekiden_schemas::Home;
 
 use crate::{home, process};

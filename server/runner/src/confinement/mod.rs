@@ -4,14 +4,30 @@ mod caches;
 mod confine;
 mod folder;
 
-use std::{fs, io, path::{Path, PathBuf}, time::SystemTime};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
 
-use ekiden_adapters::{agents::{Definition, WrapperParts, Wrappers}, environment::is_secret, git::Checkout, sandbox::{self, Access, Sandbox, follow_links, known_paths::{self, User}}};
+use ekiden_adapters::{
+    agents::{Definition, WrapperParts, Wrappers},
+    environment::is_secret,
+    git::Checkout,
+    sandbox::{
+        self, Access, Sandbox, follow_links,
+        known_paths::{self, User},
+    },
+};
 use ekiden_schemas::{Code, Home, Refusal, RunId};
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, environment::{self, Variables, text}, home, restraint};
 use super::{process, run::Run};
+use crate::{
+    Result,
+    environment::{self, Variables, text},
+    home, restraint,
+};
 
 pub use confine::intercept;
 
@@ -52,13 +68,7 @@ impl Limits {
     }
 
     /// The limits of an agent's commands, given the variables of its own that it is started with.
-    pub(crate) fn of_agent(
-        run: &Run,
-        definition: &Definition,
-        folder: &Path,
-        access: Access,
-        own: &Variables,
-    ) -> Self {
+    pub(crate) fn of_agent(run: &Run, definition: &Definition, folder: &Path, access: Access, own: &Variables) -> Self {
         let mut withheld = definition.login_variables();
         withheld.retain(|name| !known_paths::AGENT_FOLDERS.contains(&name.as_str()));
         let mut env = environment::common(run, folder);
@@ -175,7 +185,7 @@ pub(crate) fn wrappers(home: &Home, run: RunId) -> Wrappers {
 }
 
 /// Removes a run's limits and its temporary folder, once its processes are gone.
-pub fn clean_up(home: &Home, run: RunId) {
+pub(crate) fn clean_up(home: &Home, run: RunId) {
     if let Some(error) =
         fs::remove_dir_all(home.sandbox(run)).err().filter(|error| error.kind() != io::ErrorKind::NotFound)
     {
@@ -190,5 +200,6 @@ fn agent_file(home: &Home, run: RunId) -> PathBuf {
 fn unusable(home: &Home, error: &io::Error) -> Refusal {
     let folder = home.sandboxes();
     Code::Unavailable
-        .because(format!("The run's limits in {} cannot be used: {error}.", folder.display())).next("Check the home's disk.")
+        .because(format!("The run's limits in {} cannot be used: {error}.", folder.display()))
+        .next("Check the home's disk.")
 }

@@ -278,7 +278,6 @@ fn a_terminal_does_not_stand_in_for_the_edit_toolset() {
     assert_eq!(lines.map(reviewer), [Allowed, Allowed, Denied, Denied, Denied]);
 }
 
-
 #[test]
 fn in_the_sandbox_any_command_goes_ahead_and_file_tools_have_its_limits() {
     CONFINED.check(Allowed, "npm ci && node x.js | jq .\ngit reset --hard $(git merge-base HEAD main)\ncat ~/.ssh/id");

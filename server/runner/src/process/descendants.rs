@@ -3,11 +3,18 @@
 //! Agents start each command in a session of its own. Once its parent has died, nothing ties such a command to the
 //! agent, so the tree is walked before anything is signalled, and from time to time before that.
 
-use std::{collections::HashSet, thread, time::{Duration, Instant}};
+use std::{
+    collections::HashSet,
+    thread,
+    time::{Duration, Instant},
+};
 
 use rustix::process::Signal;
 
-use super::{orphans::end_family, table::{Entry, Identity}};
+use super::{
+    orphans::end_family,
+    table::{Entry, Identity},
+};
 
 pub(super) struct Descendants {
     root: i32,

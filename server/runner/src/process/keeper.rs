@@ -3,13 +3,38 @@
 //! It has one thread, and signals only its own unreaped children and their groups. Their pids cannot have been
 //! reused, so it never hits a stranger. Where it cannot adopt orphans, it also ends the [`Descendants`] that it has seen.
 
-use std::{collections::HashSet, io::{self, BufRead, BufReader, Read, Write}, os::{fd::{AsFd, OwnedFd}, unix::{net::UnixStream, process::CommandExt}}, path::Path, process::{Command, Stdio}, sync::{Arc, atomic::{AtomicBool, Ordering}}, thread, time::{Duration, Instant}};
+use std::{
+    collections::HashSet,
+    io::{self, BufRead, BufReader, Read, Write},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    path::Path,
+    process::{Command, Stdio},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::{Duration, Instant},
+};
 
 use ekiden_schemas::{Home, RunId};
-use rustix::{event::{PollFd, PollFlags, Timespec, poll}, io::Errno, process::{self, Pid, Signal, WaitOptions}};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::Errno,
+    process::{self, Pid, Signal, WaitOptions},
+};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
-use super::{RunLock, cannot_run, descendants::Descendants, marker::Posted, table::{self, LINUX}, wire::{self, Launch, Program, KeeperReport}};
+use super::{
+    RunLock, cannot_run,
+    descendants::Descendants,
+    marker::Posted,
+    table::{self, LINUX},
+    wire::{self, KeeperReport, Launch, Program},
+};
 
 /// The time between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);

@@ -1,16 +1,36 @@
 //! The supervisor's side of its keepers.
 
-use std::{io, os::{fd::{AsFd, OwnedFd}, unix::process::{CommandExt, ExitStatusExt}}, path::Path, process::{ExitStatus, Stdio}, sync::{Mutex, MutexGuard, PoisonError}};
+use std::{
+    io,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::process::{CommandExt, ExitStatusExt},
+    },
+    path::Path,
+    process::{ExitStatus, Stdio},
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use ekiden_schemas::{Home, RunId};
 use futures_util::{FutureExt, future::BoxFuture};
-use tokio::{io::{AsyncBufReadExt, AsyncWriteExt, BufReader}, net::{UnixStream, unix::pipe}, process::{Child, Command}, sync::oneshot};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::{UnixStream, unix::pipe},
+    process::{Child, Command},
+    sync::oneshot,
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{binary, cannot_run, end_orphans, keeper::GIVE_UP, log, ourselves, table::LINUX, wire::{self, Launch, Program, KeeperReport}};
+use super::{
+    binary, cannot_run, end_orphans,
+    keeper::GIVE_UP,
+    log, ourselves,
+    table::LINUX,
+    wire::{self, KeeperReport, Launch, Program},
+};
 
 /// Starts the programs of one run, each under a keeper of its own. The process must hold the run's lock.
-pub struct Keepers {
+pub(crate) struct Keepers {
     home: Home,
     run: RunId,
     watchers: TaskTracker,
@@ -19,17 +39,17 @@ pub struct Keepers {
 }
 
 /// A program that has started.
-pub struct Kept {
-    pub stdin: pipe::Sender,
-    pub stdout: pipe::Receiver,
-    pub stderr: pipe::Receiver,
+pub(crate) struct Kept {
+    pub(crate) stdin: pipe::Sender,
+    pub(crate) stdout: pipe::Receiver,
+    pub(crate) stderr: pipe::Receiver,
     /// How the program ended, once no descendant is left. An error means that its keeper was killed, and its orphans
     /// have been ended. Dropping this ends the program: SIGTERM, then SIGKILL after a short grace.
-    pub exit: BoxFuture<'static, io::Result<ExitStatus>>,
+    pub(crate) exit: BoxFuture<'static, io::Result<ExitStatus>>,
 }
 
 impl Keepers {
-    pub fn new(home: Home, run: RunId) -> Self {
+    pub(crate) fn new(home: Home, run: RunId) -> Self {
         let watchers = TaskTracker::new();
         // A closed tracker still takes tasks, and its `wait` returns whenever it has none.
         watchers.close();
@@ -37,7 +57,7 @@ impl Keepers {
     }
 
     /// Starts a program. An error means that it is not running, and says why.
-    pub async fn start(&self, program: Program) -> io::Result<Kept> {
+    pub(crate) async fn start(&self, program: Program) -> io::Result<Kept> {
         let ((its_stdin, stdin), (stdout, its_stdout), (stderr, its_stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let (socket, its_socket) = std::os::unix::net::UnixStream::pair()?;
         wire::send_pipes(&socket, [its_stdin.as_fd(), its_stdout.as_fd(), its_stderr.as_fd()])?;
@@ -68,7 +88,7 @@ impl Keepers {
     }
 
     /// Ends every program that was started, and waits until nothing is left of them. Others may be started afterwards.
-    pub async fn end_all(&self) {
+    pub(crate) async fn end_all(&self) {
         std::mem::take(&mut *self.ending()).cancel();
         self.watchers.wait().await;
     }

@@ -2,13 +2,17 @@
 //!
 //! Agents strip the environment of what they start, so a variable alone could not tell them.
 
-use std::{fs::{self, File}, io::{self, Write}, path::{Path, PathBuf}};
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
 
 use ekiden_schemas::{Home, RunId};
 use serde::{Deserialize, Serialize};
 
-use crate::home::make_private;
 use super::table::{Entry, Identity, boot, own_pid};
+use crate::home::make_private;
 
 /// The run of this home that this process descends from.
 pub fn enclosing_run(home: &Home) -> Option<RunId> {

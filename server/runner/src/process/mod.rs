@@ -22,15 +22,24 @@ mod orphans;
 mod table;
 mod wire;
 
-use std::{ffi::OsString, fmt::Display, fs::File, io, os::unix::process::CommandExt, path::{Path, PathBuf}, process::{Command, ExitCode, Stdio}, sync::LazyLock};
+use std::{
+    ffi::OsString,
+    fmt::Display,
+    fs::File,
+    io,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Command, ExitCode, Stdio},
+    sync::LazyLock,
+};
 
 use ekiden_schemas::{Home, RunId};
 
-pub use keepers::Keepers;
+pub(crate) use keepers::Keepers;
 pub use lock::{RunLock, is_lost};
 pub use marker::enclosing_run;
-pub use orphans::end_orphans;
-pub use wire::Program;
+pub(crate) use orphans::end_orphans;
+pub(crate) use wire::Program;
 
 /// Plays the go-between or the keeper if the command line says so, and gives the exit code. Call it first in `main`,
 /// before any thread exists.

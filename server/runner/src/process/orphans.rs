@@ -1,18 +1,28 @@
 //! Ending what a killed keeper left behind.
 
-use std::{collections::HashSet, fs::{self, File}, os::unix::ffi::OsStrExt, thread, time::{Duration, Instant}};
+use std::{
+    collections::HashSet,
+    fs::{self, File},
+    os::unix::ffi::OsStrExt,
+    thread,
+    time::{Duration, Instant},
+};
 
 use ekiden_schemas::{Home, RunId};
 use rustix::process::Signal;
 
-use super::{is_lost, marker::{Marker, is_held}, table::{Entry, Identity, boot, own_pid}};
+use super::{
+    is_lost,
+    marker::{Marker, is_held},
+    table::{Entry, Identity, boot, own_pid},
+};
 
 /// How long a process may take to die of SIGKILL before we go on without it.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Kills the orphans of every dead keeper of this home, waits until they are gone, and removes those keepers'
 /// markers. Call it with a `lost` run before its work is tried again.
-pub fn end_orphans(home: &Home, lost: Option<RunId>) {
+pub(crate) fn end_orphans(home: &Home, lost: Option<RunId>) {
     // One sweep at a time: a slow one could otherwise take the run's next attempt for the orphans of its last.
     let Ok(_turn) = File::open(home.markers()).and_then(|folder| folder.lock().map(|()| folder)) else { return };
     for file in fs::read_dir(home.markers()).into_iter().flatten().flatten() {

@@ -3,19 +3,29 @@
 //! The supervisor sends the program's three pipes, then a [`Launch`] as a line of JSON, and perhaps later one byte
 //! that means "end it". The keeper sends [`KeeperReport`]s, a line each. The socket closes when either of them dies.
 
-use std::{ffi::OsString, io::{self, IoSlice, IoSliceMut}, mem::MaybeUninit, os::{fd::{BorrowedFd, OwnedFd}, unix::net::UnixStream}};
+use std::{
+    ffi::OsString,
+    io::{self, IoSlice, IoSliceMut},
+    mem::MaybeUninit,
+    os::{
+        fd::{BorrowedFd, OwnedFd},
+        unix::net::UnixStream,
+    },
+};
 
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+};
 use serde::{Deserialize, Serialize};
 
 /// A program to run under a keeper.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Program {
+pub(crate) struct Program {
     /// The program, which is looked for on the `PATH` of `env`, and its arguments.
-    pub command: Vec<String>,
-    pub cwd: OsString,
+    pub(crate) command: Vec<String>,
+    pub(crate) cwd: OsString,
     /// The whole environment. Of two variables with one name, the later counts.
-    pub env: Vec<(OsString, OsString)>,
+    pub(crate) env: Vec<(OsString, OsString)>,
 }
 
 #[derive(Serialize, Deserialize)]

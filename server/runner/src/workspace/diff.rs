@@ -3,8 +3,8 @@
 use ekiden_adapters::git::Checkout;
 use ekiden_schemas::{Code, Commit, protocol::Workspace};
 
-use crate::Result;
 use super::{publish, worktree};
+use crate::Result;
 
 /// Whether the card is done. A folder of the user's own goes on changing after that, so then only the commit that was
 /// handed in counts.
@@ -16,7 +16,8 @@ pub enum Stage {
 
 /// What was done in a workspace, cut at `limit` bytes.
 pub fn diff(workspace: &Workspace, stage: Stage, limit: usize) -> Result<String> {
-    let git = workspace.git().ok_or_else(|| Code::Conflict.because("The card was not worked on in a git repository."))?;
+    let git =
+        workspace.git().ok_or_else(|| Code::Conflict.because("The card was not worked on in a git repository."))?;
     let shows_folder = workspace.is_ours() || stage == Stage::Open || git.new_head().is_none();
     let folder = Checkout::discover(workspace.path()).filter(|_| workspace.path().is_dir() && shows_folder);
     let repository = worktree::open_repository(&git.repository)?;

@@ -1,12 +1,18 @@
 //! Makes the folder that a run's agent works in.
 
-use std::{fs, io, path::{Path, PathBuf}};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use ekiden_adapters::git::Checkout;
-use ekiden_schemas::{Code, Refusal, protocol::{AgentTask, GitState, Preparation, Report, Workspace, WorkspaceRequest}};
+use ekiden_schemas::{
+    Code, Refusal,
+    protocol::{AgentTask, GitState, Preparation, Report, Workspace, WorkspaceRequest},
+};
 
-use crate::{Result, home, run::Run};
 use super::{Stage, diff, save, set_up, worktree};
+use crate::{Result, home, run::Run};
 
 /// As much of a diff as a reviewer's prompt holds.
 const PROMPT_DIFF_BYTES: usize = 40_000;
@@ -51,7 +57,9 @@ fn open_folder(path: PathBuf, earlier: Option<GitState>) -> Result<Workspace> {
     let position = checkout.position()?;
     let repository = checkout.repository().to_owned();
     let git = match earlier {
-        Some(earlier) if earlier.repository == repository && !earlier.bases.is_empty() => GitState { head: None, ..earlier },
+        Some(earlier) if earlier.repository == repository && !earlier.bases.is_empty() => {
+            GitState { head: None, ..earlier }
+        }
         _ => GitState { repository, base_branch: position.branch, bases: vec![position.head], head: None },
     };
     Ok(Workspace::Folder { path, git: Some(git) })

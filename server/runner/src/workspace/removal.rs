@@ -3,8 +3,8 @@
 use ekiden_adapters::git::{Checkout, Obstacle};
 use ekiden_schemas::{protocol::Worktree, text};
 
-use crate::Result;
 use super::worktree;
+use crate::Result;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Removal {
@@ -14,11 +14,7 @@ pub enum Removal {
 }
 
 /// Removes a worktree, and its branch unless someone named that. Otherwise says why it stays.
-pub fn remove_worktree(
-    worktree: &Worktree,
-    deliverables: &[String],
-    removal: Removal,
-) -> Result<Option<String>> {
+pub fn remove_worktree(worktree: &Worktree, deliverables: &[String], removal: Removal) -> Result<Option<String>> {
     let Worktree { path, branch, git, .. } = worktree;
     if let Some(checkout) = Checkout::open(path).filter(|_| path.join(".git").exists()) {
         for file in deliverables {

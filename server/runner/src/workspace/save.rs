@@ -2,7 +2,11 @@
 
 use std::path::Path;
 
-use ekiden_schemas::{Code, config::{Approvals, Toolset}, protocol::AgentSpec};
+use ekiden_schemas::{
+    Code,
+    config::{Approvals, Toolset},
+    protocol::AgentSpec,
+};
 
 use crate::{Result, run::Run, saves};
 
@@ -13,10 +17,12 @@ pub(crate) async fn save_users_work(run: &Run, agent: &AgentSpec, folder: &Path)
     let place = folder.to_owned();
     match run.blocking(move || saves::save(&home, id, &place)).await {
         Ok(()) => Ok(()),
-        Err(refusal) if can_edit(agent) => Err(Code::Unavailable.because(format!(
-            "No agent that can edit starts in {}, as the work there could not be saved first. {refusal}",
-            folder.display(),
-        )).next("Give it a worktree or a scratch folder instead.")),
+        Err(refusal) if can_edit(agent) => Err(Code::Unavailable
+            .because(format!(
+                "No agent that can edit starts in {}, as the work there could not be saved first. {refusal}",
+                folder.display(),
+            ))
+            .next("Give it a worktree or a scratch folder instead.")),
         Err(refusal) => {
             run.transcribe(&format!("[ekiden] The work in this folder was not saved. {refusal}\n"));
             Ok(())

@@ -3,7 +3,11 @@
 use ekiden_adapters::{git::Checkout, projects, sandbox};
 use ekiden_schemas::{Code, text};
 
-use crate::{Result, command::{self, Confine}, run::Run};
+use crate::{
+    Result,
+    command::{self, Confine},
+    run::Run,
+};
 
 /// Runs the board's `setup`, or else the usual install, unless just that has already succeeded in this worktree.
 ///

@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use ekiden_adapters::git::{self, Checkout, Unmerged};
-use ekiden_schemas::{Code, Commit, protocol::{GitState, Worktree, WorktreeRequest}};
+use ekiden_schemas::{
+    Code, Commit,
+    protocol::{GitState, Worktree, WorktreeRequest},
+};
 
-use crate::Result;
 use super::publish;
+use crate::Result;
 
 /// These start the name of each branch that ekiden chose, and so may delete. Git has no room for the first beside a
 /// branch named `ekiden`.
@@ -17,7 +20,9 @@ pub(super) fn is_our_branch(branch: &str) -> bool {
 }
 
 pub(crate) fn open_repository(folder: &Path) -> Result<Checkout> {
-    Checkout::open(folder).ok_or_else(|| Code::Unavailable.because(format!("The repository {} is gone.", folder.display())).next("Restore it."))
+    Checkout::open(folder).ok_or_else(|| {
+        Code::Unavailable.because(format!("The repository {} is gone.", folder.display())).next("Restore it.")
+    })
 }
 
 pub(super) struct Opened {
@@ -32,7 +37,9 @@ pub(super) struct Opened {
 pub(super) fn open(path: PathBuf, request: WorktreeRequest) -> Result<Opened> {
     let source = Checkout::discover(&request.source).ok_or_else(|| {
         let from = request.source.display();
-        Code::Unavailable.because(format!("{from} is no longer a git repository.")).next("Restore it, or change the workspace.")
+        Code::Unavailable
+            .because(format!("{from} is no longer a git repository."))
+            .next("Restore it, or change the workspace.")
     })?;
     let branch = request.earlier.as_ref().map(|earlier| earlier.branch.clone()).or(request.branch);
     let branch = match branch {
@@ -90,4 +97,3 @@ fn lacking(checkout: &Checkout, commits: Vec<Commit>) -> Result<Vec<Commit>> {
     }
     Ok(lacking)
 }
-

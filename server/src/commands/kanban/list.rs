@@ -3,11 +3,17 @@
 use std::{collections::HashMap, num::NonZeroUsize};
 
 use clap::{Args, ValueEnum};
-use ekiden_schemas::{Thread, card::{Row, Status}, kanban::{self, Listed, Show}, text};
+use ekiden_schemas::{
+    Thread,
+    card::{Row, Status},
+    kanban::{self, Listed, Show},
+    text,
+};
 
-use crate::{Result, commands::{cells, console::Console, flags, output::Output, runs::PAGE, table::Table}};
-
-
+use crate::{
+    Result,
+    commands::{cells, console::Console, flags, output::Output, runs::PAGE, table::Table},
+};
 
 /// List or search the cards
 #[derive(Args)]

@@ -11,9 +11,14 @@ mod work;
 use clap::Subcommand;
 use ekiden_schemas::{TaskId, card::Status, text};
 
+use super::{
+    cells,
+    console::Console,
+    output::{Output, Tone},
+    runs,
+    table::Cell,
+};
 use crate::Result;
-use super::{cells, console::Console, output::{Output, Tone}, runs, table::Cell};
-
 
 /// A `wait_seconds` that outlasts any check. Asking again and again could come just after a failure, and so start the
 /// check anew.

@@ -1,12 +1,25 @@
 //! `ekiden kanban show`.
 
 use clap::Args;
-use ekiden_schemas::{Thread, card::{Attachment, Comment, Task}, kanban::{self, ListAttachments, Shown}, run::Run, text};
+use ekiden_schemas::{
+    Thread,
+    card::{Attachment, Comment, Task},
+    kanban::{self, ListAttachments, Shown},
+    run::Run,
+    text,
+};
 use indicatif::HumanBytes;
 
-use crate::{Result, commands::{cells, console::Console, output::{Output, Tone}, runs, table::Cell}};
-
-
+use crate::{
+    Result,
+    commands::{
+        cells,
+        console::Console,
+        output::{Output, Tone},
+        runs,
+        table::Cell,
+    },
+};
 
 /// Show a card with its thread, runs and attachments, and why it is waiting
 #[derive(Args)]
@@ -47,10 +60,7 @@ impl Show {
 fn show(out: &mut Output, card: &Task, shown: &Shown, attachments: &[Attachment]) {
     head(out, card);
     let links = [("Parents", text::list(&shown.parents)), ("Children", text::list(&shown.children))];
-    facts(
-        out,
-        links.into_iter().chain([("Waiting", cells::optional(shown.waiting.as_deref()))]),
-    );
+    facts(out, links.into_iter().chain([("Waiting", cells::optional(shown.waiting.as_deref()))]));
     brief(out, card);
     if let Some(gate) = shown.last_gate.as_ref().filter(|gate| !gate.passed) {
         section(out, &format!("The gate failed {}", cells::age(gate.checked_at)), Some(&gate.detail));

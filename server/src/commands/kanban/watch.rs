@@ -1,12 +1,25 @@
 //! `ekiden kanban watch`.
 
 use clap::Args;
-use ekiden_schemas::{EventId, TaskId, Thread, admin::{ListBoards, ListEvents}, event::{Change, Event}, kanban::Show, text};
+use ekiden_schemas::{
+    EventId, TaskId, Thread,
+    admin::{ListBoards, ListEvents},
+    event::{Change, Event},
+    kanban::Show,
+    text,
+};
 use serde_json::Value;
 use strum::VariantNames;
 
-use crate::{Result, commands::{cells, console::Console, output::{Output, Tone}, style::escape_to_one_line}};
-
+use crate::{
+    Result,
+    commands::{
+        cells,
+        console::Console,
+        output::{Output, Tone},
+        style::escape_to_one_line,
+    },
+};
 
 /// Print the board's events as they happen
 #[derive(Args)]

@@ -3,14 +3,20 @@
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::Args;
-use ekiden_schemas::{Code, RunId, TaskId, Thread, card::{BlockKind, Verdict}, kanban::{self, Claimed, Completed, GateStage}, text};
+use ekiden_schemas::{
+    Code, RunId, TaskId, Thread,
+    card::{BlockKind, Verdict},
+    kanban::{self, Claimed, Completed, GateStage},
+    text,
+};
 use indicatif::HumanBytes;
 use serde_json::{Map, Value};
 
-use crate::{Result, commands::{console::Console, flags, output::Output, progress::Progress}};
 use super::{show, show_moved};
-
-
+use crate::{
+    Result,
+    commands::{console::Console, flags, output::Output, progress::Progress},
+};
 
 /// Take a card to work on yourself, so that nobody else does
 #[derive(Args)]

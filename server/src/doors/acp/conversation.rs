@@ -1,17 +1,30 @@
 //! An open session: its turns, its agent, and the compaction and brief between turns.
 
-use std::{pin::pin, sync::{Arc, Mutex, MutexGuard, PoisonError}, time::Duration};
+use std::{
+    pin::pin,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
-use agent_client_protocol::{Error, v1::schema::{ContentBlock, EmbeddedResourceResource, PromptCapabilities, PromptRequest}};
+use agent_client_protocol::{
+    Error,
+    v1::schema::{ContentBlock, EmbeddedResourceResource, PromptCapabilities, PromptRequest},
+};
 use ekiden_adapters::agents::ClientOptions;
 use ekiden_schemas::{Code, SessionId, text};
 use serde_json::{Value, json};
-use tokio_util::{sync::CancellationToken, task::{AbortOnDropHandle, TaskTracker}};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
 
+use super::{
+    client::Client,
+    failure::{Failure, Result},
+    feed::Feed,
+    slash,
+};
 use crate::tools::{AcpAgent, Compaction, Session};
-use super::{client::Client, failure::{Failure, Result}, feed::Feed, slash};
-
-
 
 /// How long an agent has to end a cancelled turn before its process is ended.
 const CANCEL_GRACE: Duration = Duration::from_secs(10);

@@ -1,17 +1,21 @@
 //! What a client is shown of one session: the agent's updates, joined with ours.
 
-use std::{sync::{Arc, Mutex, MutexGuard, PoisonError}, time::Duration};
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
-use agent_client_protocol::{Error, v1::schema::{AvailableCommand, AvailableCommandsUpdate, ContentBlock, Plan, SessionUpdate}};
+use agent_client_protocol::{
+    Error,
+    v1::schema::{AvailableCommand, AvailableCommandsUpdate, ContentBlock, Plan, SessionUpdate},
+};
 use async_trait::async_trait;
 use ekiden_adapters::agents::RelayClient;
 use ekiden_schemas::{SessionId, text};
 use serde_json::{Value, json};
 
-use crate::tools::{CompactCommand, Session};
 use super::{client::Client, failure::Result, history::History, plan::Plans, slash};
-
-
+use crate::tools::{CompactCommand, Session};
 
 /// The least time between two reads of a busy board.
 const PLAN_PAUSE: Duration = Duration::from_millis(250);

@@ -1,18 +1,27 @@
 //! The methods that a client calls.
 
-use std::{collections::HashMap, path::PathBuf, sync::{Arc, Mutex, MutexGuard, PoisonError}};
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
-use agent_client_protocol::{Error, ErrorCode, RawJsonRpcId, v1::schema::{ClientCapabilities, InitializeRequest, ListSessionsRequest, McpServer, PromptRequest, SessionInfo}};
+use agent_client_protocol::{
+    Error, ErrorCode, RawJsonRpcId,
+    v1::schema::{ClientCapabilities, InitializeRequest, ListSessionsRequest, McpServer, PromptRequest, SessionInfo},
+};
 use ekiden_adapters::agents::ClientOptions;
 use ekiden_schemas::{Code, NextStep, SessionId, text};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio_util::task::TaskTracker;
 
+use super::{
+    client::{Client, Location},
+    conversation::Conversation,
+    failure::Result,
+};
 use crate::tools::{AcpSession, Group, ReplyLimit, ReplyPermit, Session, is_listed, unknown_acp_session};
-use super::{client::{Client, Location}, conversation::Conversation, failure::Result};
-
-
 
 /// Sessions that one client may have open, each with a process.
 const MAX_OPEN: usize = 64;

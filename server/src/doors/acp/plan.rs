@@ -1,8 +1,10 @@
 //! The board's open cards as a plan. Each plan replaces the last, so the agent's own and ours are sent as one.
 
 use agent_client_protocol::v1::schema::{Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus};
-use ekiden_schemas::{card::{Row, Status}, text};
-
+use ekiden_schemas::{
+    card::{Row, Status},
+    text,
+};
 
 #[derive(Default)]
 pub(super) struct Plans {

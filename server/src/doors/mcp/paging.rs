@@ -3,14 +3,15 @@
 //! A long reply is split by its own shape: a later page has the same fields, holding the rest of their text or their
 //! further items. What is not yet sent is kept here, so a later page repeats no write and sees no later change.
 
-use std::{collections::VecDeque, sync::{Mutex, PoisonError}};
+use std::{
+    collections::VecDeque,
+    sync::{Mutex, PoisonError},
+};
 
 use ekiden_schemas::{Code, text};
 use serde_json::{Map, Value};
 
 use crate::Result;
-
-
 
 const MAX_CHARS: usize = 10_000;
 /// Room for `ok` and `next_cursor`.

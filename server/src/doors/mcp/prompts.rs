@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use ekiden_schemas::{Code, text};
-use rmcp::{ErrorData, model::{self, GetPromptRequestParams, GetPromptResult, PromptArgument, PromptMessage, Role}};
+use rmcp::{
+    ErrorData,
+    model::{self, GetPromptRequestParams, GetPromptResult, PromptArgument, PromptMessage, Role},
+};
 
-use crate::tools::Session;
 use super::resources;
-
-
+use crate::tools::Session;
 
 struct Prompt {
     name: &'static str,
@@ -33,7 +34,8 @@ const PROMPTS: [Prompt; 3] = [
         text: "Plan the work. First call handoff and kanban_list, so that you repeat nothing that is open, done or \
             rejected. Split the rest into cards that one agent can finish alone. Give each a body that needs no other \
             context, `acceptance` items, the `files` that it touches, and a `verify` command where one exists. Create \
-            them in one kanban_create call with `cards`, naming prerequisites in `parents`. A card assigned to a profile \
+            them in one kanban_create call with `cards`, naming prerequisites in `parents`. A card assigned to a \
+            profile \
             starts as soon as it is ready, so show me the plan before you assign any. For a short piece whose answer \
             you need now, use delegate_task instead of a card.",
         resource: None,
@@ -46,7 +48,8 @@ const PROMPTS: [Prompt; 3] = [
         tool: "checkpoint",
         text: "Call checkpoint for the work in this conversation. Give a Conventional Commits `title`, the `goal`, the \
             `changes`, the `verification` that you really ran, and the `next_steps`. List every decision and every \
-            rejected option, each with why. State `risks` and `open_questions`, as empty lists if there are none. If the \
+            rejected option, each with why. State `risks` and `open_questions`, as empty lists if there are none. If \
+            the \
             reply names `missing` fields, call it again with them.",
         resource: None,
     },
@@ -56,7 +59,8 @@ const PROMPTS: [Prompt; 3] = [
         argument: "focus",
         argument_description: "What to go on with. Default: the next steps",
         tool: "handoff",
-        text: "Resume the work from the brief below. It is dated background, so check it against the repository. Keep to \
+        text: "Resume the work from the brief below. It is dated background, so check it against the \
+         repository. Keep to \
             its decisions and rules, and propose nothing that it lists as rejected without a new reason. Tell me in a \
             few lines where things stand and what you will do next.",
         resource: Some("ekiden://handoff"),

@@ -1,15 +1,25 @@
 //! The board, cards and handoffs as resources. Each is what a tool gives, so the same rules decide who sees it.
 
-use std::{collections::HashMap, sync::{Arc, Mutex, MutexGuard, PoisonError}, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
-use ekiden_schemas::{BoardName, CheckpointId, Code, Reader, Refusal, Thread, kanban::{List, Show}, memory::{HandedOff, Handoff, HandoffAction}, text};
-use rmcp::{ErrorData, Peer, RoleServer, model::{Resource, ResourceContents, ResourceTemplate, ResourceUpdatedNotificationParam}};
+use ekiden_schemas::{
+    BoardName, CheckpointId, Code, Reader, Refusal, Thread,
+    kanban::{List, Show},
+    memory::{HandedOff, Handoff, HandoffAction},
+    text,
+};
+use rmcp::{
+    ErrorData, Peer, RoleServer,
+    model::{Resource, ResourceContents, ResourceTemplate, ResourceUpdatedNotificationParam},
+};
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Result, tools::Session};
-
-
 
 const JSON: &str = "application/json";
 const MARKDOWN: &str = "text/markdown";

@@ -2,14 +2,21 @@
 
 use std::sync::Arc;
 
-use ekiden_schemas::{Code, DelegationId, delegation::{AskStatus, Control, ControlAction, Delegation, Progress, StatusReply}, run::RunStatus, text};
-use rmcp::{ErrorData, RoleServer, model::{CreateTaskResult, DetailedTask, Task, TaskPayload, TaskStatus}, service::RequestContext};
+use ekiden_schemas::{
+    Code, DelegationId,
+    delegation::{AskStatus, Control, ControlAction, Delegation, Progress, StatusReply},
+    run::RunStatus,
+    text,
+};
+use rmcp::{
+    ErrorData, RoleServer,
+    model::{CreateTaskResult, DetailedTask, Task, TaskPayload, TaskStatus},
+    service::RequestContext,
+};
 use serde_json::json;
 
-use crate::tools::{Reply, Session};
 use super::{Door, error};
-
-
+use crate::tools::{Reply, Session};
 
 const POLL_INTERVAL_MS: u64 = 2000;
 

@@ -2,14 +2,25 @@
 
 use std::{net::IpAddr, sync::Arc};
 
-use axum::{extract::{ConnectInfo, Request, State}, http::{HeaderMap, HeaderValue, StatusCode, header::{AUTHORIZATION, HOST, ORIGIN, SEC_WEBSOCKET_PROTOCOL, WWW_AUTHENTICATE}, uri::Authority}, middleware::Next, response::{IntoResponse, Response}};
+use axum::{
+    extract::{ConnectInfo, Request, State},
+    http::{
+        HeaderMap, HeaderValue, StatusCode,
+        header::{AUTHORIZATION, HOST, ORIGIN, SEC_WEBSOCKET_PROTOCOL, WWW_AUTHENTICATE},
+        uri::Authority,
+    },
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
 use ekiden_schemas::{Code, Reader, text};
 use url::{Origin, Url};
 
+use super::{
+    active_tokens::{ActiveToken, ActiveTokens},
+    connection::Connection,
+    url_options::UrlOptions,
+};
 use crate::{Result, doors::network::refuse};
-use super::{active_tokens::{ActiveToken, ActiveTokens}, connection::Connection, url_options::UrlOptions};
-
-
 
 const BEARER_PROTOCOL: &str = "bearer.";
 

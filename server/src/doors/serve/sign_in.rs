@@ -1,15 +1,24 @@
 //! `/session`: the link that signs the dashboard in, and what a token may do.
 
-use std::{sync::{Arc, Mutex, PoisonError}, time::{Duration, Instant}};
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
 
-use axum::{Extension, Json, extract::State, http::header::CACHE_CONTROL, response::{IntoResponse, Response}};
+use axum::{
+    Extension, Json,
+    extract::State,
+    http::header::CACHE_CONTROL,
+    response::{IntoResponse, Response},
+};
 use ekiden_schemas::{BoardName, Reader, admin::TokenRole, text};
 use serde::{Deserialize, Serialize};
 
-use crate::{doors::network::{self, NetworkCaller}, tools::OpenHome};
 use super::guard;
-
-
+use crate::{
+    doors::network::{self, NetworkCaller},
+    tools::OpenHome,
+};
 
 const CODE_LIFE: Duration = Duration::from_mins(15);
 

@@ -7,7 +7,6 @@ use ekiden_schemas::{BoardName, Code, text};
 
 use crate::{Result, tools::Group};
 
-
 /// What the flags of `ekiden mcp` say, said in a URL's query.
 pub(super) struct UrlOptions {
     pub(super) client: Option<Vendor>,

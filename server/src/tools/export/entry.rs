@@ -4,7 +4,13 @@
 use std::path::PathBuf;
 
 use ekiden_core::model::{Card, CheckpointRecord, DelegationRecord, RunRecord};
-use ekiden_schemas::{BoardName, TaskId, Thread, card::{Attachment, Comment}, event::Event, kanban::Created, memory::Item};
+use ekiden_schemas::{
+    BoardName, TaskId, Thread,
+    card::{Attachment, Comment},
+    event::Event,
+    kanban::Created,
+    memory::Item,
+};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 

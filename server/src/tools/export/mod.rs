@@ -5,13 +5,17 @@ pub(super) mod entry;
 use std::fs;
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
-use ekiden_core::{rules::common::boards, store::{KeySpace, ReadTx}};
+use ekiden_core::{
+    rules::common::boards,
+    store::{KeySpace, ReadTx},
+};
 use ekiden_schemas::{BoardName, Code, EventId, kanban::Create};
 
-use crate::{Result, engine::{Engine, Scope}};
 use self::entry::{Entry, Header, VERSION};
-
-
+use crate::{
+    Result,
+    engine::{Engine, Scope},
+};
 
 /// Gives `write` one snapshot of the caller's board, for as long as it wants more. Gives warnings of what is missing.
 pub(super) fn export(engine: &Engine, scope: &Scope, write: &mut dyn FnMut(&Entry) -> bool) -> Result<Vec<String>> {
@@ -90,4 +94,3 @@ pub(super) fn each_entry(tx: &ReadTx, board: &BoardName, visit: &mut dyn FnMut(E
         events.into_iter().try_for_each(|event| visit(Entry::Event(event)))?;
     }
 }
-

@@ -5,10 +5,12 @@ use std::io::{BufRead, Read};
 use ekiden_core::model::Board;
 use ekiden_schemas::{Code, Refusal, text};
 
-use crate::{Result, engine::{Engine, Scope}, tools::export::entry::{Entry, VERSION}};
 use super::importer::{self, Imported, OnProgress};
-
-
+use crate::{
+    Result,
+    engine::{Engine, Scope},
+    tools::export::entry::{Entry, VERSION},
+};
 
 /// Room for the largest attachment in base64.
 const MAX_LINE_BYTES: u64 = 40 << 20;

@@ -3,14 +3,25 @@
 use std::{collections::BTreeMap, path::Path};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
-use ekiden_adapters::hermes::{boards, records::{self, CardProgress, Record}};
+use ekiden_adapters::hermes::{
+    boards,
+    records::{self, CardProgress, Record},
+};
 use ekiden_core::model::{BlockReason, Board, Caller, Card, CardState, CardStatus, RunRecord, RunState};
-use ekiden_schemas::{BoardName, Code, Refusal, Thread, card::{Spec, Task}, kanban::Created, run::Run, text};
+use ekiden_schemas::{
+    BoardName, Code, Refusal, Thread,
+    card::{Spec, Task},
+    kanban::Created,
+    run::{Run, RunKind},
+    text,
+};
 
-use crate::{Result, engine::{Engine, Scope}, tools::{export::entry::Entry, stored_files::MAX_ATTACHMENT_BYTES}};
 use super::importer::{self, Imported, Importer, OnProgress};
-
-
+use crate::{
+    Result,
+    engine::{Engine, Scope},
+    tools::{export::entry::Entry, stored_files::MAX_ATTACHMENT_BYTES},
+};
 
 /// What came of importing several boards.
 #[derive(Default)]
@@ -99,7 +110,8 @@ fn add(importer: &mut Importer, board: &BoardName, record: Record) -> Result<()>
 
 fn card(task: Task, standing: CardProgress) -> Entry {
     let CardProgress { failures, gave_up, finished_by, feedback } = standing;
-    let block_reason = task.block_reason.map(|reason| BlockReason { reason, kind: task.block_kind, gave_up, back_to: None });
+    let block_reason =
+        task.block_reason.map(|reason| BlockReason { reason, kind: task.block_kind, gave_up, back_to: None });
     let card = Card {
         id: task.id,
         board: task.board,
@@ -126,7 +138,11 @@ fn card(task: Task, standing: CardProgress) -> Entry {
 /// To this home, Hermes's workers are outside agents that claimed a card.
 fn run_record(run: Run) -> RunRecord {
     let Run { id, status, started_at, ended_at, summary, error, .. } = run;
-    let mut record = RunRecord::new(RunState::Claim { lease_seconds: None, footprint: None }, run.board, run.task_id, &Caller::agent(&run.profile, None));
+    let state = match run.kind {
+        RunKind::Claim => RunState::Claim { lease_seconds: None, footprint: None },
+        kind => RunState::Imported { kind, child: None },
+    };
+    let mut record = RunRecord::new(state, run.board, run.task_id, &Caller::agent(&run.profile, None));
     record.hand_in.metadata = run.metadata;
     RunRecord { id, status, started_at, ended_at, summary, error, ..record }
 }

@@ -1,16 +1,45 @@
 //! Adds a stream of entries to a board, in one transaction. What the board has already is left as it is.
 
-use std::{collections::{BTreeMap, BTreeSet, HashMap}, fmt::Display, fs, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    fmt::Display,
+    fs,
+    path::PathBuf,
+};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
-use ekiden_core::{model::{Board, Card, CheckpointRecord, Owner, RunRecord}, rules::{board::fields, common::profiles, context::Ctx, import::{consistency, sanitise}, memory::handoff_file}, store::{EventHeader, KeySpace}};
-use ekiden_schemas::{BoardName, Code, DelegationId, RunId, TaskId, Thread, card::{Attachment, Status}, event::{Change, Event}, kanban::Create, text};
+use ekiden_core::{
+    model::{Board, Card, CheckpointRecord, Owner, RunRecord},
+    rules::{
+        board::fields,
+        common::profiles,
+        context::Ctx,
+        import::{consistency, sanitise},
+        memory::handoff_file,
+    },
+    store::{EventHeader, KeySpace},
+};
+use ekiden_schemas::{
+    BoardName, Code, DelegationId, RunId, TaskId, Thread,
+    card::{Attachment, Status},
+    event::{Change, Event},
+    kanban::Create,
+    text,
+};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::{Result, engine::{Engine, Scope}, tools::{export::{self, entry::{Entry, Fingerprint}}, stored_files}};
-
-
+use crate::{
+    Result,
+    engine::{Engine, Scope},
+    tools::{
+        export::{
+            self,
+            entry::{Entry, Fingerprint},
+        },
+        stored_files,
+    },
+};
 
 /// Is told, now and then, how many records of a board have been read.
 pub(crate) type OnProgress<'a> = &'a dyn Fn(&BoardName, u64);
@@ -189,8 +218,10 @@ impl<'a> Importer<'a> {
             Entry::Checkpoint(saved) => self.add_checkpoint(*saved)?,
             Entry::Key { idempotency_key: key, mut reply } => {
                 reply.board = board.clone();
-                let is_new = tx.earlier_answer::<serde_json::Value>(board, KeySpace::of::<Create>(), Some(&key))?.is_none();
-                tx.save_answer(board, KeySpace::of::<Create>(), Some(key.as_str()).filter(|_| is_new), &reply).map(|()| is_new)?
+                let is_new =
+                    tx.earlier_answer::<serde_json::Value>(board, KeySpace::of::<Create>(), Some(&key))?.is_none();
+                tx.save_answer(board, KeySpace::of::<Create>(), Some(key.as_str()).filter(|_| is_new), &reply)
+                    .map(|()| is_new)?
             }
             Entry::Delegation(mut record) => {
                 let LocalId { id, is_new } =
@@ -247,7 +278,7 @@ impl<'a> Importer<'a> {
         sanitise::card(&mut card);
         if !is_new {
             if tx.card(id)?.is_some_and(|here| here.status() != card.status()) {
-                self.note("Location already with another status, which was kept", id);
+                self.note("Here already with another status, which was kept", id);
             }
             return Ok(false);
         }
@@ -268,9 +299,7 @@ impl<'a> Importer<'a> {
         if was_running {
             self.note("Was running, and is now ready", id);
         }
-        if workspace.is_some_and(|workspace| workspace.worktree().is_some())
-            && card.state.landed.is_none()
-        {
+        if workspace.is_some_and(|workspace| workspace.worktree().is_some()) && card.state.landed.is_none() {
             self.note("Its worktree and branch stay where they are, and cannot be landed from here", id);
         }
         if !matches!(card.status(), Status::Done | Status::Archived) {

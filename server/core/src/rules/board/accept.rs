@@ -1,12 +1,29 @@
 //! What follows when a completion is past the gate.
 
-use ekiden_schemas::{Code, TaskId, card::Status, kanban::{Completed, Fields, GateStage, InitialStatus, NewCard}, protocol::CheckFacts, run::RunStatus, text};
+use ekiden_schemas::{
+    Code, TaskId,
+    card::Status,
+    kanban::{Completed, Fields, GateStage, InitialStatus, NewCard},
+    protocol::CheckFacts,
+    run::RunStatus,
+    text,
+};
 
-use crate::{Result, model::{Card, GateRecord, HandIn, Move, Role, RunRecord, RunState, Submission}, rules::{common::{boards, holders}, context::Ctx, memory::rejections::Rejections, runs::outcome}, store::KeySpace};
 use super::{create, flow, gate, review, threads};
+use crate::{
+    Result,
+    model::{Card, GateRecord, HandIn, Move, Role, RunRecord, RunState, Submission},
+    rules::{
+        common::{boards, holders},
+        context::Ctx,
+        memory::rejections::Rejections,
+        runs::outcome,
+    },
+    store::KeySpace,
+};
 
 /// Ends a check run with the gate's verdict on what it found, and accepts the completion if that passes.
-pub fn after_check(ctx: &Ctx, check: &mut RunRecord, facts: &CheckFacts) -> Result<()> {
+pub(crate) fn after_check(ctx: &Ctx, check: &mut RunRecord, facts: &CheckFacts) -> Result<()> {
     let submission = ctx.tx.submission(check.id)?;
     let mut card = holders::card_to_read(ctx, check.card)?;
     let is_waiting = matches!(card.status(), Status::Running | Status::Ready | Status::Blocked);
@@ -20,7 +37,8 @@ pub fn after_check(ctx: &Ctx, check: &mut RunRecord, facts: &CheckFacts) -> Resu
         return outcome::end(ctx, check, RunStatus::Failed, Some(&fault));
     }
     outcome::end(ctx, check, RunStatus::Completed, None)?;
-    let detail = card.spec.verify.as_ref().map_or("Every check held.".to_owned(), |verify| format!("`{verify}` passed."));
+    let detail =
+        card.spec.verify.as_ref().map_or("Every check held.".to_owned(), |verify| format!("`{verify}` passed."));
     card.state.gate = Some(GateRecord { passed: true, detail, checked_at: ctx.now });
     accept(ctx, &mut card, submission).map(drop)
 }

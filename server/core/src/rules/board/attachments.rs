@@ -2,9 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use ekiden_schemas::{TaskId, card::Attachment, event::Change, kanban::{Attached, Attachments}};
+use ekiden_schemas::{
+    TaskId,
+    card::Attachment,
+    event::Change,
+    kanban::{Attached, Attachments},
+};
 
-use crate::{Result, model::Card, rules::{common::holders, context::{Ctx, ReadCtx}}};
+use crate::{
+    Result,
+    model::Card,
+    rules::{
+        common::holders,
+        context::{Ctx, ReadCtx},
+    },
+};
 
 /// A file that is in the card's attachment folder, or a link.
 #[derive(Clone, Debug)]

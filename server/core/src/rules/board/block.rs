@@ -1,9 +1,24 @@
 //! `kanban_block` and `kanban_unblock`.
 
-use ekiden_schemas::{Code, card::{BlockKind, Status}, event::Change, kanban::{Block, Blocked, Moved, Unblock}, run::RunStatus, text};
+use ekiden_schemas::{
+    Code,
+    card::{BlockKind, Status},
+    event::Change,
+    kanban::{Block, Blocked, Moved, Unblock},
+    run::RunStatus,
+    text,
+};
 
-use crate::{Result, model::{BlockReason, Move}, rules::{common::{holders, next_step}, context::Ctx, runs::outcome}};
 use super::{flow, threads};
+use crate::{
+    Result,
+    model::{BlockReason, Move},
+    rules::{
+        common::{holders, next_step},
+        context::Ctx,
+        runs::outcome,
+    },
+};
 
 pub fn block(ctx: &Ctx, asked: &Block) -> Result<Blocked> {
     let mut card = holders::card_to_change(ctx, holders::named_card(ctx, asked.task_id, asked.run_id)?)?;
@@ -12,7 +27,9 @@ pub fn block(ctx: &Ctx, asked: &Block) -> Result<Blocked> {
     let run_id = card.current_run;
     let reason = asked.reason.trim().to_owned();
     if !Move::Block.is_legal_from(card.status()) {
-        return Err(Code::Conflict.because(format!("{id} is {}, so it cannot be blocked.", card.status())).next(next_step::reopen(id)));
+        return Err(Code::Conflict
+            .because(format!("{id} is {}, so it cannot be blocked.", card.status()))
+            .next(next_step::reopen(id)));
     }
     let back_to = match card.status() {
         status @ (Status::Triage | Status::Review) => Some(status),
@@ -49,7 +66,9 @@ pub fn block(ctx: &Ctx, asked: &Block) -> Result<Blocked> {
 pub fn unblock(ctx: &Ctx, asked: Unblock) -> Result<Moved> {
     let mut card = ctx.card(asked.task_id)?;
     if !matches!(card.status(), Status::Blocked | Status::Scheduled) {
-        return Err(Code::Conflict.because(format!("{} is {}, not blocked.", card.id, card.status())).next(next_step::show(card.id)));
+        return Err(Code::Conflict
+            .because(format!("{} is {}, not blocked.", card.id, card.status()))
+            .next(next_step::show(card.id)));
     }
     if let Some(answer) = text::filled(asked.reason) {
         threads::record(ctx, &card.board, Some(&card), answer)?;

@@ -2,10 +2,29 @@
 
 use std::cell::LazyCell;
 
-use ekiden_schemas::{Code, NextStep, Refusal, RunId, Thread, card::Status, event::Change, kanban::{Claim, Claimed, Heartbeat, Renewed}, protocol::{GitState, Workspace}, run::{RunKind, RunStatus}};
+use ekiden_schemas::{
+    Code, NextStep, Refusal, RunId, Thread,
+    card::Status,
+    event::Change,
+    kanban::{Claim, Claimed, Heartbeat, Renewed},
+    protocol::{GitState, Workspace},
+    run::{RunKind, RunStatus},
+};
 
-use crate::{Result, model::{Card, Move, RunRecord, RunState}, rules::{common::{boards, holders, next_step, profiles, scheduler::{Scheduler, Slot}}, context::{Ctx, Position, ReadCtx}, runs::outcome}, store::KeySpace};
 use super::{flow, view};
+use crate::{
+    Result,
+    model::{Card, Move, RunRecord, RunState},
+    rules::{
+        common::{
+            boards, holders, next_step, profiles,
+            scheduler::{Scheduler, Slot},
+        },
+        context::{Ctx, Position, ReadCtx},
+        runs::outcome,
+    },
+    store::KeySpace,
+};
 
 /// A card that a caller now holds.
 #[derive(Debug)]
@@ -28,9 +47,14 @@ pub fn claim(ctx: &Ctx, asked: &Claim) -> Result<Option<Held>> {
         let run = ctx.run(earlier)?;
         return match run.card {
             Some(card) if run.owner == ctx.caller.owner && run.status == RunStatus::Reclaimed => Err(Code::Superseded
-                .because(format!("That claim on {card} has lapsed, or was taken away.")).next("Claim again with a new key.")),
-            Some(card) if run.owner == ctx.caller.owner => Ok(Some(Held { card: ctx.card(card)?, run: run.id, is_new: false })),
-            _ => Err(Code::Conflict.because("Another caller has claimed with that idempotency_key.").next("Use another.")),
+                .because(format!("That claim on {card} has lapsed, or was taken away."))
+                .next("Claim again with a new key.")),
+            Some(card) if run.owner == ctx.caller.owner => {
+                Ok(Some(Held { card: ctx.card(card)?, run: run.id, is_new: false }))
+            }
+            _ => Err(Code::Conflict
+                .because("Another caller has claimed with that idempotency_key.")
+                .next("Use another.")),
         };
     }
 
@@ -45,7 +69,9 @@ pub fn claim(ctx: &Ctx, asked: &Claim) -> Result<Option<Held>> {
         Ok(scheduler.check(&slot).err().map(|wait| wait.to_string()))
     };
     let found = match named {
-        Some(card) if !Move::Take.is_legal_from(card.status()) => return Err(unclaimable(&card, &view::describe_status(ctx, &card)?)),
+        Some(card) if !Move::Take.is_legal_from(card.status()) => {
+            return Err(unclaimable(&card, &view::describe_status(ctx, &card)?));
+        }
         Some(card) => match obstacle(&card)? {
             Some(why) => return Err(unclaimable(&card, &why)),
             None => Some(card),
@@ -59,7 +85,8 @@ pub fn claim(ctx: &Ctx, asked: &Claim) -> Result<Option<Held>> {
 
     let lease = asked.ttl_seconds.filter(|ttl| *ttl > 0).unwrap_or(ctx.config.kanban.claim_ttl_seconds.get());
     let footprint = Slot::for_card(RunKind::Claim, &card).footprint;
-    let mut run = RunRecord::new(RunState::Claim { lease_seconds: Some(lease), footprint }, board, Some(card.id), ctx.caller);
+    let mut run =
+        RunRecord::new(RunState::Claim { lease_seconds: Some(lease), footprint }, board, Some(card.id), ctx.caller);
     run.start(ctx.now);
     run.expires_at = Some(ctx.after(lease));
     ctx.wake_timers_by(ctx.after(lease));
@@ -67,7 +94,8 @@ pub fn claim(ctx: &Ctx, asked: &Claim) -> Result<Option<Held>> {
     ctx.tx.save_answer(&run.board, KeySpace::of::<Claim>(), key, &run.id)?;
 
     card.state.workspace = workspace_for_claim(ctx, &card);
-    if let Some(workspace) = card.state.workspace.as_ref().filter(|workspace| workspace.is_ours() && !ctx.caller.remote) {
+    if let Some(workspace) = card.state.workspace.as_ref().filter(|workspace| workspace.is_ours() && !ctx.caller.remote)
+    {
         ctx.warn(format!("This card's work is in {}. Go on there: its gate looks there.", workspace.path().display()));
     }
     flow::take(ctx, &mut card, &run)?;
@@ -101,7 +129,12 @@ fn workspace_for_claim(ctx: &ReadCtx, card: &Card) -> Option<Workspace> {
         let same = earlier.as_ref().and_then(Workspace::git).filter(|git| git.repository == position.repository);
         match same {
             Some(git) => GitState { head: None, ..git.clone() },
-            None => GitState { repository: position.repository, base_branch: position.branch, bases: vec![position.head], head: None },
+            None => GitState {
+                repository: position.repository,
+                base_branch: position.branch,
+                bases: vec![position.head],
+                head: None,
+            },
         }
     });
     folder.or(earlier)
@@ -129,7 +162,9 @@ fn callers_folder(ctx: &ReadCtx, card: &Card, start: impl FnOnce(Position) -> Gi
 pub fn heartbeat(ctx: &Ctx, asked: Heartbeat) -> Result<Renewed> {
     let card = holders::card_to_change(ctx, holders::named_card(ctx, asked.task_id, asked.run_id)?)?;
     let mut run = holders::verified_holder(ctx, &card, asked.run_id)?.ok_or_else(|| {
-        Code::Conflict.because(format!("{} is {}, and nobody holds it.", card.id, card.status())).next(next_step::claim(card.id))
+        Code::Conflict
+            .because(format!("{} is {}, and nobody holds it.", card.id, card.status()))
+            .next(next_step::claim(card.id))
     })?;
     holders::check_holder(ctx, &card, &run)?;
     renew(ctx, &mut run)?;
@@ -148,7 +183,7 @@ pub fn renew(ctx: &Ctx, run: &mut RunRecord) -> Result<()> {
 }
 
 /// Makes the cards of lapsed claims ready again.
-pub fn lapse(ctx: &Ctx) -> Result<()> {
+pub(crate) fn lapse(ctx: &Ctx) -> Result<()> {
     for mut run in ctx.tx.lapsed_claims(ctx.now)? {
         let Some(id) = run.card else { continue };
         // Its holder is only waiting for the server.

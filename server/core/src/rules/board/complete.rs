@@ -2,10 +2,25 @@
 
 use std::path::PathBuf;
 
-use ekiden_schemas::{Code, NextStep, Refusal, RunId, TaskId, card::Status, kanban::{Complete, Completed, GateStage}, protocol::Workspace, run::{RunKind, RunStatus}, text};
+use ekiden_schemas::{
+    Code, NextStep, Refusal, RunId, TaskId,
+    card::Status,
+    kanban::{Complete, Completed, GateStage},
+    protocol::Workspace,
+    run::{RunKind, RunStatus},
+    text,
+};
 
-use crate::{Result, model::{Card, CompletionNotes, Move, RunInput, RunRecord, RunState, Submission}, rules::{common::{holders, next_step}, context::{Ctx, ReadCtx}, runs::outcome}};
 use super::{accept, claims, gate, landing, review, view};
+use crate::{
+    Result,
+    model::{Card, CompletionNotes, Move, RunInput, RunRecord, RunState, Submission},
+    rules::{
+        common::{holders, next_step},
+        context::{Ctx, ReadCtx},
+        runs::outcome,
+    },
+};
 
 /// What came of a completion. All three are committed.
 #[derive(Debug)]
@@ -34,9 +49,15 @@ pub fn complete(ctx: &Ctx, asked: Complete) -> Result<Completion> {
     let unseen = if is_holder { ctx.tx.notices_about(&ctx.caller.owner, &card.id)? } else { Vec::new() };
     if !unseen.is_empty() {
         ctx.tx.drop_notices(&ctx.caller.owner, &card.id)?;
-        return Ok(Completion::Refused(Code::Conflict.because(format!("{} is not completed yet, as there are comments that you have not seen.", card.id))
-            .next(NextStep::new("Act on them if need be, then call kanban_complete again.", "Act on them if need be, then run `ekiden kanban complete` again."))
-            .quoting(unseen.join("\n"))));
+        return Ok(Completion::Refused(
+            Code::Conflict
+                .because(format!("{} is not completed yet, as there are comments that you have not seen.", card.id))
+                .next(NextStep::new(
+                    "Act on them if need be, then call kanban_complete again.",
+                    "Act on them if need be, then run `ekiden kanban complete` again.",
+                ))
+                .quoting(unseen.join("\n")),
+        ));
     }
 
     let mut submission = submission_of(ctx, &card, asked.into());
@@ -55,7 +76,10 @@ pub fn complete(ctx: &Ctx, asked: Complete) -> Result<Completion> {
         submission.workspace = None;
     }
     if let Some(own) = landing::repository(ctx, &card)?
-        && submission.workspace.as_ref().is_some_and(|workspace| workspace.git().is_none_or(|git| git.repository != own))
+        && submission
+            .workspace
+            .as_ref()
+            .is_some_and(|workspace| workspace.git().is_none_or(|git| git.repository != own))
     {
         let fault = format!("It lands in {}. Complete it from there, or from a worktree of that.", own.display());
         return gate::record_failure(ctx, &mut card, &fault).map(Completion::Refused);
@@ -71,10 +95,12 @@ pub fn for_review(ctx: &Ctx, asked: Complete, reviewer: Option<&str>) -> Result<
         if let Some(holder) = ctx.holder_of(&card)?
             && holder.holder() != ctx.caller.owner
         {
-            return Err(Code::Conflict.because(format!(
-                "{} is held by {}, whose work it is to hand in.",
-                card.id, holder.profile
-            )).next(NextStep::new("Give it a `reviewer` with kanban_update instead.", format!("Run `ekiden kanban edit {} --reviewer NAME` instead.", card.id))));
+            return Err(Code::Conflict
+                .because(format!("{} is held by {}, whose work it is to hand in.", card.id, holder.profile))
+                .next(NextStep::new(
+                    "Give it a `reviewer` with kanban_update instead.",
+                    format!("Run `ekiden kanban edit {} --reviewer NAME` instead.", card.id),
+                )));
         }
         review::appoint(ctx, &card, reviewer)?;
     }
@@ -85,7 +111,8 @@ pub fn for_review(ctx: &Ctx, asked: Complete, reviewer: Option<&str>) -> Result<
 pub fn implied(ctx: &Ctx, stdout: String) -> Result<Completion> {
     ctx.refuse_ended_run()?;
     let mut card = holders::card_to_change(ctx, None)?;
-    let mut submission = submission_of(ctx, &card, CompletionNotes { summary: Some(stdout), ..CompletionNotes::default() });
+    let mut submission =
+        submission_of(ctx, &card, CompletionNotes { summary: Some(stdout), ..CompletionNotes::default() });
     if !card.spec.acceptance.is_empty() {
         submission.needs_person = Some("Its worker gave no evidence for the acceptance items.".to_owned());
     }
@@ -108,7 +135,9 @@ pub fn checked(ctx: &ReadCtx, check: RunId) -> Result<Completed> {
             follow_ups: Vec::new(),
         }),
         (RunStatus::Failed | RunStatus::TimedOut, _) => Err(gate::refusal(card.id, why)),
-        _ => Err(Code::Superseded.because(format!("The check of {} was called off. {why}", card.id)).next(next_step::show(card.id))),
+        _ => Err(Code::Superseded
+            .because(format!("The check of {} was called off. {why}", card.id))
+            .next(next_step::show(card.id))),
     }
 }
 
@@ -155,7 +184,9 @@ fn repeated(ctx: &ReadCtx, card: &Card, asked: &Complete) -> Result<Option<RunRe
 fn overrides(ctx: &ReadCtx, card: &Card, asked: &Complete, is_holder: bool) -> Result<bool> {
     let forced = asked.force == Some(true);
     if forced && !ctx.caller.is_person() {
-        return Err(Code::Forbidden.because("Only a person overrides a gate.").next("Leave `force` out, and meet the gate."));
+        return Err(Code::Forbidden
+            .because("Only a person overrides a gate.")
+            .next("Leave `force` out, and meet the gate."));
     }
     Ok(forced || (ctx.caller.is_person() && card.current_run.is_some() && !is_holder))
 }
@@ -166,21 +197,28 @@ fn check_can_complete(ctx: &ReadCtx, card: &Card, holder: Option<&RunRecord>, ov
         (Status::Ready, _) => Ok(()),
         (Status::Blocked, _) if ctx.caller.is_person() => Ok(()),
         (status, _) if overrides && Move::Override.is_legal_from(status) => Ok(()),
-        _ => Err(Code::Conflict.because(format!("{} cannot be completed. {}", card.id, view::describe_status(ctx, card)?))),
+        _ => Err(Code::Conflict.because(format!(
+            "{} cannot be completed. {}",
+            card.id,
+            view::describe_status(ctx, card)?
+        ))),
     }
 }
 
 fn check_arguments(ctx: &ReadCtx, asked: &Complete) -> Result<()> {
     let is_blank = |text: &Option<String>| text.as_deref().is_none_or(|text| text.trim().is_empty());
     if is_blank(&asked.summary) && is_blank(&asked.result) && !ctx.caller.is_person() {
-        return Err(Code::Invalid.because("The completion has no summary.").next("Give a `summary` of what was done, for the cards that build on this one."));
+        return Err(Code::Invalid
+            .because("The completion has no summary.")
+            .next("Give a `summary` of what was done, for the cards that build on this one."));
     }
     asked.created_cards.iter().flatten().try_for_each(|id| ctx.card(*id).map(drop))
 }
 
 fn submission_of(ctx: &ReadCtx, card: &Card, notes: CompletionNotes) -> Submission {
     let mut workspace = claims::workspace_for_completion(ctx, card);
-    let head = workspace.as_ref().and_then(|workspace| ctx.machine.position(workspace.git().map(|_| workspace.path())?)?.head);
+    let head =
+        workspace.as_ref().and_then(|workspace| ctx.machine.position(workspace.git().map(|_| workspace.path())?)?.head);
     if let Some(git) = workspace.as_mut().and_then(Workspace::git_mut) {
         git.head = head.or(git.head.take());
     }
@@ -194,8 +232,10 @@ fn submit(ctx: &Ctx, card: &mut Card, submission: Submission) -> Result<Completi
     }
     let under_way = ctx.tx.active_runs_of_card(card.id)?;
     if let Some(mut check) = under_way.into_iter().find(|run| run.kind() == RunKind::Check && run.status.is_open()) {
-        let head = |submission: &Submission| submission.workspace.as_ref().and_then(|workspace| workspace.head().cloned());
-        if matches!(ctx.tx.run_input(check.id)?, Some(RunInput::Check(earlier)) if head(&earlier) == head(&submission)) {
+        let head =
+            |submission: &Submission| submission.workspace.as_ref().and_then(|workspace| workspace.head().cloned());
+        if matches!(ctx.tx.run_input(check.id)?, Some(RunInput::Check(earlier)) if head(&earlier) == head(&submission))
+        {
             return Ok(Completion::Checking(check.id));
         }
         outcome::end(ctx, &mut check, RunStatus::Cancelled, Some("A later commit was handed in."))?;
@@ -204,4 +244,3 @@ fn submit(ctx: &Ctx, card: &mut Card, submission: Submission) -> Result<Completi
     outcome::queue(ctx, &mut check, Some(&RunInput::Check(Box::new(submission))))?;
     Ok(Completion::Checking(check.id))
 }
-

@@ -2,10 +2,25 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use ekiden_schemas::{Code, TaskId, card::{Status, WorkspaceKind}, event::Change, kanban::{Create, Created, InitialStatus, NewCard, PlannedCard}, text};
+use ekiden_schemas::{
+    Code, TaskId,
+    card::{Status, WorkspaceKind},
+    event::Change,
+    kanban::{Create, Created, InitialStatus, NewCard, PlannedCard},
+    text,
+};
 
-use crate::{Result, model::{BlockReason, Board, Card, CardState, CardStatus, Move, RunRecord, RunState, Spec}, rules::{common::{boards, next_step, tree}, context::{Ctx, ReadCtx}, memory::rejections::Rejections}, store::KeySpace};
 use super::{edit, fields, flow, landing};
+use crate::{
+    Result,
+    model::{BlockReason, Board, Card, CardState, CardStatus, Move, RunRecord, RunState, Spec},
+    rules::{
+        common::{boards, next_step, tree},
+        context::{Ctx, ReadCtx},
+        memory::rejections::Rejections,
+    },
+    store::KeySpace,
+};
 
 const MAX_KEY_CHARS: usize = 100;
 
@@ -54,7 +69,9 @@ fn plan(ctx: &Ctx, board: &Board, cards: Vec<PlannedCard>) -> Result<BTreeMap<St
     let mut places = HashMap::new();
     for (index, key) in keys.iter().enumerate() {
         if key.chars().nth(MAX_KEY_CHARS).is_some() {
-            return Err(Code::Limit.because(format!("A `key` has at most {MAX_KEY_CHARS} characters.")).next("Shorten it."));
+            return Err(Code::Limit
+                .because(format!("A `key` has at most {MAX_KEY_CHARS} characters."))
+                .next("Shorten it."));
         }
         if places.insert(key.as_str(), index).is_some() {
             return Err(Code::Invalid.because(format!("Two cards have the key `{key}`.")).next("Give each its own."));
@@ -65,7 +82,9 @@ fn plan(ctx: &Ctx, board: &Board, cards: Vec<PlannedCard>) -> Result<BTreeMap<St
     };
     let order = parents_first(&cards.iter().map(siblings).collect::<Vec<_>>()).map_err(|cycle| {
         let keys = text::list(cycle.iter().map(|index| &keys[*index]));
-        Code::Invalid.because(format!("The plan has a cycle among {keys}, so they could never start.")).next("Remove a parent.")
+        Code::Invalid
+            .because(format!("The plan has a cycle among {keys}, so they could never start."))
+            .next("Remove a parent.")
     })?;
 
     let rejections = Rejections::of(ctx, &board.slug)?;
@@ -76,9 +95,9 @@ fn plan(ctx: &Ctx, board: &Board, cards: Vec<PlannedCard>) -> Result<BTreeMap<St
         let parent =
             |parent: &String| ids.get(parent.trim()).copied().map_or_else(|| existing_parent(ctx, board, parent), Ok);
         let parents = new.parents.iter().flatten().map(parent).collect::<Result<Vec<_>>>();
-        let card = parents.and_then(|parents| insert(ctx, board, new, &parents, &rejections)).map_err(|refusal| {
-            refusal.context(&format!("No card was made, because of card `{}`:", keys[index]))
-        })?;
+        let card = parents
+            .and_then(|parents| insert(ctx, board, new, &parents, &rejections))
+            .map_err(|refusal| refusal.context(&format!("No card was made, because of card `{}`:", keys[index])))?;
         ids.insert(keys[index].clone(), card.id);
     }
     Ok(ids)
@@ -120,7 +139,9 @@ fn existing_parent(ctx: &ReadCtx, board: &Board, parent: &str) -> Result<TaskId>
 
 fn insert(ctx: &Ctx, board: &Board, mut new: NewCard, parents: &[TaskId], rejections: &Rejections) -> Result<Card> {
     if new.completion_contract.is_some_and(|contract| contract.trim() != "local-only") {
-        return Err(Code::Invalid.because("A `completion_contract` waits for a pull request's CI, which ekiden's gate does not read.").next("Leave it out, and give `require` with pr, and the tests as `verify`."));
+        return Err(Code::Invalid
+            .because("A `completion_contract` waits for a pull request's CI, which ekiden's gate does not read.")
+            .next("Leave it out, and give `require` with pr, and the tests as `verify`."));
     }
     let mut own_run = ctx.own_run()?;
     let mut card = blank(ctx, board)?;
@@ -144,7 +165,8 @@ fn insert(ctx: &Ctx, board: &Board, mut new: NewCard, parents: &[TaskId], reject
     if new.initial_status == Some(InitialStatus::Blocked) {
         card.status.apply(Move::Block)?;
         let back_to = (new.triage == Some(true)).then_some(Status::Triage);
-        card.state.block_reason = Some(BlockReason { reason: "It was created blocked.".to_owned(), back_to, ..BlockReason::default() });
+        card.state.block_reason =
+            Some(BlockReason { reason: "It was created blocked.".to_owned(), back_to, ..BlockReason::default() });
     } else if new.triage == Some(true) {
         if ctx.config.kanban.auto_decompose {
             ctx.request_dispatch();

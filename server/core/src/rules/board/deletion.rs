@@ -1,20 +1,33 @@
 //! Deleting a card or a board for good. Each gives the files that are to go once the transaction has committed.
 
-use ekiden_schemas::{BoardName, Code, TaskId, admin::RemoveBoard, card::Status, event::Change, protocol::Workspace, text};
+use ekiden_schemas::{
+    BoardName, Code, TaskId, admin::RemoveBoard, card::Status, event::Change, protocol::Workspace, text,
+};
 
-use crate::{Result, model::{Board, Card, RunRecord}, rules::{common::boards, context::{Ctx, ReadCtx}}};
 use super::retention::Removable;
+use crate::{
+    Result,
+    model::{Board, Card, RunRecord},
+    rules::{
+        common::boards,
+        context::{Ctx, ReadCtx},
+    },
+};
 
 pub fn delete_card(ctx: &Ctx, id: TaskId) -> Result<Removable> {
     let card = ctx.card(id)?;
     if card.status() != Status::Archived || !ctx.tx.active_runs_of_card(id)?.is_empty() {
-        return Err(Code::Conflict.because(format!("{id} is not archived, or still has a run.")).next(format!("Archive {id} first, and let its runs end.")));
+        return Err(Code::Conflict
+            .because(format!("{id} is not archived, or still has a run."))
+            .next(format!("Archive {id} first, and let its runs end.")));
     }
     let is_needed = card.completed_at.is_none() || (card.head().is_some() && card.state.landed.is_none());
     let children = ctx.tx.children(id)?.into_iter().map(|child| ctx.card(child)).collect::<Result<Vec<_>>>()?;
     let waiting = text::list(children.iter().filter(|child| child.is_open()).map(|child| child.id));
     if is_needed && !waiting.is_empty() {
-        return Err(Code::Conflict.because(format!("{waiting} would go on without the work of {id}.")).next("Unlink first."));
+        return Err(Code::Conflict
+            .because(format!("{waiting} would go on without the work of {id}."))
+            .next("Unlink first."));
     }
 
     let mut removable = Removable::default();
@@ -41,7 +54,9 @@ pub fn remove_board(ctx: &Ctx, asked: &RemoveBoard) -> Result<Removable> {
     let (busy, _) = ctx.tx.recent_runs(slug, None, true, i64::MAX, 20)?;
     if !busy.is_empty() {
         let runs = text::list(busy.iter().map(|run| run.id));
-        return Err(Code::Conflict.because(format!("`{slug}` has runs at work ({runs}).")).next("Cancel them, or wait."));
+        return Err(Code::Conflict
+            .because(format!("`{slug}` has runs at work ({runs})."))
+            .next("Cancel them, or wait."));
     }
     ctx.log_board(None, &Change::BoardRemoved { board: slug.clone() })?;
     ctx.tx.unbind_all(slug)?;

@@ -1,10 +1,27 @@
 //! Changing a card's fields and links, and releasing or archiving it.
 
-use ekiden_schemas::{BoardName, Code, NextStep, TaskId, card::Status, event::Change, kanban::{Linked, Moved, NewStatus, Update}, protocol::Workspace, run::{RunKind, RunStatus}, text};
+use ekiden_schemas::{
+    BoardName, Code, NextStep, TaskId,
+    card::Status,
+    event::Change,
+    kanban::{Linked, Moved, NewStatus, Update},
+    protocol::Workspace,
+    run::{RunKind, RunStatus},
+    text,
+};
 use serde_json::{Map, Value};
 
-use crate::{Result, model::{Card, Move, RunState}, rules::{common::{boards, next_step, profiles, scheduler::Slot}, context::{Ctx, ReadCtx}, memory::rejections::Rejections, runs::outcome}};
 use super::{fields, flow};
+use crate::{
+    Result,
+    model::{Card, Move, RunState},
+    rules::{
+        common::{boards, next_step, profiles, scheduler::Slot},
+        context::{Ctx, ReadCtx},
+        memory::rejections::Rejections,
+        runs::outcome,
+    },
+};
 
 pub fn update(ctx: &Ctx, mut asked: Update) -> Result<Moved> {
     let before = ctx.card(asked.task_id)?;
@@ -46,12 +63,14 @@ pub fn update(ctx: &Ctx, mut asked: Update) -> Result<Moved> {
 }
 
 /// Saves an edit. A new assignee takes the card from its holder, and starts with a clean record.
-pub fn save_edited(ctx: &Ctx, before: &Card, card: &mut Card) -> Result<()> {
+pub(crate) fn save_edited(ctx: &Ctx, before: &Card, card: &mut Card) -> Result<()> {
     card.lineage.narrow(&ctx.caller.lineage);
     ctx.tx.save_edits(card)?;
     if (card.workspace_kind, &card.workspace_path) != (before.workspace_kind, &before.workspace_path) {
         if card.current_run.is_some() {
-            return Err(Code::Conflict.because(format!("{} is being worked on, so its workspace cannot change.", card.id)).next("Block it first."));
+            return Err(Code::Conflict
+                .because(format!("{} is being worked on, so its workspace cannot change.", card.id))
+                .next("Block it first."));
         }
         if let Some(left) = card.state.workspace.take().filter(Workspace::is_ours) {
             ctx.warn(format!("The card's earlier work stays in {}.", left.path().display()));
@@ -123,12 +142,12 @@ fn refuse_weaker_gate(ctx: &ReadCtx, before: &Card, after: &Card) -> Result<()> 
         ("workspace", moved && before.checks_files()),
     ];
     match weakened.iter().find(|(_, is_weaker)| *is_weaker) {
-        Some((field, _)) if before.started_at.is_some() && !ctx.caller.is_person() => {
-            Err(Code::Forbidden.because(format!(
-                "{} has been claimed, so only a person can change its `{field}`.",
-                before.id
-            )).next(NextStep::new("Meet the gate as it is, or call kanban_block and say why it is wrong.", "Change it on a terminal, or with --as-person.")))
-        }
+        Some((field, _)) if before.started_at.is_some() && !ctx.caller.is_person() => Err(Code::Forbidden
+            .because(format!("{} has been claimed, so only a person can change its `{field}`.", before.id))
+            .next(NextStep::new(
+                "Meet the gate as it is, or call kanban_block and say why it is wrong.",
+                "Change it on a terminal, or with --as-person.",
+            ))),
         _ => Ok(()),
     }
 }
@@ -156,11 +175,15 @@ fn release(ctx: &Ctx, card: &mut Card) -> Result<()> {
             card.state.failures = 0;
             if card.is_open() { flow::route(ctx, card) } else { flow::reopen(ctx, card) }
         }
-        Status::Blocked => Err(Code::Conflict.because(format!("{} is blocked.", card.id)).next(next_step::unblock(card.id))),
-        Status::Review => Err(Code::Conflict.because(format!("{} is in review.", card.id)).next(next_step::review(card.id))),
-        Status::Running => {
-            Err(Code::Conflict.because(format!("{} is running.", card.id)).next("Give it another assignee, or block it."))
+        Status::Blocked => {
+            Err(Code::Conflict.because(format!("{} is blocked.", card.id)).next(next_step::unblock(card.id)))
         }
+        Status::Review => {
+            Err(Code::Conflict.because(format!("{} is in review.", card.id)).next(next_step::review(card.id)))
+        }
+        Status::Running => Err(Code::Conflict
+            .because(format!("{} is running.", card.id))
+            .next("Give it another assignee, or block it.")),
     }
 }
 
@@ -201,8 +224,12 @@ pub(super) fn check_same_board(parent: &Card, board: &BoardName) -> Result<()> {
     if parent.board == *board {
         return Ok(());
     }
-    Err(Code::Invalid.because(format!("{} is on the board `{}`, not `{board}`, and a link cannot cross boards.",
-        parent.id, parent.board)).next("Put both cards on one."))
+    Err(Code::Invalid
+        .because(format!(
+            "{} is on the board `{}`, not `{board}`, and a link cannot cross boards.",
+            parent.id, parent.board
+        ))
+        .next("Put both cards on one."))
 }
 
 /// Asks for a run of the orchestrator profile that splits a triage card into parts.

@@ -2,7 +2,14 @@
 
 use ekiden_schemas::{Code, Timestamp, card::WorkspaceKind, checks, kanban::Fields, text};
 
-use crate::{Result, model::{Board, Card, GateBase, Reviewer}, rules::{common::{globs, next_step, paths, profiles}, context::{Ctx, ReadCtx}}};
+use crate::{
+    Result,
+    model::{Board, Card, GateBase, Reviewer},
+    rules::{
+        common::{globs, next_step, paths, profiles},
+        context::{Ctx, ReadCtx},
+    },
+};
 
 /// Sets each field that is given, but for `body`, which is stored apart.
 pub(super) fn apply(ctx: &ReadCtx, board: &Board, card: &mut Card, fields: Fields) -> Result<()> {
@@ -88,9 +95,9 @@ pub(super) fn clear(card: &mut Card, field: &str) -> Result<()> {
         "body" => {}
         "assignee" => assign(card, None),
         "model" => {
- spec.model = None;
- spec.provider = None;
- }
+            spec.model = None;
+            spec.provider = None;
+        }
         "provider" => spec.provider = None,
         "priority" => card.priority = 0,
         "labels" => spec.labels.clear(),
@@ -127,7 +134,10 @@ pub(super) fn clear(card: &mut Card, field: &str) -> Result<()> {
 pub(super) fn warn_of_missing_agents(ctx: &Ctx, card: &Card) {
     let resolve = |name: &str, waits_for: &str| {
         if !profiles::exists(ctx, name) {
-            ctx.warn(format!("`{name}` is not a profile, so no agent starts for it: the card waits for a person or {waits_for}."));
+            ctx.warn(format!(
+                "`{name}` is not a profile, so no agent starts for it: the card waits for a person or \
+             {waits_for}."
+            ));
             return None;
         }
         profiles::resolve(ctx, name, &card.lineage).inspect_err(|refusal| ctx.warn(refusal.words(ctx.reader))).ok()
@@ -152,18 +162,27 @@ pub(super) fn name(given: &str) -> Option<String> {
 fn check_verify(ctx: &ReadCtx, board: &Board, line: &str) -> Result<()> {
     let shown = text::headline(line);
     let words = shlex::split(line).filter(|words| !words.is_empty());
-    let words = words.ok_or_else(|| Code::Invalid.because(format!("`verify` has an open quote: {shown}.")).next("Close it."))?;
+    let words = words
+        .ok_or_else(|| Code::Invalid.because(format!("`verify` has an open quote: {shown}.")).next("Close it."))?;
     if !ctx.caller.is_person() && !checks::is_allowed_verify(line, &ctx.config.allowed_checks(&board.slug)) {
-        return Err(Code::Forbidden.because(format!(
-            "`{shown}` is not among the checks that an agent may give as `verify`."
-        )).next(format!("Use the project's usual test command, or ask the user to add it to allowed_checks under [boards.{}] in config.toml.", board.slug)));
+        return Err(Code::Forbidden
+            .because(format!("`{shown}` is not among the checks that an agent may give as `verify`."))
+            .next(format!(
+                "Use the project's usual test command, or ask the user to add it to allowed_checks under \
+         [boards.{}] in config.toml.",
+                board.slug
+            )));
     }
     let is_operator = |word: &String| ["&&", "||", "|", ">", "2>&1"].contains(&word.as_str());
     if words.iter().any(is_operator) {
-        return Err(Code::Invalid.because(format!("`verify` runs without a shell, so `{shown}` cannot work.")).next("Put it in a script."));
+        return Err(Code::Invalid
+            .because(format!("`verify` runs without a shell, so `{shown}` cannot work."))
+            .next("Put it in a script."));
     }
     if words[0].split_once('=').is_some_and(|(name, _)| !name.contains('/')) {
-        return Err(Code::Invalid.because(format!("`verify` runs without a shell, so `{shown}` cannot work.")).next("Put `env` before it."));
+        return Err(Code::Invalid
+            .because(format!("`verify` runs without a shell, so `{shown}` cannot work."))
+            .next("Put `env` before it."));
     }
     Ok(())
 }
@@ -174,23 +193,30 @@ fn parse_time(text: &str) -> Result<Timestamp> {
         return Ok(Timestamp(at));
     }
     let time: jiff::Timestamp = text.trim().parse().map_err(|_| {
-        Code::Invalid.because(format!("`start_at` is {:?}.", text::headline(text))).next("Give RFC 3339, such as 2030-01-31T09:00:00+09:00.")
+        Code::Invalid
+            .because(format!("`start_at` is {:?}.", text::headline(text)))
+            .next("Give RFC 3339, such as 2030-01-31T09:00:00+09:00.")
     })?;
     Ok(Timestamp(time.as_second() + i64::from(time.subsec_nanosecond() > 0)))
 }
 
 fn check_workspace(ctx: &ReadCtx, board: &Board, card: &Card) -> Result<()> {
     Err(match (card.workspace_kind, &card.workspace_path) {
-        (WorkspaceKind::Scratch, Some(_)) => {
-            Code::Invalid.because("A scratch workspace is made and deleted by ekiden, so it takes no path.").next("Use workspace_kind dir.")
+        (WorkspaceKind::Scratch, Some(_)) => Code::Invalid
+            .because("A scratch workspace is made and deleted by ekiden, so it takes no path.")
+            .next("Use workspace_kind dir."),
+        (WorkspaceKind::Dir, None) => {
+            Code::Invalid.because("A dir workspace needs `workspace_path`, as this board has no folder.")
         }
-        (WorkspaceKind::Dir, None) => Code::Invalid.because("A dir workspace needs `workspace_path`, as this board has no folder."),
-        (WorkspaceKind::Worktree, None) if !board.repository && card.state.source.is_none() => Code::Invalid.because(format!("The board `{}` has no repository to make a worktree of.",
-            board.slug)).next("Give one as `workspace_path`, or use scratch."),
-        (WorkspaceKind::Worktree, Some(path)) if ctx.machine.position(path).is_none() => Code::Invalid.because(format!(
-            "{} is not in a git repository. For a worktree, `workspace_path` names the checkout to branch from.",
-            path.display()
-        )),
+        (WorkspaceKind::Worktree, None) if !board.repository && card.state.source.is_none() => Code::Invalid
+            .because(format!("The board `{}` has no repository to make a worktree of.", board.slug))
+            .next("Give one as `workspace_path`, or use scratch."),
+        (WorkspaceKind::Worktree, Some(path)) if ctx.machine.position(path).is_none() => {
+            Code::Invalid.because(format!(
+                "{} is not in a git repository. For a worktree, `workspace_path` names the checkout to branch from.",
+                path.display()
+            ))
+        }
         _ => return Ok(()),
     })
 }
@@ -200,22 +226,32 @@ pub fn check_whole(card: &Card) -> Result<()> {
     if card.title.is_empty() {
         return Err(Code::Invalid.because("A card needs a `title` that is not blank."));
     }
-    if let Some(name) = card.reviewer().and_then(Reviewer::name).filter(|name| Some(*name) == card.assignee.as_deref()) {
-        return Err(Code::Invalid.because(format!("`{name}` cannot review its own work.")).next("Name another `reviewer`, or \"person\"."));
+    if let Some(name) = card.reviewer().and_then(Reviewer::name).filter(|name| Some(*name) == card.assignee.as_deref())
+    {
+        return Err(Code::Invalid
+            .because(format!("`{name}` cannot review its own work."))
+            .next("Name another `reviewer`, or \"person\"."));
     }
     if spec.provider.is_some() && spec.model.is_none() {
-        return Err(Code::Invalid.because("`provider` says whose `model` to use.").next("Give that too, or leave both out."));
+        return Err(Code::Invalid
+            .because("`provider` says whose `model` to use.")
+            .next("Give that too, or leave both out."));
     }
     if let Some(name) = spec.model.iter().chain(&spec.provider).find(|name| !profiles::is_model_name(name)) {
         let name = text::headline(name);
-        return Err(Code::Invalid.because(format!("{name:?} cannot name a model or a provider.")).next("Leave it out to use the profile's."));
+        return Err(Code::Invalid
+            .because(format!("{name:?} cannot name a model or a provider."))
+            .next("Leave it out to use the profile's."));
     }
     if spec.land && card.workspace_kind == WorkspaceKind::Scratch {
-        return Err(Code::Invalid.because("`land` needs a git repository, and this card's workspace is scratch.").next("Use a worktree."));
+        return Err(Code::Invalid
+            .because("`land` needs a git repository, and this card's workspace is scratch.")
+            .next("Use a worktree."));
     }
     if let Some(branch) = spec.branch.as_ref().filter(|branch| !is_branch_name(branch)) {
-        return Err(Code::Invalid.because(format!("{:?} cannot be a branch.",
-            text::headline(branch))).next("Give a name such as fix/login."));
+        return Err(Code::Invalid
+            .because(format!("{:?} cannot be a branch.", text::headline(branch)))
+            .next("Give a name such as fix/login."));
     }
     globs::compile(&spec.files).and(globs::compile(&spec.forbidden_files)).map(drop)
 }
@@ -225,4 +261,3 @@ fn is_branch_name(name: &str) -> bool {
     let is_plain = |c: char| c.is_alphanumeric() || "-_./+".contains(c);
     name.starts_with(char::is_alphanumeric) && name.chars().all(is_plain) && !name.contains("..") && name != "HEAD"
 }
-

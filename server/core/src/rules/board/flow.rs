@@ -2,15 +2,30 @@
 //!
 //! Each function saves the card that it is given, unless it says otherwise.
 
-use ekiden_schemas::{TaskId, card::Status, event::Change, kanban::Moved, run::{RunKind, RunStatus}, text};
+use ekiden_schemas::{
+    TaskId,
+    card::Status,
+    event::Change,
+    kanban::Moved,
+    run::{RunKind, RunStatus},
+    text,
+};
 
-use crate::{Result, model::{BlockReason, Card, Move, Queue, Reviewer, RunRecord}, rules::{common::{profiles, tree}, context::{Ctx, ReadCtx}, runs::outcome}};
+use crate::{
+    Result,
+    model::{BlockReason, Card, Move, Queue, Reviewer, RunRecord},
+    rules::{
+        common::{profiles, tree},
+        context::{Ctx, ReadCtx},
+        runs::outcome,
+    },
+};
 
 /// The longest wait after a failure or a spent quota.
 const MAX_BACKOFF_SECONDS: u32 = 3600;
 
 /// Puts an open card where nobody holds it: `todo` behind an open parent, `scheduled` before its time, else `ready`.
-pub fn route(ctx: &Ctx, card: &mut Card) -> Result<()> {
+pub(crate) fn route(ctx: &Ctx, card: &mut Card) -> Result<()> {
     route_by(ctx, card, Move::Queue)
 }
 
@@ -54,7 +69,7 @@ pub(super) fn choose_queue(ctx: &Ctx, card: &mut Card, open_parents: &[TaskId]) 
 }
 
 /// Gives a ready card to a run.
-pub fn take(ctx: &Ctx, card: &mut Card, run: &RunRecord) -> Result<()> {
+pub(crate) fn take(ctx: &Ctx, card: &mut Card, run: &RunRecord) -> Result<()> {
     card.status.apply(Move::Take)?;
     card.current_run = Some(run.id);
     card.due_at = None;
@@ -64,7 +79,7 @@ pub fn take(ctx: &Ctx, card: &mut Card, run: &RunRecord) -> Result<()> {
 }
 
 /// Has a card wait for its reviewer, or for a person if `needs_person` says why.
-pub fn request_review(ctx: &Ctx, card: &mut Card) -> Result<()> {
+pub(crate) fn request_review(ctx: &Ctx, card: &mut Card) -> Result<()> {
     card.status.apply(Move::RequestReview)?;
     card.current_run = None;
     ctx.tx.save_card(card)?;
@@ -102,7 +117,7 @@ pub(super) fn reroute_children(ctx: &Ctx, parent: TaskId) -> Result<Vec<TaskId>>
 
 /// Ends whatever is at work on a card, and leaves the card for the caller to move and save. No other run starts on it
 /// until their processes are gone.
-pub fn take_back(ctx: &Ctx, card: &mut Card, why: &str) -> Result<()> {
+pub(crate) fn take_back(ctx: &Ctx, card: &mut Card, why: &str) -> Result<()> {
     if let Some(holder) = card.current_run.take() {
         outcome::end(ctx, &mut ctx.run(holder)?, RunStatus::Reclaimed, Some(why))?;
     }
@@ -133,7 +148,7 @@ pub(super) fn finish(ctx: &Ctx, card: &mut Card, step: Move) -> Result<Vec<TaskI
 }
 
 /// Blocks a card that nobody holds.
-pub fn block(ctx: &Ctx, card: &mut Card, why: BlockReason) -> Result<()> {
+pub(crate) fn block(ctx: &Ctx, card: &mut Card, why: BlockReason) -> Result<()> {
     ctx.log_card(card, &Change::Blocked { reason: why.reason.clone(), kind: why.kind })?;
     card.status.apply(if why.gave_up { Move::GiveUp } else { Move::Block })?;
     card.current_run = None;
@@ -143,12 +158,12 @@ pub fn block(ctx: &Ctx, card: &mut Card, why: BlockReason) -> Result<()> {
 }
 
 /// Blocks a card that the server can take no further.
-pub fn give_up(ctx: &Ctx, card: &mut Card, reason: String) -> Result<()> {
+pub(crate) fn give_up(ctx: &Ctx, card: &mut Card, reason: String) -> Result<()> {
     block(ctx, card, BlockReason { reason, gave_up: true, ..BlockReason::default() })
 }
 
 /// Counts a failed run, and starts the back-off. False means that the card has reached its limit.
-pub fn count_failure(ctx: &Ctx, card: &mut Card) -> Result<bool> {
+pub(crate) fn count_failure(ctx: &Ctx, card: &mut Card) -> Result<bool> {
     card.state.failures += 1;
     card.current_run = None;
     let wait = backoff(ctx, card.state.failures);
@@ -158,12 +173,12 @@ pub fn count_failure(ctx: &Ctx, card: &mut Card) -> Result<bool> {
     Ok(again)
 }
 
-pub fn has_tries_left(ctx: &ReadCtx, card: &Card) -> bool {
+pub(crate) fn has_tries_left(ctx: &ReadCtx, card: &Card) -> bool {
     card.state.failures < card.spec.max_retries.unwrap_or(ctx.config.kanban.failure_limit.get())
 }
 
 /// The seconds to wait after this many setbacks in a row.
-pub fn backoff(ctx: &ReadCtx, setbacks: u32) -> u32 {
+pub(crate) fn backoff(ctx: &ReadCtx, setbacks: u32) -> u32 {
     let doubled =
         ctx.config.kanban.retry_backoff_seconds.saturating_mul(2_u32.saturating_pow(setbacks.saturating_sub(1)));
     doubled.min(MAX_BACKOFF_SECONDS)
@@ -200,7 +215,7 @@ pub(super) fn moved(card: &Card) -> Moved {
 }
 
 /// Ends the schedules and back-offs that are due.
-pub fn wake_due_cards(ctx: &Ctx) -> Result<()> {
+pub(crate) fn wake_due_cards(ctx: &Ctx) -> Result<()> {
     for mut card in ctx.tx.due_cards(ctx.now)? {
         card.due_at = None;
         ctx.tx.save_card(&card)?;

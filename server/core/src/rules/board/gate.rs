@@ -4,12 +4,22 @@
 
 use std::path::Path;
 
-use ekiden_schemas::{Code, NextStep, Refusal, TaskId, card::Requirement, event::Change, protocol::{CheckFacts, CheckoutFacts, Inspection, ParentWork, PullRequest, VerifyResult, WantedFacts, Workspace}, text};
+use ekiden_schemas::{
+    Code, NextStep, Refusal, TaskId,
+    card::Requirement,
+    event::Change,
+    protocol::{CheckFacts, CheckoutFacts, Inspection, ParentWork, PullRequest, VerifyResult, WantedFacts, Workspace},
+    text,
+};
 
-use crate::{Result, model::{Card, CompletionNotes, GateRecord, Spec}, rules::{common::globs, context::Ctx}};
+use crate::{
+    Result,
+    model::{Card, CompletionNotes, GateRecord, Spec},
+    rules::{common::globs, context::Ctx},
+};
 
 /// What a check must find out for this card. `parents` are the commits that its landing would bring along.
-pub fn wanted_facts(spec: &Spec, parents: Vec<ParentWork>) -> WantedFacts {
+pub(crate) fn wanted_facts(spec: &Spec, parents: Vec<ParentWork>) -> WantedFacts {
     WantedFacts {
         state: needs_repository(spec),
         changed_files: !spec.forbidden_files.is_empty(),
@@ -38,13 +48,21 @@ pub fn verdict(spec: &Spec, workspace: Option<&Workspace>, facts: &CheckFacts) -
 
 /// What is wrong with the files, one fault to a line. These come before `verify`, which is slow and may leave files
 /// behind.
-pub fn file_faults(spec: &Spec, workspace: Option<&Workspace>, inspection: &Inspection) -> Result<Option<String>> {
+pub(crate) fn file_faults(
+    spec: &Spec,
+    workspace: Option<&Workspace>,
+    inspection: &Inspection,
+) -> Result<Option<String>> {
     let Some(workspace) = workspace else {
-        return Ok(Some("There is no folder to check. Complete the card from the folder that holds its work.".to_owned()));
+        return Ok(Some(
+            "There is no folder to check. Complete the card from the folder that holds its work.".to_owned(),
+        ));
     };
     let folder = workspace.path().display();
     Ok(match inspection {
-        Inspection::NoFolder => Some(format!("The workspace {folder} is gone. Block the card, so that it is started afresh.")),
+        Inspection::NoFolder => {
+            Some(format!("The workspace {folder} is gone. Block the card, so that it is started afresh."))
+        }
         Inspection::Failed(why) => Some(why.clone()),
         Inspection::Folder => needs_repository(spec).then(|| {
             format!("`forbidden_files`, `require` and `land` need a git repository, and {folder} is in none.")
@@ -65,11 +83,16 @@ fn forbidden_changes(spec: &Spec, workspace: &Workspace, facts: &CheckoutFacts) 
     let forbidden = globs::compile(&spec.forbidden_files)?;
     // In a folder below the top of the checkout, a glob may start at either.
     let is_forbidden = |file: &&String| {
-        forbidden.is_match(file) || Path::new(file).strip_prefix(&facts.folder).is_ok_and(|file| forbidden.is_match(file))
+        forbidden.is_match(file)
+            || Path::new(file).strip_prefix(&facts.folder).is_ok_and(|file| forbidden.is_match(file))
     };
     let changed: Vec<_> = facts.changed_files.iter().filter(is_forbidden).collect();
     Ok((!changed.is_empty()).then(|| {
-        format!("These files must not change: {}. Undo your changes to them.{}", text::list(changed), spare_the_user(workspace))
+        format!(
+            "These files must not change: {}. Undo your changes to them.{}",
+            text::list(changed),
+            spare_the_user(workspace)
+        )
     }))
 }
 
@@ -104,7 +127,9 @@ fn unmet(requirement: Requirement, workspace: &Workspace, facts: &CheckoutFacts)
             "HEAD is on no remote branch. Push it. In a shallow or single-branch clone, run `git remote set-branches \
              --add REMOTE BRANCH` first."
         }
-        (Requirement::Pr, _) if facts.branch.is_none() => "HEAD is on no branch, so it can have no pull request. Switch to one.",
+        (Requirement::Pr, _) if facts.branch.is_none() => {
+            "HEAD is on no branch, so it can have no pull request. Switch to one."
+        }
         (Requirement::Pr, PullRequest::NotFound) => "No pull request from the branch has HEAD. Push it, and open one.",
         (Requirement::Pr, PullRequest::Unknown(why)) => why,
         (Requirement::Commit | Requirement::Push, _) | (Requirement::Pr, PullRequest::Found) => return None,

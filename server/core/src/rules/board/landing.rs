@@ -2,10 +2,26 @@
 
 use std::path::PathBuf;
 
-use ekiden_schemas::{Code, RunId, TaskId, admin::Landing, card::Status, event::Change, protocol::{LandingFacts, LandingResult, Workspace}, run::{RunKind, RunStatus}, text};
+use ekiden_schemas::{
+    Code, RunId, TaskId,
+    admin::Landing,
+    card::Status,
+    event::Change,
+    protocol::{LandingFacts, LandingResult, Workspace},
+    run::{RunKind, RunStatus},
+    text,
+};
 
-use crate::{Result, model::{Board, Card, Move, RunRecord, RunState}, rules::{common::holders, context::{Ctx, Position, ReadCtx}, runs::outcome}};
 use super::{flow, view};
+use crate::{
+    Result,
+    model::{Board, Card, Move, RunRecord, RunState},
+    rules::{
+        common::holders,
+        context::{Ctx, Position, ReadCtx},
+        runs::outcome,
+    },
+};
 
 /// The branch on which a new card is to land by itself. It is fixed now, as the user may well switch to another before
 /// the card starts.
@@ -65,7 +81,9 @@ pub fn request(ctx: &Ctx, id: TaskId) -> Result<Option<RunId>> {
         return Ok(None);
     }
     if card.status() != Status::Done {
-        return Err(Code::Conflict.because(format!("Only a done card is landed. {}", view::describe_status(ctx, &card)?)));
+        return Err(
+            Code::Conflict.because(format!("Only a done card is landed. {}", view::describe_status(ctx, &card)?))
+        );
     }
     if card.head().is_none() {
         return Err(
@@ -96,37 +114,47 @@ fn base_branch(card: &Card) -> Option<&str> {
 }
 
 /// Ends a land run by what it found, and moves its card on.
-pub fn record_result(ctx: &Ctx, run: &mut RunRecord, facts: &LandingFacts) -> Result<()> {
+pub(crate) fn record_result(ctx: &Ctx, run: &mut RunRecord, facts: &LandingFacts) -> Result<()> {
     let mut card = holders::card_to_read(ctx, run.card)?;
     let branch = base_branch(&card).unwrap_or_default().to_owned();
-    run.summary = facts.not_removed.as_ref().map(|why| format!("Only commits are landed, and the worktree stays. {why}"));
+    run.summary =
+        facts.not_removed.as_ref().map(|why| format!("Only commits are landed, and the worktree stays. {why}"));
     match &facts.result {
         // The branch has moved, so this is recorded even if the landing was called off meanwhile.
         LandingResult::Landed(commit) => {
             outcome::end(ctx, run, RunStatus::Completed, None)?;
             ctx.log_card(&card, &Change::Landed { branch, commit: commit.to_string() })?;
             card.state.landed = Some(commit.clone());
-            if card.current_run == Some(run.id) { flow::finish(ctx, &mut card, Move::Finish).map(drop) } else { ctx.tx.save_card(&card) }
+            if card.current_run == Some(run.id) {
+                flow::finish(ctx, &mut card, Move::Finish).map(drop)
+            } else {
+                ctx.tx.save_card(&card)
+            }
         }
         _ if !run.status.is_open() => Ok(()),
         LandingResult::Conflicted { files } => {
             let why = format!(
-                "It could not be landed, as it conflicts with {branch} in {}. Finish merging {branch} into your branch, \
+                "It could not be landed, as it conflicts with {branch} in {}. Finish merging {branch} into your \
+                 branch, \
                  keeping what both sides meant, and commit.",
                 text::list(files)
             );
             return_to_worker(ctx, run, &mut card, &why)
         }
         LandingResult::VerifyFailed { failure, install_failure } => {
-            let mut why = format!("It could not be landed, as its check fails once it is merged with {branch}.\n{failure}");
+            let mut why =
+                format!("It could not be landed, as its check fails once it is merged with {branch}.\n{failure}");
             if let Some(install_failure) = install_failure {
                 why.extend(["\nIts dependencies were not installed. ", install_failure]);
             }
             return_to_worker(ctx, run, &mut card, &why)
         }
-        LandingResult::BranchKeptMoving { attempts } => {
-            leave_to_person(ctx, run, &mut card, &format!("{branch} moved {attempts} times while the merge was being checked."))
-        }
+        LandingResult::BranchKeptMoving { attempts } => leave_to_person(
+            ctx,
+            run,
+            &mut card,
+            &format!("{branch} moved {attempts} times while the merge was being checked."),
+        ),
         LandingResult::Obstructed(why) => leave_to_person(ctx, run, &mut card, why),
     }
 }

@@ -1,20 +1,20 @@
 //! Cards: their fields, links and threads, and their way through claims, the gate, review and landing.
 
+pub mod amend;
 pub mod attachments;
 pub mod block;
 pub mod claims;
 pub mod complete;
 pub mod create;
+pub mod deletion;
 pub mod edit;
 pub mod fields;
-pub mod flow;
+pub(crate) mod flow;
 pub mod gate;
 pub mod landing;
 mod message;
 pub mod overview;
 pub mod pass;
-pub mod amend;
-pub mod deletion;
 pub mod retention;
 pub mod review;
 pub mod threads;

@@ -2,10 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use ekiden_schemas::{BoardName, Code, EventId, admin::{Events, ListEvents, Need, NeedKind, Overview, Spending, Stats}, card::Status, protocol::{Workspace, Worktree}, run::RunKind};
+use ekiden_schemas::{
+    BoardName, Code, EventId,
+    admin::{Events, ListEvents, Need, NeedKind, Overview, Spending, Stats},
+    card::Status,
+    protocol::{Workspace, Worktree},
+    run::RunKind,
+};
 
-use crate::{Result, model::{BlockReason, Card, Lineage}, rules::{common::{boards, profiles}, context::{ReadCtx, announcements}}, store::Filter};
 use super::view;
+use crate::{
+    Result,
+    model::{BlockReason, Card, Lineage},
+    rules::{
+        common::{boards, profiles},
+        context::{ReadCtx, announcements},
+    },
+    store::Filter,
+};
 
 /// Cards of one status that are shown for one board.
 const SHOWN: usize = 100;
@@ -28,7 +42,11 @@ pub fn overview(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<Overview> {
             .collect(),
         runs: ctx.tx.open_runs()?.into_iter().filter(|run| is_shown(&run.board)).map(Into::into).collect(),
         // Targets belong to the whole home, of which a token for some boards is told nothing.
-        failing_targets: if ctx.caller.boards.is_empty() { announcements::failing_targets(ctx.tx, ctx.config)? } else { Vec::new() },
+        failing_targets: if ctx.caller.boards.is_empty() {
+            announcements::failing_targets(ctx.tx, ctx.config)?
+        } else {
+            Vec::new()
+        },
     };
     for board in &boards {
         needs(ctx, &board.slug, &mut overview.needs_you)?;

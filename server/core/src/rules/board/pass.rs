@@ -1,9 +1,27 @@
 //! `handoff` `pass`: work goes on under another profile, in the same workspace, from the last checkpoint.
 
-use ekiden_schemas::{BoardName, Code, NextStep, card::{Status, WorkspaceKind}, kanban::{Fields, NewCard}, memory::{HandedOff, Handoff}, protocol::Workspace, run::RunStatus, text};
+use ekiden_schemas::{
+    BoardName, Code, NextStep,
+    card::{Status, WorkspaceKind},
+    kanban::{Fields, NewCard},
+    memory::{HandedOff, Handoff},
+    protocol::Workspace,
+    run::RunStatus,
+    text,
+};
 
-use crate::{Result, markdown, model::{Card, CheckpointRecord, Role}, rules::{common::{boards, holders, next_step, paths, profiles, tree}, context::{Ctx, ReadCtx}, memory::{checkpoint, rejections::Rejections}, runs::outcome}, store::{CheckpointOf, KeySpace}};
 use super::{create, edit, fields, flow};
+use crate::{
+    Result, markdown,
+    model::{Card, CheckpointRecord, Role},
+    rules::{
+        common::{boards, holders, next_step, paths, profiles, tree},
+        context::{Ctx, ReadCtx},
+        memory::{checkpoint, rejections::Rejections},
+        runs::outcome,
+    },
+    store::{CheckpointOf, KeySpace},
+};
 
 pub fn pass(ctx: &Ctx, asked: &Handoff) -> Result<HandedOff> {
     if !matches!(ctx.caller.role, Role::Person | Role::Agent | Role::CardWorker) {
@@ -22,7 +40,9 @@ pub fn pass(ctx: &Ctx, asked: &Handoff) -> Result<HandedOff> {
 fn reassign(ctx: &Ctx, asked: &Handoff, to: &str) -> Result<Card> {
     let mut card = holders::card_to_change(ctx, asked.task_id)?;
     if matches!(card.status(), Status::Review | Status::Done | Status::Archived) {
-        return Err(Code::Conflict.because(format!("{} is {}, so it has no work to pass on.", card.id, card.status())).next(next_step::create_card()));
+        return Err(Code::Conflict
+            .because(format!("{} is {}, so it has no work to pass on.", card.id, card.status()))
+            .next(next_step::create_card()));
     }
     if card.status() == Status::Blocked {
         return Err(Code::Conflict.because(format!("{} is blocked.", card.id)).next(next_step::unblock(card.id)));
@@ -56,11 +76,14 @@ fn last(ctx: &ReadCtx, board: &BoardName) -> Result<Option<CheckpointRecord>> {
 fn new_card(ctx: &Ctx, asked: &Handoff, to: &str) -> Result<Card> {
     let board = boards::for_writing(ctx, asked.board.as_ref())?;
     let last = last(ctx, &board.slug)?.ok_or_else(|| {
-        Code::Conflict
-            .because("There is no checkpoint to go on from.").next(NextStep::new("Call checkpoint with the goal and next steps first.", "Run `ekiden checkpoint` with the goal and next steps first."))
+        Code::Conflict.because("There is no checkpoint to go on from.").next(NextStep::new(
+            "Call checkpoint with the goal and next steps first.",
+            "Run `ekiden checkpoint` with the goal and next steps first.",
+        ))
     })?;
     let key = format!("{} {to}", last.id);
-    let earlier = ctx.tx.earlier_answer(&board.slug, KeySpace::Passes, Some(&key))?.map(|id| ctx.card(id)).transpose()?;
+    let earlier =
+        ctx.tx.earlier_answer(&board.slug, KeySpace::Passes, Some(&key))?.map(|id| ctx.card(id)).transpose()?;
     if let Some(card) = earlier.filter(Card::is_open) {
         return Ok(card);
     }

@@ -1,10 +1,20 @@
 //! Which workspaces, transcripts and events are no longer needed.
 
-use std::{collections::BTreeMap, path::{Path, PathBuf}};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use ekiden_schemas::{Code, RunId, Timestamp, protocol::Workspace, run::RunKind};
 
-use crate::{Result, model::RunRecord, rules::{common::{boards, globs}, context::{Ctx, ReadCtx}}};
+use crate::{
+    Result,
+    model::RunRecord,
+    rules::{
+        common::{boards, globs},
+        context::{Ctx, ReadCtx},
+    },
+};
 
 const DAY: u64 = 24 * 60 * 60;
 const SCRATCH_DAYS: u64 = 7;
@@ -84,11 +94,12 @@ pub struct FoldersInUse(Vec<PathBuf>);
 impl FoldersInUse {
     pub fn load(ctx: &ReadCtx) -> Result<Self> {
         let runs = ctx.tx.active_runs()?;
-        let at_work = runs.iter().filter_map(RunRecord::workspace).map(|workspace| ctx.machine.resolve(workspace.path()));
+        let at_work =
+            runs.iter().filter_map(RunRecord::workspace).map(|workspace| ctx.machine.resolve(workspace.path()));
         Ok(Self(at_work.chain(ctx.tx.named_folders()?).collect()))
     }
 
-    pub fn has_one_within(&self, ctx: &ReadCtx, folder: &Path) -> bool {
+    pub(crate) fn has_one_within(&self, ctx: &ReadCtx, folder: &Path) -> bool {
         let folder = ctx.machine.resolve(folder);
         self.0.iter().any(|used| used.starts_with(&folder))
     }

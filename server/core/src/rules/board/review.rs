@@ -1,9 +1,24 @@
 //! Review, and goal mode, which is the same loop with more rounds.
 
-use ekiden_schemas::{Code, NextStep, TaskId, card::{Status, Verdict}, event::Change, kanban::{Fields, Moved, Review, Update}, run::RunStatus, text};
+use ekiden_schemas::{
+    Code, NextStep, TaskId,
+    card::{Status, Verdict},
+    event::Change,
+    kanban::{Fields, Moved, Review, Update},
+    run::RunStatus,
+    text,
+};
 
-use crate::{Result, model::{Card, Move, Owner, Reviewer, Role}, rules::{common::{holders, profiles}, context::{Ctx, ReadCtx}, runs::outcome}};
 use super::{edit, fields, flow, landing, view};
+use crate::{
+    Result,
+    model::{Card, Move, Owner, Reviewer, Role},
+    rules::{
+        common::{holders, profiles},
+        context::{Ctx, ReadCtx},
+        runs::outcome,
+    },
+};
 
 /// Gives a card that has no reviewer the one that its worker asks for, else a person.
 pub(super) fn appoint(ctx: &Ctx, card: &Card, asked: Option<&str>) -> Result<()> {
@@ -60,7 +75,11 @@ fn pass(ctx: &Ctx, card: &mut Card) -> Result<Vec<TaskId>> {
 pub fn review(ctx: &Ctx, asked: Review) -> Result<Moved> {
     let mut card = holders::card_to_change(ctx, asked.task_id)?;
     if card.status() != Status::Review {
-        return Err(Code::Conflict.because(format!("{} is not in review. {}", card.id, view::describe_status(ctx, &card)?)));
+        return Err(Code::Conflict.because(format!(
+            "{} is not in review. {}",
+            card.id,
+            view::describe_status(ctx, &card)?
+        )));
     }
     check_reviewer(ctx, &card)?;
     let note = text::filled(asked.note);
@@ -95,16 +114,18 @@ fn check_reviewer(ctx: &ReadCtx, card: &Card) -> Result<()> {
         return Ok(());
     }
     if card.state.needs_person.is_some() || card.reviewer().and_then(Reviewer::name).is_none() {
-        return Err(Code::Forbidden.because(format!(
-            "{0} waits for a person's verdict, which no agent can give.",
-            card.id
-        )).next(NextStep::new(format!("Ask the user to run `ekiden kanban review {}`.", card.id), "Give it on a terminal, or with --as-person.")));
+        return Err(Code::Forbidden
+            .because(format!("{0} waits for a person's verdict, which no agent can give.", card.id))
+            .next(NextStep::new(
+                format!("Ask the user to run `ekiden kanban review {}`.", card.id),
+                "Give it on a terminal, or with --as-person.",
+            )));
     }
     let worker: Option<Owner> = card.state.finished_by.map(|id| ctx.run(id)).transpose()?.map(|run| run.holder());
     if worker.as_ref() == Some(&ctx.caller.owner) {
-        return Err(
-            Code::Forbidden.because("No agent reviews its own work.").next(NextStep::new("Call kanban_wait for the reviewer's verdict.", "Wait for the reviewer's verdict."))
-        );
+        return Err(Code::Forbidden
+            .because("No agent reviews its own work.")
+            .next(NextStep::new("Call kanban_wait for the reviewer's verdict.", "Wait for the reviewer's verdict.")));
     }
     Ok(())
 }

@@ -1,9 +1,25 @@
 //! Comments, whom they wake, and the brake that keeps agents from waking each other for ever.
 
-use ekiden_schemas::{BoardName, Code, Thread, card::Comment, event::Change, kanban::{AddComment, Commented}, run::RunStatus, text};
+use ekiden_schemas::{
+    BoardName, Code, Thread,
+    card::Comment,
+    event::Change,
+    kanban::{AddComment, Commented},
+    run::RunStatus,
+    text,
+};
 
-use crate::{Result, model::{AgentRun, Card, Notice, Role, RunRecord, RunState, ThreadState}, rules::{common::{boards, holders, next_step, profiles, tree}, context::{Ctx, ReadCtx}, runs::outcome}, store::KeySpace};
 use super::message::Message;
+use crate::{
+    Result,
+    model::{AgentRun, Card, Notice, Role, RunRecord, RunState, ThreadState},
+    rules::{
+        common::{boards, holders, next_step, profiles, tree},
+        context::{Ctx, ReadCtx},
+        runs::outcome,
+    },
+    store::KeySpace,
+};
 
 /// From this message of one exchange on, the main channel advises a card.
 const LONG_EXCHANGE: u32 = 5;
@@ -106,7 +122,9 @@ fn wake(
                 woke.push(name);
             }
             Err(refusal) if refusal.code() == Code::Internal => return Err(refusal),
-            Err(refusal) => ctx.warn(format!("@{} was not woken. {}", text::headline(&name), refusal.words(ctx.reader))),
+            Err(refusal) => {
+                ctx.warn(format!("@{} was not woken. {}", text::headline(&name), refusal.words(ctx.reader)));
+            }
         }
         ctx.tx.save_thread_state(board, thread, state)?;
     }
@@ -116,9 +134,7 @@ fn wake(
 fn cannot_wake(ctx: &ReadCtx, name: &str, message: &Message) -> Option<&'static str> {
     match ctx.caller.role {
         Role::RemoteWorker => Some("A worker token wakes nobody."),
-        _ if !profiles::exists(ctx, name) => {
-            Some("No profile has that name; `ekiden profiles list` shows them.")
-        }
+        _ if !profiles::exists(ctx, name) => Some("No profile has that name; `ekiden profiles list` shows them."),
         _ if ctx.caller.run().is_some() && name == ctx.caller.name => Some("A profile does not wake itself."),
         Role::Person => None,
         _ if !message.asks => Some("An agent wakes another only with the prefix [request] or [question]."),
@@ -128,7 +144,8 @@ fn cannot_wake(ctx: &ReadCtx, name: &str, message: &Message) -> Option<&'static 
 
 fn queue_reply(ctx: &Ctx, board: &BoardName, thread: Thread, profile: &str) -> Result<()> {
     let agent = AgentRun::new(profiles::resolve(ctx, profile, &ctx.caller.lineage)?, None);
-    let mut run = RunRecord::new(RunState::Reply { agent, has_commented: false }, board.clone(), thread.card(), ctx.caller);
+    let mut run =
+        RunRecord::new(RunState::Reply { agent, has_commented: false }, board.clone(), thread.card(), ctx.caller);
     // One that has not started will read this comment too.
     let is_same = |other: &RunRecord| {
         (other.kind(), other.status, &other.board, other.card, &other.profile, &other.lineage)

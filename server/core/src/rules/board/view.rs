@@ -1,9 +1,23 @@
 //! Showing and listing cards.
 
-use ekiden_schemas::{TaskId, Thread, card::Status, kanban::{List, Listed, Show, Shown, Waited}, run::RunKind, text};
+use ekiden_schemas::{
+    TaskId, Thread,
+    card::Status,
+    kanban::{List, Listed, Show, Shown, Waited},
+    run::RunKind,
+    text,
+};
 
-use crate::{Result, model::Card, rules::{common::{boards, next_step, paging, profiles}, context::ReadCtx}, store::{Filter, ListPosition}};
 use super::{threads, waiting};
+use crate::{
+    Result,
+    model::Card,
+    rules::{
+        common::{boards, next_step, paging, profiles},
+        context::ReadCtx,
+    },
+    store::{Filter, ListPosition},
+};
 
 /// The card that `kanban_show` is about. None means the main channel.
 pub fn card_to_show(ctx: &ReadCtx, asked: &Show) -> Result<Option<Card>> {
@@ -31,7 +45,7 @@ pub fn show(ctx: &ReadCtx, card: &Card, worker_context: String) -> Result<Shown>
 }
 
 /// Why a card is not being worked on, unless it is, or is finished.
-pub fn why_waiting(ctx: &ReadCtx, card: &Card) -> Result<Option<String>> {
+pub(crate) fn why_waiting(ctx: &ReadCtx, card: &Card) -> Result<Option<String>> {
     let holder = ctx.holder_of(card)?;
     Ok(Some(match (card.status(), holder) {
         (_, Some(run)) if run.kind() == RunKind::Land => "It has passed its gate, and is being landed.".to_owned(),
@@ -77,7 +91,10 @@ pub fn list(ctx: &ReadCtx, asked: List) -> Result<Listed> {
     };
     let after = asked.cursor.map(|cursor| -> Result<ListPosition> {
         let (rank, seq) = cursor.split_once('.').ok_or_else(paging::bad_cursor)?;
-        Ok(ListPosition { rank: rank.parse().map_err(|_| paging::bad_cursor())?, seq: seq.parse().map_err(|_| paging::bad_cursor())? })
+        Ok(ListPosition {
+            rank: rank.parse().map_err(|_| paging::bad_cursor())?,
+            seq: seq.parse().map_err(|_| paging::bad_cursor())?,
+        })
     });
 
     let mut counts = ctx.tx.counts(&board, &filter)?;
@@ -115,4 +132,3 @@ pub fn wait_reply(ctx: &ReadCtx, ids: &[TaskId]) -> Result<Waited> {
     }
     Ok(waited)
 }
-

@@ -2,7 +2,17 @@
 
 use ekiden_schemas::{Code, card::Status, run::RunKind, text};
 
-use crate::{Result, model::{Card, Lineage, QuotaHold, ResolvedProfile, Reviewer}, rules::{common::{next_step, profiles, scheduler::{Scheduler, Slot}}, context::ReadCtx}};
+use crate::{
+    Result,
+    model::{Card, Lineage, QuotaHold, ResolvedProfile, Reviewer},
+    rules::{
+        common::{
+            next_step, profiles,
+            scheduler::{Scheduler, Slot},
+        },
+        context::ReadCtx,
+    },
+};
 
 /// The run that a card wants.
 pub struct WantedRun {
@@ -41,14 +51,20 @@ pub(super) fn why_no_run(ctx: &ReadCtx, card: &Card) -> Result<String> {
 }
 
 /// The run that a card wants, or why it wants none now.
-pub fn wanted_run(ctx: &ReadCtx, holds: &[QuotaHold], scheduler: &Scheduler, card: &Card) -> Result<WantedRun, String> {
+pub(crate) fn wanted_run(
+    ctx: &ReadCtx,
+    holds: &[QuotaHold],
+    scheduler: &Scheduler,
+    card: &Card,
+) -> Result<WantedRun, String> {
     let (duty, name) = duty_and_profile(ctx, card)?;
     let decomposing = || scheduler.slots.iter().filter(|slot| slot.kind == RunKind::Decompose).count();
     let unasked = ctx.config.kanban.auto_decompose_per_tick;
     if duty == Duty::Decompose && !card.state.decompose && decomposing() >= unasked as usize {
         return Err(format!("At most {unasked} cards are decomposed unasked at a time, and it waits its turn."));
     }
-    let mut profile = resolve_or_fall_back(ctx, holds, name, &card.lineage).map_err(|refusal| refusal.words(ctx.reader))?;
+    let mut profile =
+        resolve_or_fall_back(ctx, holds, name, &card.lineage).map_err(|refusal| refusal.words(ctx.reader))?;
     // A fallback, a reviewer or a decomposer may be another vendor's agent, which has no such model.
     if duty == Duty::Work && profile.name == name {
         profile.model = card.spec.model.clone().or(profile.model);
@@ -92,18 +108,26 @@ fn why_no_reviewer(card: &Card) -> String {
 fn why_no_worker(ctx: &ReadCtx, card: &Card) -> String {
     let claim = next_step::a_claim(ctx.reader);
     match card.assignee.as_deref() {
-        Some(name) if !profiles::exists(ctx, name) => format!("`{name}` is not a profile, so it waits for a person or {claim}."),
+        Some(name) if !profiles::exists(ctx, name) => {
+            format!("`{name}` is not a profile, so it waits for a person or {claim}.")
+        }
         Some(_) => format!("kanban.dispatch is off, so it waits for {claim}."),
         None => format!("It has no assignee, so it waits for a person or {claim}."),
     }
 }
 
 /// The profile itself, or while that is out of quota, the first of its fallbacks that can work.
-pub fn resolve_or_fall_back(ctx: &ReadCtx, holds: &[QuotaHold], name: &str, lineage: &Lineage) -> Result<ResolvedProfile> {
+pub(crate) fn resolve_or_fall_back(
+    ctx: &ReadCtx,
+    holds: &[QuotaHold],
+    name: &str,
+    lineage: &Lineage,
+) -> Result<ResolvedProfile> {
     let hold_of = |name: &str| holds.iter().find(|hold| hold.profile == name && hold.until > ctx.now);
     let Some(hold) = hold_of(name) else { return profiles::resolve(ctx, name, lineage) };
     let fallbacks = ctx.config.profiles.get(name).into_iter().flat_map(|profile| &profile.fallback);
-    let mut usable = fallbacks.filter(|name| hold_of(name).is_none()).filter_map(|name| profiles::resolve(ctx, name, lineage).ok());
+    let mut usable =
+        fallbacks.filter(|name| hold_of(name).is_none()).filter_map(|name| profiles::resolve(ctx, name, lineage).ok());
     usable.next().ok_or_else(|| {
         let until = text::time(hold.until);
         Code::Unavailable.because(format!("`{name}` is out of quota, and is tried again at {until}. {}", hold.reason))

@@ -1,9 +1,19 @@
 //! Which board a call is about, and making, switching and pausing boards.
 
-use ekiden_schemas::{BoardName, Code, NextStep, Refusal, admin::{self, Boards, CreateBoard}, event::Change, text};
+use ekiden_schemas::{
+    BoardName, Code, NextStep, Refusal,
+    admin::{self, Boards, CreateBoard},
+    event::Change,
+    text,
+};
 
-use crate::{Result, model::Board, rules::context::{Ctx, ReadCtx}, store::Filter};
 use super::paths;
+use crate::{
+    Result,
+    model::Board,
+    rules::context::{Ctx, ReadCtx},
+    store::Filter,
+};
 
 /// The call's `board`, else the flag's, else the caller's own, else the repository's, which may not be stored yet.
 pub fn current(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<Board> {
@@ -11,7 +21,7 @@ pub fn current(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<Board> {
 }
 
 /// As [`current`], but a repository's board is made if this is its first write.
-pub fn for_writing(ctx: &Ctx, named: Option<&BoardName>) -> Result<Board> {
+pub(crate) fn for_writing(ctx: &Ctx, named: Option<&BoardName>) -> Result<Board> {
     let Found { board, is_new } = find(ctx, named)?;
     if is_new {
         ctx.tx.save_board(&board)?;
@@ -46,7 +56,10 @@ fn find(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<Found> {
         // A board of this name that belongs to no folder was made or imported for this repository.
         let is_free = board.folder.as_ref().is_none_or(|folder| folder == repository);
         if is_free && !board.hidden && slug != BoardName::default() {
-            return Ok(Found { board: Board { folder: Some(repository.clone()), repository: true, ..board }, is_new: true });
+            return Ok(Found {
+                board: Board { folder: Some(repository.clone()), repository: true, ..board },
+                is_new: true,
+            });
         }
         number += 1;
         slug = name.numbered(number);
@@ -56,18 +69,25 @@ fn find(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<Found> {
 /// A board that the caller can see.
 pub fn existing(ctx: &ReadCtx, slug: &BoardName) -> Result<Board> {
     if ctx.caller.run().is_some() && !ctx.caller.sees(slug) {
-        return Err(Code::Forbidden.because(format!("A run cannot leave its board for `{slug}`.")).next("Leave `board` out."));
+        return Err(Code::Forbidden
+            .because(format!("A run cannot leave its board for `{slug}`."))
+            .next("Leave `board` out."));
     }
     match ctx.tx.board(slug)? {
         Some(board) if !board.hidden && ctx.caller.sees(slug) => Ok(board),
-        _ => Err(Code::NotFound.because(format!(
-            "There is no board `{slug}`. The boards are {}.",
-            text::list(visible(ctx)?.iter().map(|board| &board.slug))
-        )).next(NextStep::new("Name one of those, or leave `board` out.", "Name one of those; `ekiden kanban boards create` makes another."))),
+        _ => Err(Code::NotFound
+            .because(format!(
+                "There is no board `{slug}`. The boards are {}.",
+                text::list(visible(ctx)?.iter().map(|board| &board.slug))
+            ))
+            .next(NextStep::new(
+                "Name one of those, or leave `board` out.",
+                "Name one of those; `ekiden kanban boards create` makes another.",
+            ))),
     }
 }
 
-pub fn visible(ctx: &ReadCtx) -> Result<Vec<Board>> {
+pub(crate) fn visible(ctx: &ReadCtx) -> Result<Vec<Board>> {
     let mut boards = ctx.tx.boards()?;
     boards.retain(|board| ctx.caller.sees(&board.slug));
     Ok(boards)
@@ -94,7 +114,9 @@ pub fn create(ctx: &Ctx, asked: CreateBoard) -> Result<admin::Board> {
     board.description = asked.description.or(board.description);
     if let Some(folder) = asked.folder {
         if ctx.caller.lineage.in_board_folder_only {
-            return Err(Code::Forbidden.because("Only an admin token sets a board's folder.").next("Leave `folder` out."));
+            return Err(Code::Forbidden
+                .because("Only an admin token sets a board's folder.")
+                .next("Leave `folder` out."));
         }
         let folder = paths::absolute(ctx, &folder)?;
         if !ctx.machine.is_folder(&folder) {
@@ -114,7 +136,9 @@ pub fn create(ctx: &Ctx, asked: CreateBoard) -> Result<admin::Board> {
 
 pub fn switch(ctx: &Ctx, slug: &BoardName) -> Result<admin::Board> {
     if ctx.caller.remote {
-        return Err(Code::Forbidden.because("A network caller is in no repository.").next("Give `board` with each call."));
+        return Err(Code::Forbidden
+            .because("A network caller is in no repository.")
+            .next("Give `board` with each call."));
     }
     let mut board = existing(ctx, slug)?;
     // This is also how a board follows its repository to another place.
@@ -173,9 +197,10 @@ fn set_paused(ctx: &Ctx, named: Option<&BoardName>, paused: bool) -> Result<()> 
     Ok(())
 }
 
-pub fn beyond_own_boards() -> Refusal {
+pub(crate) fn beyond_own_boards() -> Refusal {
     Code::Forbidden
-        .because("This reaches beyond the boards of your token.").next("Name one of those, or ask for a wider token.")
+        .because("This reaches beyond the boards of your token.")
+        .next("Name one of those, or ask for a wider token.")
 }
 
 fn describe(ctx: &ReadCtx, board: Board) -> Result<admin::Board> {

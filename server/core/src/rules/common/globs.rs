@@ -8,8 +8,9 @@ use crate::Result;
 /// Globs over paths from the root of the checkout. `*` crosses folders, and a folder stands for all that is in it.
 pub(crate) fn compile(patterns: &[String]) -> Result<GlobSet> {
     let mut set = GlobSet::builder();
-    let unusable =
-        |error: globset::Error| Code::Invalid.because(format!("{}.", text::head(&error.to_string(), 300))).next("Correct it.");
+    let unusable = |error: globset::Error| {
+        Code::Invalid.because(format!("{}.", text::head(&error.to_string(), 300))).next("Correct it.")
+    };
     for pattern in patterns.iter().map(|pattern| relative(pattern).trim_end_matches('/')) {
         set.add(Glob::new(pattern).map_err(unusable)?).add(Glob::new(&format!("{pattern}/**")).map_err(unusable)?);
     }

@@ -4,8 +4,8 @@ pub mod boards;
 pub mod holders;
 pub mod paths;
 pub mod profiles;
-pub mod scheduler;
-pub mod tree;
+pub(crate) mod scheduler;
+pub(crate) mod tree;
 
 pub(crate) mod globs;
 pub(crate) mod next_step;

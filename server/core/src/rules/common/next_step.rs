@@ -27,19 +27,31 @@ pub(crate) fn review(card: TaskId) -> NextStep {
 }
 
 pub(crate) fn release(card: TaskId) -> NextStep {
-    NextStep::new("kanban_update with status todo releases it.", format!("`ekiden kanban edit {card} --status todo` releases it."))
+    NextStep::new(
+        "kanban_update with status todo releases it.",
+        format!("`ekiden kanban edit {card} --status todo` releases it."),
+    )
 }
 
 pub(crate) fn reopen(card: TaskId) -> NextStep {
-    NextStep::new("kanban_update with status todo reopens it.", format!("`ekiden kanban edit {card} --status todo` reopens it."))
+    NextStep::new(
+        "kanban_update with status todo reopens it.",
+        format!("`ekiden kanban edit {card} --status todo` reopens it."),
+    )
 }
 
 pub(crate) fn delegate_anew() -> NextStep {
-    NextStep::new("Call delegate_task with the new goal and context.", "Run `ekiden delegate` with the new goal and context.")
+    NextStep::new(
+        "Call delegate_task with the new goal and context.",
+        "Run `ekiden delegate` with the new goal and context.",
+    )
 }
 
 pub(crate) fn see_delegation(delegation: DelegationId) -> NextStep {
-    NextStep::new(format!("Call delegate_status for {delegation}, then try again."), "`ekiden runs` shows when it has moved on; then try again.")
+    NextStep::new(
+        format!("Call delegate_status for {delegation}, then try again."),
+        "`ekiden runs` shows when it has moved on; then try again.",
+    )
 }
 
 /// Names a claim within a sentence.

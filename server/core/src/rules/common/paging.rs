@@ -8,7 +8,9 @@ use crate::Result;
 pub(crate) fn search_words(query: Option<&str>) -> Result<Option<String>> {
     const MAX_WORDS: usize = 50;
     if query.is_some_and(|query| query.split_whitespace().nth(MAX_WORDS).is_some()) {
-        return Err(Code::Limit.because(format!("`query` has more than {MAX_WORDS} words.")).next("Give the rarest few."));
+        return Err(Code::Limit
+            .because(format!("`query` has more than {MAX_WORDS} words."))
+            .next("Give the rarest few."));
     }
     Ok(text::filled(query.map(text::fold)))
 }
@@ -16,7 +18,9 @@ pub(crate) fn search_words(query: Option<&str>) -> Result<Option<String>> {
 pub(crate) fn page_size(limit: Option<u32>) -> Result<u32> {
     match limit.unwrap_or(50) {
         limit @ 1..=200 => Ok(limit),
-        limit => Err(Code::Invalid.because(format!("`limit` is {limit}.")).next("Give 1 to 200, and follow `next_cursor`.")),
+        limit => {
+            Err(Code::Invalid.because(format!("`limit` is {limit}.")).next("Give 1 to 200, and follow `next_cursor`."))
+        }
     }
 }
 
@@ -33,5 +37,7 @@ pub(crate) fn before(cursor: Option<&str>) -> Result<i64> {
 }
 
 pub(crate) fn bad_cursor() -> Refusal {
-    Code::Invalid.because("That `cursor` is not a `next_cursor` of this tool.").next("Leave it out to start from the top.")
+    Code::Invalid
+        .because("That `cursor` is not a `next_cursor` of this tool.")
+        .next("Leave it out to start from the top.")
 }

@@ -28,7 +28,7 @@ pub fn file(ctx: &ReadCtx, board: &Board, path: &Path) -> Result<PathBuf> {
 }
 
 /// The caller's own folder: its run's workspace, where it called from, or for a network caller the board's folder.
-pub fn own_folder(ctx: &ReadCtx, board: &Board) -> Option<PathBuf> {
+pub(crate) fn own_folder(ctx: &ReadCtx, board: &Board) -> Option<PathBuf> {
     [&ctx.caller.workspace, &ctx.location.folder, &board.folder].into_iter().flatten().next().cloned()
 }
 
@@ -36,7 +36,9 @@ pub(super) fn absolute(ctx: &ReadCtx, path: &Path) -> Result<PathBuf> {
     match ctx.caller.workspace.as_ref().or(ctx.location.folder.as_ref()) {
         _ if path.is_absolute() => Ok(ctx.machine.resolve(path)),
         Some(folder) if !path.starts_with("~") => Ok(ctx.machine.resolve(&folder.join(path))),
-        _ => Err(Code::Invalid.because(format!("{} is not an absolute path.", path.display())).next("Give the whole path.")),
+        _ => Err(Code::Invalid
+            .because(format!("{} is not an absolute path.", path.display()))
+            .next("Give the whole path.")),
     }
 }
 
@@ -49,8 +51,12 @@ fn confine(ctx: &ReadCtx, board: &Board, path: PathBuf) -> Result<PathBuf> {
     if !ctx.caller.lineage.in_board_folder_only || board.folder.as_ref().is_some_and(inside) {
         return Ok(path);
     }
-    Err(Code::Forbidden.because(format!("That path is not in the folder of the board `{}`, and only an admin token names other paths.",
-        board.slug)).next("Leave it out."))
+    Err(Code::Forbidden
+        .because(format!(
+            "That path is not in the folder of the board `{}`, and only an admin token names other paths.",
+            board.slug
+        ))
+        .next("Leave it out."))
 }
 
 /// Whether `path` is in `folder`, and not in a `.git` there.

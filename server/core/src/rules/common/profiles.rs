@@ -5,7 +5,11 @@ use std::collections::HashSet;
 use ekiden_schemas::{Code, Refusal, admin::Profile, config::Toolset, text};
 use strum::VariantArray;
 
-use crate::{Result, model::{Card, Lineage, ResolvedProfile}, rules::context::{Agent, Preset, ReadCtx}};
+use crate::{
+    Result,
+    model::{Card, Lineage, ResolvedProfile},
+    rules::context::{Agent, Preset, ReadCtx},
+};
 
 struct BuiltIn {
     name: &'static str,
@@ -80,8 +84,8 @@ const BUILT_IN: [BuiltIn; 8] = {
 /// Every profile: the built-in roles, the presets, and each agent and profile in the config.
 pub fn names(ctx: &ReadCtx) -> Vec<String> {
     let presets = ctx.machine.presets().iter().map(|preset| &preset.name);
-    let named = presets.chain(ctx.config.agents.keys()).chain(ctx.config.profiles.keys()).cloned();
-    let mut names: Vec<_> = BUILT_IN.iter().map(|role| role.name.to_owned()).chain(named).collect();
+    let others = presets.chain(ctx.config.agents.keys()).chain(ctx.config.profiles.keys()).cloned();
+    let mut names: Vec<_> = BUILT_IN.iter().map(|role| role.name.to_owned()).chain(others).collect();
     names.sort_unstable();
     names.dedup();
     names
@@ -112,7 +116,7 @@ pub fn preset<'a>(ctx: &ReadCtx<'a>, name: &str) -> Option<&'a Preset> {
 }
 
 /// The agent that a profile names, or is.
-pub fn own_agent(ctx: &ReadCtx, name: &str) -> Option<String> {
+pub(crate) fn own_agent(ctx: &ReadCtx, name: &str) -> Option<String> {
     let named = ctx.config.profiles.get(name).and_then(|entry| entry.agent.clone());
     named.or_else(|| is_agent(ctx, name).then(|| name.to_owned()))
 }
@@ -122,13 +126,13 @@ fn is_agent(ctx: &ReadCtx, name: &str) -> bool {
 }
 
 /// The profile that gets a worker for this card once it is ready.
-pub fn worker_of<'a>(ctx: &ReadCtx<'a>, card: &'a Card) -> Option<&'a str> {
+pub(crate) fn worker_of<'a>(ctx: &ReadCtx<'a>, card: &'a Card) -> Option<&'a str> {
     let name = card.assignee.as_deref().or(ctx.config.kanban.default_assignee.as_deref());
     name.filter(|name| ctx.config.kanban.dispatch && exists(ctx, name))
 }
 
 /// The profile that gets a run to review this card, unless that is left to a person or an outside agent.
-pub fn reviewer_of<'a>(ctx: &ReadCtx, card: &'a Card) -> Option<&'a str> {
+pub(crate) fn reviewer_of<'a>(ctx: &ReadCtx, card: &'a Card) -> Option<&'a str> {
     card.reviewer()?.name().filter(|name| card.state.needs_person.is_none() && exists(ctx, name))
 }
 
@@ -151,7 +155,7 @@ pub fn describe(ctx: &ReadCtx, name: &str, lineage: &Lineage) -> Profile {
 }
 
 /// `default_agent`, else the first preset that is installed, the vendor's own first.
-pub fn default_agent(ctx: &ReadCtx, vendor: Option<&str>) -> Option<String> {
+pub(crate) fn default_agent(ctx: &ReadCtx, vendor: Option<&str>) -> Option<String> {
     let presets = ctx.machine.presets();
     let vendors_own = presets.iter().filter(|preset| vendor.is_some() && preset.vendor.as_deref() == vendor);
     let mut names = vendors_own.chain(presets).map(|preset| &preset.name);
@@ -170,23 +174,39 @@ pub fn resolve(ctx: &ReadCtx, name: &str, lineage: &Lineage) -> Result<ResolvedP
         || config.default_agent.as_ref() == Some(&agent_name);
     if lineage.caused_by_confined_run && !agent.can_be_confined && !is_users_choice {
         return Err(Code::Forbidden
-            .because(format!("`{agent_name}` cannot be confined, so a confined run starts it only if config.toml names it."))
+            .because(format!(
+                "`{agent_name}` cannot be confined, so a confined run starts it only if config.toml names it."
+            ))
             .next("Use another profile."));
     }
     Ok(ResolvedProfile { is_opaque: agent.is_opaque, ..played_by(ctx, profile, agent_name) })
 }
 
 /// A profile with this agent in place of its own.
-pub fn played_by(ctx: &ReadCtx, profile: Profile, agent: String) -> ResolvedProfile {
+pub(crate) fn played_by(ctx: &ReadCtx, profile: Profile, agent: String) -> ResolvedProfile {
     let Profile { name, model, provider, instructions, toolsets, approvals, fallback, .. } = profile;
     let acp_mode = ctx.config.profiles.get(&name).and_then(|entry| entry.acp_mode.clone());
-    ResolvedProfile { name, agent, model, provider, instructions, toolsets, approvals, fallback, acp_mode, is_opaque: false }
+    ResolvedProfile {
+        name,
+        agent,
+        model,
+        provider,
+        instructions,
+        toolsets,
+        approvals,
+        fallback,
+        acp_mode,
+        is_opaque: false,
+    }
 }
 
-pub fn no_agent(ctx: &ReadCtx) -> Refusal {
+pub(crate) fn no_agent(ctx: &ReadCtx) -> Refusal {
     let mut vendors = HashSet::new();
-    let first_of_each_vendor =
-        ctx.machine.presets().iter().filter(|preset| preset.vendor.as_ref().is_some_and(|vendor| vendors.insert(vendor)));
+    let first_of_each_vendor = ctx
+        .machine
+        .presets()
+        .iter()
+        .filter(|preset| preset.vendor.as_ref().is_some_and(|vendor| vendors.insert(vendor)));
     let installs = text::list(first_of_each_vendor.map(|preset| format!("`{}`", preset.install_command)));
     Code::Unavailable.because("No agent is installed.").next(format!(
         "Run one of {installs}; or add your own to config.toml under [agents.NAME], and name it as the profile or as \
@@ -210,7 +230,9 @@ pub fn installed(ctx: &ReadCtx, name: &str) -> Result<Agent> {
                 || format!("Install it, or correct `command` under [agents.{name}] in config.toml."),
                 |preset| format!("Install it with `{}`.", preset.install_command),
             );
-            Err(Code::Unavailable.because(format!("The agent `{name}` needs `{program}`, which was not found.")).next(step))
+            Err(Code::Unavailable
+                .because(format!("The agent `{name}` needs `{program}`, which was not found."))
+                .next(step))
         }
         _ => Ok(agent),
     }

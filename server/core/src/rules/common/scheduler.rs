@@ -2,14 +2,22 @@
 
 use std::collections::HashSet;
 
-use ekiden_schemas::{BoardName, RunId, TaskId, card::WorkspaceKind, run::{RunKind, RunStatus}};
+use ekiden_schemas::{
+    BoardName, RunId, TaskId,
+    card::WorkspaceKind,
+    run::{RunKind, RunStatus},
+};
 
-use crate::{Result, model::{Card, Footprint, Owner, RunRecord}, rules::context::ReadCtx};
 use super::globs;
+use crate::{
+    Result,
+    model::{Card, Footprint, Owner, RunRecord},
+    rules::context::ReadCtx,
+};
 
 /// What is at work, and the limits on more.
 #[derive(Debug, Default)]
-pub struct Scheduler {
+pub(crate) struct Scheduler {
     pub max_running: usize,
     pub max_children: usize,
     pub paused: bool,
@@ -19,7 +27,7 @@ pub struct Scheduler {
 
 /// What the scheduler knows of a run that is at work, or that is asked for.
 #[derive(Clone, Debug)]
-pub struct Slot {
+pub(crate) struct Slot {
     pub run: Option<RunId>,
     pub kind: RunKind,
     pub board: BoardName,
@@ -31,7 +39,7 @@ pub struct Slot {
 
 /// Why something cannot start yet.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum WaitReason {
+pub(crate) enum WaitReason {
     #[error("Everything is paused, until `ekiden unpause`.")]
     Paused,
     #[error("The board is paused, until `ekiden unpause --board {0}`.")]
@@ -52,11 +60,11 @@ pub enum WaitReason {
 
 impl Scheduler {
     /// The scheduler as the store and the config have it now.
-    pub fn load(ctx: &ReadCtx) -> Result<Self> {
+    pub(crate) fn load(ctx: &ReadCtx) -> Result<Self> {
         Self::with_runs(ctx, &ctx.tx.active_runs()?)
     }
 
-    pub fn with_runs(ctx: &ReadCtx, active: &[RunRecord]) -> Result<Self> {
+    pub(crate) fn with_runs(ctx: &ReadCtx, active: &[RunRecord]) -> Result<Self> {
         Ok(Self {
             max_running: ctx.config.limits.max_running.get() as usize,
             max_children: ctx.config.delegation.max_concurrent_children.get() as usize,
@@ -67,11 +75,11 @@ impl Scheduler {
     }
 
     /// Gives a run its slot if nothing is in its way.
-    pub fn admit(&mut self, wanted: Slot) -> Result<(), WaitReason> {
+    pub(crate) fn admit(&mut self, wanted: Slot) -> Result<(), WaitReason> {
         self.check(&wanted).map(|()| self.slots.push(wanted))
     }
 
-    pub fn check(&self, wanted: &Slot) -> Result<(), WaitReason> {
+    pub(crate) fn check(&self, wanted: &Slot) -> Result<(), WaitReason> {
         if wanted.counts_toward_limit() && self.paused {
             return Err(WaitReason::Paused);
         }
@@ -93,7 +101,7 @@ impl Scheduler {
         Ok(())
     }
 
-    pub fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         let lenders = self.lenders();
         let lent: HashSet<_> =
             self.slots.iter().filter_map(Slot::parent_run).filter(|run| lenders.contains(run)).collect();
@@ -107,7 +115,7 @@ impl Scheduler {
 }
 
 /// The order in which queued runs are considered, all before any card: what finishes work comes before what adds some.
-pub fn precedence(kind: RunKind) -> u8 {
+pub(crate) fn precedence(kind: RunKind) -> u8 {
     match kind {
         RunKind::Check | RunKind::Land => 0,
         RunKind::Child => 1,
@@ -116,7 +124,7 @@ pub fn precedence(kind: RunKind) -> u8 {
 }
 
 impl Slot {
-    pub fn for_run(run: &RunRecord) -> Self {
+    pub(crate) fn for_run(run: &RunRecord) -> Self {
         Self {
             run: Some(run.id),
             kind: run.kind(),
@@ -127,9 +135,10 @@ impl Slot {
         }
     }
 
-    pub fn for_card(kind: RunKind, card: &Card) -> Self {
-        let literal =
-            |glob: &String| globs::relative(glob).split(['*', '?', '[', '{', '\\']).next().unwrap_or_default().to_owned();
+    pub(crate) fn for_card(kind: RunKind, card: &Card) -> Self {
+        let literal = |glob: &String| {
+            globs::relative(glob).split(['*', '?', '[', '{', '\\']).next().unwrap_or_default().to_owned()
+        };
         let footprint = Footprint {
             prefixes: card.spec.files.iter().map(literal).collect(),
             dir: card.workspace_path.clone().filter(|_| card.workspace_kind == WorkspaceKind::Dir),

@@ -3,9 +3,18 @@
 //! An announcement joins the outbox in its event's transaction, and leaves it only once a service has answered. A
 //! detached sender for each target does the sending, so no call waits for the network and no daemon is needed.
 
-use ekiden_schemas::{EventId, Thread, admin::FailingTarget, config::{Config, Notify, NotifyEvent}, event::{Announcement, Change}, text};
+use ekiden_schemas::{
+    EventId, Thread,
+    admin::FailingTarget,
+    config::{Config, Notify, NotifyEvent},
+    event::{Announcement, Change},
+    text,
+};
 
-use crate::{Result, store::{EventHeader, FailureKind, Outgoing, ReadTx, Tx}};
+use crate::{
+    Result,
+    store::{EventHeader, FailureKind, Outgoing, ReadTx, Tx},
+};
 
 /// Puts an event in the outbox of each target that wants it, and tells whether any does.
 pub(super) fn queue(tx: &Tx, config: &Config, id: EventId, header: &EventHeader, change: &Change) -> Result<bool> {

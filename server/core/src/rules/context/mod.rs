@@ -3,11 +3,21 @@
 pub mod announcements;
 mod machine;
 
-use std::{cell::{Cell, RefCell}, ops::Deref, path::PathBuf};
+use std::{
+    cell::{Cell, RefCell},
+    ops::Deref,
+    path::PathBuf,
+};
 
-use ekiden_schemas::{BoardName, Code, Home, NextStep, Reader, RunId, TaskId, Timestamp, config::Config, event::Change};
+use ekiden_schemas::{
+    BoardName, Code, Home, NextStep, Reader, RunId, TaskId, Timestamp, config::Config, event::Change,
+};
 
-use crate::{Result, model::{Caller, Card, RunRecord}, store::{EventHeader, ReadTx, Topic, Tx}};
+use crate::{
+    Result,
+    model::{Caller, Card, RunRecord},
+    store::{EventHeader, ReadTx, Topic, Tx},
+};
 
 pub use machine::{Agent, Machine, Position, Preset};
 
@@ -99,7 +109,7 @@ impl ReadCtx<'_> {
     }
 
     /// The run that holds a card.
-    pub fn holder_of(&self, card: &Card) -> Result<Option<RunRecord>> {
+    pub(crate) fn holder_of(&self, card: &Card) -> Result<Option<RunRecord>> {
         card.current_run.map(|id| self.run(id)).transpose()
     }
 
@@ -119,7 +129,7 @@ impl ReadCtx<'_> {
     }
 
     /// A sentence or two, followed by a next step in the reader's words.
-    pub fn advise(&self, facts: &str, step: &NextStep) -> String {
+    pub(crate) fn advise(&self, facts: &str, step: &NextStep) -> String {
         format!("{facts} {}", step.words(self.reader))
     }
 }
@@ -131,23 +141,23 @@ impl<'a> Ctx<'a> {
     }
 
     /// The same transaction, as another caller.
-    pub fn acting_as<'b>(&self, caller: &'b Caller) -> Ctx<'b>
+    pub(crate) fn acting_as<'b>(&self, caller: &'b Caller) -> Ctx<'b>
     where
         'a: 'b,
     {
         Ctx { read: ReadCtx { caller, ..self.read }, ..*self }
     }
 
-    pub fn log_card(&self, card: &Card, change: &Change) -> Result<()> {
+    pub(crate) fn log_card(&self, card: &Card, change: &Change) -> Result<()> {
         self.log(Some(&card.board), Some(card.id), self.caller.run().or(card.current_run), change)
     }
 
-    pub fn log_run(&self, run: &RunRecord, change: &Change) -> Result<()> {
+    pub(crate) fn log_run(&self, run: &RunRecord, change: &Change) -> Result<()> {
         self.log(Some(&run.board), run.card.filter(|_| run.delegation.is_none()), Some(run.id), change)
     }
 
     /// With no board, the change concerns the whole home.
-    pub fn log_board(&self, board: Option<&BoardName>, change: &Change) -> Result<()> {
+    pub(crate) fn log_board(&self, board: Option<&BoardName>, change: &Change) -> Result<()> {
         self.log(board, None, self.caller.run(), change)
     }
 
@@ -186,7 +196,7 @@ impl<'a> Ctx<'a> {
     }
 
     /// Makes sure that the processes that do timed work do not sleep past `at`.
-    pub fn wake_timers_by(&self, at: Timestamp) {
+    pub(crate) fn wake_timers_by(&self, at: Timestamp) {
         if at <= self.now.plus(self.config.kanban.dispatch_interval_seconds.get()) {
             self.tx.notify(Topic::Timers);
         }

@@ -1,22 +1,39 @@
 //! Acting on children that exist: cancelling, follow-ups, and a child's report.
 
-use ekiden_schemas::{Code, DelegationId, Refusal, RunId, delegation::{Control, ControlAction, Report, Reported}, event::Change, text};
+use ekiden_schemas::{
+    Code, DelegationId, Refusal, RunId,
+    delegation::{Control, ControlAction, Report, Reported},
+    event::Change,
+    text,
+};
 
-use crate::{Result, model::{ChildReport, RunRecord, RunState}, rules::{common::{next_step, profiles, tree}, context::Ctx, runs::outcome}, store::Topic};
 use super::{output_schema, results};
+use crate::{
+    Result,
+    model::{ChildReport, RunRecord, RunState},
+    rules::{
+        common::{next_step, profiles, tree},
+        context::Ctx,
+        runs::outcome,
+    },
+    store::Topic,
+};
 
 /// Gives the runs that were acted on.
 pub fn control(ctx: &Ctx, asked: Control) -> Result<Vec<RunId>> {
     let mut delegation = results::visible(ctx, asked.delegation_id)?;
     // The child would go on in its parent's conversation and name.
-    let is_anothers = ctx.caller.lineage.in_board_folder_only && ctx.caller.run().is_none() && delegation.owner != ctx.caller.owner;
+    let is_anothers =
+        ctx.caller.lineage.in_board_folder_only && ctx.caller.run().is_none() && delegation.owner != ctx.caller.owner;
     if asked.action == ControlAction::Message && is_anothers {
         return Err(Code::Forbidden.because("That delegation is another caller's.").next(next_step::delegate_anew()));
     }
     let mut children = ctx.tx.runs_of_delegation(delegation.id)?;
     if let Some(index) = asked.task_index.map(|index| index as usize) {
         if index >= children.len() {
-            return Err(Code::NotFound.because(format!("{} has {} task(s), counted from 0.", delegation.id, children.len())).next("Give a lower `task_index`."));
+            return Err(Code::NotFound
+                .because(format!("{} has {} task(s), counted from 0.", delegation.id, children.len()))
+                .next("Give a lower `task_index`."));
         }
         children = vec![children.swap_remove(index)];
     }
@@ -50,7 +67,9 @@ fn message(ctx: &Ctx, delegation: DelegationId, run: &mut RunRecord, text: &str)
             .next(next_step::see_delegation(delegation)));
     }
     if ctx.caller.lineage.in_board_folder_only && !run.lineage.in_board_folder_only {
-        return Err(Code::Forbidden.because("That child has more rights than your token.").next(next_step::delegate_anew()));
+        return Err(Code::Forbidden
+            .because("That child has more rights than your token.")
+            .next(next_step::delegate_anew()));
     }
     child.inbox.push(text.to_owned());
     if !run.status.is_open() {
@@ -72,7 +91,7 @@ fn message(ctx: &Ctx, delegation: DelegationId, run: &mut RunRecord, text: &str)
 }
 
 /// Takes a child's waiting messages as one prompt. What it reported before is no answer to them. The caller saves it.
-pub fn take_messages(run: &mut RunRecord) -> Option<String> {
+pub(crate) fn take_messages(run: &mut RunRecord) -> Option<String> {
     match &mut run.state {
         RunState::Child { child, .. } if !child.inbox.is_empty() => {
             child.report = None;
@@ -84,7 +103,8 @@ pub fn take_messages(run: &mut RunRecord) -> Option<String> {
 
 /// Keeps a report. The first is kept, but also refused, if it does not fit the child's output schema.
 pub fn report(ctx: &Ctx, report: Report) -> Result<Result<Reported, Refusal>> {
-    let not_a_child = || Code::Forbidden.because("Only a delegated child reports.").next("For a card, call kanban_complete.");
+    let not_a_child =
+        || Code::Forbidden.because("Only a delegated child reports.").next("For a card, call kanban_complete.");
     let mut run = ctx.own_run()?.ok_or_else(not_a_child)?;
     let RunState::Child { child, .. } = &mut run.state else { return Err(not_a_child()) };
     let report = ChildReport::from(report);
@@ -107,4 +127,3 @@ pub fn report(ctx: &Ctx, report: Report) -> Result<Result<Reported, Refusal>> {
         .next("Call delegate_result once more, with only the corrected JSON as the summary.")
         .quoting(errors.join("\n"))))
 }
-

@@ -2,10 +2,27 @@
 
 use std::path::Path;
 
-use ekiden_schemas::{Code, DelegationId, delegation::{self, ChildOptions, ChildTask, Delegate}, event::Change, text};
+use ekiden_schemas::{
+    Code, DelegationId,
+    delegation::{self, ChildOptions, ChildTask, Delegate},
+    event::Change,
+    text,
+};
 
-use crate::{Result, model::{AgentRun, Board, Child, ChildInput, DelegationRecord, ResolvedProfile, RunInput, RunRecord, RunState, Site}, rules::{common::{boards, paths, profiles, tree}, context::{Ctx, ReadCtx}, memory::rejections::Rejections, runs::outcome}, store::KeySpace};
 use super::output_schema;
+use crate::{
+    Result,
+    model::{
+        AgentRun, Board, Child, ChildInput, DelegationRecord, ResolvedProfile, RunInput, RunRecord, RunState, Site,
+    },
+    rules::{
+        common::{boards, paths, profiles, tree},
+        context::{Ctx, ReadCtx},
+        memory::rejections::Rejections,
+        runs::outcome,
+    },
+    store::KeySpace,
+};
 
 /// Gives the delegation, and whether this call made it.
 pub fn delegate(ctx: &Ctx, asked: Delegate) -> Result<(DelegationId, bool)> {
@@ -56,8 +73,12 @@ fn batch(ctx: &Ctx, asked: Delegate) -> Result<Vec<ChildTask>> {
     };
     let limit = ctx.config.delegation.max_concurrent_children.get();
     if tasks.len() > limit as usize {
-        return Err(Code::Limit.because(format!("{} tasks are more than delegation.max_concurrent_children, which is {limit}, so none was started.",
-            tasks.len())).next(format!("Send at most {limit} in a call; further calls queue.")));
+        return Err(Code::Limit
+            .because(format!(
+                "{} tasks are more than delegation.max_concurrent_children, which is {limit}, so none was started.",
+                tasks.len()
+            ))
+            .next(format!("Send at most {limit} in a call; further calls queue.")));
     }
     let shared = &asked.options;
     for task in &mut tasks {
@@ -113,11 +134,14 @@ fn may_delegate_at(ctx: &Ctx, depth: u32) -> bool {
 fn resolve_profile(ctx: &Ctx, profile: Option<&str>, model: Option<String>) -> Result<ResolvedProfile> {
     let (defaults, lineage) = (&ctx.config.delegation, &ctx.caller.lineage);
     let named = profile.map(|name| text::fold(name.trim())).or_else(|| defaults.profile.clone());
-    let name =
-        named.or_else(|| profiles::default_agent(ctx, lineage.vendor.as_deref())).ok_or_else(|| profiles::no_agent(ctx))?;
+    let name = named
+        .or_else(|| profiles::default_agent(ctx, lineage.vendor.as_deref()))
+        .ok_or_else(|| profiles::no_agent(ctx))?;
     let mut profile = profiles::resolve(ctx, &name, lineage)?;
     if model.as_ref().is_some_and(|model| !profiles::is_model_name(model)) {
-        return Err(Code::Invalid.because("`model` must be a model's name.").next("Leave it out to use the profile's."));
+        return Err(Code::Invalid
+            .because("`model` must be a model's name.")
+            .next("Leave it out to use the profile's."));
     }
     profile.model = model.or(profile.model.take()).or_else(|| defaults.model.clone());
     profile.provider = profile.provider.take().or_else(|| defaults.provider.clone());
@@ -151,13 +175,19 @@ fn site(ctx: &ReadCtx, board: &Board, asked: Option<&str>) -> Result<Site> {
     match (kind.to_lowercase().as_str(), folder) {
         ("scratch", _) if path.is_none() => Ok(Site::Scratch),
         ("dir", Some(folder)) if ctx.machine.is_folder(&folder) => Ok(Site::Dir(folder)),
-        ("dir", Some(folder)) => Err(Code::Invalid.because(format!("{} is not a folder.", folder.display())).next("Make it, or name another.")),
+        ("dir", Some(folder)) => Err(Code::Invalid
+            .because(format!("{} is not a folder.", folder.display()))
+            .next("Make it, or name another.")),
         ("worktree", folder) => {
             match folder.filter(|folder| ctx.machine.position(folder).is_some_and(|at| at.head.is_some())) {
                 Some(folder) => Ok(Site::Worktree(folder)),
-                None => Err(Code::Invalid.because("A worktree needs a git repository with a commit, and there is none here.").next("Use scratch.")),
+                None => Err(Code::Invalid
+                    .because("A worktree needs a git repository with a commit, and there is none here.")
+                    .next("Use scratch.")),
             }
         }
-        _ => Err(Code::Invalid.because(format!("`workspace` is {:?}.", text::headline(asked))).next("Give dir:PATH, worktree or scratch.")),
+        _ => Err(Code::Invalid
+            .because(format!("`workspace` is {:?}.", text::headline(asked)))
+            .next("Give dir:PATH, worktree or scratch.")),
     }
 }

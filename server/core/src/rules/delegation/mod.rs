@@ -5,4 +5,3 @@ pub mod delegate;
 mod output_schema;
 pub mod results;
 pub mod subagents;
-

@@ -14,10 +14,14 @@ const LOCATION: &str = "ekiden:///output_schema";
 
 pub(super) fn check(schema: &Value) -> Result<()> {
     if schema.to_string().len() > MAX_BYTES {
-        return Err(Code::Limit.because("`output_schema` is over 32 KiB.").next("Keep to the fields that you will read."));
+        return Err(Code::Limit
+            .because("`output_schema` is over 32 KiB.")
+            .next("Keep to the fields that you will read."));
     }
     compile(schema).map(drop).map_err(|cause| {
-        Code::Invalid.because(format!("`output_schema` is no JSON Schema that stands alone: {cause}.")).next("Correct it.")
+        Code::Invalid
+            .because(format!("`output_schema` is no JSON Schema that stands alone: {cause}."))
+            .next("Correct it.")
     })
 }
 

@@ -1,16 +1,35 @@
 //! Reading delegations, and their children's results.
 
-use ekiden_schemas::{Code, DelegationId, NextStep, Timestamp, delegation::{AskStatus, ChildResult, Delegation, DelegationRow, Delegations, Progress}, protocol::Workspace, run::RunStatus};
+use ekiden_schemas::{
+    Code, DelegationId, NextStep, Timestamp,
+    delegation::{AskStatus, ChildResult, Delegation, DelegationRow, Delegations, Progress},
+    protocol::Workspace,
+    run::RunStatus,
+};
 
-use crate::{Result, model::{DelegationRecord, RunRecord}, rules::{common::{boards, paging, scheduler::{Scheduler, Slot}}, context::ReadCtx, runs::approvals}};
 use super::output_schema;
+use crate::{
+    Result,
+    model::{DelegationRecord, RunRecord},
+    rules::{
+        common::{
+            boards, paging,
+            scheduler::{Scheduler, Slot},
+        },
+        context::ReadCtx,
+        runs::approvals,
+    },
+};
 
 const RECENT: u32 = 20;
 
 /// A delegation that the caller can see: any on its boards, or for a run, one below it.
 pub(super) fn visible(ctx: &ReadCtx, id: DelegationId) -> Result<DelegationRecord> {
-    let unknown =
-        || Code::NotFound.because(format!("There is no delegation {id}.")).next(NextStep::new("delegate_status with no id lists them.", "`ekiden runs` lists the children."));
+    let unknown = || {
+        Code::NotFound
+            .because(format!("There is no delegation {id}."))
+            .next(NextStep::new("delegate_status with no id lists them.", "`ekiden runs` lists the children."))
+    };
     let delegation =
         ctx.tx.delegation(id)?.filter(|delegation| ctx.caller.sees(&delegation.board)).ok_or_else(unknown)?;
     let Some(caller) = ctx.caller.run() else { return Ok(delegation) };
@@ -52,7 +71,8 @@ fn result(ctx: &ReadCtx, child: RunRecord, task_index: u32) -> Result<ChildResul
     let duration_seconds = child.seconds(ctx.now);
     let own = child.workspace().filter(|workspace| workspace.is_ours()).cloned();
     let schema = child.state.child().and_then(|child| child.output_schema.as_ref()).filter(|_| !is_open);
-    let schema_errors = schema.map(|schema| output_schema::errors(schema, child.summary.as_deref().unwrap_or_default()));
+    let schema_errors =
+        schema.map(|schema| output_schema::errors(schema, child.summary.as_deref().unwrap_or_default()));
     Ok(ChildResult {
         task_index,
         run_id: child.id,
@@ -85,11 +105,16 @@ pub fn recent(ctx: &ReadCtx, asked: &AskStatus) -> Result<Delegations> {
         Ok(DelegationRow {
             delegation_id: delegation.id,
             status: progress(&delegation),
-            goals: ctx.tx.runs_of_delegation(delegation.id)?.iter().filter_map(RunRecord::goal).map(str::to_owned).collect(),
+            goals: ctx
+                .tx
+                .runs_of_delegation(delegation.id)?
+                .iter()
+                .filter_map(RunRecord::goal)
+                .map(str::to_owned)
+                .collect(),
             created_by: delegation.created_by,
             created_at: delegation.created_at,
         })
     };
     Ok(Delegations { board, total, delegations: found.into_iter().map(row).collect::<Result<_>>()?, next_cursor })
 }
-

@@ -1,9 +1,21 @@
 //! Hermes's `action`s on `delegate_task`, which reach only the live children below their caller.
 
-use ekiden_schemas::{Code, delegation::{Control, ControlAction, Delegate, DelegateAction, DelegateReply, Subagent}, run::RunKind, text};
+use ekiden_schemas::{
+    Code,
+    delegation::{Control, ControlAction, Delegate, DelegateAction, DelegateReply, Subagent},
+    run::RunKind,
+    text,
+};
 
-use crate::{Result, model::RunRecord, rules::{common::boards, context::{Ctx, ReadCtx}}};
 use super::control;
+use crate::{
+    Result,
+    model::RunRecord,
+    rules::{
+        common::boards,
+        context::{Ctx, ReadCtx},
+    },
+};
 
 pub fn list(ctx: &ReadCtx, asked: &Delegate) -> Result<DelegateReply> {
     // One name may be at work in several repositories.
@@ -28,7 +40,9 @@ pub fn list(ctx: &ReadCtx, asked: &Delegate) -> Result<DelegateReply> {
 /// Steers or stops one child.
 pub fn control(ctx: &Ctx, action: DelegateAction, asked: Delegate) -> Result<DelegateReply> {
     let Some(subagent_id) = text::filled(asked.subagent_id).map(|id| id.trim().to_owned()) else {
-        return Err(Code::Invalid.because(format!("To {action} a child, give its `subagent_id`.")).next("Action list has it."));
+        return Err(Code::Invalid
+            .because(format!("To {action} a child, give its `subagent_id`."))
+            .next("Action list has it."));
     };
     let text = text::filled(asked.message);
     if action == DelegateAction::Steer && text.is_none() {
@@ -36,8 +50,9 @@ pub fn control(ctx: &Ctx, action: DelegateAction, asked: Delegate) -> Result<Del
     }
     let child = live_below_caller(ctx)?.into_iter().find(|child| child.id.to_string() == subagent_id);
     let Some((id, delegation_id)) = child.and_then(|child| Some((child.id, child.delegation?))) else {
-        return Err(Code::NotFound.because(format!("You have no live child `{}`.",
-            text::headline(&subagent_id))).next("Action list shows those, and delegate_status has the others' results."));
+        return Err(Code::NotFound
+            .because(format!("You have no live child `{}`.", text::headline(&subagent_id)))
+            .next("Action list shows those, and delegate_status has the others' results."));
     };
     let siblings = ctx.tx.runs_of_delegation(delegation_id)?;
     let task_index = siblings.iter().zip(0..).find_map(|(sibling, index)| (sibling.id == id).then_some(index));

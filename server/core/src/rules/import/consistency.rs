@@ -4,7 +4,11 @@ use std::collections::HashMap;
 
 use ekiden_schemas::{Code, TaskId, card::Status, event::Change, text};
 
-use crate::{Result, model::{Board, Move, Queue}, rules::context::Ctx};
+use crate::{
+    Result,
+    model::{Board, Move, Queue},
+    rules::context::Ctx,
+};
 
 /// Refuses a cycle, and corrects a status that its card's parents contradict. Gives what there is to say of each card.
 pub fn check_cards(ctx: &Ctx, new: &[TaskId]) -> Result<Vec<(&'static str, TaskId)>> {

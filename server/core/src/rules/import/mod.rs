@@ -2,4 +2,3 @@
 
 pub mod consistency;
 pub mod sanitise;
-

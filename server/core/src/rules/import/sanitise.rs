@@ -21,7 +21,8 @@ pub fn card(card: &mut Card) {
 
     let CardState { start_at, failures, rounds, feedback, block_reason, gate, result, needs_person, landed, .. } =
         std::mem::take(&mut card.state);
-    let unexplained = || BlockReason { reason: "It was blocked when it was imported.".to_owned(), ..BlockReason::default() };
+    let unexplained =
+        || BlockReason { reason: "It was blocked when it was imported.".to_owned(), ..BlockReason::default() };
     let block_reason = (card.status() == Status::Blocked).then(|| block_reason.unwrap_or_else(unexplained));
     let failures = failures.min(u16::MAX.into());
     let rounds = rounds.min(u16::MAX.into());

@@ -1,8 +1,19 @@
 //! Cancelling any run, whatever it is for.
 
-use ekiden_schemas::{RunId, kanban::Block, run::{Run, RunKind}};
+use ekiden_schemas::{
+    RunId,
+    kanban::Block,
+    run::{Run, RunKind},
+};
 
-use crate::{Result, rules::{board::{block, flow}, context::Ctx, runs::{listing, outcome}}};
+use crate::{
+    Result,
+    rules::{
+        board::{block, flow},
+        context::Ctx,
+        runs::{listing, outcome},
+    },
+};
 
 /// Ends any run. A card that it held is blocked, or left to a person, so that the same run does not start again.
 pub fn cancel(ctx: &Ctx, id: RunId) -> Result<Run> {

@@ -1,8 +1,27 @@
 //! Feeds the store's queued runs and ready cards to the [`Scheduler`], and records what it admits.
 
-use ekiden_schemas::{RunId, event::Change, run::{RunKind, RunStatus}};
+use ekiden_schemas::{
+    RunId,
+    event::Change,
+    run::{RunKind, RunStatus},
+};
 
-use crate::{Result, model::{AgentRun, Caller, Card, Lineage, RunRecord, RunState}, rules::{board::{claims, flow, waiting::{self, Duty, WantedRun}}, common::{profiles, scheduler::{self, Scheduler, Slot}}, context::{Ctx, ReadCtx}}, store::Startable};
+use crate::{
+    Result,
+    model::{AgentRun, Caller, Card, Lineage, RunRecord, RunState},
+    rules::{
+        board::{
+            claims, flow,
+            waiting::{self, Duty, WantedRun},
+        },
+        common::{
+            profiles,
+            scheduler::{self, Scheduler, Slot},
+        },
+        context::{Ctx, ReadCtx},
+    },
+    store::Startable,
+};
 
 /// Does the timed work that is due: leases, schedules and back-offs.
 pub fn do_timed_work(ctx: &Ctx) -> Result<()> {
@@ -84,7 +103,9 @@ fn plan(ctx: &ReadCtx) -> Result<Vec<Start>> {
     let kanban = &ctx.config.kanban;
     let holds = ctx.tx.quota_holds()?;
     // Leaving out whole profiles here keeps a long queue that cannot start from being read at every commit.
-    let can_work = |name: &String| kanban.dispatch && waiting::resolve_or_fall_back(ctx, &holds, name, &Lineage::default()).is_ok();
+    let can_work = |name: &String| {
+        kanban.dispatch && waiting::resolve_or_fall_back(ctx, &holds, name, &Lineage::default()).is_ok()
+    };
     let startable = Startable {
         assignees: ctx.tx.with_ready_cards(&profiles::names(ctx))?.into_iter().filter(can_work).collect(),
         unassigned: kanban.default_assignee.as_ref().is_some_and(can_work),
@@ -101,4 +122,3 @@ fn plan(ctx: &ReadCtx) -> Result<Vec<Start>> {
     })?;
     Ok(starts)
 }
-

@@ -1,8 +1,24 @@
 //! The one way in which a run finishes: its processes are gone, and its runner's facts are given their meaning.
 
-use ekiden_schemas::{RunId, Timestamp, card::BlockKind, event::Change, protocol::{Cause, Facts, Found, LandingFacts, LandingResult, Workspace}, run::{RunKind, RunStatus}, text};
+use ekiden_schemas::{
+    RunId, Timestamp,
+    card::BlockKind,
+    event::Change,
+    protocol::{Cause, Facts, Found, LandingFacts, LandingResult, Workspace},
+    run::{RunKind, RunStatus},
+    text,
+};
 
-use crate::{Result, model::{BlockReason, Card, ChildReport, Owner, QuotaHold, ResolvedProfile, RunRecord, RunState}, rules::{board::{accept, flow, landing, threads}, common::{holders, profiles}, context::{Ctx, ReadCtx}, runs::{identity, outcome}}};
+use crate::{
+    Result,
+    model::{BlockReason, Card, ChildReport, Owner, QuotaHold, ResolvedProfile, RunRecord, RunState},
+    rules::{
+        board::{accept, flow, landing, threads},
+        common::{holders, profiles},
+        context::{Ctx, ReadCtx},
+        runs::{identity, outcome},
+    },
+};
 
 /// Records that a run's processes are gone, and gives it an outcome if it has none. Gives the end of the back-off or
 /// the quota hold that this began.
@@ -66,12 +82,16 @@ fn give_outcome(ctx: &Ctx, run: &mut RunRecord, facts: &Facts) -> Result<Option<
     let never_began = *cause == Cause::Lost && !run.has_begun;
     match (run.kind(), &facts.found) {
         (RunKind::Work | RunKind::Review | RunKind::Decompose, _) => return card_agent_left(ctx, run, facts),
-        (RunKind::Child | RunKind::Reply | RunKind::Check | RunKind::Land, _) if never_began => outcome::requeue(ctx, run),
+        (RunKind::Child | RunKind::Reply | RunKind::Check | RunKind::Land, _) if never_began => {
+            outcome::requeue(ctx, run)
+        }
         (RunKind::Child, _) => child_left(ctx, run, cause),
         (RunKind::Reply, _) => woken_profile_left(ctx, run, facts),
         (RunKind::Check, Some(Found::Check(found))) => accept::after_check(ctx, run, found),
         // Only the gate's verdict completes a check.
-        (RunKind::Check, _) if reason(cause).is_none() => outcome::end(ctx, run, RunStatus::Failed, Some("The check reported nothing.")),
+        (RunKind::Check, _) if reason(cause).is_none() => {
+            outcome::end(ctx, run, RunStatus::Failed, Some("The check reported nothing."))
+        }
         (RunKind::Land, _) => landing_cut_short(ctx, run, cause),
         // Editors often leave by killing their agent's process, which is no failure of the run.
         (RunKind::Session, _) if *cause == Cause::Lost => {
@@ -114,7 +134,12 @@ fn hold_profile(ctx: &Ctx, profile: &str, reason: &str) -> Result<Timestamp> {
     }
     let times_in_a_row = earlier.map_or(1, |hold| hold.times_in_a_row.saturating_add(1));
     let until = ctx.after(flow::backoff(ctx, times_in_a_row).max(times_in_a_row));
-    ctx.tx.save_quota_hold(&QuotaHold { profile: profile.to_owned(), until, times_in_a_row, reason: text::headline(reason) })?;
+    ctx.tx.save_quota_hold(&QuotaHold {
+        profile: profile.to_owned(),
+        until,
+        times_in_a_row,
+        reason: text::headline(reason),
+    })?;
     ctx.wake_timers_by(until);
     ctx.log_board(None, &Change::ProfileHeld { profile: profile.to_owned(), until }).map(|()| until)
 }
@@ -242,10 +267,15 @@ fn count_failure(ctx: &Ctx, run: &RunRecord, card: &mut Card, cause: &Cause, why
         }
         _ if not_started => {
             let reason = format!("Its worker could not start: {why}");
-            flow::block(ctx, card, BlockReason { reason, kind: Some(BlockKind::Capability), gave_up: true, back_to: None })
+            flow::block(
+                ctx,
+                card,
+                BlockReason { reason, kind: Some(BlockKind::Capability), gave_up: true, back_to: None },
+            )
         }
         _ => {
-            let tree = if flow::has_tries_left(ctx, card) { " Another try would pass limits.max_tree_size." } else { "" };
+            let tree =
+                if flow::has_tries_left(ctx, card) { " Another try would pass limits.max_tree_size." } else { "" };
             let failures = card.state.failures;
             flow::give_up(ctx, card, format!("Its worker failed {failures} time(s) in a row.{tree}\n{why}"))
         }

@@ -3,6 +3,5 @@
 pub mod cancel;
 pub mod dispatch;
 pub mod finish;
-pub mod placement;
+pub(crate) mod placement;
 pub mod turns;
-

@@ -2,12 +2,24 @@
 
 use std::{collections::HashSet, path::Path};
 
-use ekiden_schemas::{TaskId, card::WorkspaceKind, protocol::{GitState, ParentWork, Workspace, WorkspaceRequest, WorktreeRequest}, run::RunKind};
+use ekiden_schemas::{
+    TaskId,
+    card::WorkspaceKind,
+    protocol::{GitState, ParentWork, Workspace, WorkspaceRequest, WorktreeRequest},
+    run::RunKind,
+};
 
-use crate::{Result, model::{Board, Card, CardState, RunInput, RunRecord, Site}, rules::{common::boards, context::{Ctx, ReadCtx}}};
+use crate::{
+    Result,
+    model::{Board, Card, CardState, RunInput, RunRecord, Site},
+    rules::{
+        common::boards,
+        context::{Ctx, ReadCtx},
+    },
+};
 
 /// The workspace that an agent's run needs.
-pub fn request(ctx: &ReadCtx, run: &RunRecord) -> Result<WorkspaceRequest> {
+pub(crate) fn request(ctx: &ReadCtx, run: &RunRecord) -> Result<WorkspaceRequest> {
     let board = boards::existing(ctx, &run.board)?;
     let card = run.card.map(|id| ctx.card(id)).transpose()?;
     let site = match (ctx.tx.run_input(run.id)?, card) {
@@ -28,7 +40,9 @@ pub fn request(ctx: &ReadCtx, run: &RunRecord) -> Result<WorkspaceRequest> {
     let name = run.delegation.map_or(format!("run-{}", run.id), |delegation| format!("{delegation}-{}", run.id));
     Ok(match site {
         Site::Scratch => WorkspaceRequest::Scratch { name },
-        Site::Dir(path) => WorkspaceRequest::Folder { path, earlier: run.workspace().and_then(Workspace::git).cloned() },
+        Site::Dir(path) => {
+            WorkspaceRequest::Folder { path, earlier: run.workspace().and_then(Workspace::git).cloned() }
+        }
         Site::Worktree(source) => {
             let earlier = run.workspace().and_then(Workspace::worktree).cloned();
             let request = WorktreeRequest { name, source, branch: None, target: None, earlier, parents: Vec::new() };
@@ -47,7 +61,9 @@ fn for_worker(ctx: &ReadCtx, board: Board, card: Card) -> Result<WorkspaceReques
     let earlier = card.state.workspace.as_ref();
     let source = card.state.source.filter(|source| ctx.machine.is_folder(source));
     Ok(match (card.workspace_kind, card.workspace_path.or(source).or(board.folder)) {
-        (WorkspaceKind::Dir, Some(path)) => WorkspaceRequest::Folder { path, earlier: earlier.and_then(Workspace::git).cloned() },
+        (WorkspaceKind::Dir, Some(path)) => {
+            WorkspaceRequest::Folder { path, earlier: earlier.and_then(Workspace::git).cloned() }
+        }
         (WorkspaceKind::Worktree, Some(source)) => WorkspaceRequest::Worktree(Box::new(WorktreeRequest {
             name,
             source,
@@ -61,8 +77,10 @@ fn for_worker(ctx: &ReadCtx, board: Board, card: Card) -> Result<WorkspaceReques
 }
 
 /// The commits in its parents' worktrees that a card's landing has to bring along.
-pub fn unlanded_parents(ctx: &ReadCtx, card: TaskId) -> Result<Vec<ParentWork>> {
-    parents_work(ctx, card, |parent| parent.landed.is_none() && parent.workspace.as_ref().is_some_and(Workspace::is_ours))
+pub(crate) fn unlanded_parents(ctx: &ReadCtx, card: TaskId) -> Result<Vec<ParentWork>> {
+    parents_work(ctx, card, |parent| {
+        parent.landed.is_none() && parent.workspace.as_ref().is_some_and(Workspace::is_ours)
+    })
 }
 
 /// What a card's parents handed in. One that had no worktree, such as a sign-off, passes on its own parents' work.
@@ -88,7 +106,7 @@ fn parents_work(ctx: &ReadCtx, card: TaskId, is_wanted: fn(&CardState) -> bool) 
 }
 
 /// Records where a run works. The caller saves the run.
-pub fn record(ctx: &Ctx, run: &mut RunRecord, workspace: Workspace) -> Result<()> {
+pub(crate) fn record(ctx: &Ctx, run: &mut RunRecord, workspace: Workspace) -> Result<()> {
     if let Some(id) = run.card.filter(|_| run.kind() == RunKind::Work) {
         let mut card = ctx.card(id)?;
         card.state.workspace = Some(workspace.clone());

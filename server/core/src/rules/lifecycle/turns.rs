@@ -2,7 +2,17 @@
 
 use ekiden_schemas::{RunId, run::RunKind};
 
-use crate::{Result, model::{RunRecord, RunState}, rules::{board::complete, common::holders, context::{Agent, Ctx, ReadCtx}, delegation::control, runs::identity}};
+use crate::{
+    Result,
+    model::{RunRecord, RunState},
+    rules::{
+        board::complete,
+        common::holders,
+        context::{Agent, Ctx, ReadCtx},
+        delegation::control,
+        runs::identity,
+    },
+};
 
 /// What an agent is given next.
 #[derive(Debug, PartialEq)]
@@ -17,24 +27,26 @@ pub enum NextTurn {
 pub enum Undone {
     Report,
     /// With what the gate last refused during this run.
-    Card { gate_fault: Option<String> },
+    Card {
+        gate_fault: Option<String>,
+    },
     Verdict,
     Parts,
 }
 
 /// A worker keeps its slot until the check of its completion is over, and hears nothing before that.
-pub fn is_being_checked(ctx: &ReadCtx, run: RunId) -> Result<bool> {
+pub(crate) fn is_being_checked(ctx: &ReadCtx, run: RunId) -> Result<bool> {
     Ok(ctx.tx.active_runs_below(run)?.iter().any(|below| below.kind() == RunKind::Check))
 }
 
 /// Whether a run has reason to be silent: it waits for its children, its check or a person.
-pub fn is_waiting_on_others(ctx: &ReadCtx, run: RunId) -> Result<bool> {
+pub(crate) fn is_waiting_on_others(ctx: &ReadCtx, run: RunId) -> Result<bool> {
     let has_asked = ctx.tx.waiting_approvals(ctx.now)?.iter().any(|approval| approval.run_id == run);
     Ok(has_asked || !ctx.tx.active_runs_below(run)?.is_empty())
 }
 
 /// A command that exits with 0 on a card has said that the card is done, and the gate has its say.
-pub fn complete_for_command(ctx: &Ctx, run: &RunRecord, stdout: String) -> Result<()> {
+pub(crate) fn complete_for_command(ctx: &Ctx, run: &RunRecord, stdout: String) -> Result<()> {
     if run.kind() == RunKind::Work && run.status.is_open() {
         complete::implied(&ctx.acting_as(&identity::caller_of(ctx, run)?), stdout)?;
     }

@@ -1,9 +1,23 @@
 //! Saving checkpoints, and finding them again.
 
-use ekiden_schemas::{BoardName, CheckpointId, Code, NextStep, event::Change, memory::{Added, Checkpoint, CheckpointRow, HandedOff, Handoff}, text};
+use ekiden_schemas::{
+    BoardName, CheckpointId, Code, NextStep,
+    event::Change,
+    memory::{Added, Checkpoint, CheckpointRow, HandedOff, Handoff},
+    text,
+};
 
-use crate::{Result, model::{CheckpointRecord, Notes, RepositoryState, Role}, rules::{common::{boards, holders, paging}, context::{Ctx, ReadCtx}, runs::sessions}, store::CheckpointOf};
 use super::{handoff_file, standing};
+use crate::{
+    Result,
+    model::{CheckpointRecord, Notes, RepositoryState, Role},
+    rules::{
+        common::{boards, holders, paging},
+        context::{Ctx, ReadCtx},
+        runs::sessions,
+    },
+    store::CheckpointOf,
+};
 
 const PAGE: u32 = 30;
 
@@ -123,7 +137,9 @@ pub fn show(ctx: &ReadCtx, asked: &Handoff) -> Result<HandedOff> {
     };
     let record = found.filter(|record| ctx.caller.sees(&record.board)).ok_or_else(|| {
         let which = asked.checkpoint_id.as_ref().map_or("yet".to_owned(), CheckpointId::to_string);
-        Code::NotFound.because(format!("There is no checkpoint {which}.")).next(NextStep::new("Call handoff with action list to see them.", "`ekiden handoff list` shows them."))
+        Code::NotFound
+            .because(format!("There is no checkpoint {which}."))
+            .next(NextStep::new("Call handoff with action list to see them.", "`ekiden handoff list` shows them."))
     })?;
     let path = ctx.home.handoff(&record.board, record.id);
     Ok(HandedOff::Markdown { checkpoint_id: record.id, path, markdown: handoff_file::render(&record) })

@@ -2,7 +2,10 @@
 
 use ekiden_schemas::text;
 
-use crate::{markdown::{self, Page}, model::{CheckpointRecord, Decision}};
+use crate::{
+    markdown::{self, Page},
+    model::{CheckpointRecord, Decision},
+};
 
 pub fn render(record: &CheckpointRecord) -> String {
     let notes = &record.notes;

@@ -4,4 +4,3 @@ pub mod checkpoint;
 pub mod handoff_file;
 pub mod rejections;
 pub mod standing;
-

@@ -4,7 +4,10 @@ use std::collections::HashSet;
 
 use ekiden_schemas::{BoardName, memory::Item, text};
 
-use crate::{Result, rules::context::{Ctx, ReadCtx}};
+use crate::{
+    Result,
+    rules::context::{Ctx, ReadCtx},
+};
 
 /// Words that say nothing about which option is meant.
 const FILLER: &[&str] = &[

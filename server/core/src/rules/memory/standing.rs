@@ -2,9 +2,22 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ekiden_schemas::{BoardName, Code, ItemId, NextStep, Refusal, admin::{Items, ListItems, RetireItem}, event::Change, memory::{Added, Item, ItemKind}, text};
+use ekiden_schemas::{
+    BoardName, Code, ItemId, NextStep, Refusal,
+    admin::{Items, ListItems, RetireItem},
+    event::Change,
+    memory::{Added, Item, ItemKind},
+    text,
+};
 
-use crate::{Result, model::Notes, rules::{common::boards, context::{Ctx, ReadCtx}}};
+use crate::{
+    Result,
+    model::Notes,
+    rules::{
+        common::boards,
+        context::{Ctx, ReadCtx},
+    },
+};
 
 /// Makes the notes' items stand, and gives those that did not already.
 pub(super) fn add(ctx: &Ctx, board: &BoardName, notes: &Notes) -> Result<Vec<Added>> {
@@ -87,5 +100,7 @@ fn find(ctx: &ReadCtx, id: ItemId) -> Result<(Item, BoardName)> {
 }
 
 fn unknown(id: ItemId) -> Refusal {
-    Code::NotFound.because(format!("There is no standing item {id} on this board.")).next(NextStep::new("Call handoff to see the ids.", "`ekiden handoff standing` shows the ids."))
+    Code::NotFound
+        .because(format!("There is no standing item {id} on this board."))
+        .next(NextStep::new("Call handoff to see the ids.", "`ekiden handoff standing` shows the ids."))
 }

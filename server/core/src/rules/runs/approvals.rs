@@ -2,12 +2,23 @@
 
 use std::path::Path;
 
-use ekiden_schemas::{Code, RunId, admin::{Approval, ApprovalDecision, ApprovalOutcome, DecideApproval, RememberedApproval}, event::Change, mask::MASKED, protocol::Workspace};
+use ekiden_schemas::{
+    Code, RunId,
+    admin::{Approval, ApprovalDecision, ApprovalOutcome, DecideApproval, RememberedApproval},
+    event::Change,
+    mask::MASKED,
+    protocol::Workspace,
+};
 
-use crate::{Result, model::RunRecord, rules::context::{Ctx, ReadCtx}, store::Topic};
+use crate::{
+    Result,
+    model::RunRecord,
+    rules::context::{Ctx, ReadCtx},
+    store::Topic,
+};
 
 /// The longest that a request waits for a person.
-pub const APPROVAL_TIMEOUT_SECONDS: u32 = 600;
+pub(crate) const APPROVAL_TIMEOUT_SECONDS: u32 = 600;
 
 /// More than a person would read before they allow it.
 const MAX_ACTION_BYTES: usize = 64 << 10;
@@ -16,7 +27,9 @@ const MAX_ACTION_BYTES: usize = 64 << 10;
 /// allowed at once.
 pub fn ask(ctx: &Ctx, id: RunId, action: &str, folder: &Path, seconds: u32) -> Result<i64> {
     if action.len() > MAX_ACTION_BYTES {
-        return Err(Code::Limit.because("A request of over 64 KiB cannot be shown to a person.").next("Make it shorter."));
+        return Err(Code::Limit
+            .because("A request of over 64 KiB cannot be shown to a person.")
+            .next("Make it shorter."));
     }
     let run = ctx.run(id)?;
     let pattern = pattern(ctx, &run, action, folder);
@@ -44,11 +57,13 @@ fn pattern(ctx: &ReadCtx, run: &RunRecord, action: &str, folder: &Path) -> Strin
 
 /// Lets a request expire unless it has been answered, and gives the outcome that stands.
 pub fn close(ctx: &Ctx, id: RunId, approval_id: i64) -> Result<ApprovalOutcome> {
-    ctx.tx.approval_outcome(approval_id)?.map_or_else(|| record_outcome(ctx, id, approval_id, ApprovalOutcome::Expired), Ok)
+    ctx.tx
+        .approval_outcome(approval_id)?
+        .map_or_else(|| record_outcome(ctx, id, approval_id, ApprovalOutcome::Expired), Ok)
 }
 
 /// What the model is told of a request that was not allowed.
-pub fn denial_reason(outcome: ApprovalOutcome) -> Option<&'static str> {
+pub(crate) fn denial_reason(outcome: ApprovalOutcome) -> Option<&'static str> {
     match outcome {
         ApprovalOutcome::Allowed => None,
         ApprovalOutcome::Denied => Some("A person was asked, and did not allow it."),
@@ -65,7 +80,9 @@ pub fn waiting(ctx: &ReadCtx) -> Result<Vec<Approval>> {
 pub fn decide(ctx: &Ctx, asked: &DecideApproval) -> Result<()> {
     let id = asked.approval_id;
     let approval = waiting(ctx)?.into_iter().find(|approval| approval.approval_id == id).ok_or_else(|| {
-        Code::NotFound.because(format!("No request {id} is waiting: it has been answered, or has expired.")).next("`ekiden approvals` lists them.")
+        Code::NotFound
+            .because(format!("No request {id} is waiting: it has been answered, or has expired."))
+            .next("`ekiden approvals` lists them.")
     })?;
     let outcome = match (asked.decision, asked.always == Some(true)) {
         (ApprovalDecision::Allow, _) => ApprovalOutcome::Allowed,
@@ -77,7 +94,9 @@ pub fn decide(ctx: &Ctx, asked: &DecideApproval) -> Result<()> {
     record_outcome(ctx, approval.run_id, id, outcome)?;
     if asked.always == Some(true) {
         if approval.action.contains(MASKED) {
-            return Err(Code::Invalid.because("The request holds a secret, so it cannot be remembered.").next("Allow it once."));
+            return Err(Code::Invalid
+                .because("The request holds a secret, so it cannot be remembered.")
+                .next("Allow it once."));
         }
         // Other workers of the board may be waiting for the same answer.
         for alike in ctx.tx.remember_approval(id, &approval.board, ctx.now)? {
@@ -93,7 +112,9 @@ pub fn remembered(ctx: &ReadCtx) -> Result<Vec<RememberedApproval>> {
 
 pub fn forget(ctx: &Ctx, id: i64) -> Result<()> {
     if !remembered(ctx)?.iter().any(|known| known.id == id) {
-        return Err(Code::NotFound.because(format!("No answer {id} is remembered.")).next("`ekiden approvals` lists them."));
+        return Err(Code::NotFound
+            .because(format!("No answer {id} is remembered."))
+            .next("`ekiden approvals` lists them."));
     }
     ctx.tx.forget_approval(id)
 }
@@ -103,4 +124,3 @@ fn record_outcome(ctx: &Ctx, run: RunId, approval_id: i64, outcome: ApprovalOutc
     ctx.tx.notify(Topic::Run(run));
     ctx.log_run(&ctx.run(run)?, &Change::ApprovalDecided { approval_id, outcome }).map(|()| outcome)
 }
-

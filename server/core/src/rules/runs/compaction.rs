@@ -2,8 +2,11 @@
 
 use ekiden_schemas::SessionId;
 
-use crate::{Result, rules::context::{Ctx, ReadCtx}};
 use super::sessions;
+use crate::{
+    Result,
+    rules::context::{Ctx, ReadCtx},
+};
 
 /// What the running agent has announced about `/compact`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,10 +6,14 @@ use std::path::{Path, PathBuf};
 
 use ekiden_schemas::{config::Toolset, protocol::Workspace};
 
-use crate::{Result, model::RunRecord, rules::context::{Ctx, ReadCtx}};
+use crate::{
+    Result,
+    model::RunRecord,
+    rules::context::{Ctx, ReadCtx},
+};
 
 /// Whether a program that is started in `folder` may run such code.
-pub fn is_in(ctx: &ReadCtx, folder: &Path) -> Result<bool> {
+pub(crate) fn is_in(ctx: &ReadCtx, folder: &Path) -> Result<bool> {
     for place in [ctx.machine.resolve(folder)].into_iter().chain(ctx.machine.repository(folder)) {
         if ctx.tx.overlaps_confined_folder(&place)? {
             return Ok(true);
@@ -19,12 +23,12 @@ pub fn is_in(ctx: &ReadCtx, folder: &Path) -> Result<bool> {
 }
 
 /// The user's own folders that a confined agent could write to. The runner distrusts all that ekiden made in any case.
-pub fn edited_folders(ctx: &ReadCtx) -> Result<Vec<PathBuf>> {
+pub(crate) fn edited_folders(ctx: &ReadCtx) -> Result<Vec<PathBuf>> {
     ctx.tx.edited_folders(&ctx.machine.resolve(&ctx.home.workspaces()))
 }
 
 /// Records where such code can get to through a run that is about to start its agent.
-pub fn record(ctx: &Ctx, run: &RunRecord) -> Result<()> {
+pub(crate) fn record(ctx: &Ctx, run: &RunRecord) -> Result<()> {
     let agent = run.state.agent().filter(|agent| agent.is_confined && agent.profile.has(Toolset::Edit));
     let Some(folder) = agent.and(run.workspace()).map(Workspace::path) else { return Ok(()) };
     ctx.tx.add_edited_folder(&ctx.machine.resolve(folder))?;

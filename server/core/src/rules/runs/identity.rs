@@ -2,7 +2,11 @@
 
 use ekiden_schemas::{config::Approvals, run::RunKind};
 
-use crate::{Result, model::{Caller, Lineage, Owner, Role, RunInput, RunRecord, RunState}, rules::{common::profiles, context::ReadCtx}};
+use crate::{
+    Result,
+    model::{Caller, Lineage, Owner, Role, RunInput, RunRecord, RunState},
+    rules::{common::profiles, context::ReadCtx},
+};
 
 pub fn caller_of(ctx: &ReadCtx, run: &RunRecord) -> Result<Caller> {
     let role = match &run.state {

@@ -1,8 +1,19 @@
 //! Listing runs, and finding the one whose transcript is meant.
 
-use ekiden_schemas::{Code, admin::{ListRuns, ReadTranscript, Runs}, run::RunKind};
+use ekiden_schemas::{
+    Code,
+    admin::{ListRuns, ReadTranscript, Runs},
+    run::RunKind,
+};
 
-use crate::{Result, model::RunRecord, rules::{common::{boards, next_step, paging}, context::ReadCtx}};
+use crate::{
+    Result,
+    model::RunRecord,
+    rules::{
+        common::{boards, next_step, paging},
+        context::ReadCtx,
+    },
+};
 
 pub fn list(ctx: &ReadCtx, asked: &ListRuns) -> Result<Runs> {
     let board = match asked.task_id {
@@ -22,8 +33,9 @@ pub fn transcribed(ctx: &ReadCtx, asked: &ReadTranscript) -> Result<RunRecord> {
         (None, Some(id)) => {
             let mut runs = ctx.tx.runs_of_card(ctx.card(id)?.id)?.into_iter();
             let latest = runs.rfind(|run| matches!(run.kind(), RunKind::Work | RunKind::Review | RunKind::Decompose));
-            latest
-                .ok_or_else(|| Code::NotFound.because(format!("No agent has run on {id} yet.")).next(next_step::show(id)))?
+            latest.ok_or_else(|| {
+                Code::NotFound.because(format!("No agent has run on {id} yet.")).next(next_step::show(id))
+            })?
         }
         (None, None) => return Err(Code::Invalid.because("Give a `run_id` or a `task_id`.")),
     };
@@ -31,7 +43,7 @@ pub fn transcribed(ctx: &ReadCtx, asked: &ReadTranscript) -> Result<RunRecord> {
 }
 
 /// An editor's conversation belongs to whoever opened it.
-pub fn check_not_anothers_session(ctx: &ReadCtx, run: &RunRecord) -> Result<()> {
+pub(crate) fn check_not_anothers_session(ctx: &ReadCtx, run: &RunRecord) -> Result<()> {
     if run.kind() == RunKind::Session && run.owner != ctx.caller.owner && !ctx.caller.is_person() {
         return Err(Code::Forbidden.because(format!("Run {} is another caller's ACP session.", run.id)));
     }

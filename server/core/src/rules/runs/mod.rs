@@ -1,7 +1,7 @@
 //! What every run has, whatever it is for: its outcome, its identity, its tool calls and its approvals.
 
 pub mod approvals;
-pub mod confined_code;
+pub(crate) mod confined_code;
 pub mod identity;
 pub mod listing;
 pub mod outcome;

@@ -1,8 +1,18 @@
 //! Queueing a run, and giving it its outcome, which anyone may cause. Its processes go afterwards.
 
-use ekiden_schemas::{RunId, event::Change, run::{RunKind, RunStatus}, text};
+use ekiden_schemas::{
+    RunId,
+    event::Change,
+    run::{RunKind, RunStatus},
+    text,
+};
 
-use crate::{Result, model::{Notice, Owner, RunInput, RunRecord}, rules::context::Ctx, store::Topic};
+use crate::{
+    Result,
+    model::{Notice, Owner, RunInput, RunRecord},
+    rules::context::Ctx,
+    store::Topic,
+};
 
 /// Stores a run that waits to start.
 pub fn queue(ctx: &Ctx, run: &mut RunRecord, input: Option<&RunInput>) -> Result<()> {
@@ -13,7 +23,7 @@ pub fn queue(ctx: &Ctx, run: &mut RunRecord, input: Option<&RunInput>) -> Result
 }
 
 /// Has a run started again under the same id. The caller saves it.
-pub fn requeue(ctx: &Ctx, run: &mut RunRecord) -> Result<()> {
+pub(crate) fn requeue(ctx: &Ctx, run: &mut RunRecord) -> Result<()> {
     run.requeue();
     cancel_below(ctx, run.id)?;
     ctx.request_dispatch();
@@ -50,7 +60,7 @@ fn cancel_below(ctx: &Ctx, run: RunId) -> Result<()> {
 }
 
 /// What follows once a run has both its outcome and no process.
-pub fn after_last_process(ctx: &Ctx, run: &RunRecord) -> Result<()> {
+pub(crate) fn after_last_process(ctx: &Ctx, run: &RunRecord) -> Result<()> {
     ctx.request_dispatch();
     if let Some(above) = run.owner.run() {
         ctx.tx.notify(Topic::Run(above));

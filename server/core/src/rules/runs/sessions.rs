@@ -2,10 +2,24 @@
 
 use std::path::PathBuf;
 
-use ekiden_schemas::{Code, Refusal, SessionId, card::{Row, Status}, event::Change, run::RunStatus, text};
+use ekiden_schemas::{
+    Code, Refusal, SessionId,
+    card::{Row, Status},
+    event::Change,
+    run::RunStatus,
+    text,
+};
 
-use crate::{Result, model::{AgentRun, Caller, ResolvedProfile, Role, RunInput, RunRecord, RunState, SessionRecord, SessionState}, rules::{common::{boards, paging, paths, profiles}, context::{Ctx, ReadCtx}}, store::Filter};
 use super::outcome;
+use crate::{
+    Result,
+    model::{AgentRun, Caller, ResolvedProfile, Role, RunInput, RunRecord, RunState, SessionRecord, SessionState},
+    rules::{
+        common::{boards, paging, paths, profiles},
+        context::{Ctx, ReadCtx},
+    },
+    store::Filter,
+};
 
 const PAGE: u32 = 50;
 /// More cards than this are no plan that anyone reads.
@@ -38,7 +52,9 @@ fn is_own(ctx: &ReadCtx, session: &SessionRecord) -> bool {
 }
 
 pub fn unknown(id: &str) -> Refusal {
-    Code::NotFound.because(format!("You have no session `{}`.", text::headline(id))).next("Call session/list or session/new.")
+    Code::NotFound
+        .because(format!("You have no session `{}`.", text::headline(id)))
+        .next("Call session/list or session/new.")
 }
 
 /// A page of the caller's sessions, the last used first, and the cursor of the next.
@@ -66,7 +82,7 @@ pub fn update<T>(ctx: &Ctx, id: SessionId, change: impl FnOnce(&mut SessionState
 
 /// Admits a run for a session's agent, and gives the folder in which it works. It takes no slot, since a person is
 /// waiting for it. The caller must take its lock before the commit.
-pub fn start_agent(ctx: &Ctx, id: SessionId) -> Result<(RunRecord, AgentRun, PathBuf)> {
+pub(crate) fn start_agent(ctx: &Ctx, id: SessionId) -> Result<(RunRecord, AgentRun, PathBuf)> {
     if !may_start_agent(ctx.caller) {
         let error = format!("As {}, you may start no agent. The slash commands work without one.", ctx.caller.role);
         return Err(Code::Forbidden.because(error));
@@ -82,7 +98,9 @@ pub fn start_agent(ctx: &Ctx, id: SessionId) -> Result<(RunRecord, AgentRun, Pat
 
     let board = boards::for_writing(ctx, None)?;
     if board.paused || ctx.tx.is_paused()? {
-        return Err(Code::Unavailable.because("ekiden is paused, so no agent starts.").next("`ekiden unpause` lifts that."));
+        return Err(Code::Unavailable
+            .because("ekiden is paused, so no agent starts.")
+            .next("`ekiden unpause` lifts that."));
     }
     let mut run = RunRecord::new(RunState::Session { agent: agent.clone() }, board.slug, None, ctx.caller);
     run.start(ctx.now);
@@ -105,9 +123,10 @@ pub fn note_conversation(ctx: &Ctx, id: SessionId, conversation: String) -> Resu
 }
 
 /// Notes that the caller has saved a complete checkpoint, if it did so in a session whose agent has anything to compact.
-pub fn note_checkpoint(ctx: &Ctx) -> Result<()> {
+pub(crate) fn note_checkpoint(ctx: &Ctx) -> Result<()> {
     let Some(session) = ctx.caller.session.map(|id| ctx.tx.session(id)).transpose()?.flatten() else { return Ok(()) };
-    let has_talked = latest_run(ctx, &session)?.is_some_and(|run| run.state.agent().is_some_and(|agent| agent.conversation.is_some()));
+    let has_talked = latest_run(ctx, &session)?
+        .is_some_and(|run| run.state.agent().is_some_and(|agent| agent.conversation.is_some()));
     update(ctx, session.id, |state| state.compaction_due = has_talked)
 }
 
@@ -148,7 +167,8 @@ fn folder(ctx: &ReadCtx, session: &SessionRecord) -> Result<PathBuf> {
     let folder = paths::folder(ctx, &board, cwd).map_err(|refusal| match &board.folder {
         Some(own) if ctx.caller.workspace.is_none() => refusal
             .code()
-            .because("Your token works only in its board's folder.").next(format!("Give {} as `cwd`.", own.display())),
+            .because("Your token works only in its board's folder.")
+            .next(format!("Give {} as `cwd`.", own.display())),
         _ => refusal,
     })?;
     if ctx.machine.is_folder(&folder) { Ok(folder) } else { Err(no_folder()) }

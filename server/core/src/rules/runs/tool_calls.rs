@@ -1,9 +1,20 @@
 //! What is recorded of an agent's tool calls: the count and the denials.
 
-use ekiden_schemas::{Request, RunId, delegation::Report, event::Change, protocol::Permissions, run::{Denial, RunStatus}};
+use ekiden_schemas::{
+    Request, RunId,
+    delegation::Report,
+    event::Change,
+    protocol::Permissions,
+    run::{Denial, RunStatus},
+};
 
-use crate::{Result, model::{RunRecord, RunState}, rules::context::{Ctx, ReadCtx}, store::Topic};
 use super::outcome;
+use crate::{
+    Result,
+    model::{RunRecord, RunState},
+    rules::context::{Ctx, ReadCtx},
+    store::Topic,
+};
 
 /// Denials that are kept for one run.
 const MAX_DENIALS: usize = 50;
@@ -33,7 +44,7 @@ pub fn count(ctx: &Ctx, id: RunId, action: &str) -> Result<Option<String>> {
 }
 
 /// What the agent of a run that has ended is told when it calls a tool.
-pub fn has_ended(run: &RunRecord) -> Option<String> {
+pub(crate) fn has_ended(run: &RunRecord) -> Option<String> {
     (!run.status.is_open()).then(|| format!("This run has ended as {}. End your turn now.", run.status))
 }
 
@@ -43,7 +54,7 @@ pub fn are_counted_by_server(run: &RunRecord) -> bool {
 }
 
 /// What the run's agent may do. None before it has a workspace.
-pub fn permissions(ctx: &ReadCtx, run: &RunRecord) -> Result<Option<Permissions>> {
+pub(crate) fn permissions(ctx: &ReadCtx, run: &RunRecord) -> Result<Option<Permissions>> {
     let Some((agent, workspace)) = run.state.agent().zip(run.workspace()) else { return Ok(None) };
     let mut allowed_checks = ctx.config.allowed_checks(&run.board);
     // A worker may run the check that it is held to, even one that only a person could have given.
@@ -69,7 +80,7 @@ pub fn deny(ctx: &Ctx, id: RunId, denial: Denial) -> Result<()> {
 }
 
 /// As [`deny`], unless the action has been denied already, with a better reason.
-pub fn deny_once(ctx: &Ctx, id: RunId, denial: Denial) -> Result<()> {
+pub(crate) fn deny_once(ctx: &Ctx, id: RunId, denial: Denial) -> Result<()> {
     let run = ctx.run(id)?;
     // Once a run has ended, the hook refuses every call, and records none.
     if !run.status.is_open() || run.denied.iter().any(|known| known.action == denial.action) {

@@ -1,9 +1,21 @@
 //! `run_unconfined`: a command that a run asks to have run outside its sandbox.
 
-use ekiden_schemas::{Code, RunId, admin::ApprovalOutcome, config::{Approvals, Toolset}, delegation::{CommandProgress, RunUnconfined, UnconfinedReply}, protocol::AllowedCommand, run::Denial};
+use ekiden_schemas::{
+    Code, RunId,
+    admin::ApprovalOutcome,
+    config::{Approvals, Toolset},
+    delegation::{CommandProgress, RunUnconfined, UnconfinedReply},
+    protocol::AllowedCommand,
+    run::Denial,
+};
 
-use crate::{Result, model::{RunRecord, UnconfinedCommand}, rules::context::{Ctx, ReadCtx}, store::Topic};
 use super::{approvals, confined_code, tool_calls};
+use crate::{
+    Result,
+    model::{RunRecord, UnconfinedCommand},
+    rules::context::{Ctx, ReadCtx},
+    store::Topic,
+};
 
 /// Whether a run can ask to have a command run outside its sandbox.
 pub fn may_leave_sandbox(run: &RunRecord) -> bool {
@@ -16,7 +28,9 @@ pub fn may_leave_sandbox(run: &RunRecord) -> bool {
 pub fn ask_to_run(ctx: &Ctx, asked: RunUnconfined) -> Result<i64> {
     let run = ctx.own_run()?.filter(may_leave_sandbox);
     let (run, workspace) = run.zip(ctx.caller.workspace.as_ref()).ok_or_else(|| {
-        Code::Forbidden.because("Only a confined run whose approvals are `ask` can ask for this.").next("Use your own shell.")
+        Code::Forbidden
+            .because("Only a confined run whose approvals are `ask` can ask for this.")
+            .next("Use your own shell.")
     })?;
     let (line, folder) = (asked.command.trim(), workspace.join(asked.folder.unwrap_or_default()));
     let folder = ctx.machine.resolve(&folder);
@@ -33,7 +47,9 @@ pub fn ask_to_run(ctx: &Ctx, asked: RunUnconfined) -> Result<i64> {
     ctx.tx.insert_command(approval)?;
     // The store masks secrets, and what runs must be what was asked for.
     if command(ctx, run.id, approval)?.line != line {
-        return Err(Code::Invalid.because("The command holds a secret.").next("Have it read that from a variable or a file."));
+        return Err(Code::Invalid
+            .because("The command holds a secret.")
+            .next("Have it read that from a variable or a file."));
     }
     Ok(approval)
 }
