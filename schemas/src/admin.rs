@@ -411,11 +411,6 @@ word_enum! {
     ApprovalDecision { Allow, Deny }
 }
 
-word_enum! {
-    /// A request that has `expired` had no answer in time, and is denied.
-    ApprovalOutcome { Allowed, Denied, Expired }
-}
-
 /// List the decisions, rejections and rules that stand.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ListItems {

@@ -6,12 +6,11 @@ use serde_json::{Map, Value};
 
 use crate::{
     BoardName, CheckpointId, DelegationId, EventId, ItemId, RunId, TaskId, Timestamp,
-    admin::ApprovalOutcome,
     card::{BlockKind, Status, Verdict},
     config::NotifyEvent,
     is_default,
     memory::ItemKind,
-    run::{RunKind, RunStatus},
+    run::{ApprovalOutcome, RunKind, RunStatus},
 };
 
 /// Something that happened. Later releases add kinds, so skip those that you do not know.

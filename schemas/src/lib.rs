@@ -37,8 +37,8 @@ pub use home::Home;
 pub use id::{
     BadId, BoardName, CheckpointId, DelegationId, EventId, ItemId, RunId, SessionId, TaskId, Thread, Timestamp,
 };
-pub use refusal::{Code, NextStep, Reader, Refusal};
-pub use reply::{Envelope, Refused};
+pub use refusal::{Code, NextStep, Reader, Refusal, Refused};
+pub use reply::Envelope;
 
 /// The arguments of a tool, which also fix its name and its reply.
 pub trait Request: serde::Serialize + serde::de::DeserializeOwned + schemars::JsonSchema + Send + 'static {

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Refused, word_enum};
+use crate::word_enum;
 
 word_enum! {
     /// The kind of a refusal.
@@ -124,6 +125,15 @@ impl Refusal {
     pub fn reply(&self, reader: Reader) -> Refused {
         Refused { error: self.words(reader), code: self.code() }
     }
+}
+
+/// Why a call was refused.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Refusal")]
+pub struct Refused {
+    /// What was refused, why, and what to call next.
+    pub error: String,
+    pub code: Code,
 }
 
 impl fmt::Display for Refusal {

@@ -3,8 +3,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Code;
-
 /// A reply: `ok`, the tool's own fields or a refusal's, and advice and news.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Envelope<T> {
@@ -18,13 +16,4 @@ pub struct Envelope<T> {
     /// News for the caller, told once: finished delegations, and comments on the card that it holds.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,
-}
-
-/// Why a call was refused.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "Refusal")]
-pub struct Refused {
-    /// What was refused, why, and what to call next.
-    pub error: String,
-    pub code: Code,
 }

@@ -94,3 +94,8 @@ pub struct Denial {
     pub action: String,
     pub reason: String,
 }
+
+word_enum! {
+    /// A request that has `expired` had no answer in time, and is denied.
+    ApprovalOutcome { Allowed, Denied, Expired }
+}

@@ -9,6 +9,7 @@ mod clones;
 mod command_line;
 mod crash;
 mod delegation;
+mod deletion;
 mod dispatch;
 mod doors;
 mod faults;

@@ -77,7 +77,6 @@ fn a_worker_with_every_field_a_parent_and_the_boards_memory() {
         world.acp_agent("agent", script().hold());
         world.agent("command", script().hold());
         world.config("profiles.coder", json!({"agent": kind}));
-        // Several parents would come in the order of their random ids.
         let parent = world.lead().card(json!({"title": "List the prices"}));
         let card = world.person().card(json!({
             "title": "Total the cart", "body": "Add up the prices.\n\nRound once, at the end.", "assignee": "coder",

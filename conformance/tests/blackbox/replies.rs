@@ -311,3 +311,12 @@ fn a_model_that_must_fill_in_every_listed_argument_does_only_what_it_means() {
     assert_eq!(call("kanban_complete", json!({"summary": "Done", "evidence": ["Seen"]}))["status"], "done");
     call("kanban_create", json!({"cards": [{"title": "Next"}]}));
 }
+
+#[test]
+fn a_next_step_names_a_tool_to_a_model_and_a_command_to_a_person() {
+    let world = World::new();
+    let to_model = world.lead().mcp().refused("not_found", "kanban_show", json!({"task_id": "t_00000000"}));
+    let to_person = world.person().attempt(&["kanban", "show", "t_00000000"], "").stderr;
+    assert!(to_model.contains("kanban_list") && !to_model.contains("`ekiden"), "{to_model}");
+    assert!(to_person.contains("`ekiden kanban list`") && !to_person.contains("kanban_list"), "{to_person}");
+}

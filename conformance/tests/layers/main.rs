@@ -51,9 +51,8 @@ fn circles(source: &Crate) -> Vec<String> {
 
 #[test]
 fn no_folder_is_in_a_circle() {
-    for name in CRATES {
-        assert_eq!(circles(&Crate::in_workspace(name)), [""; 0], "in {name}");
-    }
+    let in_crate = |name| circles(&Crate::in_workspace(name)).into_iter().map(move |way| format!("{name}: {way}"));
+    assert_eq!(CRATES.into_iter().flat_map(in_crate).collect::<Vec<_>>(), [""; 0]);
 }
 
 #[test]

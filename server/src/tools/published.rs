@@ -45,9 +45,8 @@ fn the_published_schemas_are_fresh() {
 
 #[test]
 fn the_published_tool_reference_is_fresh() {
-    let mut page = "# Tools\n\nThis page is generated from the tool registry. [schemas/json](../schemas/json) \
-     has the JSON Schema \
-                    of each tool's\narguments and reply, and [Replies](replies.md) what all replies share.\n"
+    let mut page = "# Tools\n\nThis page is generated from the tool registry. [schemas/json](../schemas/json) has the \
+     JSON Schema of each tool's\narguments and reply, and [Replies](replies.md) what all replies share.\n"
         .to_owned();
     let groups = [
         (Group::Kanban, "The board"),

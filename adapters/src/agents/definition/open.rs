@@ -36,7 +36,9 @@ impl Definition {
             (None, Some(Preset::Claude)) => Box::new(Claude::new(command, setup, host)),
             (None, Some(Preset::Codex)) => Box::new(Codex::new(command, setup, host)),
             (None, Some(Preset::Openclaw)) => Box::new(OpenClaw::new(command, &self.env, setup, host)),
-            (None, _) => Box::new(Command::new(command, host)),
+            (None, None | Some(Preset::Hermes | Preset::ClaudeAcp | Preset::CodexAcp)) => {
+                Box::new(Command::new(command, host))
+            }
         }
     }
 

@@ -89,12 +89,13 @@ fn attempts(ctx: &ReadCtx, card: &Card, page: &mut Page) -> Result<()> {
 
 fn surroundings(ctx: &ReadCtx, card: &Card, page: &mut Page) -> Result<()> {
     const BUDGET: usize = 10_000;
-    let parents = ctx.tx.parents(card.id)?;
+    let mut parents = ctx.tx.parents(card.id)?.into_iter().map(|id| ctx.card(id)).collect::<Result<Vec<_>>>()?;
+    parents.retain(|parent| parent.completed_at.is_some());
+    parents.sort_by_key(|parent| parent.state.finished_by);
     let share = (BUDGET / parents.len().max(1)).saturating_sub(200).clamp(200, 4000);
     let mut results = Vec::new();
-    for id in parents {
-        let parent = ctx.card(id)?;
-        let Some(_) = parent.completed_at else { continue };
+    for parent in parents {
+        let id = parent.id;
         let runs = ctx.tx.runs_of_card(id)?;
         let finisher = runs
             .into_iter()

@@ -30,7 +30,7 @@ pub enum Guidance {
 #[derive(Debug, PartialEq, Eq)]
 pub enum HookMessage {
     Nothing,
-    /// The run's own prompt, again.
+    /// The run's own prompt again, shortened if need be.
     Task(String),
     /// The brief of `handoff`. Part of it comes from git, so it is made outside the transaction, for [`compose`].
     Brief(Guidance),
@@ -49,11 +49,7 @@ pub fn for_hook(ctx: &ReadCtx, run: Option<RunId>, cause: HookCause) -> Result<H
         // The compaction has summarised the run's task along with the rest.
         (_, HookCause::Compacted) => {
             let task = run_prompt::first(ctx, &run, &Preparation::default())?;
-            if task.chars().count() <= MAX_CHARS {
-                HookMessage::Task(task)
-            } else {
-                HookMessage::Brief(Guidance::Omitted)
-            }
+            HookMessage::Task(if task.chars().count() <= MAX_CHARS { task } else { run_prompt::shortened(ctx, &run)? })
         }
     })
 }

@@ -20,34 +20,63 @@ use crate::{
 
 /// All that a run's agent is told at first. It holds nothing of any other conversation.
 pub(crate) fn first(ctx: &ReadCtx, run: &RunRecord, preparation: &Preparation) -> Result<String> {
-    let card = run.card.filter(|_| run.kind() != RunKind::Child).map(|id| ctx.card(id)).transpose()?;
-    let profile = run.state.agent().map(|agent| &agent.profile);
-    let is_command =
-        profile.is_some_and(|profile| profiles::agent(ctx, &profile.agent).is_ok_and(|agent| agent.is_command));
+    let card = own_card(ctx, run)?;
     let mut page = Page::default();
+    page.paragraph(run.state.agent().and_then(|agent| agent.profile.instructions.as_deref()).unwrap_or_default());
     if let Some(card) = card.as_ref().filter(|_| run.kind() == RunKind::Work) {
         card_context::feedback(card, &mut page);
     }
     page.section("A merge to finish first", &merge_to_finish(preparation));
-    page.paragraph(profile.and_then(|profile| profile.instructions.as_deref()).unwrap_or_default());
     if let Some(card) = &card {
         card_context::whole(ctx, card, &mut page)?;
     }
-    let finish = match (&run.state, &card) {
+    match (&run.state, &card) {
+        (RunState::Review { .. }, Some(card)) => work_to_review(ctx, card, preparation, &mut page)?,
+        (RunState::Reply { .. }, None) => main_channel(ctx, run, &mut page)?,
+        (RunState::Child { .. }, _) => goal(ctx, run, &mut page)?,
+        _ => {}
+    }
+    page.section("The install that failed here", preparation.install_failure.as_deref().unwrap_or_default());
+    add_duties(ctx, run, card.as_ref(), &mut page);
+    Ok(page.finish())
+}
+
+/// What a compacted run must not forget, where its whole prompt is too long to be said again.
+pub(crate) fn shortened(ctx: &ReadCtx, run: &RunRecord) -> Result<String> {
+    let card = own_card(ctx, run)?;
+    let mut page = Page::default();
+    if let Some(Card { id, title, .. }) = &card {
+        page.paragraph(format!("# Card {id}: {}\nCall kanban_show to read it again.", text::headline(title)));
+    } else if let Some(RunInput::Child(input)) = ctx.tx.run_input(run.id)? {
+        page.paragraph(format!("# Goal\n{}", text::head(&input.goal, 3000)));
+        page.section("Context", &text::head(input.context.as_deref().unwrap_or_default(), 3000));
+    }
+    add_duties(ctx, run, card.as_ref(), &mut page);
+    page.paragraph("Call handoff for your last checkpoint, and for the decisions that stand.");
+    Ok(page.finish())
+}
+
+/// A child is told of no card, though it runs for one.
+fn own_card(ctx: &ReadCtx, run: &RunRecord) -> Result<Option<Card>> {
+    run.card.filter(|_| run.kind() != RunKind::Child).map(|id| ctx.card(id)).transpose()
+}
+
+fn add_duties(ctx: &ReadCtx, run: &RunRecord, card: Option<&Card>, page: &mut Page) {
+    let agent = run.state.agent().and_then(|agent| profiles::agent(ctx, &agent.profile.agent).ok());
+    let is_command = agent.is_some_and(|agent| agent.is_command);
+    let how_to_finish = match (&run.state, card) {
         (RunState::Work { .. }, Some(card)) => worker(run, card, is_command),
-        (RunState::Review { .. }, Some(card)) => reviewer(ctx, card, preparation, &mut page)?,
+        (RunState::Review { .. }, _) => REVIEWER.to_owned(),
         (RunState::Decompose { .. }, _) => decomposer(ctx),
-        (RunState::Reply { .. }, _) => woken(ctx, run, &mut page)?,
-        (RunState::Child { child, .. }, _) => delegated(ctx, run, child, is_command, &mut page)?,
+        (RunState::Reply { .. }, _) => woken(run),
+        (RunState::Child { child, .. }, _) => delegated(run, child, is_command),
         _ => String::new(),
     };
-    page.section("The install that failed here", preparation.install_failure.as_deref().unwrap_or_default());
     page.section("What you may do", &limits(ctx, run).join("\n"));
-    page.section("How to finish", &finish);
+    page.section("How to finish", &how_to_finish);
     if is_command {
         page.paragraph("ekiden's tools are called as: \"$EKIDEN_BIN\" call TOOL 'JSON'");
     }
-    Ok(page.finish())
 }
 
 /// A first prompt, with the messages that came before the agent started.
@@ -92,22 +121,23 @@ fn limits(ctx: &ReadCtx, run: &RunRecord) -> Vec<String> {
         });
         lines.push(
             "The network is open, but keys and logins are hidden. A command cannot signal a process that an earlier \
-             one \
-             started, and none outlives your turn.",
+             one started, and none outlives your turn.",
         );
     } else if profile.has(Toolset::Terminal) {
-        lines.push(
+        lines.push(if profile.has(Toolset::Edit) {
             "Only plain commands run: reading, local git, edits in your folder, and the usual test runners. Use no \
-             `$`, parentheses or `&`. Keys and logins are hidden.",
-        );
+             `$`, parentheses or `&`. Keys and logins are hidden."
+        } else {
+            "Only plain commands run: reading, and the usual test runners. Use no `$`, parentheses or `&`. Keys and \
+             logins are hidden."
+        });
     }
     if profile.has(Toolset::Edit)
         && run.workspace().is_some_and(|workspace| !workspace.path().starts_with(ctx.home.workspaces()))
     {
         lines.push(
-            "This is the user's own folder. Leave their uncommitted work, their branches and their stash as they \
-             are: no \
-             reset, restore, clean, stash, rebase or change of branch.",
+            "This is the user's own folder. Leave their uncommitted work, their branches and their stash as they are: \
+             no reset, restore, clean, stash, rebase or change of branch.",
         );
     }
     lines.extend((!lines.is_empty()).then_some(beyond));
@@ -133,12 +163,16 @@ pub(crate) fn reminder(undone: &Undone) -> String {
     }
 }
 
-fn delegated(ctx: &ReadCtx, run: &RunRecord, child: &Child, is_command: bool, page: &mut Page) -> Result<String> {
+fn goal(ctx: &ReadCtx, run: &RunRecord, page: &mut Page) -> Result<()> {
     if let Some(RunInput::Child(input)) = ctx.tx.run_input(run.id)? {
         page.paragraph(format!("# Goal\n{}", input.goal));
         page.section("Context", input.context.as_deref().unwrap_or_default());
     }
     page.paragraph(brief::background(ctx, &run.board, [CheckpointOf::Owner(&Owner::Run(run.id))])?);
+    Ok(())
+}
+
+fn delegated(run: &RunRecord, child: &Child, is_command: bool) -> String {
     let mut lines = vec![markdown::bullet(if is_command {
         "What you print is your summary, and exit code 0 means success."
     } else {
@@ -163,7 +197,7 @@ fn delegated(ctx: &ReadCtx, run: &RunRecord, child: &Child, is_command: bool, pa
         markdown::bullet("You may hand parts on with ekiden's delegate_task. Wait for them before you report.")
     }));
     lines.extend(branch_line(run));
-    Ok(lines.join("\n"))
+    lines.join("\n")
 }
 
 fn branch_line(run: &RunRecord) -> Option<String> {
@@ -189,7 +223,7 @@ fn worker(run: &RunRecord, card: &Card, is_command: bool) -> String {
         })
     }));
     lines.extend(spec.land.then(|| {
-        markdown::bullet("Leave nothing uncommitted. The server merges your branch; do not do that yourself.")
+        markdown::bullet("Leave nothing uncommitted. The server lands your branch; do not land it yourself.")
     }));
     lines.push(markdown::bullet(if is_command {
         "Exit code 0 completes the card, with what you print as its summary."
@@ -207,7 +241,7 @@ fn worker(run: &RunRecord, card: &Card, is_command: bool) -> String {
     lines.join("\n")
 }
 
-fn reviewer(ctx: &ReadCtx, card: &Card, preparation: &Preparation, page: &mut Page) -> Result<String> {
+fn work_to_review(ctx: &ReadCtx, card: &Card, preparation: &Preparation, page: &mut Page) -> Result<()> {
     if let Some(work) = card.state.finished_by.map(|id| ctx.run(id)).transpose()? {
         let evidence = work
             .hand_in
@@ -223,11 +257,12 @@ fn reviewer(ctx: &ReadCtx, card: &Card, preparation: &Preparation, page: &mut Pa
     );
     page.section("What the server checked", card.state.gate.as_ref().map_or("", |gate| gate.detail.as_str()));
     page.section("The work, as a diff", preparation.diff.as_deref().unwrap_or_default());
-    Ok("You are this card's reviewer, and its work is in your folder. Judge whether it does all that the card asks. \
-        Then call ekiden's kanban_review with the verdict approve, or request_changes and a note that says exactly \
-        what to change."
-        .to_owned())
+    Ok(())
 }
+
+const REVIEWER: &str = "You are this card's reviewer, and its work is in your folder. Judge whether it does all that the card asks. \
+        Then call ekiden's kanban_review with the verdict approve, or request_changes and a note that says exactly \
+        what to change.";
 
 fn decomposer(ctx: &ReadCtx) -> String {
     let can_work = |name: &String| profiles::resolve(ctx, name, &ctx.caller.lineage).is_ok();
@@ -239,19 +274,20 @@ fn decomposer(ctx: &ReadCtx) -> String {
     )
 }
 
-fn woken(ctx: &ReadCtx, run: &RunRecord, page: &mut Page) -> Result<String> {
-    let thread = Thread::from(run.card);
-    if thread == Thread::Main {
-        page.paragraph(format!("# The main channel of the board {}", run.board));
-        card_context::thread(ctx, &run.board, thread, 24_000, page)?;
-        page.paragraph(brief::background(ctx, &run.board, [])?);
-    }
-    Ok(format!(
-        "You are @{}, and were woken by the latest comments. Answer with ekiden's kanban_comment on `{thread}`, \
-         starting \
+fn main_channel(ctx: &ReadCtx, run: &RunRecord, page: &mut Page) -> Result<()> {
+    page.paragraph(format!("# The main channel of the board {}", run.board));
+    card_context::thread(ctx, &run.board, Thread::Main, 24_000, page)?;
+    page.paragraph(brief::background(ctx, &run.board, [])?);
+    Ok(())
+}
+
+fn woken(run: &RunRecord) -> String {
+    format!(
+        "You are @{}, and were woken by the latest comments. Answer with ekiden's kanban_comment on `{}`, starting \
          with [info] or [done], then end your turn; otherwise your last text is posted for you. Start with [request] \
          or [question] and mention a profile only if you need it to act. For real work, make a card with \
          kanban_create.",
-        run.profile
-    ))
+        run.profile,
+        Thread::from(run.card)
+    )
 }

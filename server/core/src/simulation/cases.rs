@@ -2,12 +2,12 @@
 
 use ekiden_schemas::{
     Code, RunId, TaskId, Timestamp,
-    admin::{ApprovalOutcome, Token, TokenRole},
+    admin::{Token, TokenRole},
     card::Status,
     config::Approvals,
     memory::Added,
     protocol::Cause,
-    run::RunStatus,
+    run::{ApprovalOutcome, RunStatus},
     text,
 };
 use serde_json::{Value, json};

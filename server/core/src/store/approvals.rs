@@ -4,8 +4,9 @@ use std::path::Path;
 
 use ekiden_schemas::{
     BoardName, RunId, Timestamp,
-    admin::{Approval, ApprovalOutcome, RememberedApproval},
+    admin::{Approval, RememberedApproval},
     protocol::CommandResult,
+    run::ApprovalOutcome,
 };
 
 use super::{ReadTx, Topic, Tx, columns::Params};

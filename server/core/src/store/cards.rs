@@ -61,8 +61,8 @@ impl ReadTx<'_> {
     /// The folders that unfinished cards name.
     pub(crate) fn named_folders(&self) -> Result<Vec<PathBuf>> {
         let sql = "SELECT DISTINCT workspace_path FROM cards WHERE board IN (SELECT slug FROM boards) AND \
-         workspace_path IS NOT NULL \
-                   AND status IN ('triage', 'todo', 'scheduled', 'ready', 'running', 'blocked', 'review')";
+         workspace_path IS NOT NULL AND status IN ('triage', 'todo', 'scheduled', 'ready', 'running', 'blocked', \
+         'review')";
         self.values(sql, &[])
     }
 
@@ -101,16 +101,12 @@ impl ReadTx<'_> {
         mut visit: impl FnMut(Card) -> Result<bool>,
     ) -> Result<()> {
         let sql = format!(
-            "WITH open AS (SELECT slug FROM boards WHERE NOT paused AND NOT hidden) \
-             SELECT {COLUMNS} FROM cards WHERE due_at IS NULL AND seq IN ( \
-                 SELECT seq FROM cards INDEXED BY cards_by_assignee WHERE assignee IN (SELECT value FROM \
-                 json_each(?1)) \
-                     AND assignee IS NOT NULL AND board IN open AND status = 'ready' \
-                 UNION ALL SELECT seq FROM cards WHERE ?2 AND board IN open AND status = 'ready' AND assignee IS NULL \
-                 UNION ALL SELECT seq FROM cards WHERE board IN open AND status = 'review' \
-                 UNION ALL SELECT seq FROM cards WHERE board IN open AND status = 'triage' \
-                     AND (?3 OR state ->> 'decompose')) \
-             ORDER BY priority DESC, seq"
+            "WITH open AS (SELECT slug FROM boards WHERE NOT paused AND NOT hidden) SELECT {COLUMNS} FROM cards WHERE \
+             due_at IS NULL AND seq IN ( SELECT seq FROM cards INDEXED BY cards_by_assignee WHERE assignee IN (SELECT \
+             value FROM json_each(?1)) AND assignee IS NOT NULL AND board IN open AND status = 'ready' UNION ALL \
+             SELECT seq FROM cards WHERE ?2 AND board IN open AND status = 'ready' AND assignee IS NULL UNION ALL \
+             SELECT seq FROM cards WHERE board IN open AND status = 'review' UNION ALL SELECT seq FROM cards WHERE \
+             board IN open AND status = 'triage' AND (?3 OR state ->> 'decompose')) ORDER BY priority DESC, seq"
         );
         self.visit(&sql, &[&wanted.assignees, &wanted.unassigned, &wanted.all_of_triage], &mut |row| visit(card(row)?))
     }

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 
 use ekiden_schemas::{
     BoardName, CheckpointId, DelegationId, EventId, ItemId, RunId, SessionId, TaskId, Thread, Timestamp,
-    admin::{ApprovalOutcome, TokenRole},
+    admin::TokenRole,
     card::{Status, WorkspaceKind},
     event::{Announcement, Change},
     mask::Mask,
     memory::ItemKind,
-    run::{RunKind, RunStatus},
+    run::{ApprovalOutcome, RunKind, RunStatus},
 };
 use rusqlite::{
     ToSql, params_from_iter,

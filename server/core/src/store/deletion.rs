@@ -16,10 +16,8 @@ impl Tx<'_> {
             "UPDATE checkpoints SET card = NULL, notes = json_set(notes, '$.next_steps', NULL) WHERE card = ?1 AND \
              shared",
             // A plan's key goes on giving its other cards.
-            "UPDATE repeats SET answer = json_replace(answer, '$.task_ids', json(( \
-                 SELECT json_group_object(id.key, id.value) FROM json_each(answer, '$.task_ids') id WHERE id.value \
-                 <> ?1))) \
-             WHERE instr(answer, ?1)",
+            "UPDATE repeats SET answer = json_replace(answer, '$.task_ids', json(( SELECT json_group_object(id.key, \
+                 id.value) FROM json_each(answer, '$.task_ids') id WHERE id.value <> ?1))) WHERE instr(answer, ?1)",
         ];
         for sql in updates {
             self.execute(sql, &[&id])?;
@@ -106,12 +104,10 @@ impl Tx<'_> {
     /// Deletes a board's events up to a time, if they are about a done or archived card, one of its runs, or a tool call
     /// of a finished run that has no card. Gives their number.
     pub(crate) fn delete_finished_events(&self, board: &BoardName, until: Timestamp) -> Result<u64> {
-        let sql = "WITH finished AS (SELECT id FROM cards WHERE board = ?1 AND status IN ('done', 'archived')) \
-                   DELETE FROM events WHERE created_at <= ?2 AND id < (SELECT max(id) FROM events) AND ( \
-                       card IN finished \
-                       OR (card IS NULL AND run IN (SELECT id FROM runs WHERE card IN finished)) \
-                       OR (change ->> 'kind' = 'run_acted' \
-                           AND run IN (SELECT id FROM runs WHERE board = ?1 AND card IS NULL AND NOT active)))";
+        let sql = "WITH finished AS (SELECT id FROM cards WHERE board = ?1 AND status IN ('done', 'archived')) DELETE \
+                   FROM events WHERE created_at <= ?2 AND id < (SELECT max(id) FROM events) AND ( card IN finished OR \
+                   (card IS NULL AND run IN (SELECT id FROM runs WHERE card IN finished)) OR (change ->> 'kind' = \
+                   'run_acted' AND run IN (SELECT id FROM runs WHERE board = ?1 AND card IS NULL AND NOT active)))";
         self.execute(sql, &[board, &until]).map(|count| count as u64)
     }
 }

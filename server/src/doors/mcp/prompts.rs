@@ -35,9 +35,8 @@ const PROMPTS: [Prompt; 3] = [
             rejected. Split the rest into cards that one agent can finish alone. Give each a body that needs no other \
             context, `acceptance` items, the `files` that it touches, and a `verify` command where one exists. Create \
             them in one kanban_create call with `cards`, naming prerequisites in `parents`. A card assigned to a \
-            profile \
-            starts as soon as it is ready, so show me the plan before you assign any. For a short piece whose answer \
-            you need now, use delegate_task instead of a card.",
+            profile starts as soon as it is ready, so show me the plan before you assign any. For a short piece whose \
+            answer you need now, use delegate_task instead of a card.",
         resource: None,
     },
     Prompt {
@@ -49,8 +48,7 @@ const PROMPTS: [Prompt; 3] = [
         text: "Call checkpoint for the work in this conversation. Give a Conventional Commits `title`, the `goal`, the \
             `changes`, the `verification` that you really ran, and the `next_steps`. List every decision and every \
             rejected option, each with why. State `risks` and `open_questions`, as empty lists if there are none. If \
-            the \
-            reply names `missing` fields, call it again with them.",
+            the reply names `missing` fields, call it again with them.",
         resource: None,
     },
     Prompt {
@@ -59,10 +57,9 @@ const PROMPTS: [Prompt; 3] = [
         argument: "focus",
         argument_description: "What to go on with. Default: the next steps",
         tool: "handoff",
-        text: "Resume the work from the brief below. It is dated background, so check it against the \
-         repository. Keep to \
-            its decisions and rules, and propose nothing that it lists as rejected without a new reason. Tell me in a \
-            few lines where things stand and what you will do next.",
+        text: "Resume the work from the brief below. It is dated background, so check it against the repository. Keep \
+         to its decisions and rules, and propose nothing that it lists as rejected without a new reason. Tell me in a \
+         few lines where things stand and what you will do next.",
         resource: Some("ekiden://handoff"),
     },
 ];

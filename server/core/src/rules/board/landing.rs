@@ -135,8 +135,7 @@ pub(crate) fn record_result(ctx: &Ctx, run: &mut RunRecord, facts: &LandingFacts
         LandingResult::Conflicted { files } => {
             let why = format!(
                 "It could not be landed, as it conflicts with {branch} in {}. Finish merging {branch} into your \
-                 branch, \
-                 keeping what both sides meant, and commit.",
+                 branch, keeping what both sides meant, and commit.",
                 text::list(files)
             );
             return_to_worker(ctx, run, &mut card, &why)

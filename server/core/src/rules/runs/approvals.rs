@@ -4,10 +4,11 @@ use std::path::Path;
 
 use ekiden_schemas::{
     Code, RunId,
-    admin::{Approval, ApprovalDecision, ApprovalOutcome, DecideApproval, RememberedApproval},
+    admin::{Approval, ApprovalDecision, DecideApproval, RememberedApproval},
     event::Change,
     mask::MASKED,
     protocol::Workspace,
+    run::ApprovalOutcome,
 };
 
 use crate::{

@@ -2,11 +2,10 @@
 
 use ekiden_schemas::{
     Code, RunId,
-    admin::ApprovalOutcome,
     config::{Approvals, Toolset},
     delegation::{CommandProgress, RunUnconfined, UnconfinedReply},
     protocol::AllowedCommand,
-    run::Denial,
+    run::{ApprovalOutcome, Denial},
 };
 
 use super::{approvals, confined_code, tool_calls};
