@@ -44,6 +44,6 @@ pub use land::{FastForward, TrialMerge};
 pub use merge::Unmerged;
 pub use publish::Publication;
 pub use removal::Obstacle;
-pub use state::{Movement, Position, State};
+pub use state::{NewCommits, Position, State};
 
 type Result<T> = std::result::Result<T, Error>;

@@ -30,7 +30,7 @@ pub struct Position {
 
 /// The commits that HEAD has gained since some moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Movement {
+pub struct NewCommits {
     pub count: usize,
     /// Newest first.
     pub subjects: Vec<String>,
@@ -70,7 +70,7 @@ impl Checkout {
     }
 
     /// How far HEAD is past `commit`, with at most `subjects` subjects, from one process. None if the commit is gone.
-    pub fn moved_since(&self, commit: &Commit, subjects: usize) -> Result<Option<Movement>> {
+    pub fn moved_since(&self, commit: &Commit, subjects: usize) -> Result<Option<NewCommits>> {
         let log = self
             .git("log -z --no-show-signature --left-right --format=%m%s")
             .arg(format!("{commit}...HEAD"))
@@ -81,7 +81,7 @@ impl Checkout {
                 let gained = || records(&log).filter_map(|record| record.strip_prefix(b">"));
                 let count = gained().count();
                 let subjects = gained().take(subjects).map(text).collect();
-                Ok(Some(Movement { count, subjects, lost: records(&log).count() - count }))
+                Ok(Some(NewCommits { count, subjects, lost: records(&log).count() - count }))
             }
             Err(_) if self.resolve(commit.as_str())?.is_none() => Ok(None),
             Err(error) => Err(error),

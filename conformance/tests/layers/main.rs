@@ -77,7 +77,7 @@ fn each_layer_uses_only_those_before_it() {
         (
             "server/core",
             &["rules"],
-            &["context", "common", "access", "runs", "memory", "delegation", "board", "lifecycle", "import"],
+            &["context", "common", "tokens", "runs", "memory", "delegation", "board", "lifecycle", "import"],
         ),
         ("server", &[], &["engine", "tools", "commands", "doors", "cli"]),
     ];

@@ -12,7 +12,7 @@ use ekiden_adapters::{
 use ekiden_schemas::{BoardName, Home};
 
 use crate::{
-    restraint,
+    enforcement,
     settings::{self, Settings},
 };
 
@@ -57,7 +57,7 @@ impl git::Host for GitHost {
         let settings = self.settings();
         let mut cached = self.sandbox.lock().unwrap_or_else(PoisonError::into_inner);
         cached.take_if(|(known, _)| !Arc::ptr_eq(known, &settings));
-        let draw_up = || (settings.clone(), restraint::base_sandbox(&self.home, &settings, self.board.as_ref()));
+        let draw_up = || (settings.clone(), enforcement::base_sandbox(&self.home, &settings, self.board.as_ref()));
         cached.get_or_insert_with(draw_up).1.clone()
     }
 

@@ -13,7 +13,9 @@ use ekiden_schemas::{
 };
 use tokio_util::task::TaskTracker;
 
-use crate::{Link, Result, link, process::Keepers, restraint::Restraint, settings::Settings, transcript::Transcript};
+use crate::{
+    Link, Result, enforcement::Enforcement, link, process::Keepers, settings::Settings, transcript::Transcript,
+};
 use ekiden_schemas::protocol::Order;
 
 pub(crate) struct Run {
@@ -47,7 +49,7 @@ impl Run {
         let is_confined = match &assignment.task {
             Task::Agent(task) => settings
                 .agent(&task.agent.name)
-                .is_ok_and(|definition| Restraint::of(&definition, task.agent.approvals).is_sandbox()),
+                .is_ok_and(|definition| Enforcement::of(&definition, task.agent.approvals).is_sandbox()),
             // The user's own client decides what a session's agent may do.
             Task::Session(_) | Task::Check(_) | Task::Land(_) => false,
         };

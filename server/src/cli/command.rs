@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Result,
-    commands::{console, output::Output, work::Work},
+    commands::{console, output::Output, shared::SharedCommand},
     doors,
     tools::{Group, process_roles},
 };
@@ -39,7 +39,7 @@ pub(super) enum Command {
     /// Show what needs you, and what is at work
     Status,
     #[command(flatten)]
-    Work(Box<Work>),
+    Shared(Box<SharedCommand>),
     Restore(restore::Restore),
     /// Start no more agents, anywhere or on one --board; those at work go on
     Pause,
@@ -121,7 +121,7 @@ impl Command {
     pub(super) fn run(self, globals: &Globals, out: &mut Output) -> Result<()> {
         match self {
             Self::Status => status::status(&mut globals.console(out)?),
-            Self::Work(work) => work.run(&mut globals.console(out)?),
+            Self::Shared(work) => work.run(&mut globals.console(out)?),
             Self::Restore(restore) => restore.run(&mut globals.console(out)?),
             Self::Pause => status::pause(globals.board()?, &mut globals.console(out)?),
             Self::Unpause => status::unpause(globals.board()?, &mut globals.console(out)?),

@@ -16,5 +16,5 @@ pub(crate) mod delegate;
 mod kanban;
 mod memory;
 pub(crate) mod runs;
+pub(crate) mod shared;
 pub(crate) mod slash;
-pub(crate) mod work;

@@ -11,7 +11,7 @@ use super::{
     console::{Chat, Console},
     output::Output,
     parsing,
-    work::Work,
+    shared::SharedCommand,
 };
 use crate::tools::Session;
 
@@ -19,7 +19,7 @@ use crate::tools::Session;
 #[command(name = "/", no_binary_name = true, term_width = 100)]
 struct Slash {
     #[command(subcommand)]
-    work: Work,
+    work: SharedCommand,
     /// Give the reply as JSON
     #[arg(long, global = true)]
     json: bool,

@@ -33,7 +33,7 @@ use crate::Result;
 
 pub(crate) use self::{
     threads::{BLOCKING_THREADS, blocking, runtime},
-    wait::Check,
+    wait::WaitStep,
 };
 
 /// A rule that keeps its own result. The transaction's code takes this, and so is compiled once and not for each rule.

@@ -20,7 +20,7 @@ use ekiden_schemas::{
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Check, Engine, blocking, machine};
+use super::{Engine, WaitStep, blocking, machine};
 use crate::Result;
 
 /// How often a run that waits for a check makes sure that the check is not lost, since nobody would tell it.
@@ -79,9 +79,9 @@ impl LocalLink {
                     engine.recover()?;
                 }
                 if engine.read(&engine.own_scope()?, |ctx| pending.is_over(ctx, run))? {
-                    return Ok(Check::Done(()));
+                    return Ok(WaitStep::Done(()));
                 }
-                Ok(Check::AgainWithin(
+                Ok(WaitStep::AgainWithin(
                     pending.deadline().map_or(RECOVERY_INTERVAL, machine::until).min(RECOVERY_INTERVAL),
                 ))
             })
@@ -132,7 +132,7 @@ async fn send_orders(engine: Arc<Engine>, run: RunId, orders: mpsc::Sender<Order
     let check = || async {
         let engine = engine.clone();
         orders.send(blocking(move || next_order(&engine, run)).await?).await.ok();
-        Ok(Check::<Infallible>::NotYet)
+        Ok(WaitStep::<Infallible>::NotYet)
     };
     while engine.exists() {
         let Err(refusal) = engine.wait_until(Topic::Run(run), check).await;

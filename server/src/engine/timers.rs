@@ -13,7 +13,7 @@ use ekiden_core::{
 use ekiden_runner::{process, supervisor};
 use ekiden_schemas::{RunId, Timestamp};
 
-use super::{Check, Engine, blocking, machine, sender};
+use super::{Engine, WaitStep, blocking, machine, sender};
 use crate::Result;
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
@@ -64,7 +64,7 @@ impl Engine {
             return std::future::pending().await;
         }
         loop {
-            let check = || async { Ok(Check::<Infallible>::AgainWithin(self.do_timed_work().await)) };
+            let check = || async { Ok(WaitStep::<Infallible>::AgainWithin(self.do_timed_work().await)) };
             let Err(refusal) = self.wait_until(Topic::Timers, check).await;
             tracing::warn!(%refusal, "timers may be late");
             tokio::time::sleep(self.do_timed_work().await).await;

@@ -16,7 +16,7 @@ use crate::Result;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// What the check of [`Engine::wait_until`] has found.
-pub(crate) enum Check<T> {
+pub(crate) enum WaitStep<T> {
     Done(T),
     /// Check again when the topic is next notified.
     NotYet,
@@ -43,15 +43,15 @@ impl Engine {
     /// check, in which a wait that must end with the process can see [`Engine::shutdown`].
     pub(crate) async fn wait_until<T, F>(self: &Arc<Self>, topic: Topic, mut check: impl FnMut() -> F) -> Result<T>
     where
-        F: Future<Output = Result<Check<T>>>,
+        F: Future<Output = Result<WaitStep<T>>>,
     {
         let mut wakeups = self.subscribe(topic).await?;
         loop {
             let shutdown = (!self.shutdown.is_cancelled()).then_some(&self.shutdown);
             let limit = match check().await? {
-                Check::Done(value) => return Ok(value),
-                Check::NotYet => Duration::MAX,
-                Check::AgainWithin(limit) => limit,
+                WaitStep::Done(value) => return Ok(value),
+                WaitStep::NotYet => Duration::MAX,
+                WaitStep::AgainWithin(limit) => limit,
             };
             self.sleep_until_notified(&mut wakeups, limit, shutdown).await?;
         }
@@ -144,14 +144,14 @@ mod tests {
     use crate::engine::runtime;
 
     /// How many checks it takes, if the first gives `first` and does `meanwhile`, and the second is done.
-    fn checks(topic: Topic, first: fn() -> Check<u32>, meanwhile: fn(&Engine, Topic)) -> Option<u32> {
+    fn checks(topic: Topic, first: fn() -> WaitStep<u32>, meanwhile: fn(&Engine, Topic)) -> Option<u32> {
         let folder = tempfile::tempdir().unwrap();
         let engine = Arc::new(Engine::new(Home::at(folder.path().to_owned())));
         let count = Cell::new(0);
         let check = || async {
             count.set(count.get() + 1);
             if count.get() > 1 {
-                return Ok(Check::Done(count.get()));
+                return Ok(WaitStep::Done(count.get()));
             }
             meanwhile(&engine, topic);
             Ok(first())
@@ -163,9 +163,9 @@ mod tests {
     #[test]
     fn a_notification_during_a_check_a_time_limit_and_a_shutdown_each_cause_another_check() {
         for topic in [Topic::Changes, Topic::Run(RunId(1))] {
-            assert_eq!(checks(topic, || Check::NotYet, |engine, topic| engine.store.notify(topic)), Some(2));
-            assert_eq!(checks(topic, || Check::AgainWithin(Duration::from_millis(1)), |_, _| ()), Some(2));
-            assert_eq!(checks(topic, || Check::NotYet, |engine, _| engine.shutdown.cancel()), Some(2));
+            assert_eq!(checks(topic, || WaitStep::NotYet, |engine, topic| engine.store.notify(topic)), Some(2));
+            assert_eq!(checks(topic, || WaitStep::AgainWithin(Duration::from_millis(1)), |_, _| ()), Some(2));
+            assert_eq!(checks(topic, || WaitStep::NotYet, |engine, _| engine.shutdown.cancel()), Some(2));
         }
     }
 }

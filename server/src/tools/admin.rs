@@ -2,12 +2,12 @@
 #![expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
 
 use ekiden_core::rules::{
-    access,
     board::{amend, edit, landing, overview},
     common::{boards, profiles},
     lifecycle::cancel,
     memory::standing,
     runs::{approvals, listing},
+    tokens,
 };
 use ekiden_schemas::{
     admin::{
@@ -124,17 +124,17 @@ pub(super) fn list_profiles(call: &Call, _: ListProfiles) -> Result<Step<Profile
 }
 
 pub(super) fn create_token(call: &Call, asked: CreateToken) -> Result<Step<NewToken>> {
-    let token = access::new_secret()?;
-    call.write(|ctx| access::create(ctx, asked, &token))?;
+    let token = tokens::new_secret()?;
+    call.write(|ctx| tokens::create(ctx, asked, &token))?;
     Ok(Step::Done(NewToken { token }))
 }
 
 pub(super) fn list_tokens(call: &Call, _: ListTokens) -> Result<Step<Tokens>> {
-    call.read_reply(access::list)
+    call.read_reply(tokens::list)
 }
 
 pub(super) fn revoke_token(call: &Call, asked: RevokeToken) -> Result<Step<Empty>> {
-    call.write(|ctx| access::revoke(ctx, asked.name)).map(empty)
+    call.write(|ctx| tokens::revoke(ctx, asked.name)).map(empty)
 }
 
 fn empty((): ()) -> Step<Empty> {

@@ -19,7 +19,7 @@ use ekiden_core::{
         common::{boards, paths},
     },
 };
-use ekiden_runner::restraint;
+use ekiden_runner::enforcement;
 use ekiden_schemas::{
     Code, NextStep,
     admin::{AttachmentContent, ReadAttachment},
@@ -102,7 +102,7 @@ impl<'a> Uploader<'a> {
         let Call { scope, session, .. } = self.call;
         let place = self.call.read(|ctx| paths::file(ctx, &self.board, path))?;
         let sandbox = (!scope.caller.is_person())
-            .then(|| restraint::base_sandbox(&session.engine.home, &scope.settings, Some(&self.board.slug)));
+            .then(|| enforcement::base_sandbox(&session.engine.home, &scope.settings, Some(&self.board.slug)));
         let bytes =
             attachment_source::read(&place, sandbox.as_ref(), MAX_ATTACHMENT_BYTES as u64 + 1).map_err(|why| {
                 let (code, advice) = match why {

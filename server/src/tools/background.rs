@@ -8,7 +8,7 @@ use ekiden_schemas::Refusal;
 use super::Session;
 use crate::{
     Result,
-    engine::{self, Check},
+    engine::{self, WaitStep},
 };
 
 impl Session {
@@ -32,7 +32,7 @@ impl Session {
     {
         let check = || {
             let reacting = react();
-            async { reacting.await.map(|()| Check::<Infallible>::NotYet) }
+            async { reacting.await.map(|()| WaitStep::<Infallible>::NotYet) }
         };
         let Err(refusal) = self.engine.wait_until(Topic::Changes, check).await;
         refusal

@@ -7,7 +7,7 @@ use std::{
 };
 
 use ekiden_core::{
-    rules::{access, context::Ctx, runs::tool_calls},
+    rules::{context::Ctx, runs::tool_calls, tokens},
     store::Topic,
 };
 use ekiden_schemas::{Code, NextStep, Refusal, Request, text};
@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     Result,
-    engine::{self, Check},
+    engine::{self, WaitStep},
 };
 
 /// A call whose handler has returned.
@@ -118,7 +118,7 @@ impl Session {
         let call = Call::new(self.clone(), scope, subjects);
         // A revoked token's connections are ended too, but a call may come first.
         if let Some(token) = &self.token {
-            call.read(|ctx| access::check_not_revoked(ctx, token))?;
+            call.read(|ctx| tokens::check_not_revoked(ctx, token))?;
         }
         Ok(call)
     }
@@ -188,10 +188,10 @@ impl Session {
             let time = if is_time_up { Time::Up } else { Time::Left };
             let waiting = waiting.clone();
             let Some(result) = engine::blocking(move || (waiting.probe)(&waiting.call, time)).await.transpose() else {
-                return Ok(Check::AgainWithin(deadline.saturating_duration_since(Instant::now())));
+                return Ok(WaitStep::AgainWithin(deadline.saturating_duration_since(Instant::now())));
             };
             swap_held(Some(permit));
-            result.map(Check::Done)
+            result.map(WaitStep::Done)
         };
         let result = self.engine.wait_until(Topic::Changes, check).await;
         let reply = engine::blocking(move || Ok(reply(&waiting.call, result))).await;

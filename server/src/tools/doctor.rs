@@ -10,7 +10,7 @@ use ekiden_core::{
         context::{ReadCtx, announcements},
     },
 };
-use ekiden_runner::{environment, restraint::Restraint, settings::Settings};
+use ekiden_runner::{enforcement::Enforcement, environment, settings::Settings};
 use ekiden_schemas::{config::Approvals, text};
 use futures_util::future::join_all;
 
@@ -134,9 +134,9 @@ fn missing_profiles(ctx: &ReadCtx) -> Vec<Finding> {
 
 /// What limits an agent's commands under `safe` and `ask`.
 fn confinement(settings: &Settings, agent: &str) -> Option<Finding> {
-    let restraint = Restraint::of(&settings.agent(agent).ok()?, Approvals::Safe);
-    let level = if restraint == Restraint::Sandbox(Vec::new()) { Level::Ok } else { Level::Note };
-    Some(level.finding(format!("Under safe and ask, its commands {restraint}.")))
+    let enforcement = Enforcement::of(&settings.agent(agent).ok()?, Approvals::Safe);
+    let level = if enforcement == Enforcement::Sandbox(Vec::new()) { Level::Ok } else { Level::Note };
+    Some(level.finding(format!("Under safe and ask, its commands {enforcement}.")))
 }
 
 async fn examine_agent(settings: &Settings, name: &str) -> Finding {

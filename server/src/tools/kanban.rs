@@ -100,7 +100,7 @@ fn submit(
         Completion::Accepted(completed) => Ok(Step::Done(completed)),
         Completion::Refused(refusal) => Err(refusal),
         Completion::Checking(check) => call.wait(seconds, move |call, time| {
-            let completed = call.read(|ctx| complete::checked(ctx, check))?;
+            let completed = call.read(|ctx| complete::reply_after_check(ctx, check))?;
             Ok((completed.gate != Some(GateStage::Checking) || time.is_up()).then_some(completed))
         }),
     }
@@ -108,7 +108,9 @@ fn submit(
 
 /// Whoever waits for a card looks at its branch as soon as it is done, so the commits go first.
 fn publish_work(call: &Call, asked: &Complete) -> Result<()> {
-    let Some((card, folder)) = call.read(|ctx| Ok(complete::hands_in(ctx, asked)))? else { return Ok(()) };
+    let Some((card, folder)) = call.read(|ctx| Ok(complete::submitted_card_and_folder(ctx, asked)))? else {
+        return Ok(());
+    };
     match workspace::publish(&folder) {
         Ok(warning) => warning.into_iter().for_each(|warning| call.warn(warning)),
         Err(fault) => {

@@ -6,9 +6,9 @@ use ekiden_adapters::{
 };
 use ekiden_core::{
     model::RepositoryState,
-    prompts::brief::{self, Draft, Movement},
+    prompts::brief::{self, Draft, NewCommits},
     rules::{
-        board::pass,
+        board::hand_over,
         memory::{checkpoint, handoff_file},
     },
 };
@@ -75,7 +75,7 @@ pub(super) fn handoff(call: &Call, asked: Handoff) -> Result<Step<HandedOff>> {
         HandoffAction::Search if asked.query.is_none() => Err(Code::Invalid.because("A search needs a `query`.")),
         HandoffAction::List | HandoffAction::Search => call.read(|ctx| checkpoint::list(ctx, &asked)),
         HandoffAction::Show => call.read(|ctx| checkpoint::show(ctx, &asked)),
-        HandoffAction::Pass => call.write(|ctx| pass::pass(ctx, &asked)),
+        HandoffAction::Pass => call.write(|ctx| hand_over::pass(ctx, &asked)),
     };
     reply.map(Step::Done)
 }
@@ -90,7 +90,11 @@ fn resume(call: &Call, asked: &Handoff) -> Result<Draft> {
     let moved = checkout(call).zip(draft.since.as_ref()).map(|(checkout, since)| checkout.moved_since(since, 5));
     // The brief matters more than this one line of it.
     if let Some(Ok(movement)) = moved {
-        draft.add_movement(movement.map(|git::Movement { count, subjects, lost }| Movement { count, subjects, lost }));
+        draft.add_movement(movement.map(|git::NewCommits { count, subjects, lost }| NewCommits {
+            count,
+            subjects,
+            lost,
+        }));
     }
     Ok(draft)
 }

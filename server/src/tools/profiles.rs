@@ -2,7 +2,7 @@
 
 use ekiden_adapters::agents::Preset;
 use ekiden_core::rules::common::profiles;
-use ekiden_runner::restraint::Restraint;
+use ekiden_runner::enforcement::Enforcement;
 use ekiden_schemas::admin::Profile;
 use serde::Serialize;
 
@@ -41,16 +41,16 @@ impl Session {
             Ok(profiles::describe(ctx, name, &ctx.caller.lineage))
         })?;
         let definition = profile.agent.as_ref().map(|agent| scope.settings.agent(agent)).transpose()?;
-        let restraint = definition.as_ref().map(|agent| Restraint::of(agent, profile.approvals));
-        let is_confined = restraint.as_ref().is_some_and(Restraint::is_sandbox);
+        let enforcement = definition.as_ref().map(|agent| Enforcement::of(agent, profile.approvals));
+        let is_confined = enforcement.as_ref().is_some_and(Enforcement::is_sandbox);
         let mut unenforced = definition.as_ref().map(|agent| agent.unenforced(is_confined)).unwrap_or_default();
         if profile.provider.is_some() && definition.is_some_and(|agent| agent.preset() != Some(Preset::Hermes)) {
             unenforced.push("provider applies only to Hermes.");
         }
         Ok(ProfileDetails {
             profile,
-            confinement: restraint.as_ref().map(Into::into),
-            confinement_in_words: restraint.as_ref().map(Restraint::to_string),
+            confinement: enforcement.as_ref().map(Into::into),
+            confinement_in_words: enforcement.as_ref().map(Enforcement::to_string),
             unenforced,
         })
     }

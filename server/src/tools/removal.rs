@@ -4,11 +4,11 @@
 use std::{fs, path::Path};
 
 use ekiden_core::rules::{
-    access,
     board::{
         deletion,
         retention::{self, Removable, RemovableWorkspace},
     },
+    tokens,
 };
 use ekiden_runner::workspace::{self, Removal};
 use ekiden_schemas::{
@@ -21,7 +21,7 @@ use crate::Result;
 
 pub(super) fn collect(call: &Call, asked: Collect) -> Result<Step<Collected>> {
     let due = call.read(|ctx| {
-        access::check_unlimited(ctx)?;
+        tokens::check_unlimited(ctx)?;
         retention::due(ctx, asked.log_retention_days)
     })?;
     if asked.dry_run == Some(true) {

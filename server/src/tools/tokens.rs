@@ -1,6 +1,6 @@
 //! Recognising a bearer token, and signing the dashboard in.
 
-use ekiden_core::rules::access;
+use ekiden_core::rules::tokens;
 use ekiden_schemas::admin::{NewToken, Token};
 
 use super::OpenHome;
@@ -10,7 +10,7 @@ impl OpenHome {
     /// The token that a secret stands for. None if it is unknown or revoked.
     pub(crate) async fn recognise_token(&self, secret: String) -> Result<Option<Token>> {
         let engine = self.engine.clone();
-        engine::blocking(move || engine.read(&engine.own_scope()?, |ctx| access::recognise(ctx, &secret))).await
+        engine::blocking(move || engine.read(&engine.own_scope()?, |ctx| tokens::recognise(ctx, &secret))).await
     }
 
     /// Those of the secrets that stand for no token any more.
@@ -23,7 +23,7 @@ impl OpenHome {
             engine.read(&engine.own_scope()?, |ctx| {
                 let mut revoked = Vec::new();
                 for secret in secrets {
-                    if access::recognise(ctx, &secret)?.is_none() {
+                    if tokens::recognise(ctx, &secret)?.is_none() {
                         revoked.push(secret);
                     }
                 }
@@ -35,15 +35,15 @@ impl OpenHome {
 
     /// A code for the link that signs the dashboard in. A run gets none, since it would make a person of the run.
     pub(crate) fn new_sign_in_code(&self) -> Result<Option<String>> {
-        self.engine.enclosing_run.is_none().then(access::random_digits).transpose()
+        self.engine.enclosing_run.is_none().then(tokens::random_digits).transpose()
     }
 
     /// Makes the dashboard's admin token, for a caller that has shown the code.
     pub(crate) async fn sign_in(&self) -> Result<NewToken> {
         let engine = self.engine.clone();
         engine::blocking(move || {
-            let token = access::new_secret()?;
-            engine.write(&engine.own_scope()?, |ctx| access::sign_in(ctx, &token))?;
+            let token = tokens::new_secret()?;
+            engine.write(&engine.own_scope()?, |ctx| tokens::sign_in(ctx, &token))?;
             Ok(NewToken { token })
         })
         .await

@@ -20,7 +20,7 @@ use crate::Result;
 const MAX_DIFF_BYTES: usize = 8 << 20;
 
 pub(super) fn read_transcript(call: &Call, asked: ReadTranscript) -> Result<Step<Transcript>> {
-    let run = call.read(|ctx| listing::transcribed(ctx, &asked))?;
+    let run = call.read(|ctx| listing::run_for_transcript(ctx, &asked))?;
     let path = call.session.engine.home.transcript(run.id);
     let part = transcript::read(&path, asked.offset.unwrap_or_default()).map_err(|error| unusable(&path, &error))?;
     Ok(Step::Done(Transcript {

@@ -202,11 +202,11 @@ fn state_follows_a_repository_from_before_its_first_commit() {
     assert_eq!(main.state().unwrap(), State { head, branch: None, dirty: vec!["새 파일".into()] });
     assert_eq!(
         main.moved_since(&first, 1).unwrap(),
-        Some(Movement { count: 2, subjects: vec!["Write b".into()], lost: 0 })
+        Some(NewCommits { count: 2, subjects: vec!["Write b".into()], lost: 0 })
     );
     let last = main.head().unwrap();
     git(main.root(), &["reset", "--hard", "HEAD~"]);
-    assert_eq!(main.moved_since(&last, 1).unwrap(), Some(Movement { count: 0, subjects: Vec::new(), lost: 1 }));
+    assert_eq!(main.moved_since(&last, 1).unwrap(), Some(NewCommits { count: 0, subjects: Vec::new(), lost: 1 }));
     git(main.root(), &["reset", "--hard", last.as_str()]);
     assert_eq!(main.moved_since(&"1".repeat(40).parse().unwrap(), 1).unwrap(), None);
 }

@@ -74,7 +74,7 @@ impl Part {
 
 /// The commits that HEAD has gained since a checkpoint.
 #[derive(Debug)]
-pub struct Movement {
+pub struct NewCommits {
     pub count: usize,
     /// Newest first.
     pub subjects: Vec<String>,
@@ -214,14 +214,14 @@ impl Draft {
     }
 
     /// Adds how HEAD has moved since [`Self::since`]. `None` means that that commit is gone.
-    pub fn add_movement(&mut self, movement: Option<Movement>) {
-        if let Some(Movement { lost: lost @ 1.., .. }) = movement {
+    pub fn add_movement(&mut self, movement: Option<NewCommits>) {
+        if let Some(NewCommits { lost: lost @ 1.., .. }) = movement {
             self.items.push((Part::Repository, format!("HEAD lacks {lost} commit(s) that it had then.")));
         }
         let line = match movement {
             None => "Its commit is no longer in this repository.".to_owned(),
-            Some(Movement { count: 0, .. }) => "HEAD has no new commits.".to_owned(),
-            Some(Movement { count, subjects, .. }) => {
+            Some(NewCommits { count: 0, .. }) => "HEAD has no new commits.".to_owned(),
+            Some(NewCommits { count, subjects, .. }) => {
                 let subjects: Vec<_> =
                     subjects.iter().map(|subject| markdown::bullet(&text::headline(subject))).collect();
                 format!("HEAD has {count} new commit(s). The latest:\n{}", subjects.join("\n"))

@@ -3,7 +3,6 @@
 //! Each folder uses only those before it: [`context`], [`common`], [`runs`], [`memory`], [`delegation`], [`board`],
 //! [`lifecycle`], [`import`].
 
-pub mod access;
 pub mod board;
 pub mod common;
 pub mod context;
@@ -12,3 +11,4 @@ pub mod import;
 pub mod lifecycle;
 pub mod memory;
 pub mod runs;
+pub mod tokens;

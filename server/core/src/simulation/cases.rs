@@ -16,7 +16,7 @@ use super::world::World;
 use crate::{
     model::Caller,
     rules::{
-        board::{block, claims, complete, create, edit, pass, retention, review, view},
+        board::{block, claims, complete, create, edit, hand_over, retention, review, view},
         context::Ctx,
         delegation::{control, delegate},
         memory::checkpoint,
@@ -332,7 +332,7 @@ fn a_draft_or_a_review_goes_back_there_when_it_is_unblocked() {
                 .call(&lead(), |ctx, asked| block::block(ctx, &asked), json!({"task_id": card, "reason": reason}))
                 .unwrap();
         }
-        let pass = |ctx: &Ctx, asked| pass::pass(ctx, &asked);
+        let pass = |ctx: &Ctx, asked| hand_over::pass(ctx, &asked);
         assert_eq!(
             world.call(&lead(), pass, json!({"task_id": card, "to": "bob"})).unwrap_err().code(),
             Code::Conflict

@@ -11,12 +11,12 @@ mod confined_folders;
 mod deletion;
 mod events;
 mod export;
+mod idempotency;
 mod listing;
 mod lock;
 mod memory;
 mod migrate;
 mod outbox;
-mod repeats;
 mod runs;
 mod sessions;
 mod sql;
@@ -42,10 +42,10 @@ use crate::Result;
 
 pub use cards::Startable;
 pub use events::EventHeader;
+pub use idempotency::KeySpace;
 pub use listing::{Filter, ListPosition};
 pub use memory::CheckpointOf;
 pub use outbox::{FailureKind, Outgoing, TargetFailure};
-pub use repeats::KeySpace;
 pub use sql::{ReadTx, Tx};
 pub use topic::Topic;
 

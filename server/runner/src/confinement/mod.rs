@@ -24,9 +24,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{process, run::Run};
 use crate::{
-    Result,
+    Result, enforcement,
     environment::{self, Variables, text},
-    home, restraint,
+    home,
 };
 
 pub use confine::intercept;
@@ -58,7 +58,7 @@ pub(crate) struct Limits {
 impl Limits {
     /// The limits of a program that works in `folder` with these variables.
     pub(crate) fn new(run: &Run, folder: &Path, access: Access, env: Variables) -> Self {
-        let sandbox = restraint::base_sandbox(&run.home, &run.settings, Some(&run.board));
+        let sandbox = enforcement::base_sandbox(&run.home, &run.settings, Some(&run.board));
         let mut limits = Self { folder: folder.to_owned(), sandbox, env, ..Self::default() };
         folder::add(&mut limits.sandbox, &run.home, folder, access, &environment::path_of(&limits.env));
         if let Some(socket) = limits.env.get("SSH_AUTH_SOCK").map(Path::new).filter(|socket| socket.is_absolute()) {

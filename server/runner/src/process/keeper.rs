@@ -31,7 +31,7 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use super::{
     RunLock, cannot_run,
     descendants::Descendants,
-    marker::Posted,
+    marker::HeldMarker,
     table::{self, LINUX},
     wire::{self, KeeperReport, Launch, Program},
 };
@@ -91,7 +91,7 @@ fn run_program(
     let mut socket = *incoming.get_ref();
     let mut report = |report: KeeperReport| wire::line(&report).and_then(|line| socket.write_all(&line)).is_ok();
     adopt_orphans(true)?;
-    let mut marker = Posted::new(home, run)?;
+    let mut marker = HeldMarker::new(home, run)?;
     let mut tree = match start(program, pipes) {
         Ok(agent) => Tree { agent, status: None, descendants: (!LINUX).then(|| Descendants::of(table::own_pid())) },
         Err(failure) => {

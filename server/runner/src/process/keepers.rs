@@ -39,7 +39,7 @@ pub(crate) struct Keepers {
 }
 
 /// A program that has started.
-pub(crate) struct Kept {
+pub(crate) struct RunningProgram {
     pub(crate) stdin: pipe::Sender,
     pub(crate) stdout: pipe::Receiver,
     pub(crate) stderr: pipe::Receiver,
@@ -57,7 +57,7 @@ impl Keepers {
     }
 
     /// Starts a program. An error means that it is not running, and says why.
-    pub(crate) async fn start(&self, program: Program) -> io::Result<Kept> {
+    pub(crate) async fn start(&self, program: Program) -> io::Result<RunningProgram> {
         let ((its_stdin, stdin), (stdout, its_stdout), (stderr, its_stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let (socket, its_socket) = std::os::unix::net::UnixStream::pair()?;
         wire::send_pipes(&socket, [its_stdin.as_fd(), its_stdout.as_fd(), its_stderr.as_fd()])?;
@@ -79,7 +79,7 @@ impl Keepers {
         if has_started.await.is_err() {
             return Err(exit.await.err().unwrap_or_else(|| io::Error::other("the program was ended as it started")));
         }
-        Ok(Kept {
+        Ok(RunningProgram {
             stdin: pipe::Sender::from_owned_fd(stdin.into())?,
             stdout: pipe::Receiver::from_owned_fd(stdout.into())?,
             stderr: pipe::Receiver::from_owned_fd(stderr.into())?,

@@ -52,13 +52,13 @@ impl Marker {
 }
 
 /// A keeper's own marker, which stays locked for as long as the keeper lives.
-pub(super) struct Posted {
+pub(super) struct HeldMarker {
     marker: Marker,
     path: PathBuf,
     file: File,
 }
 
-impl Posted {
+impl HeldMarker {
     pub(super) fn new(home: &Home, run: RunId) -> io::Result<Self> {
         let keeper = Entry::of(own_pid()).ok_or_else(|| io::Error::other("cannot read the table of processes"))?.id;
         let marker = Marker { run, boot: boot(), keeper, agent: None };

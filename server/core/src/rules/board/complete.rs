@@ -108,7 +108,7 @@ pub fn for_review(ctx: &Ctx, asked: Complete, reviewer: Option<&str>) -> Result<
 }
 
 /// The completion that a command agent implies by exiting with 0. It has no way to give evidence, or to read comments.
-pub fn implied(ctx: &Ctx, stdout: String) -> Result<Completion> {
+pub fn on_exit_zero(ctx: &Ctx, stdout: String) -> Result<Completion> {
     ctx.refuse_ended_run()?;
     let mut card = holders::card_to_change(ctx, None)?;
     let mut submission =
@@ -120,7 +120,7 @@ pub fn implied(ctx: &Ctx, stdout: String) -> Result<Completion> {
 }
 
 /// The reply to a completion that went to a check: what came of it, or that the check goes on.
-pub fn checked(ctx: &ReadCtx, check: RunId) -> Result<Completed> {
+pub fn reply_after_check(ctx: &ReadCtx, check: RunId) -> Result<Completed> {
     let check = ctx.run(check)?;
     let card = holders::card_to_read(ctx, check.card)?;
     let why = check.error.as_deref().unwrap_or_default();
@@ -153,7 +153,7 @@ pub fn open_card(ctx: &ReadCtx, asked: &Complete) -> Result<Option<Card>> {
 }
 
 /// The card and the folder whose commits a completion hands in, unless it only repeats one, or is not the caller's.
-pub fn hands_in(ctx: &ReadCtx, asked: &Complete) -> Option<(TaskId, PathBuf)> {
+pub fn submitted_card_and_folder(ctx: &ReadCtx, asked: &Complete) -> Option<(TaskId, PathBuf)> {
     let card = open_card(ctx, asked).ok()??;
     Some((card.id, claims::workspace_for_completion(ctx, &card)?.path().to_owned()))
 }

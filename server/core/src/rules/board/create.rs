@@ -55,14 +55,14 @@ fn says_nothing(card: &NewCard) -> bool {
 }
 
 pub fn one(ctx: &Ctx, board: &Board, new: NewCard, rejections: &Rejections) -> Result<Card> {
-    tree::grow(ctx, 1)?;
+    tree::reserve(ctx, 1)?;
     let parents = new.parents.iter().flatten().map(|parent| existing_parent(ctx, board, parent));
     let parents = parents.collect::<Result<Vec<_>>>()?;
     insert(ctx, board, new, &parents, rejections)
 }
 
 fn plan(ctx: &Ctx, board: &Board, cards: Vec<PlannedCard>) -> Result<BTreeMap<String, TaskId>> {
-    tree::grow(ctx, cards.len())?;
+    tree::reserve(ctx, cards.len())?;
     let name =
         |(index, card): (usize, &PlannedCard)| card.key.as_deref().map_or(index.to_string(), |key| key.trim().into());
     let keys: Vec<String> = cards.iter().enumerate().map(name).collect();

@@ -154,6 +154,6 @@ fn queue_reply(ctx: &Ctx, board: &BoardName, thread: Thread, profile: &str) -> R
     if ctx.tx.active_runs()?.iter().any(is_same) {
         return Ok(());
     }
-    tree::grow(ctx, 1)?;
+    tree::reserve(ctx, 1)?;
     outcome::queue(ctx, &mut run, None)
 }

@@ -5,7 +5,7 @@ use ekiden_schemas::Code;
 use crate::{Result, model::Card, rules::context::Ctx};
 
 /// Counts new runs or cards toward the caller's tree, or refuses them all. A caller outside any run has no tree.
-pub(crate) fn grow(ctx: &Ctx, by: usize) -> Result<()> {
+pub(crate) fn reserve(ctx: &Ctx, by: usize) -> Result<()> {
     let Some(root) = ctx.caller.lineage.tree else { return Ok(()) };
     let (size, limit) = (ctx.tx.tree_size(root)?, ctx.config.limits.max_tree_size);
     if size + by as u64 > limit.into() {

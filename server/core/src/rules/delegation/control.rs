@@ -79,7 +79,7 @@ fn message(ctx: &Ctx, delegation: DelegationId, run: &mut RunRecord, text: &str)
         if parent.map(|id| ctx.run(id)).transpose()?.is_some_and(|parent| !parent.status.is_open()) {
             return Err(conflict("belongs to a run that has ended.").next(next_step::delegate_anew()));
         }
-        tree::grow(ctx, 1)?;
+        tree::reserve(ctx, 1)?;
         // A follow-up is a new piece of work, with a budget and a clock of its own.
         child.earlier_calls = run.usage.tool_calls;
         run.started_at = None;

@@ -48,7 +48,7 @@ pub fn delegate(ctx: &Ctx, asked: Delegate) -> Result<(DelegationId, bool)> {
     if let Some(same) = ctx.tx.identical_unfinished_delegation(&delegation)?.filter(|_| key.is_none()) {
         return Ok((same, false));
     }
-    tree::grow(ctx, tasks.len())?;
+    tree::reserve(ctx, tasks.len())?;
     ctx.tx.save_delegation(&delegation)?;
     ctx.log_board(Some(&board.slug), &Change::Delegated { delegation_id: delegation.id })?;
     let rejections = Rejections::of(ctx, &board.slug)?;

@@ -48,7 +48,7 @@ pub(crate) fn is_waiting_on_others(ctx: &ReadCtx, run: RunId) -> Result<bool> {
 /// A command that exits with 0 on a card has said that the card is done, and the gate has its say.
 pub(crate) fn complete_for_command(ctx: &Ctx, run: &RunRecord, stdout: String) -> Result<()> {
     if run.kind() == RunKind::Work && run.status.is_open() {
-        complete::implied(&ctx.acting_as(&identity::caller_of(ctx, run)?), stdout)?;
+        complete::on_exit_zero(&ctx.acting_as(&identity::caller_of(ctx, run)?), stdout)?;
     }
     Ok(())
 }

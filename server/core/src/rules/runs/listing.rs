@@ -27,7 +27,7 @@ pub fn list(ctx: &ReadCtx, asked: &ListRuns) -> Result<Runs> {
 }
 
 /// The run whose transcript is meant.
-pub fn transcribed(ctx: &ReadCtx, asked: &ReadTranscript) -> Result<RunRecord> {
+pub fn run_for_transcript(ctx: &ReadCtx, asked: &ReadTranscript) -> Result<RunRecord> {
     let run = match (asked.run_id, asked.task_id) {
         (Some(id), _) => ctx.run(id)?,
         (None, Some(id)) => {

@@ -48,7 +48,7 @@ fn reassign(ctx: &Ctx, asked: &Handoff, to: &str) -> Result<Card> {
         return Err(Code::Conflict.because(format!("{} is blocked.", card.id)).next(next_step::unblock(card.id)));
     }
     // Two workers could otherwise pass one card back and forth for ever.
-    tree::grow(ctx, 1)?;
+    tree::reserve(ctx, 1)?;
     let why = format!("{} passed the card to {to}.", ctx.caller.name);
     if let Some(mut own) = ctx.own_run()? {
         outcome::end(ctx, &mut own, RunStatus::Reclaimed, Some(&why))?;

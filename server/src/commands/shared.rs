@@ -8,7 +8,7 @@ use crate::Result;
 /// The commands that are also slash commands.
 #[derive(Subcommand)]
 #[command(defer = true)]
-pub(crate) enum Work {
+pub(crate) enum SharedCommand {
     /// Work with the board's cards
     #[command(subcommand)]
     Kanban(Box<kanban::Kanban>),
@@ -24,7 +24,7 @@ pub(crate) enum Work {
     },
 }
 
-impl Work {
+impl SharedCommand {
     pub(crate) fn run(self, console: &mut Console) -> Result<()> {
         match self {
             Self::Kanban(kanban) => kanban.run(console),

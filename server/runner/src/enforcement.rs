@@ -51,26 +51,26 @@ pub fn base_sandbox(home: &Home, settings: &Settings, board: Option<&BoardName>)
 /// What holds an agent's commands on this machine.
 #[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
-pub enum Restraint {
+pub enum Enforcement {
     /// The kernel does, less these gaps.
     Sandbox(Vec<&'static str>),
     /// A list of commands that are known to be safe does, for this reason.
-    List(&'static str),
+    Allowlist(&'static str),
     /// Nothing does, for this reason.
     #[strum(serialize = "none")]
     Nothing(&'static str),
 }
 
-impl Restraint {
+impl Enforcement {
     pub fn of(agent: &Definition, approvals: Approvals) -> Self {
         if approvals == Approvals::Allow {
             Self::Nothing("its approvals are allow")
         } else if agent.oversight() == Oversight::Unseen {
             Self::Nothing("ekiden does not see this agent's commands")
         } else if !agent.can_be_confined() {
-            Self::List("an agent of kind acp runs its commands itself")
+            Self::Allowlist("an agent of kind acp runs its commands itself")
         } else {
-            sandbox::support().map_or_else(Self::List, Self::Sandbox)
+            sandbox::support().map_or_else(Self::Allowlist, Self::Sandbox)
         }
     }
 
@@ -79,7 +79,7 @@ impl Restraint {
     }
 }
 
-impl fmt::Display for Restraint {
+impl fmt::Display for Enforcement {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Sandbox(gaps) if gaps.is_empty() => write!(formatter, "run in the sandbox"),
@@ -90,7 +90,7 @@ impl fmt::Display for Restraint {
                     gaps.join(", or ")
                 )
             }
-            Self::List(why) => write!(formatter, "are held to the list of safe commands, since {why}"),
+            Self::Allowlist(why) => write!(formatter, "are held to the list of safe commands, since {why}"),
             Self::Nothing(why) => write!(formatter, "are not confined, since {why}"),
         }
     }
