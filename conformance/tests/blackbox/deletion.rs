@@ -24,7 +24,7 @@ fn rows_left(world: &World) -> Vec<String> {
 fn worked_card(world: &World, board: &str, sh: &str) -> (String, PathBuf) {
     let act = script().tool_call(json!({"title": "Read the prices", "kind": "read"})).sh(sh);
     world.acp_agent("worker", act.call("kanban_complete", json!({"summary": "Done"})));
-    world.person().ok("boards_create", json!({"board": board}));
+    world.person().ok("boards_create", json!({"board": board, "folder": world.cwd()}));
     let card = world.lead().card(json!({"assignee": "worker", "board": board}));
     world.reaches(&card, "done");
     until("the worker to be gone", || {
