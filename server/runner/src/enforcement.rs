@@ -55,7 +55,7 @@ pub enum Enforcement {
     /// The kernel does, less these gaps.
     Sandbox(Vec<&'static str>),
     /// A list of commands that are known to be safe does, for this reason.
-    Allowlist(&'static str),
+    List(&'static str),
     /// Nothing does, for this reason.
     #[strum(serialize = "none")]
     Nothing(&'static str),
@@ -68,9 +68,9 @@ impl Enforcement {
         } else if agent.oversight() == Oversight::Unseen {
             Self::Nothing("ekiden does not see this agent's commands")
         } else if !agent.can_be_confined() {
-            Self::Allowlist("an agent of kind acp runs its commands itself")
+            Self::List("an agent of kind acp runs its commands itself")
         } else {
-            sandbox::support().map_or_else(Self::Allowlist, Self::Sandbox)
+            sandbox::support().map_or_else(Self::List, Self::Sandbox)
         }
     }
 
@@ -90,7 +90,7 @@ impl fmt::Display for Enforcement {
                     gaps.join(", or ")
                 )
             }
-            Self::Allowlist(why) => write!(formatter, "are held to the list of safe commands, since {why}"),
+            Self::List(why) => write!(formatter, "are held to the list of safe commands, since {why}"),
             Self::Nothing(why) => write!(formatter, "are not confined, since {why}"),
         }
     }
