@@ -9,7 +9,7 @@ pub const VIRTUALENV: &str = ".venv";
 
 /// What an install leaves in a checkout that may not ignore it, in the syntax of `.gitignore`.
 pub const INSTALLED: [&str; 6] =
-    ["node_modules/", "/.venv/", "/.pnpm-store/", "*.egg-info/", "__pycache__/", "/.yarn/install-state.gz"];
+    ["node_modules/", ".venv/", "/.pnpm-store/", "*.egg-info/", "__pycache__/", "/.yarn/install-state.gz"];
 
 /// The names of ignored files and folders that a build or a test makes again.
 #[rustfmt::skip]
@@ -17,6 +17,24 @@ pub const BUILD_OUTPUT: &[&str] = &[
     "node_modules", ".venv", "venv", "target", "build", "dist", "out", "coverage", ".coverage", ".cache", "__pycache__", ".pytest_cache",
     ".mypy_cache", ".ruff_cache", ".tox", ".next", ".nuxt", ".turbo", ".gradle", "obj", "_build",
 ];
+
+/// Those of them that hold other people's code, or a tool's own notes.
+pub const NEVER_A_RESULT: &[&str] =
+    &["node_modules", ".venv", "venv", ".tox", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"];
+
+/// Whether a path lies in a folder of [`BUILD_OUTPUT`].
+pub fn is_build_output(path: &str) -> bool {
+    path.split('/').any(|name| BUILD_OUTPUT.contains(&name))
+}
+
+/// Whether a folder of build output is a cache that still works at another path. `CMake`, Meson and virtualenvs write
+/// their own path into theirs.
+pub fn can_be_moved(folder: &Path) -> bool {
+    const CACHES: [&str; 8] =
+        ["target", "node_modules", "build", ".cache", ".gradle", ".turbo", ".mypy_cache", ".ruff_cache"];
+    CACHES.iter().any(|name| folder.ends_with(name))
+        && !["CMakeCache.txt", "build.ninja", "Makefile", "pyvenv.cfg"].iter().any(|name| folder.join(name).exists())
+}
 
 const REQUIREMENTS: [&str; 7] = [
     "requirements.txt",

@@ -140,6 +140,19 @@ pub struct Overview {
     /// The `[[notify]]` targets whose last announcement did not arrive.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failing_targets: Vec<FailingTarget>,
+    /// The checks that have failed and then passed on the same files in the last week.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flaky_checks: Vec<FlakyCheck>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FlakyCheck {
+    pub board: BoardName,
+    pub verify: String,
+    pub times: u32,
+    pub last_at: Timestamp,
+    /// The landing whose transcript has the last failure.
+    pub run_id: RunId,
 }
 
 /// A place that notifications do not reach. Its address is a secret, and is not given.
@@ -166,8 +179,8 @@ pub struct Need {
 
 word_enum! {
     /// A blocked card's `question`, a `review`, a card blocked by `failure`, a ready card whose `agent` cannot start,
-    /// done work to `land`, or a tripped loop `brake`.
-    NeedKind { Question, Review, Failure, Agent, Land, Brake }
+    /// a card that waits for a `red` target branch, done work to `land`, or a tripped loop `brake`.
+    NeedKind { Question, Review, Failure, Agent, Red, Land, Brake }
 }
 
 /// Read events in order, and wait for one if there is none yet.

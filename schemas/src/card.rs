@@ -21,7 +21,7 @@ word_enum! {
 }
 
 word_enum! {
-    Requirement { Commit, Push, Pr }
+    Requirement { Commit, Push, Pr, Test }
 }
 
 word_enum! {
@@ -54,7 +54,16 @@ pub struct Task {
     pub block_kind: Option<BlockKind>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub block_reason: Option<String>,
-    /// The commit that brought the card's work onto its base branch.
+    /// The branch that its work starts from and lands on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+    /// The files that were not committed when it was completed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uncommitted: Vec<String>,
+    /// The test files that its work deletes or shortens.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shrunk_tests: Vec<String>,
+    /// The commit that brought the card's work onto its target.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub landed: Option<String>,
     #[serde(flatten)]
@@ -86,6 +95,9 @@ pub struct Spec {
     pub skills: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub verify: Option<String>,
+    /// The checks of the card that this one came from, which must pass too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub inherited_checks: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub forbidden_files: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]

@@ -32,6 +32,16 @@ impl Config {
         let added = self.boards.get(board).into_iter().flat_map(|board| &board.allowed_checks);
         self.kanban.allowed_checks.iter().chain(added).cloned().collect()
     }
+
+    pub fn test_globs(&self, board: &BoardName) -> Vec<String> {
+        let own = self.boards.get(board).and_then(|board| board.tests.clone());
+        own.unwrap_or_else(|| USUAL_TESTS.iter().copied().map(str::to_owned).collect())
+    }
+
+    pub fn check_timeout_seconds(&self, board: &BoardName) -> u32 {
+        let own = self.boards.get(board).and_then(|board| board.check_timeout_seconds);
+        own.unwrap_or(self.kanban.check_timeout_seconds).get()
+    }
 }
 
 const fn positive(number: u32) -> NonZeroU32 {
@@ -107,6 +117,8 @@ pub struct Kanban {
     pub claim_ttl_seconds: NonZeroU32,
     /// Times that a card is sent back before it is blocked.
     pub max_review_rounds: NonZeroU32,
+    /// How long a card's `verify` may take.
+    pub check_timeout_seconds: NonZeroU32,
     /// Whether triage cards are decomposed without being asked.
     pub auto_decompose: bool,
     /// Triage cards that are decomposed unasked at one time.
@@ -160,6 +172,7 @@ impl Default for Kanban {
             failure_limit: positive(2),
             retry_backoff_seconds: 5,
             claim_ttl_seconds: positive(900),
+            check_timeout_seconds: positive(1800),
             max_review_rounds: positive(3),
             auto_decompose: false,
             auto_decompose_per_tick: 3,
@@ -244,6 +257,16 @@ word_enum! {
 pub struct Board {
     /// A program and its arguments, run in each worktree. Default: the lock file's usual install. `[]` runs nothing.
     pub setup: Option<Vec<String>>,
+    /// Undoes `setup`. With this, `setup` runs before each run in a worktree, and this when the run ends.
+    pub teardown: Option<Vec<String>>,
+    /// Whether a card lands as a `merge` of its commits, or as one `squash` commit. Default: merge.
+    pub landing: Option<LandingStyle>,
+    /// Globs of its test files. Default: the usual layouts.
+    pub tests: Option<Vec<String>>,
+    /// Its checks and landings at once. Default: no limit.
+    pub max_checks: Option<NonZeroU32>,
+    /// How long one of its checks may take. Default: `kanban.check_timeout_seconds`.
+    pub check_timeout_seconds: Option<NonZeroU32>,
     /// Variables to set for its agents, set-up and checks.
     pub env: BTreeMap<String, String>,
     /// Variables to pass to them, looked up in the home's `.env` and then in ekiden's environment.
@@ -255,6 +278,16 @@ pub struct Board {
     /// Paths that add to the home's `[sandbox]`.
     pub sandbox: Sandbox,
 }
+
+word_enum! {
+    LandingStyle { Merge, Squash }
+}
+
+#[rustfmt::skip]
+const USUAL_TESTS: &[&str] = &[
+    "test", "tests", "__tests__", "spec", "testdata", "e2e", "conftest.py", "test_*.py", "tests.py", "tests.rs", "*_test.*",
+    "*_tests.*", "*.test.*", "*.spec.*", "*_spec.*", "*.tests",
+];
 
 /// Paths to add to the limits of confined commands. Each is absolute or starts with `~/`, and covers all below it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use sha2::{Digest, Sha256};
+
 use crate::{BoardName, CheckpointId, RunId, SessionId, TaskId};
 
 /// A home. Naming one creates nothing.
@@ -11,6 +13,16 @@ pub struct Home {
 }
 
 impl Home {
+    /// The ten ports of the run that has this slot number. They lie below those that Linux hands out by itself, and each
+    /// home starts at another place among them.
+    pub fn ports(&self, slot_number: u16) -> std::ops::Range<u16> {
+        const BLOCKS: u16 = 2000;
+        let digest = Sha256::digest(self.root().as_os_str().as_encoded_bytes());
+        let offset = u16::from_be_bytes([digest[0], digest[1]]) % BLOCKS;
+        let first = 10_000 + (offset + slot_number % BLOCKS) % BLOCKS * 10;
+        first..first + 10
+    }
+
     /// `root` must be absolute.
     pub fn at(root: PathBuf) -> Self {
         Self { root }

@@ -114,6 +114,9 @@ pub struct Fields {
     /// Absolute.
     pub workspace_path: Option<PathBuf>,
     pub branch: Option<String>,
+    /// The branch to start from and land on. Default: the one checked out.
+    #[schemars(extend("x-listed" = "never"))]
+    pub target: Option<String>,
     /// RFC 3339.
     pub start_at: Option<String>,
     pub max_runtime_seconds: Option<u32>,

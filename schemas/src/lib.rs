@@ -26,6 +26,7 @@ mod id;
 pub mod kanban;
 pub mod mask;
 pub mod memory;
+mod patterns;
 pub mod protocol;
 mod refusal;
 mod reply;
@@ -37,6 +38,7 @@ pub use home::Home;
 pub use id::{
     BadId, BoardName, CheckpointId, DelegationId, EventId, ItemId, RunId, SessionId, TaskId, Thread, Timestamp,
 };
+pub use patterns::PathPatterns;
 pub use refusal::{Code, NextStep, Reader, Refusal, Refused};
 pub use reply::Envelope;
 

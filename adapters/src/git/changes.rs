@@ -1,18 +1,13 @@
 //! What differs from a base commit. A base of `None` is a repository that had no commit yet.
 
-use std::{
-    collections::BTreeSet,
-    fs::File,
-    io,
-    path::{Component, Path},
-};
+use std::{collections::BTreeSet, fs::File, io, path::Path};
 
 use super::{
     Checkout, Commit, Error, Result,
     command::{Git, names, text},
     files,
 };
-use crate::projects::BUILD_OUTPUT;
+use crate::projects::is_build_output;
 
 /// A unified diff.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,24 +35,18 @@ impl Checkout {
         if self.is_bare() {
             return Ok(Vec::new());
         }
-        let ignored = names(&self.git("ls-files -z --others --ignored --exclude-standard --directory").run()?);
-        let is_built = |path: &String| path.split('/').any(|name| BUILD_OUTPUT.contains(&name));
-        Ok(self.state()?.dirty.into_iter().chain(ignored.into_iter().filter(|path| !is_built(path))).collect())
+        let ignored = self.ignored_entries()?;
+        Ok(self.state()?.dirty.into_iter().chain(ignored.into_iter().filter(|path| !is_build_output(path))).collect())
     }
 
-    /// Whether `path`, from the root, is there and is ignored, so that no commit has it.
-    pub fn holds_ignored(&self, path: &str) -> Result<bool> {
-        let is_plain = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
-        Ok(is_plain
-            && self.root().join(path).exists()
-            && self.git("check-ignore --").arg(path).run_or_none()?.is_some())
-    }
-
-    /// Every path that differs between two commits.
+    /// Every path that differs between two commits, as the user's repository has them.
     pub(super) fn changed_between(&self, base: Option<&Commit>, tip: &Commit) -> Result<Vec<String>> {
-        let user_repo = self.user_repo()?;
-        let git = user_repo.git("diff-tree -r -z --name-only --no-renames --ignore-submodules=none");
-        Ok(names(&git.arg(user_repo.tree(base)?).arg(tip.as_str()).arg("--").run()?))
+        self.user_repo()?.differing_files(base, tip)
+    }
+
+    pub(super) fn differing_files(&self, base: Option<&Commit>, tip: &Commit) -> Result<Vec<String>> {
+        let git = self.git("diff-tree -r -z --name-only --no-renames --ignore-submodules=none");
+        Ok(names(&git.arg(self.tree(base)?).arg(tip.as_str()).arg("--").run()?))
     }
 
     /// The folder as it is now against `base`, untracked files included, in at most `limit` bytes.
@@ -71,20 +60,23 @@ impl Checkout {
             .scratch(scratch.path())
             .env("GIT_INDEX_FILE", &index)
             .run_or_none()?;
-        patch(self.unified().scratch(scratch.path()).env("GIT_INDEX_FILE", &index).arg(self.tree(base)?), limit)
+        Patch::read(
+            self.unified().scratch(scratch.path()).env("GIT_INDEX_FILE", &index).arg(self.tree(base)?).arg("--"),
+            limit,
+        )
     }
 
     /// One commit against `base`, in at most `limit` bytes. This needs no worktree of the commit's own.
     pub fn diff_between(&self, base: Option<&Commit>, tip: &Commit, limit: usize) -> Result<Patch> {
-        patch(self.unified().arg(self.tree(base)?).arg(tip.as_str()), limit)
+        Patch::read(self.unified().arg(self.tree(base)?).arg(tip.as_str()).arg("--"), limit)
     }
 
-    fn unified(&self) -> Git<'_> {
+    pub(super) fn unified(&self) -> Git<'_> {
         self.git("diff --no-color --no-ext-diff --no-textconv --find-renames --src-prefix=a/ --dst-prefix=b/")
             .arg("--ignore-submodules=dirty")
     }
 
-    fn tree(&self, base: Option<&Commit>) -> Result<String> {
+    pub(super) fn tree(&self, base: Option<&Commit>) -> Result<String> {
         match base {
             Some(commit) => Ok(commit.to_string()),
             None => Ok(text(&self.git("hash-object -t tree --stdin").run()?)),
@@ -92,12 +84,14 @@ impl Checkout {
     }
 }
 
-fn patch(diff: Git<'_>, limit: usize) -> Result<Patch> {
-    let (mut bytes, truncated) = diff.arg("--").run_up_to(limit)?;
-    if truncated {
-        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
+impl Patch {
+    pub(super) fn read(diff: Git<'_>, limit: usize) -> Result<Self> {
+        let (mut bytes, truncated) = diff.run_up_to(limit)?;
+        if truncated {
+            bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
+        }
+        Ok(Self { text: String::from_utf8_lossy(&bytes).into_owned(), truncated })
     }
-    Ok(Patch { text: String::from_utf8_lossy(&bytes).into_owned(), truncated })
 }
 
 /// Copies an index with its modification time, by which git knows to check again a file that changed just as the index

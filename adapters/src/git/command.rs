@@ -116,6 +116,12 @@ impl Git<'_> {
         self
     }
 
+    /// As [`Self::env`], but any other value that this call is given comes first.
+    pub(super) fn default_env(mut self, name: &str, value: &str) -> Self {
+        self.env.insert(0, (name.to_owned(), value.into()));
+        self
+    }
+
     /// Lets git write to a temporary folder of ours.
     pub(super) fn scratch(mut self, folder: &Path) -> Self {
         self.scratch = Some(folder.to_owned());

@@ -94,7 +94,9 @@ impl Error {
             Self::Missing => "Install it, or use a scratch or dir workspace with no check that needs git.",
             Self::FolderGone(_) => "Restore it, or give the card another workspace.",
             Self::NoCommit(_) => "Make a first commit, or use a scratch or dir workspace.",
-            Self::NoBranch { .. } => "Make it again with `git branch`, then retry.",
+            Self::NoBranch { .. } => {
+                "Make it again with `git branch`, or name another with `ekiden kanban edit ID --target BRANCH`. Then retry."
+            }
             Self::Occupied(_) => "Move it away, or name another path.",
             Self::CheckedOut { .. } => "Switch to another there, or name another branch.",
             Self::Replaced(_) => "Put that back, or move the workspace away so that it is made again from its branch.",

@@ -28,7 +28,17 @@ impl Checkout {
         let mut record = LockedRecord::of(clone)?;
         record.included.extend(names(&ignored));
         record.save()?;
-        clone.copy_in(self, &ignored)
+        // Two builds' files must not mix, and a virtualenv would go on serving the checkout that it was made in.
+        let built = clone.build_folders()?;
+        let listed = names(&ignored);
+        let virtualenvs = listed.iter().filter_map(|file| file.strip_suffix("/pyvenv.cfg"));
+        let left_out: Vec<_> =
+            built.iter().map(String::as_str).chain(virtualenvs).map(|folder| format!("{folder}/")).collect();
+        let is_wanted = |file: &&[u8]| !left_out.iter().any(|folder| file.starts_with(folder.as_bytes()));
+        let wanted: Vec<_> = records(&ignored).filter(is_wanted).flat_map(|file| [file, b"\0"]).collect();
+        clone.copy_in(self, &wanted.concat())?;
+        // Any copy may be a build's output, whatever its name.
+        clone.touch_tracked_files()
     }
 
     /// The files that [`Self::copy_included`] copies, relative to the root.
@@ -73,6 +83,7 @@ impl Checkout {
         let mut draft = tempfile::NamedTempFile::new_in(&self.git_dir)?;
         io::copy(&mut files::open_no_follow(from)?, draft.as_file_mut())?;
         draft.as_file().set_permissions(found.permissions())?;
+        draft.as_file().set_modified(found.modified()?.min(std::time::SystemTime::now()))?;
         draft.persist(to)?;
         Ok(())
     }

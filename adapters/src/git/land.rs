@@ -1,32 +1,8 @@
-//! Landing, in steps between which the caller checks the result: a trial merge in a temporary worktree, a fast-forward
-//! of the branch, and clean-up.
+//! Moving a branch to a commit that has been checked, without touching the user's uncommitted work.
 
-use std::{
-    collections::HashSet,
-    ffi::OsStr,
-    fs,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-};
+use std::{collections::HashSet, ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::PathBuf};
 
-use super::{
-    Checkout, Commit, Error, Position, Result,
-    clone::Start,
-    command::FileLock,
-    record::{CloneLock, LockedRecord, Stage},
-    state::branch_ref,
-};
-
-/// The outcome of a trial merge, which moves no branch.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum TrialMerge {
-    /// The branch, at this tip, has the commit already.
-    AlreadyMerged(Commit),
-    /// `worktree` holds `merged`, which descends from the branch's tip `onto`.
-    Merged { worktree: Checkout, onto: Commit, merged: Commit },
-    /// The commit conflicts with the branch's tip `onto` in these files.
-    Conflicted { onto: Commit, files: Vec<String> },
-}
+use super::{Checkout, Commit, Error, Position, Result, command::FileLock, state::branch_ref};
 
 /// The outcome of a fast-forward. Unless it is `Done`, nothing has changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,26 +15,6 @@ pub enum FastForward {
 }
 
 impl Checkout {
-    /// Merges `commit` onto the tip of `branch` in a temporary worktree at the absolute `path`, in place of any left
-    /// there. Whatever the outcome, call [`Self::remove_trial_merge`] afterwards.
-    pub fn trial_merge(&self, path: &Path, branch: &str, commit: &Commit, message: &str) -> Result<TrialMerge> {
-        self.remove_trial_merge(path)?;
-        let onto = self.existing_tip(branch)?;
-        if self.contains(&onto, commit)? {
-            return Ok(TrialMerge::AlreadyMerged(onto));
-        }
-        let mut record = LockedRecord::begin(CloneLock::take(path)?, self, Stage::Disposable)?;
-        let worktree = record.checkout();
-        worktree.populate(self, &Start::Detached(onto.clone()), &mut record)?;
-        let files = worktree.merge(commit, message, &mut record)?;
-        if !files.is_empty() {
-            return Ok(TrialMerge::Conflicted { onto, files });
-        }
-        // The merge is published now, before any of the card's code has run in this worktree.
-        worktree.publish_with(&mut record)?;
-        Ok(TrialMerge::Merged { merged: worktree.head()?, worktree, onto })
-    }
-
     /// Moves `branch` from `onto` to its descendant `merged`, along with the folder in which it is checked out, if any.
     pub fn fast_forward(&self, branch: &str, onto: &Commit, merged: &Commit) -> Result<FastForward> {
         // The branch may be another card's, whose worker has commits that are not published yet.
@@ -86,15 +42,10 @@ impl Checkout {
         };
         match outcome {
             Err(_) if self.existing_tip(branch)? != *onto => Ok(FastForward::Moved),
+            // The user switched branch just as their checkout was moved on.
+            Ok(FastForward::Done) if !self.contains(&self.existing_tip(branch)?, merged)? => Ok(FastForward::Moved),
             outcome => outcome,
         }
-    }
-
-    /// Deletes the temporary worktree at `path`, if there is one.
-    pub fn remove_trial_merge(&self, path: &Path) -> Result<()> {
-        let lock = CloneLock::take(path)?;
-        self.discard_linked(path)?;
-        lock.discard()
     }
 
     /// Fast-forwards this checkout's branch and files from `onto` to `merged`, unless uncommitted work is in the way.

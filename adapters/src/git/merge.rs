@@ -1,6 +1,10 @@
 //! Merging in a worktree of our own.
 
-use super::{Checkout, Commit, Result, command::names, record::LockedRecord};
+use super::{
+    Checkout, Commit, Result,
+    command::{Git, names},
+    record::LockedRecord,
+};
 
 /// What is left for a worker to merge. Empty when everything went in.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,15 +39,27 @@ impl Checkout {
     /// Merges one commit, by fast-forward if it can, and gives the files with conflicts.
     pub(super) fn merge(&self, commit: &Commit, message: &str, record: &mut LockedRecord) -> Result<Vec<String>> {
         // Each flag overrides a setting that would prompt, stop short of the commit, or refuse.
-        let mut merge = self.git_merge("--ff --commit --no-edit --no-gpg-sign")?;
-        if self.git("var GIT_COMMITTER_IDENT").run().is_err() || self.git("var GIT_AUTHOR_IDENT").run().is_err() {
+        let merge = self.git_merge("--ff --commit --no-edit --no-gpg-sign")?;
+        self.combine(merge.arg("-m").arg(message).arg(commit.as_str()), record)
+    }
+
+    /// Runs a git command that makes commits, as the user if git knows who that is.
+    pub(super) fn commit_with(&self, mut git: Git<'_>, record: &LockedRecord) -> Result<Vec<u8>> {
+        let knows_user =
+            || ["var GIT_COMMITTER_IDENT", "var GIT_AUTHOR_IDENT"].iter().all(|ask| self.git(ask).run().is_ok());
+        if !record.lock.knows_user.get_or_init(knows_user) {
             for role in ["AUTHOR", "COMMITTER"] {
-                merge = merge.env(&format!("GIT_{role}_NAME"), "ekiden");
-                merge = merge.env(&format!("GIT_{role}_EMAIL"), "ekiden@localhost");
+                git = git.default_env(&format!("GIT_{role}_NAME"), "ekiden");
+                git = git.default_env(&format!("GIT_{role}_EMAIL"), "ekiden@localhost");
             }
         }
+        git.holding(&record.lock.file)?.run()
+    }
+
+    /// Runs a merge or a cherry-pick, and gives the files with conflicts.
+    pub(super) fn combine(&self, git: Git<'_>, record: &mut LockedRecord) -> Result<Vec<String>> {
         let before = self.gitlinks()?;
-        let merged = merge.arg("-m").arg(message).arg(commit.as_str()).holding(&record.lock.file)?.run();
+        let merged = self.commit_with(git, record);
         let conflicts = if merged.is_ok() { Vec::new() } else { self.conflicts()? };
         if conflicts.is_empty() {
             merged?;

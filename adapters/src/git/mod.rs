@@ -7,6 +7,7 @@
 //! all of it, so what is trusted about it is kept in a record outside, its commits reach the user's repository only
 //! through [`Checkout::publish`], and questions about history are put to that repository.
 
+mod build_output;
 mod changes;
 mod clone;
 mod command;
@@ -15,6 +16,8 @@ mod confine;
 mod discover;
 mod error;
 mod files;
+mod history;
+mod ignored;
 mod include;
 mod land;
 mod lfs;
@@ -23,6 +26,7 @@ mod merge;
 mod publish;
 mod record;
 mod refs;
+mod relocate;
 mod remotes;
 mod removal;
 pub mod saves;
@@ -32,6 +36,8 @@ mod state;
 mod submodules;
 #[cfg(test)]
 mod tests;
+mod trial;
+mod work;
 mod worktree;
 
 pub use changes::Patch;
@@ -40,10 +46,13 @@ pub(crate) use confine::{find_program_outside, isolate};
 pub use discover::Checkout;
 use ekiden_schemas::Commit;
 pub use error::Error;
-pub use land::{FastForward, TrialMerge};
+pub use history::OwnCommits;
+pub use land::FastForward;
 pub use merge::Unmerged;
 pub use publish::Publication;
+pub use relocate::follow_repository;
 pub use removal::Obstacle;
 pub use state::{NewCommits, Position, State};
+pub use work::{Added, Landing};
 
 type Result<T> = std::result::Result<T, Error>;

@@ -95,6 +95,22 @@ impl Checkout {
         Ok(Publication::Done)
     }
 
+    /// If this clone's branch lacks its published HEAD, makes another branch that has it, and gives that.
+    pub fn branch_for_head(&self) -> Result<Option<String>> {
+        let Some(Record { branch: Some(branch), head: Some(head), .. }) = Record::read(self.root())? else {
+            return Ok(None);
+        };
+        if self
+            .tip(&branch)?
+            .map_or(Ok(false), |tip| if tip == head { Ok(true) } else { self.contains(&tip, &head) })?
+        {
+            return Ok(None);
+        }
+        let name = format!("{branch}-{}", head.short());
+        self.user_repo()?.git("update-ref --no-deref").arg(branch_ref(&name)).arg(head.as_str()).run()?;
+        Ok(Some(name))
+    }
+
     /// The tip of this clone's branch in the user's repository, if someone else has put it there.
     pub fn tip_moved_by_others(&self) -> Result<Option<Commit>> {
         let Some(record) = Record::read(self.root())? else { return Ok(None) };

@@ -6,8 +6,10 @@ use std::{
     io::{self, Write},
     ops::{Deref, DerefMut},
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
+use ekiden_schemas::RunId;
 use serde::{Deserialize, Serialize};
 
 use super::{Checkout, Commit, Error, Result, command::FileLock, confine, files};
@@ -38,12 +40,16 @@ pub(super) struct Record {
     pub(super) included: BTreeSet<String>,
     /// The mark of the set-up that last ran to its end. See [`Checkout::mark_set_up`].
     pub(super) set_up: Option<String>,
+    /// The run, and its slot number, whose set-up has not been torn down.
+    pub(super) owes_teardown: Option<(RunId, Option<u16>)>,
+    /// In a trial folder, the latest checks, and whether each passed.
+    pub(super) verdicts: Vec<(String, bool)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Stage {
-    /// The folder holds nobody's work: it is half made, half removed, or a landing's.
+    /// The folder holds nobody's work: it is half made, half removed, or a trial folder.
     #[default]
     Disposable,
     /// The folder holds work, and its git folder is being built from the linked worktree's git folder at this path.
@@ -94,6 +100,8 @@ fn file_of(workspace: &Path, extension: &str) -> PathBuf {
 pub(super) struct CloneLock {
     pub(super) workspace: PathBuf,
     pub(super) file: FileLock,
+    /// Whether git has a name and an address to commit with, once that has been asked.
+    pub(super) knows_user: OnceLock<bool>,
 }
 
 impl CloneLock {
@@ -111,7 +119,7 @@ impl CloneLock {
             // The last holder may have removed the clone and the lock file with it. The lock is then taken again on a
             // new file.
             if file.is_on(&lock_path) {
-                return Ok(Self { workspace, file });
+                return Ok(Self { workspace, file, knows_user: OnceLock::new() });
             }
         }
     }

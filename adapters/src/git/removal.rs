@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Checkout, Error, Result,
+    Checkout, Commit, Error, Result,
     discover::Kind,
     files,
     record::{CloneLock, LockedRecord, Record, Stage},
@@ -25,9 +25,14 @@ pub enum Obstacle {
 }
 
 impl Checkout {
-    /// What removing the worktree at `path` would lose. That is nothing if it is clean, and `into` has its HEAD and its
-    /// `branch`.
-    pub fn obstacle_to_removal(&self, path: &Path, branch: &str, into: &str) -> Result<Option<Obstacle>> {
+    /// What removing the worktree at `path` would lose. That is nothing if it is clean, and `is_kept` holds for its HEAD
+    /// and for the tip of its `branch`.
+    pub fn obstacle_to_removal(
+        &self,
+        path: &Path,
+        branch: &str,
+        is_kept: impl Fn(&Commit) -> Result<bool>,
+    ) -> Result<Option<Obstacle>> {
         let mut head = None;
         if let Some(worktree) = self.worktree_at(path)? {
             worktree.publish()?;
@@ -36,10 +41,9 @@ impl Checkout {
             }
             head = worktree.position()?.head;
         }
-        let target = self.existing_tip(into)?;
         // The worker may have left its branch, so HEAD counts too.
         for commit in head.iter().chain(&self.tip(branch)?) {
-            if !self.contains(&target, commit)? {
+            if !is_kept(commit)? {
                 return Ok(Some(Obstacle::Unmerged));
             }
         }
@@ -65,11 +69,11 @@ impl Checkout {
         record.lock.discard().map(|()| None)
     }
 
-    /// Deletes `branch` if another branch, `into`, has all its commits, and it is checked out nowhere.
-    pub fn remove_merged_branch(&self, branch: &str, into: &str) -> Result<()> {
+    /// Deletes `branch` if `is_kept` holds for its tip, and it is checked out nowhere.
+    pub fn remove_merged_branch(&self, branch: &str, is_kept: impl Fn(&Commit) -> Result<bool>) -> Result<()> {
         let branch_lock = self.lock_branches()?;
-        let Some(tip) = self.tip(branch)?.filter(|_| branch != into) else { return Ok(()) };
-        if self.contains(&self.existing_tip(into)?, &tip)? && self.checkout_of(branch)?.is_none() {
+        let Some(tip) = self.tip(branch)? else { return Ok(()) };
+        if is_kept(&tip)? && self.checkout_of(branch)?.is_none() {
             self.git("branch --quiet -D --").arg(branch).holding(&branch_lock)?.run()?;
         }
         Ok(())

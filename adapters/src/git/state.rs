@@ -48,7 +48,7 @@ impl Checkout {
     }
 
     /// As [`Self::state`], but with every file of an untracked folder.
-    pub(super) fn full_state(&self) -> Result<State> {
+    pub fn full_state(&self) -> Result<State> {
         self.status("--untracked-files=all")
     }
 
@@ -112,13 +112,35 @@ impl Checkout {
         };
         // `HEAD` names the branch `.invalid` when the refs are kept in a reftable, which only git can read.
         let branch = name.strip_prefix("refs/heads/").filter(|&branch| branch != ".invalid")?;
+        Some(Position { head: self.read_ref(name).ok()?, branch: Some(branch.to_owned()) })
+    }
+
+    fn read_ref(&self, name: &str) -> std::io::Result<Option<Commit>> {
         let id = match files::read_text(&self.common_dir.join(name)) {
-            Ok(id) => Some(id),
-            Err(error) if error.kind() == ErrorKind::NotFound => self.packed(name).ok()?,
-            Err(_) => return None,
+            Err(error) if error.kind() == ErrorKind::NotFound => self.packed(name)?,
+            id => Some(id?),
         };
-        let head = id.map(|id| id.trim_end().parse()).transpose().ok()?;
-        Some(Position { head, branch: Some(branch.to_owned()) })
+        id.map(|id| id.trim_end().parse()).transpose().map_err(std::io::Error::other)
+    }
+
+    /// The tips of at most 200 branches, read from git's files. Those that have moved lately come first.
+    pub fn branch_tips(&self) -> Vec<Commit> {
+        const MAX_TIPS: usize = 200;
+        let mut tips = Vec::new();
+        let mut unvisited = vec![self.common_dir.join("refs/heads")];
+        while let Some(path) = unvisited.pop().filter(|_| tips.len() < MAX_TIPS) {
+            match std::fs::read_dir(&path) {
+                Ok(entries) => {
+                    unvisited.extend(entries.flatten().map(|entry| entry.path()).filter(|path| !path.is_symlink()))
+                }
+                Err(_) => tips.extend(files::read_text(&path).ok().and_then(|id| id.trim_end().parse().ok())),
+            }
+        }
+        let packed = files::open(&self.common_dir.join("packed-refs")).into_iter();
+        let lines = packed.flat_map(|file| BufReader::new(file).lines().map_while(std::io::Result::ok));
+        let room = MAX_TIPS - tips.len();
+        tips.extend(lines.filter_map(|line| line.split_once(" refs/heads/")?.0.parse::<Commit>().ok()).take(room));
+        tips
     }
 
     fn packed(&self, name: &str) -> std::io::Result<Option<String>> {
@@ -136,10 +158,13 @@ impl Checkout {
 
     /// The last commit of a branch in the user's repository, if there is such a branch.
     pub fn tip(&self, branch: &str) -> Result<Option<Commit>> {
-        self.user_repo()?.resolve(&branch_ref(branch))
+        let user_repo = self.user_repo()?;
+        let name = branch_ref(branch);
+        // With a reftable, `refs/heads` is a file, so this read fails and git is asked.
+        user_repo.read_ref(&name).or_else(|_| user_repo.resolve(&name))
     }
 
-    pub(super) fn existing_tip(&self, branch: &str) -> Result<Commit> {
+    pub fn existing_tip(&self, branch: &str) -> Result<Commit> {
         let missing = || Error::NoBranch { branch: branch.to_owned(), repository: self.repository().to_owned() };
         self.tip(branch)?.ok_or_else(missing)
     }
@@ -154,15 +179,8 @@ impl Checkout {
         self.is_ancestor(commit, &self.head()?)
     }
 
-    fn is_ancestor(&self, commit: &Commit, tip: &Commit) -> Result<bool> {
+    pub(super) fn is_ancestor(&self, commit: &Commit, tip: &Commit) -> Result<bool> {
         Ok(self.git("merge-base --is-ancestor").arg(commit.as_str()).arg(tip.as_str()).run_or_none()?.is_some())
-    }
-
-    /// The latest commit that HEAD has in common with `branch`.
-    pub fn merge_base(&self, branch: &str) -> Result<Option<Commit>> {
-        let Some(tip) = self.tip(branch)? else { return Ok(None) };
-        let common = self.user_repo()?.git("merge-base").arg(self.head()?.as_str()).arg(tip.as_str()).run_or_none()?;
-        Ok(common.map(|id| text(&id).try_into()).transpose()?)
     }
 
     /// Whether a remote's branch held HEAD when it was last pushed to or fetched, here or in the user's repository.

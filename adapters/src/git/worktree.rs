@@ -7,6 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ekiden_schemas::RunId;
+
 use super::{
     Checkout, Commit, Error, Result,
     clone::Start,
@@ -112,6 +114,25 @@ impl Checkout {
         };
         let (folder, record) = Record::all().into_iter().find(holds)?;
         Some(Self::clone_at(&folder, &folder, &record.repository, &record.source))
+    }
+
+    /// Has this clone leave its branch to another, once the user's repository has its commits.
+    pub fn give_up_branch(&self) -> Result<()> {
+        let mut record = LockedRecord::of(self)?;
+        self.publish_with(&mut record)?;
+        record.branch = None;
+        record.save()
+    }
+
+    /// The run, and its slot number, whose set-up in this clone has not been torn down.
+    pub fn owed_teardown(&self) -> Option<(RunId, Option<u16>)> {
+        Record::read(self.root()).ok().flatten()?.owes_teardown
+    }
+
+    pub fn owe_teardown(&self, by: Option<(RunId, Option<u16>)>) -> Result<()> {
+        let mut record = LockedRecord::of(self)?;
+        record.owes_teardown = by;
+        record.save()
     }
 
     /// What [`Self::mark_set_up`] was last given since this clone's folder was made.

@@ -242,3 +242,102 @@ fn a_forbidden_glob_may_start_at_a_workspace_below_the_top() {
     let error = world.lead().refused("gate_failed", "kanban_complete", json!({"task_id": card, "summary": "Done"}));
     assert!(error.contains("api/schema.sql") && error.contains("not yours"), "{error}");
 }
+
+#[test]
+fn a_forbidden_path_is_guarded_as_it_is_written_or_refused() {
+    let world = World::new();
+    let shop = world.repository("shop", &[("tests/a.py", ""), ("my notes.txt", ""), (".gitignore", ".env\ndata/\n")]);
+    for unclear in
+        ["tests/a.py, Cargo.lock", "`tests`", "tests\\a.py", "!tests", "~/shop/tests", "../other", "/usr/lib/a"]
+    {
+        world.lead().refused("invalid", "kanban_create", json!({"title": "Work", "forbidden_files": [unclear]}));
+    }
+    world.write(".env", "DB=real");
+    let guarded = ["tests/a.py", "app/[id]/page.tsx", "web/package-lock.json", "my notes.txt", ".env", "data/a.csv"];
+    let written = json!([shop.join("tests/a.py"), guarded[1], "package-lock.json", guarded[3], ".env", "data/*.csv"]);
+    let (_, completion) = claimed(&world, json!({"forbidden_files": written}));
+    for file in guarded {
+        world.write(file, "changed");
+        is_refused(&world, &completion, file);
+    }
+}
+
+#[test]
+fn a_card_made_in_a_package_is_worked_checked_and_landed_there() {
+    let world = World::new();
+    let shop = world.repository("shop", &[("check.sh", "exit 1"), ("api/check.sh", "test -f work.txt")]);
+    world.cd(shop.join("api"));
+    world.agent("worker", script().commit("work.txt", ""));
+    world.reaches(&world.person().card(json!({"assignee": "worker", "verify": "sh check.sh", "land": true})), "done");
+    assert!(shop.join("api/work.txt").exists());
+}
+
+#[test]
+fn a_card_that_a_worker_makes_is_held_to_the_workers_gate() {
+    let world = World::new();
+    world.repository("shop", &[CHECK]);
+    let weaker =
+        json!({"title": "Relax", "land": true, "verify": "cargo check", "reviewer": "kim", "forbidden_files": ["a"]});
+    world.agent("worker", script().call("kanban_create", weaker).hold());
+    let gate = json!({"assignee": "worker", "verify": "sh check.sh", "forbidden_files": ["ci"], "reviewer": "person"});
+    world.person().card(gate);
+    let made = world.show(world.replies("worker", 1)[0]["task_id"].text())["task"].take();
+    let held_to = [&made["inherited_checks"], &made["forbidden_files"], &made["reviewer"]];
+    assert_eq!(held_to, [&json!(["sh check.sh"]), &json!(["a", "ci"]), &json!("person")]);
+}
+
+#[test]
+fn a_comment_or_an_edit_during_the_check_holds_the_completion() {
+    for (tool, mut news) in [("kanban_comment", json!({"body": "Stop"})), ("kanban_update", json!({"body": "Stop"}))] {
+        let world = World::new();
+        let check = world.scripted("check", "check", &script().on_start(0, script().hold()));
+        let (card, completion) = claimed(&world, json!({"verify": check.join(" ")}));
+        let client = world.lead().mcp();
+        let pending = client.begin("kanban_complete", completion.clone());
+        world.recorded("check", |run| run.holding);
+        news["task_id"] = json!(card);
+        world.person().ok(tool, news);
+        assert_eq!(pending.reply()["code"], "conflict");
+        passes(&world, &completion);
+    }
+}
+
+#[test]
+fn a_check_is_ended_at_its_time_limit() {
+    let world = World::new();
+    world.config("kanban", json!({"check_timeout_seconds": 1}));
+    let check = world.scripted("check", "check", &script().hold());
+    is_refused(&world, &claimed(&world, json!({"verify": check.join(" ")})).1, "check_timeout_seconds");
+}
+
+#[test]
+fn a_person_on_the_network_gets_the_same_gate() {
+    let world = World::new();
+    world.repository("shop", &[CHECK]);
+    let card = world.person().card(json!({"verify": "sh check.sh"}));
+    let server = world.person().serve(&[]);
+    let person = server.bearer(&world.token("ann", "admin", &[])).rpc_http();
+    assert!(person.refused("gate_failed", "kanban_complete", json!({"task_id": card})).contains("nothing-was-built"));
+    world.write("built.txt", "");
+    assert_eq!(person.ok("kanban_complete", json!({"task_id": card}))["status"], "done");
+}
+
+#[test]
+fn a_required_test_must_fail_without_the_work_and_a_review_names_those_that_shrank() {
+    let world = World::new();
+    let check = ("check.sh", "for file in tests/*; do sh $file || exit; done");
+    world.repository("shop", &[check, ("tests/old", "true\ntrue\n"), ("tests/gone", "true\n")]);
+    let (card, completion) =
+        claimed(&world, json!({"verify": "sh check.sh", "require": ["test"], "reviewer": "person"}));
+    world.write("built.txt", "");
+    world.commit();
+    is_refused(&world, &completion, "No test file");
+    world.write("tests/old", "true\n");
+    world.git(&["rm", "tests/gone"]);
+    world.commit();
+    is_refused(&world, &completion, "do not test your work");
+    world.write("tests/new", "test -f built.txt\n");
+    world.commit();
+    assert_eq!(world.lead().ok("kanban_complete", completion)["status"], "review");
+    assert!(world.show(&card)["waiting"].mentions("shrank: tests/gone, tests/old."));
+}

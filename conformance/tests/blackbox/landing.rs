@@ -2,7 +2,7 @@
 
 use ekiden_conformance::{Caller, Cli, Json, World, json, script, until};
 
-fn files_on(world: &World, branch: &str) -> String {
+pub(crate) fn files_on(world: &World, branch: &str) -> String {
     world.git(&["ls-tree", "--name-only", branch]).replace('\n', " ")
 }
 
@@ -148,7 +148,7 @@ fn a_plan_lands_where_it_was_made_though_the_user_switches_branches() {
 }
 
 #[test]
-fn landing_by_hand_tells_of_uncommitted_files_and_can_be_repeated_once_they_are_committed() {
+fn landing_by_hand_tells_of_uncommitted_files_and_of_later_commits_and_lands_neither() {
     let world = World::new();
     world.repository("shop", &[]);
     world.agent("worker", script().commit("one.txt", "").sh("touch two.txt"));
@@ -158,8 +158,9 @@ fn landing_by_hand_tells_of_uncommitted_files_and_can_be_repeated_once_they_are_
     let folder = &world.records("worker")[0].cwd;
     world.git_in(folder, &["add", "-A"]);
     world.git_in(folder, &["commit", "-m", "The rest"]);
-    world.person().ok("kanban_land", json!({"task_id": card}));
-    assert!(files_on(&world, "main") == "README.md one.txt two.txt" && !folder.exists());
+    assert!(world.person().ok("kanban_land", json!({"task_id": card}))["warnings"].mentions("after its gate"));
+    assert_eq!(files_on(&world, "main"), "README.md one.txt");
+    assert!(folder.exists());
 }
 
 #[test]
@@ -188,8 +189,8 @@ fn a_card_does_not_land_without_a_parents_work_or_with_its_conflict_markers() {
 }
 
 #[test]
-fn what_was_committed_during_the_review_lands_only_on_a_persons_word() {
-    assert_eq!(files_after_review(World::person), "README.md fixed.txt");
+fn what_was_committed_during_the_review_is_neither_shown_nor_landed() {
+    assert_eq!(files_after_review(World::person), "README.md work.txt");
     assert_eq!(files_after_review(|world| world.cli("kim")), "README.md work.txt");
 }
 
@@ -202,6 +203,8 @@ fn files_after_review(reviewer: fn(&World) -> Cli) -> String {
     let worktree = world.records("worker").remove(0).cwd;
     world.git_in(&worktree, &["mv", "work.txt", "fixed.txt"]);
     world.git_in(&worktree, &["commit", "-m", "fix"]);
+    assert!(!world.person().ok("kanban_diff", json!({"task_id": card}))["diff"].mentions("fixed.txt"));
+    world.cli("lee").refused("forbidden", "kanban_review", json!({"task_id": card, "verdict": "approve"}));
     reviewer(&world).ok("kanban_review", json!({"task_id": card, "verdict": "approve"}));
     world.reaches(&card, "done");
     files_on(&world, "main")

@@ -11,13 +11,13 @@ use super::Mask;
 const EXACT: &[&str] = &[
     // Files and folders.
     "path", "workspace_path", "stored_path", "workspace", "folder", "dir", "worktree", "source", "repository",
-    "artifacts", "account",
+    "artifacts", "account", "subfolder",
     // Branches and commits.
-    "branch", "base_branch", "target", "commit", "head", "bases", "landed",
+    "branch", "base_branch", "target", "commit", "head", "bases", "others", "landed", "checked_head", "tip",
     // Ids.
     "board", "boards", "conversation",
     // A card's gate. The store refuses a card that has a secret in one of these, or in its `branch`.
-    "verify", "forbidden_files",
+    "verify", "inherited_checks", "forbidden_files", "patterns",
     // An attachment is masked once it has been decoded.
     "content_base64",
 ];

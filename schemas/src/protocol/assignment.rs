@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{GitState, Workspace, Worktree};
+use super::{GitState, LandTask, Work, Workspace, Worktree};
 use crate::{
     BoardName, Commit, RunId, TaskId,
     config::{Approvals, Toolset},
@@ -18,6 +18,8 @@ pub struct Assignment {
     /// The card that the run's programs are told of. A child is told of none.
     pub card: Option<TaskId>,
     pub timeout_seconds: Option<u32>,
+    /// Its `EKIDEN_SLOT`, which also gives its ports.
+    pub slot_number: Option<u16>,
     pub confined_code: ConfinedCode,
     pub task: Task,
 }
@@ -30,7 +32,7 @@ pub enum Task {
     Session(Box<SessionTask>),
     /// Gather the facts that the gate needs.
     Check(Box<CheckTask>),
-    /// Merge a card's work, check the result, and move the branch.
+    /// Merge the work of the cards that wait, check the result, and move the branch.
     Land(Box<LandTask>),
 }
 
@@ -51,6 +53,8 @@ pub struct AgentTask {
     pub is_caused_by_run: bool,
     /// The card's check, which hints at the dependencies to install.
     pub verify: Option<String>,
+    /// For a worker, its card's `forbidden_files`.
+    pub forbidden_files: Vec<String>,
     /// For a reviewer, the work whose diff it is shown.
     pub under_review: Option<Workspace>,
 }
@@ -99,28 +103,37 @@ pub enum WorkspaceRequest {
     Worktree(Box<WorktreeRequest>),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WorktreeRequest {
     /// Names its folder in the home, and its branch unless `branch` does.
     pub name: String,
     /// The checkout to branch from.
     pub source: PathBuf,
     pub branch: Option<String>,
+    /// The worktrees of finished cards that name the same branch, and so may give it up.
+    pub finished_on_branch: Vec<PathBuf>,
+    /// Where the work is to be done, from the top.
+    pub subfolder: PathBuf,
     /// The branch to start from and land on, instead of the one that is checked out.
     pub target: Option<String>,
     /// Where an earlier attempt worked.
     pub earlier: Option<Worktree>,
-    /// The commits to build on.
+    /// The work to build on.
     pub parents: Vec<ParentWork>,
 }
 
-/// The commit with which a parent card was completed.
+/// The work of a card that another builds on. In a list, each comes after those that it builds on itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ParentWork {
-    pub repository: PathBuf,
-    /// Where the commit was made.
-    pub folder: PathBuf,
-    pub commit: Commit,
+    pub card: TaskId,
+    pub title: String,
+    pub work: Work,
+    /// The commit that brought it onto the target of the card that builds on it.
+    pub landed: Option<Commit>,
+    /// Whether it passed its gate.
+    pub is_checked: bool,
+    /// False if it comes only as part of another's history.
+    pub is_direct: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,33 +141,23 @@ pub struct CheckTask {
     /// None if the card was completed from no folder.
     pub workspace: Option<Workspace>,
     pub wanted: WantedFacts,
-    pub verify: Option<String>,
+    /// The command lines that must pass.
+    pub checks: Vec<String>,
 }
 
-/// Which of the [`CheckoutFacts`](super::CheckoutFacts) to gather. Some are slow, or need the network.
+/// Which of the [`CheckoutFacts`](super::CheckoutFacts) to gather beside the usual ones. Some are slow, or need the
+/// network.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WantedFacts {
-    /// HEAD, its branch and the uncommitted files. Without this, no other is gathered.
-    pub state: bool,
+    /// Whether the gate needs git's answers. Otherwise a failure of git only leaves them out.
+    pub needs_git: bool,
     pub changed_files: bool,
     pub conflict_markers: bool,
-    /// The commits to look for.
+    /// The work to look for.
     pub parents: Vec<ParentWork>,
     pub is_pushed: bool,
     pub pull_request: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LandTask {
-    pub card: TaskId,
-    pub repository: PathBuf,
-    /// The branch to move.
-    pub branch: String,
-    pub commit: Commit,
-    pub merge_message: String,
-    pub verify: Option<String>,
-    /// Where the commit was made. A worktree is removed once the commit has landed.
-    pub workspace: Workspace,
-    /// Files that keep the worktree from being removed, if it has their only copy.
-    pub deliverables: Vec<String>,
+    pub test_globs: Vec<String>,
+    /// Whether to run the checks on the base too, with only the changes to test files.
+    pub tests_alone: bool,
 }

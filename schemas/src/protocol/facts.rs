@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::LandingFacts;
 use crate::{Commit, run::Usage};
 
 /// All that there is to tell of a run whose processes are gone.
@@ -19,6 +20,8 @@ pub struct Facts {
     pub conversation: Option<String>,
     /// Why the commits in its workspace could not be brought to the user's repository.
     pub publish_failure: Option<String>,
+    /// The branch that was made for its last commits, since its own branch lacks them.
+    pub other_branch: Option<String>,
     /// What a check or a landing found. A branch that was moved is told of even if the run was then stopped.
     pub found: Option<Found>,
 }
@@ -50,8 +53,8 @@ impl From<Cause> for Facts {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Found {
-    Check(CheckFacts),
-    Landing(LandingFacts),
+    Check(Box<CheckFacts>),
+    Landing(Box<LandingFacts>),
 }
 
 /// What an agent must be told of how its workspace was made.
@@ -79,15 +82,17 @@ pub struct CommandResult {
 pub struct CheckFacts {
     pub inspection: Inspection,
     pub verify: VerifyResult,
+    /// The result on the base, with only the changes to test files.
+    pub tests_alone: VerifyResult,
 }
 
 /// What a check saw of a workspace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Inspection {
     NoFolder,
-    /// The folder is there. It is in no repository, or no fact of that was wanted.
+    /// The folder is there. It is in no repository, or git failed and was not needed.
     Folder,
-    Checkout(CheckoutFacts),
+    Checkout(Box<CheckoutFacts>),
     /// Git failed, or the commits could not be brought to the user's repository.
     Failed(String),
 }
@@ -100,7 +105,14 @@ pub struct CheckoutFacts {
     pub head: Option<Commit>,
     pub branch: Option<String>,
     pub uncommitted_files: Vec<String>,
-    /// The files, committed or not, that match none of the workspace's bases.
+    /// Whether HEAD has commits of the card's own.
+    pub has_own_work: bool,
+    /// Where the target and its copies on the remotes stand. What HEAD has of these is not the card's own.
+    pub others: Vec<Commit>,
+    /// The test files that the card's own commits change, and those of them that are gone or shorter.
+    pub changed_tests: Vec<String>,
+    pub shrunk_tests: Vec<String>,
+    /// The files that the card has changed: committed, not committed, or forbidden and ignored.
     pub changed_files: Vec<String>,
     pub files_with_conflict_markers: Vec<String>,
     /// The parents' commits that neither HEAD nor the base branch has.
@@ -126,32 +138,4 @@ pub enum VerifyResult {
     Passed,
     /// How it failed, with the end of its output.
     Failed(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LandingFacts {
-    pub result: LandingResult,
-    /// Why the card's worktree, or the folder of the merge, was not removed.
-    pub not_removed: Option<String>,
-}
-
-/// Unless it is `Landed`, the branch has not moved.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum LandingResult {
-    /// The branch has the work, as of this commit.
-    Landed(Commit),
-    Conflicted {
-        files: Vec<String>,
-    },
-    /// The card's check failed on the merged tree.
-    VerifyFailed {
-        failure: String,
-        install_failure: Option<String>,
-    },
-    /// The branch was moved by someone else during each attempt.
-    BranchKeptMoving {
-        attempts: u32,
-    },
-    /// The user's own uncommitted work is in the way, or git failed.
-    Obstructed(String),
 }

@@ -5,22 +5,26 @@
 
 mod assignment;
 mod facts;
+mod landing;
 mod workspace;
 
 use std::path::PathBuf;
 
 pub use assignment::{
-    AgentSpec, AgentTask, Assignment, CheckTask, ConfinedCode, LandTask, ParentWork, SessionTask, Task, WantedFacts,
+    AgentSpec, AgentTask, Assignment, CheckTask, ConfinedCode, ParentWork, SessionTask, Task, WantedFacts,
     WorkspaceRequest, WorktreeRequest,
 };
 pub use facts::{
-    Cause, CheckFacts, CheckoutFacts, CommandResult, Facts, Found, Inspection, LandingFacts, LandingResult,
-    Preparation, PullRequest, VerifyResult,
+    Cause, CheckFacts, CheckoutFacts, CommandResult, Facts, Found, Inspection, Preparation, PullRequest, VerifyResult,
+};
+pub use landing::{
+    CardToLand, FailedCheck, LandTask, LandingFacts, LandingResult, MergeFacts, MergeResult, MergedWork,
 };
 use serde::{Deserialize, Serialize};
-pub use workspace::{GitState, Workspace, Worktree};
+pub use workspace::{GitState, IgnoredFiles, Work, Workspace, Worktree};
 
 use crate::{
+    RunId,
     config::{Approvals, Toolset},
     run::Denial,
 };
@@ -50,8 +54,12 @@ pub enum Report {
     Idle,
     /// A check has looked at the files. Answered with `Stop` if they fail the gate, so that `verify` need not run.
     Inspected(Inspection),
-    /// A landing is about to remove the card's worktree. Answered with `Deny` if other work uses it.
-    RemovingWorktree,
+    /// A landing is about to merge. Answered with `Batch`.
+    Merging,
+    /// A landing is about to move the branch for these runs. Answered with `Deny` if one has been called off.
+    MovingBranch(Vec<RunId>),
+    /// A landing is about to remove the worktree of this run's card. Answered with `Deny` if other work uses it.
+    RemovingWorktree(RunId),
     /// The run's processes are gone. Answered with `Stop`.
     Finished(Box<Facts>),
 }
@@ -79,6 +87,8 @@ pub enum Order {
         /// Whether a first prompt goes into the agent's earlier conversation.
         resumes: bool,
     },
+    /// Land these cards, in this order.
+    Batch(Vec<CardToLand>),
     /// Judge the tool call by these permissions.
     JudgeBy(Permissions),
     /// Do not do what was reported or asked, and carry on.
@@ -102,6 +112,8 @@ pub struct Permissions {
     pub approvals: Approvals,
     pub toolsets: Vec<Toolset>,
     pub workspace: PathBuf,
+    /// Where in that the agent was started.
+    pub work_folder: PathBuf,
     pub is_confined: bool,
     /// Globs over the command lines that count as safe.
     pub allowed_checks: Vec<String>,

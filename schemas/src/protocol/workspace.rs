@@ -1,6 +1,9 @@
 //! The folder in which a card or a child is worked on.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +27,8 @@ pub enum Workspace {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Worktree {
     pub path: PathBuf,
+    /// Where in it the work is done, from its top.
+    pub subfolder: PathBuf,
     pub branch: String,
     pub git: GitState,
     /// Whether the base branch must be merged in before the next attempt.
@@ -40,8 +45,34 @@ pub struct GitState {
     /// The first base commit, then each that the server merged in. What matches one of them is not the card's work.
     /// `None` stands for a repository with no commit yet.
     pub bases: Vec<Option<Commit>>,
+    /// Commits that are someone else's, as are all before them: the tips of other branches, and the parents' work.
+    pub others: Vec<Commit>,
     /// The commit that was handed in.
     pub head: Option<Commit>,
+    /// None unless the card forbids files.
+    pub ignored: Option<IgnoredFiles>,
+}
+
+/// The forbidden files that git ignores, as they were when the work began.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct IgnoredFiles {
+    /// The card's `forbidden_files` at that time.
+    pub patterns: Vec<String>,
+    pub digests: BTreeMap<String, String>,
+}
+
+/// What a card handed in. Its own commits are those of `head` that no base and no other commit has, so no later move
+/// of a branch changes them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Work {
+    pub repository: PathBuf,
+    /// Where the commits were made.
+    pub folder: PathBuf,
+    /// Whether that is the user's folder, in which other cards may have landed meanwhile.
+    pub is_in_users_folder: bool,
+    pub head: Commit,
+    pub bases: Vec<Commit>,
+    pub others: Vec<Commit>,
 }
 
 impl Workspace {
@@ -49,6 +80,25 @@ impl Workspace {
         match self {
             Self::Scratch { path } | Self::Folder { path, .. } | Self::Worktree(Worktree { path, .. }) => path,
         }
+    }
+
+    /// Where its agent and its check are started.
+    pub fn work_folder(&self) -> PathBuf {
+        let subfolder = self.worktree().map(|worktree| worktree.subfolder.iter());
+        self.path().iter().chain(subfolder.into_iter().flatten()).collect()
+    }
+
+    /// None until a commit is handed in, and if nothing is known of where the work began.
+    pub fn work(&self) -> Option<Work> {
+        let git = self.git().filter(|git| !git.bases.is_empty())?;
+        Some(Work {
+            repository: git.repository.clone(),
+            folder: self.path().to_owned(),
+            is_in_users_folder: !self.is_ours(),
+            head: git.head.clone()?,
+            bases: git.bases.iter().flatten().cloned().collect(),
+            others: git.others.clone(),
+        })
     }
 
     /// Whether ekiden made the folder, and so may delete it.
@@ -86,6 +136,14 @@ impl Workspace {
 }
 
 impl GitState {
+    pub fn add_others(&mut self, commits: impl IntoIterator<Item = Commit>) {
+        for commit in commits {
+            if !self.others.contains(&commit) {
+                self.others.push(commit);
+            }
+        }
+    }
+
     /// The commit that was handed in, unless it is only one of the bases.
     pub fn new_head(&self) -> Option<&Commit> {
         self.head.as_ref().filter(|_| !self.bases.contains(&self.head))

@@ -8,11 +8,10 @@ use ekiden_adapters::{
 };
 use ekiden_schemas::{
     Code, Home,
-    protocol::{AgentTask, Cause, Preparation, Question, Report, Workspace},
+    protocol::{AgentTask, Cause, Order, Preparation, Question, Report, Workspace},
 };
 
 use crate::{Result, home, host::RunHost, link, run::Run, workspace};
-use ekiden_schemas::protocol::Order;
 
 struct Prepared {
     definition: Definition,
@@ -46,8 +45,8 @@ async fn prepare(run: &Arc<Run>, task: &AgentTask) -> Result<Prepared> {
         let run = run.clone();
         let agent = task.agent.clone();
         let definition = definition.clone();
-        let folder = workspace.path().to_owned();
-        move || RunHost::for_dispatched_agent(&run, &agent, &definition, &folder)
+        let workspace = workspace.clone();
+        move || RunHost::for_dispatched_agent(&run, &agent, &definition, &workspace)
     };
     let host = run.blocking(make_host).await?;
     Ok(Prepared { definition, workspace, preparation, host })

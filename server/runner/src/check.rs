@@ -1,21 +1,24 @@
 //! A check run: gathers the facts that a card's gate wants of its files.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use ekiden_adapters::{
-    git::{Checkout, State},
+    git::{Checkout, OwnCommits},
     github,
 };
 use ekiden_schemas::{
-    Commit,
+    Commit, PathPatterns,
     protocol::{
-        CheckFacts, CheckTask, CheckoutFacts, ConfinedCode, Found, GitState, Inspection, ParentWork, PullRequest,
-        Report, VerifyResult, Workspace,
+        CheckFacts, CheckTask, CheckoutFacts, ConfinedCode, Found, GitState, Inspection, Order, ParentWork,
+        PullRequest, Report, VerifyResult, WantedFacts, Work, Workspace,
     },
 };
 
-use crate::{Result, command, run::Run, workspace};
-use ekiden_schemas::protocol::Order;
+use crate::{
+    Result, command,
+    run::Run,
+    workspace::{self, Purpose, ignored, warm},
+};
 
 pub(crate) async fn check(run: &Run, task: &CheckTask) -> Result<()> {
     run.report(Report::Starting)?;
@@ -25,16 +28,22 @@ pub(crate) async fn check(run: &Run, task: &CheckTask) -> Result<()> {
         move || inspect(&task, &confined_code)
     };
     let inspection = run.blocking(inspect).await.unwrap_or_else(|refusal| Inspection::Failed(refusal.to_string()));
-    let verify = match (run.link.report(Report::Inspected(inspection.clone()))?, &task.workspace) {
-        (Order::GoOn, Some(workspace)) => command::verify(run, task.verify.as_deref(), workspace.path()).await,
-        (order, _) => {
-            if let Order::Stop { reason: Some(reason) } = order {
-                run.transcribe(&format!("[ekiden] {reason}\n"));
+    let order = run.link.report(Report::Inspected(inspection.clone()))?;
+    let mut facts = CheckFacts { inspection, verify: VerifyResult::NotRun, tests_alone: VerifyResult::NotRun };
+    match (order, &task.workspace) {
+        (Order::GoOn, Some(workspace)) if !task.checks.is_empty() => {
+            workspace::set_up_again(run, workspace.path()).await?;
+            facts.verify = command::verify(run, &task.checks, &workspace.work_folder()).await;
+            if let (Inspection::Checkout(checkout), VerifyResult::Passed) = (&facts.inspection, &facts.verify)
+                && task.wanted.tests_alone
+            {
+                facts.tests_alone = try_tests_alone(run, task, workspace, checkout).await?;
             }
-            VerifyResult::NotRun
         }
-    };
-    run.note_found(Found::Check(CheckFacts { inspection, verify }));
+        (Order::Stop { reason: Some(reason) }, _) => run.transcribe(&format!("[ekiden] {reason}\n")),
+        _ => {}
+    }
+    run.note_found(Found::Check(Box::new(facts)));
     Ok(())
 }
 
@@ -43,22 +52,53 @@ fn inspect(task: &CheckTask, confined_code: &ConfinedCode) -> Result<Inspection>
         return Ok(Inspection::NoFolder);
     };
     workspace::publish(workspace.path())?;
-    let wanted = &task.wanted;
-    let Some(checkout) = Checkout::discover(workspace.path()).filter(|_| wanted.state) else {
-        return Ok(Inspection::Folder);
-    };
+    let Some(checkout) = Checkout::discover(workspace.path()) else { return Ok(Inspection::Folder) };
+    match inspect_checkout(&checkout, workspace, &task.wanted, confined_code) {
+        Err(_) if !task.wanted.needs_git => Ok(Inspection::Folder),
+        facts => facts.map(|facts| Inspection::Checkout(Box::new(facts))),
+    }
+}
+
+fn inspect_checkout(
+    checkout: &Checkout,
+    workspace: &Workspace,
+    wanted: &WantedFacts,
+    confined_code: &ConfinedCode,
+) -> Result<CheckoutFacts> {
     let state = checkout.state()?;
     let git = workspace.git().cloned().unwrap_or_default();
-
-    let folder = workspace.path().canonicalize().unwrap_or_default();
+    let repository = checkout.user_repo()?;
     let mut facts = CheckoutFacts {
-        folder: folder.strip_prefix(checkout.root()).map(Path::to_owned).unwrap_or_default(),
-        missing_parents: missing_parents(&checkout, &state, &git, &wanted.parents)?,
+        folder: ignored::subfolder_of(checkout, &workspace.work_folder()),
+        head: state.head,
+        branch: state.branch,
+        uncommitted_files: state.dirty,
         ..CheckoutFacts::default()
     };
+    let target = git.base_branch.as_deref().map(|branch| repository.tip(branch)).transpose()?.flatten();
+    facts.others = arrivals(&repository, workspace, &facts, target.as_ref(), wanted)?;
+    let own_commits =
+        |facts: &CheckoutFacts| work_of(workspace, facts).map(|work| repository.own_commits(&work)).transpose();
+    let mut own = own_commits(&facts)?;
     if wanted.changed_files {
-        facts.changed_files = changed_files(&checkout, &state, workspace, &git)?;
+        facts.changed_files = changed_files(checkout, workspace, &git, &facts, own.as_ref())?;
     }
+    // A worker can write these refs, so they keep commits from landing, and excuse no forbidden change.
+    if let Some(target) = git.base_branch.as_deref().filter(|_| checkout.is_clone() && !wanted.is_pushed) {
+        let mut fetched = checkout.remote_tips(target)?;
+        fetched.retain(|tip| !facts.others.contains(tip));
+        if !fetched.is_empty() {
+            facts.others.extend(fetched);
+            own = own_commits(&facts)?;
+        }
+    }
+    if let Some((work, own)) = work_of(workspace, &facts).zip(own) {
+        let tests = PathPatterns::new(&wanted.test_globs)?.also_from(&facts.folder);
+        facts.has_own_work = own.has_work();
+        facts.changed_tests = own.files.iter().filter(|file| tests.matches(file)).cloned().collect();
+        facts.shrunk_tests = repository.shrunk_files(&work, &own, &facts.changed_tests)?;
+    }
+    facts.missing_parents = missing_parents(&repository, &wanted.parents, [facts.head.as_ref(), target.as_ref()])?;
     if wanted.conflict_markers {
         let merged_in: Vec<_> = git.bases.iter().skip(1).flatten().collect();
         facts.files_with_conflict_markers = checkout.files_with_conflict_markers(&merged_in)?;
@@ -68,56 +108,115 @@ fn inspect(task: &CheckTask, confined_code: &ConfinedCode) -> Result<Inspection>
         let is_distrusted = confined_code.is_in_workspace && checkout.is_clone();
         facts.is_pushed = if is_distrusted { checkout.is_surely_pushed()? } else { checkout.is_pushed()? };
     }
-    if let Some(branch) = state.branch.as_ref().filter(|_| wanted.pull_request) {
-        facts.pull_request = match github::has_pull_request(&checkout, branch, state.head.as_ref()) {
+    if let Some(branch) = facts.branch.as_ref().filter(|_| wanted.pull_request) {
+        facts.pull_request = match github::has_pull_request(checkout, branch, facts.head.as_ref()) {
             Ok(true) => PullRequest::Found,
             Ok(false) => PullRequest::NotFound,
             Err(error) => PullRequest::Unknown(error.to_string()),
         };
     }
-    Ok(Inspection::Checkout(CheckoutFacts {
-        head: state.head,
-        branch: state.branch,
-        uncommitted_files: state.dirty,
-        ..facts
-    }))
+    Ok(facts)
 }
 
-fn missing_parents(checkout: &Checkout, state: &State, git: &GitState, parents: &[ParentWork]) -> Result<Vec<Commit>> {
-    if parents.is_empty() {
+/// The work as it is if these facts pass the gate.
+fn work_of(workspace: &Workspace, facts: &CheckoutFacts) -> Option<Work> {
+    let mut workspace = workspace.clone();
+    let git = workspace.git_mut()?;
+    git.head.clone_from(&facts.head);
+    git.add_others(facts.others.clone());
+    workspace.work()
+}
+
+/// The tips of the target, here and on the remotes, which the card may have merged by itself.
+fn arrivals(
+    repository: &Checkout,
+    workspace: &Workspace,
+    facts: &CheckoutFacts,
+    target: Option<&Commit>,
+    wanted: &WantedFacts,
+) -> Result<Vec<Commit>> {
+    let (Some(branch), Some(head)) = (workspace.git().and_then(|git| git.base_branch.as_deref()), &facts.head) else {
         return Ok(Vec::new());
+    };
+    // A card that has to push may have pushed to the target.
+    let mut tips = if wanted.is_pushed { Vec::new() } else { repository.remote_tips(branch)? };
+    tips.extend(target.cloned());
+    if workspace.is_ours() {
+        return Ok(tips);
     }
-    let base = git.base_branch.as_deref().map(|branch| checkout.tip(branch)).transpose()?.flatten();
-    let mut missing = Vec::new();
-    for commit in workspace::published_in(checkout.repository(), parents)? {
-        let holders = state.head.iter().chain(&base).map(|tip| checkout.contains(tip, &commit));
-        if !holders.collect::<Result<Vec<_>, _>>()?.contains(&true) {
-            missing.push(commit);
+    // In the user's folder a card may commit on the target itself, or merge its branch there.
+    let mut arrivals = Vec::new();
+    for tip in tips.into_iter().filter(|_| facts.branch.as_deref() != Some(branch)) {
+        if !repository.contains(&tip, head)? {
+            arrivals.push(tip);
         }
+    }
+    Ok(arrivals)
+}
+
+/// The heads of those parents whose work none of the tips has.
+fn missing_parents(repository: &Checkout, parents: &[ParentWork], tips: [Option<&Commit>; 2]) -> Result<Vec<Commit>> {
+    let mut missing = Vec::new();
+    let works = parents.iter().map(|parent| &parent.work);
+    'parents: for work in works.filter(|work| work.repository == repository.repository()) {
+        workspace::publish_work(repository, work)?;
+        for tip in tips.into_iter().flatten() {
+            if repository.has_work(tip, work)? {
+                continue 'parents;
+            }
+        }
+        missing.push(work.head.clone());
     }
     Ok(missing)
 }
 
-/// The files that match none of the workspace's bases.
-fn changed_files(checkout: &Checkout, state: &State, workspace: &Workspace, git: &GitState) -> Result<Vec<String>> {
-    // A card that got its gate elsewhere and was never claimed has no base, so only what is uncommitted counts.
-    let (first, later) = git.bases.split_first().unwrap_or((&state.head, &[]));
-    let mut changed = checkout.changed_since(first.as_ref())?;
-    if changed.is_empty() {
-        return Ok(changed);
+fn changed_files(
+    checkout: &Checkout,
+    workspace: &Workspace,
+    git: &GitState,
+    facts: &CheckoutFacts,
+    own: Option<&OwnCommits>,
+) -> Result<Vec<String>> {
+    let mut changed = match own.filter(|_| workspace.is_ours()) {
+        Some(own) => [own.files.clone(), checkout.full_state()?.dirty].concat(),
+        // In the user's folder any change counts, whoever committed it. With no base, that is what is uncommitted.
+        None => checkout.changed_since(git.bases.first().unwrap_or(&facts.head).as_ref())?,
+    };
+    if let Some(before) = &git.ignored {
+        changed.extend(ignored::changed_since(&workspace.work_folder(), before)?);
     }
-    // A worker may merge the base branch into its own worktree by itself.
-    let base_branch = git.base_branch.as_deref().filter(|_| workspace.is_ours() && state.branch != git.base_branch);
-    let mut caught_up = base_branch.map(|branch| checkout.merge_base(branch)).transpose()?.flatten();
-    // An older commit is no base: going back to it would undo a parent's work.
-    if let Some((first, commit)) = first.as_ref().zip(caught_up.as_ref())
-        && checkout.contains(first, commit)?
-    {
-        caught_up = None;
-    }
-    for base in later.iter().flatten().chain(&caught_up) {
-        let differing = checkout.changed_since(Some(base))?;
-        changed.retain(|file| differing.binary_search(file).is_ok());
-    }
+    changed.sort();
+    changed.dedup();
     Ok(changed)
+}
+
+/// Runs the checks on the commit that the card builds on, with only its changes to test files.
+async fn try_tests_alone(
+    run: &Run,
+    task: &CheckTask,
+    workspace: &Workspace,
+    facts: &CheckoutFacts,
+) -> Result<VerifyResult> {
+    let Some(work) = work_of(workspace, facts) else { return Ok(VerifyResult::NotRun) };
+    let repository = workspace::open_repository(&work.repository)?;
+    let make = {
+        let repository = repository.clone();
+        let path = warm::tests_folder(&run.home, run.id);
+        let tests = facts.changed_tests.clone();
+        move || {
+            let Some(base) = repository.own_commits(&work)?.bases.pop() else { return Ok(None) };
+            let trial = repository.open_trial(&path, &base)?;
+            trial.take_files(&work.head, &tests)?;
+            Ok(Some(trial))
+        }
+    };
+    let Some(trial) = run.blocking(make).await? else { return Ok(VerifyResult::NotRun) };
+    run.transcribe("[ekiden] Now with only the changes to test files, where the check must fail.\n");
+    let subfolders: [PathBuf; 1] = [facts.folder.clone()];
+    let purpose = Purpose { subfolders: &subfolders, check: task.checks.last().map(String::as_str) };
+    // A check that fails for want of its dependencies shows nothing.
+    if workspace::set_up(run, &repository, &trial, purpose).await?.is_some() {
+        return Ok(VerifyResult::NotRun);
+    }
+    Ok(command::verify(run, &task.checks, &trial.root().join(&facts.folder)).await)
 }

@@ -1,6 +1,6 @@
 //! Runs a check, a set-up or a command that a person has allowed, under a keeper.
 
-use std::{fmt, path::Path};
+use std::{fmt, path::Path, time::Duration};
 
 use ekiden_adapters::sandbox::Access;
 use ekiden_schemas::{
@@ -36,13 +36,28 @@ pub(crate) enum Confine {
     IfUntrusted,
 }
 
-/// Runs a card's `verify`, if it has one.
-pub(crate) async fn verify(run: &Run, line: Option<&str>, folder: &Path) -> VerifyResult {
-    let Some(line) = line else { return VerifyResult::NotRun };
-    match run_in_workspace(run, shlex::split(line).unwrap_or_default(), folder, Confine::IfUntrusted).await {
-        Ok(()) => VerifyResult::Passed,
-        Err(failure) => VerifyResult::Failed(failure),
+/// Runs a card's checks in turn, until one fails.
+pub(crate) async fn verify(run: &Run, checks: &[String], folder: &Path) -> VerifyResult {
+    for line in checks {
+        if let Err(failure) = run_check(run, line, folder).await {
+            return VerifyResult::Failed(failure);
+        }
     }
+    if checks.is_empty() { VerifyResult::NotRun } else { VerifyResult::Passed }
+}
+
+/// Runs one check within its time limit.
+pub(crate) async fn run_check(run: &Run, line: &str, folder: &Path) -> Result<(), String> {
+    let seconds = run.settings.config.check_timeout_seconds(&run.board);
+    let check =
+        run_in_workspace(run, shlex::split(line).unwrap_or_default(), folder, Confine::IfUntrusted, run.slot_number);
+    if let Ok(result) = tokio::time::timeout(Duration::from_secs(seconds.into()), check).await {
+        return result;
+    }
+    run.keepers.end_all().await;
+    let tail = run.tail();
+    let output = text::tail(tail.trim_end(), QUOTED_OUTPUT);
+    Err(format!("`{line}` ran past its limit of {seconds} s (check_timeout_seconds). The end of its output:\n{output}"))
 }
 
 /// Runs a check or a set-up. If it fails, gives why, with the end of its output.
@@ -51,14 +66,15 @@ pub(crate) async fn run_in_workspace(
     command: Vec<String>,
     folder: &Path,
     confine: Confine,
+    slot_number: Option<u16>,
 ) -> Result<(), String> {
-    let board_allows =
-        run.settings.config.boards.get(&run.board).and_then(|board| board.confine_checks).unwrap_or(true);
+    let board_allows = run.board_config().and_then(|board| board.confine_checks).unwrap_or(true);
     let is_confined =
         board_allows && (confine == Confine::Always || run.is_confined || run.confined_code.is_in_workspace);
     let line = shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default();
     run.transcribe(&format!("$ {line}\n"));
     let mut env = environment::of_commands(run, folder);
+    env.extend(environment::of_slot(&run.home, slot_number));
     environment::prefer_worktree(&mut env, &run.home, folder);
 
     let not_started = |why: &dyn fmt::Display| format!("`{line}` could not be started: {why}");

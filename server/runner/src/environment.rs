@@ -77,7 +77,15 @@ pub(crate) fn common(run: &Run, folder: &Path) -> Variables {
         set("EKIDEN_TASK", card.to_string());
         set("EKIDEN_WORKSPACE", text(folder));
     }
+    env.extend(of_slot(home, run.slot_number));
     env
+}
+
+/// What lets the programs of one run keep their ports and databases apart from another's.
+pub(crate) fn of_slot(home: &Home, slot_number: Option<u16>) -> Variables {
+    let Some(number) = slot_number else { return Variables::new() };
+    let variables = [("EKIDEN_SLOT", number), ("EKIDEN_PORT", home.ports(number).start)];
+    variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_string())).collect()
 }
 
 /// In a worktree, puts its own programs in place of the user's virtualenv and of those in their checkout. Either would

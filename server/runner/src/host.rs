@@ -16,7 +16,7 @@ use ekiden_adapters::{
 use ekiden_schemas::{
     BoardName, Code,
     config::{Approvals, Toolset},
-    protocol::{AgentSpec, Report},
+    protocol::{AgentSpec, Report, Workspace},
 };
 
 use super::{
@@ -33,6 +33,7 @@ use crate::{
 
 pub(crate) struct RunHost {
     run: Arc<Run>,
+    /// Where the agent is started.
     folder: PathBuf,
     pub(crate) env: Variables,
     /// The `PATH` on which the agent's program is found, before a worktree's own programs are put on it. None for
@@ -56,16 +57,18 @@ impl RunHost {
         run: &Arc<Run>,
         agent: &AgentSpec,
         definition: &Definition,
-        folder: &Path,
+        workspace: &Workspace,
     ) -> Result<Self> {
+        let folder = workspace.path();
         let mut host = Self::unjudged(run, agent, definition, folder);
+        host.folder = workspace.work_folder();
         if definition.is_command() {
             return Ok(host);
         }
         if agent.approvals != Approvals::Allow {
             let access = if agent.toolsets.contains(&Toolset::Edit) { Access::Write } else { Access::Read };
             let own = environment::of_agent(definition, &run.settings, &agent.account);
-            let limits = host.limits.insert(Limits::of_agent(run, definition, folder, access, &own));
+            let limits = host.limits.insert(Limits::of_agent(run, definition, workspace, access, &own));
             host.wrappers = run.is_confined.then(|| limits.wrap_agent(run, &mut host.env)).transpose()?;
             limits.save(&run.home, run.id)?;
             if !home::has_workspace(&run.home, folder) {
@@ -76,7 +79,7 @@ impl RunHost {
         }
         // A confined agent's own process must find no program that its commands can write.
         if !run.is_confined {
-            environment::prefer_worktree(&mut host.env, &run.home, folder);
+            environment::prefer_worktree(&mut host.env, &run.home, &host.folder);
         }
         Ok(host)
     }

@@ -8,20 +8,20 @@ use std::{
 
 use ekiden_adapters::agents::Turn;
 use ekiden_schemas::{
-    BoardName, Home, Refusal, RunId, TaskId,
-    protocol::{Assignment, Cause, ConfinedCode, Facts, Found, Report, Task},
+    BoardName, Home, Refusal, RunId, TaskId, config,
+    protocol::{Assignment, Cause, ConfinedCode, Facts, Found, Order, Report, Task},
 };
 use tokio_util::task::TaskTracker;
 
 use crate::{
     Link, Result, enforcement::Enforcement, link, process::Keepers, settings::Settings, transcript::Transcript,
 };
-use ekiden_schemas::protocol::Order;
 
 pub(crate) struct Run {
     pub(crate) id: RunId,
     pub(crate) board: BoardName,
     pub(crate) card: Option<TaskId>,
+    pub(crate) slot_number: Option<u16>,
     pub(crate) confined_code: ConfinedCode,
     pub(crate) home: Home,
     /// The settings as they were when it started.
@@ -40,6 +40,8 @@ struct Progress {
     last_sign_of_life: Instant,
     /// Where its agent works, once that is made.
     folder: Option<PathBuf>,
+    /// The folders in which it has begun a set-up that is to be torn down.
+    set_up_folders: Vec<PathBuf>,
     facts: Facts,
 }
 
@@ -57,12 +59,14 @@ impl Run {
             transcript: Transcript::open(&home.transcript(id), settings.clone()),
             last_sign_of_life: Instant::now(),
             folder: None,
+            set_up_folders: Vec::new(),
             facts: Facts::default(),
         };
         Self {
             id,
             board: assignment.board.clone(),
             card: assignment.card,
+            slot_number: assignment.slot_number,
             confined_code: assignment.confined_code.clone(),
             home: home.clone(),
             settings,
@@ -100,6 +104,18 @@ impl Run {
 
     pub(crate) fn note_folder(&self, folder: &Path) {
         self.progress().folder = Some(folder.to_owned());
+    }
+
+    pub(crate) fn note_set_up(&self, folder: &Path) {
+        self.progress().set_up_folders.push(folder.to_owned());
+    }
+
+    pub(crate) fn take_set_up_folders(&self) -> Vec<PathBuf> {
+        std::mem::take(&mut self.progress().set_up_folders)
+    }
+
+    pub(crate) fn board_config(&self) -> Option<&config::Board> {
+        self.settings.config.boards.get(&self.board)
     }
 
     /// Keeps what a check or a landing has found, so that the last report has it however the run ends.

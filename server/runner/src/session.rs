@@ -9,7 +9,7 @@ use agent_client_protocol::{Error, ErrorCode};
 use ekiden_adapters::agents::{ClientOptions, Ending, Host, Preset, Relay, RelayClient, Vendor};
 use ekiden_schemas::{
     Code, Home, Refusal,
-    protocol::{Assignment, Cause, SessionTask, Task},
+    protocol::{Assignment, Cause, Order, SessionTask, Task},
 };
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -19,7 +19,6 @@ use tokio_util::{
 };
 
 use crate::{Link, Result, host::RunHost, process::RunLock, run::Run, settings::Settings, supervisor, workspace};
-use ekiden_schemas::protocol::Order;
 
 /// How long an agent may take to open its session. Hermes waits for every MCP server that the user has.
 const START_TIMEOUT: Duration = Duration::from_mins(2);

@@ -2,9 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use ekiden_adapters::git::Checkout;
 use ekiden_schemas::{
     Code, Home, Refusal, RunId,
-    protocol::{Assignment, Cause, Facts, Report, Task, Workspace},
+    protocol::{Assignment, Cause, Facts, Order, Report, Task, Workspace, WorkspaceRequest},
 };
 use tokio::sync::mpsc;
 
@@ -13,9 +14,9 @@ use crate::{
     process::{self},
     run::Run,
     settings::Settings,
-    transcript, unconfined, watch, workspace,
+    transcript, unconfined, watch,
+    workspace::{self, warm},
 };
-use ekiden_schemas::protocol::Order;
 
 /// The process must hold the run's lock.
 pub async fn supervise(home: &Home, settings: Arc<Settings>, link: Arc<dyn Link>) -> Result<()> {
@@ -39,9 +40,24 @@ async fn carry_out(home: &Home, settings: Arc<Settings>, link: Arc<dyn Link>, as
         never = unconfined::run_each(&run, allowed) => match never {},
     };
     run.end_processes().await;
+    // The tail is that of the work, and not of the teardown.
+    let facts = run.facts(cause);
+    workspace::tear_down_all(&run).await;
     let publish_failure = workspace::publish_at_exit(&run).await;
+    let mut other_branch = None;
+    match &assignment.task {
+        Task::Agent(task) if assignment.card.is_none() && matches!(task.workspace, WorkspaceRequest::Worktree(_)) => {
+            other_branch = workspace::other_branch(&run).await;
+        }
+        Task::Check(task) if task.wanted.tests_alone => drop(Checkout::remove_trial(&warm::tests_folder(home, run.id))),
+        // A landing that was called off may have left half a build.
+        Task::Land(task) if facts.found.is_none() => {
+            Checkout::remove_trial(&warm::landing_folder(home, &run.board, &task.repository)).ok();
+        }
+        _ => {}
+    }
     confinement::clean_up(home, run.id);
-    Facts { publish_failure, ..run.facts(cause) }
+    Facts { publish_failure, other_branch, ..facts }
 }
 
 async fn work(run: &Arc<Run>, task: &Task) -> Result<Cause> {
@@ -81,5 +97,5 @@ pub fn clear_up_lost(home: &Home, run: RunId, workspace: Option<&Workspace>) -> 
         workspace::publish(workspace.path()).ok();
     }
     confinement::clean_up(home, run);
-    Facts { tail: transcript::tail_of(home, run), ..Cause::Lost.into() }
+    Facts { tail: transcript::tail_of(home, run), found: land::found_after_loss(home, run), ..Cause::Lost.into() }
 }

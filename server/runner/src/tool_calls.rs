@@ -11,7 +11,7 @@ use ekiden_adapters::agents::{Action, Preset, Vendor, Verdict};
 use ekiden_schemas::{
     Code, Home, Reader, Refusal, RunId,
     config::Approvals,
-    protocol::{Permissions, Question, Report},
+    protocol::{Order, Permissions, Question, Report},
     run::Denial,
 };
 
@@ -22,7 +22,6 @@ use crate::{
     policy::{self, Decision, Policy},
 };
 use ekiden_adapters::sandbox::follow_links;
-use ekiden_schemas::protocol::Order;
 
 /// A hook's input holds whole files that are about to be written.
 const MAX_INPUT_BYTES: u64 = 64 << 20;
@@ -89,8 +88,8 @@ impl CallingRun {
             Decision::Allow => Ok(Verdict::Allow),
             Decision::Unknown(_) if permissions.approvals == Approvals::Ask && !is_final => {
                 let folder = match action {
-                    Action::Shell { folder: Some(named), .. } => permissions.workspace.join(named),
-                    _ => permissions.workspace.clone(),
+                    Action::Shell { folder: Some(named), .. } => permissions.work_folder.join(named),
+                    _ => permissions.work_folder.clone(),
                 };
                 let seconds = u32::try_from(max_wait.as_secs()).unwrap_or(u32::MAX);
                 match self.link.ask(Question::NeedsApproval { action: action.in_full(), folder, seconds }).await? {
@@ -117,6 +116,7 @@ impl CallingRun {
             approvals: permissions.approvals,
             toolsets: &permissions.toolsets,
             workspace: &permissions.workspace,
+            work_folder: &permissions.work_folder,
             is_users_folder,
             uncommitted: &uncommitted,
             sandbox: &limits.sandbox,

@@ -2,11 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use ekiden_schemas::protocol::{AllowedCommand, Assignment, Cause, Report, Task};
+use ekiden_schemas::protocol::{AllowedCommand, Assignment, Cause, Order, Report, Task};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{run::Run, workspace};
-use ekiden_schemas::protocol::Order;
 
 /// How long an agent that has finished its card may take to end its turn, which is when it reports its usage.
 const GRACE: Duration = Duration::from_mins(1);

@@ -2,7 +2,7 @@
 
 use ekiden_schemas::{
     BoardName, Thread,
-    admin::{AskOverview, FailingTarget, Need, NeedKind, Overview, Pause, Unpause},
+    admin::{AskOverview, FailingTarget, FlakyCheck, Need, NeedKind, Overview, Pause, Unpause},
     text,
 };
 
@@ -44,6 +44,10 @@ fn show(out: &mut Output, overview: &Overview) {
         out.line("");
         show_failing_target(out, target);
     }
+    for check in &overview.flaky_checks {
+        out.line("");
+        show_flaky_check(out, check);
+    }
     if overview.runs.is_empty() {
         out.line("\nNo agent is at work.");
     } else {
@@ -60,6 +64,7 @@ fn show_need(out: &mut Output, need: &Need) {
         NeedKind::Review => (Tone::Warn, format!("ekiden kanban show {id}; ekiden kanban review {id} approve")),
         NeedKind::Failure => (Tone::Bad, format!("ekiden kanban log {id}; ekiden kanban unblock {id}")),
         NeedKind::Agent => (Tone::Bad, "ekiden doctor".to_owned()),
+        NeedKind::Red => (Tone::Bad, format!("Mend the branch, or try again now: ekiden kanban land {id}")),
         NeedKind::Land => (Tone::Good, format!("ekiden kanban diff {id}; ekiden kanban land {id}")),
         NeedKind::Brake => (Tone::Warn, format!("ekiden kanban comment {id} TEXT --board {board}")),
     };
@@ -69,6 +74,17 @@ fn show_need(out: &mut Output, need: &Need) {
     out.styled(&[(tone, &kind), (Tone::Plain, &card), (Tone::Faint, &format!("  ({board})"))]);
     out.indented(10, &text::head(detail, 400));
     out.styled(&[(Tone::Faint, &format!("{:10}{next}", ""))]);
+}
+
+fn show_flaky_check(out: &mut Output, check: &FlakyCheck) {
+    let FlakyCheck { board, verify, times, last_at, run_id } = check;
+    let kind = format!("{:9} ", "flaky");
+    out.styled(&[(Tone::Warn, &kind), (Tone::Plain, &text::headline(verify)), (Tone::Faint, &format!("  ({board})"))]);
+    let last = text::time(*last_at);
+    out.indented(
+        10,
+        &format!("It failed and then passed on the same files {times} time(s), last at {last} in run {run_id}."),
+    );
 }
 
 fn show_failing_target(out: &mut Output, target: &FailingTarget) {

@@ -3,6 +3,8 @@
 use std::{
     cell::RefCell,
     collections::HashMap,
+    net::{Ipv4Addr, TcpListener},
+    ops::Range,
     path::{Path, PathBuf},
     sync::LazyLock,
     time::{Duration, SystemTime},
@@ -14,7 +16,7 @@ use ekiden_adapters::{
     sandbox::follow_links,
 };
 use ekiden_core::rules::context::{Agent, Location, Machine, Position, Preset};
-use ekiden_schemas::{BoardName, Code, Timestamp, config};
+use ekiden_schemas::{BoardName, Code, Commit, Timestamp, config};
 
 use crate::Result;
 
@@ -23,6 +25,7 @@ use crate::Result;
 pub(crate) struct ThisMachine {
     programs: RefCell<HashMap<String, bool>>,
     positions: RefCell<HashMap<PathBuf, Option<Position>>>,
+    branch_tips: RefCell<HashMap<PathBuf, Vec<Commit>>>,
 }
 
 impl Machine for ThisMachine {
@@ -46,9 +49,31 @@ impl Machine for ThisMachine {
         let look = || {
             let checkout = Checkout::discover(folder)?;
             let git::Position { head, branch } = checkout.position().ok()?;
-            Some(Position { repository: checkout.repository().to_owned(), head, branch })
+            Some(Position {
+                repository: checkout.repository().to_owned(),
+                root: checkout.root().to_owned(),
+                head,
+                branch,
+            })
         };
         self.positions.borrow_mut().entry(folder.to_owned()).or_insert_with(look).clone()
+    }
+
+    fn exists(&self, path: &Path) -> bool {
+        path.symlink_metadata().is_ok()
+    }
+
+    fn tip(&self, repository: &Path, branch: &str) -> Option<Commit> {
+        Checkout::open(repository)?.tip(branch).ok()?
+    }
+
+    fn branch_tips(&self, folder: &Path) -> Vec<Commit> {
+        let read = || Checkout::discover(folder).map(|checkout| checkout.branch_tips()).unwrap_or_default();
+        self.branch_tips.borrow_mut().entry(folder.to_owned()).or_insert_with(read).clone()
+    }
+
+    fn are_ports_free(&self, mut ports: Range<u16>) -> bool {
+        ports.all(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
     }
 
     fn presets(&self) -> &[Preset] {

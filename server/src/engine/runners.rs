@@ -25,6 +25,9 @@ impl Engine {
     pub(crate) fn supervise(self: &Arc<Self>, run: RunId) -> Result<()> {
         let link = LocalLink::new(self, run);
         runtime()?.block_on(supervisor::supervise(&self.home, self.own_scope()?.settings, link.clone()))?;
+        if let Some(card) = self.store.read(|tx| tx.run_record(run))?.and_then(|run| run.card) {
+            self.free_if_archived(card);
+        }
         self.stay_until(link.retry_at())
     }
 

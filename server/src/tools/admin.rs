@@ -1,8 +1,9 @@
 //! Handlers of the tools for people and scripts.
 #![expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
 
+use ekiden_adapters::git;
 use ekiden_core::rules::{
-    board::{amend, edit, landing, overview},
+    board::{amend, edit, landing, overview, relocation},
     common::{boards, profiles},
     lifecycle::cancel,
     memory::standing,
@@ -43,7 +44,16 @@ pub(super) fn create_board(call: &Call, asked: CreateBoard) -> Result<Step<Board
 }
 
 pub(super) fn switch_board(call: &Call, asked: SwitchBoard) -> Result<Step<Board>> {
-    call.write(|ctx| boards::switch(ctx, &asked.board)).map(Step::Done)
+    let moved = call.read(|ctx| relocation::moved_repository(ctx, &asked.board))?;
+    // This can be repeated, and the write cannot, since the board then has a folder again.
+    if let Some((old, new)) = &moved {
+        git::follow_repository(old, new)?;
+    }
+    call.write(|ctx| {
+        let board = boards::switch(ctx, &asked.board)?;
+        moved.map_or(Ok(()), |(old, new)| relocation::follow(ctx, &asked.board, &old, &new))?;
+        Ok(Step::Done(board))
+    })
 }
 
 pub(super) fn pause(call: &Call, asked: Pause) -> Result<Step<Empty>> {
@@ -67,10 +77,11 @@ pub(super) fn land(call: &Call, asked: Land) -> Result<Step<Landing>> {
     call.wait(asked.wait_seconds, move |call, time| {
         call.read(|ctx| {
             let run = id.map(|id| ctx.run(id)).transpose()?;
-            if run.as_ref().is_some_and(|run| !run.is_over()) && !time.is_up() {
+            let stuck = run.as_ref().map(|run| landing::why_stuck(ctx, run)).transpose()?.flatten();
+            if run.as_ref().is_some_and(|run| !run.is_over()) && stuck.is_none() && !time.is_up() {
                 return Ok(None);
             }
-            let left_behind = run.as_ref().and_then(|run| run.summary.clone());
+            let left_behind = run.as_ref().and_then(|run| run.summary.clone()).or(stuck);
             let reply = landing::reply(ctx, asked.task_id, run)?;
             if let Some(warning) = left_behind {
                 call.warn(warning);

@@ -7,9 +7,8 @@ use ekiden_core::{
         board::{
             attachments, block, claims,
             complete::{self, Completion},
-            create, edit, review, threads, view,
+            create, edit, review, threads, view, work,
         },
-        common::holders,
         context::Ctx,
     },
 };
@@ -45,7 +44,11 @@ pub(super) fn list(call: &Call, asked: List) -> Result<Step<Listed>> {
 }
 
 pub(super) fn update(call: &Call, asked: Update) -> Result<Step<Moved>> {
-    call.write(|ctx| edit::update(ctx, asked)).map(Step::Done)
+    let moved = call.write(|ctx| edit::update(ctx, asked))?;
+    if moved.status == ekiden_schemas::card::Status::Archived {
+        call.session.engine.free_if_archived(moved.task_id);
+    }
+    Ok(Step::Done(moved))
 }
 
 pub(super) fn link(call: &Call, asked: Link) -> Result<Step<Linked>> {
@@ -53,10 +56,18 @@ pub(super) fn link(call: &Call, asked: Link) -> Result<Step<Linked>> {
 }
 
 pub(super) fn claim(call: &Call, asked: Claim) -> Result<Step<Claimed>> {
-    let claimed = call.write(|ctx| match claims::claim(ctx, &asked)? {
-        Some(held) => claims::reply(ctx, &held, card_context::worker_context(ctx, &held.card)?),
-        None => Ok(Claimed::default()),
+    let mut unnoted = None;
+    let claimed = call.write(|ctx| {
+        let Some(held) = claims::claim(ctx, &asked)? else { return Ok(Claimed::default()) };
+        unnoted = claims::unnoted_ignored_files(&held.card);
+        claims::reply(ctx, &held, card_context::worker_context(ctx, &held.card)?)
     })?;
+    if let Some(((folder, patterns), card)) = unnoted.zip(claimed.task_id) {
+        match workspace::forbidden_ignored_files(&folder, &patterns) {
+            Ok(files) => call.write(|ctx| claims::note_ignored_files(ctx, card, files.unwrap_or_default()))?,
+            Err(refusal) => call.warn(format!("The gate will not see changes to ignored files. {refusal}")),
+        }
+    }
     let renewed = &call.session.renewed_claims;
     if let Some(run) = claimed.run_id.filter(|_| asked.ttl_seconds.unwrap_or_default() == 0 && !renewed.is_closed()) {
         renewed.send_modify(|claims| claims.push(run));
@@ -101,7 +112,16 @@ fn submit(
         Completion::Refused(refusal) => Err(refusal),
         Completion::Checking(check) => call.wait(seconds, move |call, time| {
             let completed = call.read(|ctx| complete::reply_after_check(ctx, check))?;
-            Ok((completed.gate != Some(GateStage::Checking) || time.is_up()).then_some(completed))
+            if completed.gate == Some(GateStage::Checking) {
+                return Ok(time.is_up().then_some(completed));
+            }
+            let card = call.read(|ctx| ctx.card(completed.task_id))?;
+            if let Some(warning) =
+                work::left_uncommitted(&card).filter(|_| card.work().is_some_and(|work| !work.is_in_users_folder))
+            {
+                call.warn(warning);
+            }
+            Ok(Some(completed))
         }),
     }
 }
@@ -130,11 +150,6 @@ pub(super) fn unblock(call: &Call, asked: Unblock) -> Result<Step<Moved>> {
 }
 
 pub(super) fn review(call: &Call, asked: Review) -> Result<Step<Moved>> {
-    // A person's approval takes in what they have committed in the worktree. Landing reports a failure to publish it.
-    let card = call.read(|ctx| Ok(holders::card_to_change(ctx, asked.task_id).ok()))?;
-    if let Some(worked_in) = card.and_then(|card| card.state.workspace) {
-        workspace::publish(worked_in.path()).ok();
-    }
     call.write(|ctx| review::review(ctx, asked)).map(Step::Done)
 }
 

@@ -6,18 +6,18 @@ use std::{fs, path::Path};
 use ekiden_core::rules::{
     board::{
         deletion,
-        retention::{self, Removable, RemovableWorkspace},
+        retention::{self, Removable},
     },
     tokens,
 };
-use ekiden_runner::workspace::{self, Removal};
+use ekiden_runner::workspace::{self, Removal, Removed};
 use ekiden_schemas::{
-    Home,
+    Commit, Home, TaskId,
     admin::{Collect, Collected, Delete, Empty, RemoveBoard},
 };
 
 use super::call::{Call, Step};
-use crate::Result;
+use crate::{Result, engine::disk::finished_worktree};
 
 pub(super) fn collect(call: &Call, asked: Collect) -> Result<Step<Collected>> {
     let due = call.read(|ctx| {
@@ -25,11 +25,12 @@ pub(super) fn collect(call: &Call, asked: Collect) -> Result<Step<Collected>> {
         retention::due(ctx, asked.log_retention_days)
     })?;
     if asked.dry_run == Some(true) {
-        return Ok(Step::Done(remove(&call.session.engine.home, &due, Removal::DryRun)));
+        return Ok(Step::Done(remove(&call.session.engine.home, &due, Removal::DryRun).collected));
     }
-    let mut collected = remove(&call.session.engine.home, &due, Removal::ForReal);
+    let Swept { mut collected, merged } = remove(&call.session.engine.home, &due, Removal::ForReal);
     collected.events_removed = call.write(|ctx| {
         retention::forget_removed(ctx, &due)?;
+        merged.into_iter().try_for_each(|(card, commit)| retention::note_merged(ctx, card, commit))?;
         asked.event_retention_days.map_or(Ok(0), |days| retention::prune_events(ctx, days))
     })?;
     Ok(Step::Done(collected))
@@ -45,33 +46,69 @@ pub(super) fn remove_board(call: &Call, asked: RemoveBoard) -> Result<Step<Empty
 
 /// No later `gc` knows of what stays, so the caller is told of it now.
 fn remove_for_good(call: &Call, removable: &Removable) -> Result<Step<Empty>> {
-    for (path, why) in remove(&call.session.engine.home, removable, Removal::ForReal).kept {
-        call.warn(format!("{} stays. {why}", path.display()));
+    for (path, why) in remove(&call.session.engine.home, removable, Removal::ForReal).collected.kept {
+        let Some(worktree) = removable.workspaces.get(&path).and_then(finished_worktree) else {
+            call.warn(format!("{} stays. {why}", path.display()));
+            continue;
+        };
+        call.warn(match worktree.remove_folder().unwrap_or_else(|refusal| Some(refusal.to_string())) {
+            Some(why) => {
+                worktree.free_build_output(Removal::ForReal).ok();
+                format!("{} stays. {why}", path.display())
+            }
+            None => format!("The branch {} stays. {why}", worktree.worktree.branch),
+        });
     }
     call.write(|ctx| retention::forget_removed(ctx, removable)).map(|()| Step::Done(Empty {}))
 }
 
+#[derive(Default)]
+struct Swept {
+    collected: Collected,
+    /// The cards whose work was found on their target, as of these commits.
+    merged: Vec<(TaskId, Commit)>,
+}
+
+impl Swept {
+    fn note(&mut self, path: &Path, why_kept: Option<String>) {
+        match why_kept {
+            Some(why) => drop(self.collected.kept.insert(path.to_owned(), why)),
+            None => self.collected.removed.push(path.to_owned()),
+        }
+    }
+}
+
 /// Only what is in the home is ever deleted, whatever the store says.
-fn remove(home: &Home, removable: &Removable, removal: Removal) -> Collected {
-    let mut collected = Collected::default();
-    let mut note = |path: &Path, why_kept: Option<String>| match why_kept {
-        Some(why) => drop(collected.kept.insert(path.to_owned(), why)),
-        None => collected.removed.push(path.to_owned()),
-    };
-    let workspaces =
-        removable.workspaces.iter().filter(|(path, _)| path.starts_with(home.workspaces()) && path.exists());
-    for (path, RemovableWorkspace { workspace, deliverables }) in workspaces {
-        let why_kept = match workspace.worktree() {
-            Some(worktree) => workspace::remove_worktree(worktree, deliverables, removal)
-                .unwrap_or_else(|refusal| Some(refusal.to_string())),
-            None => remove_path(path, removal),
+fn remove(home: &Home, removable: &Removable, removal: Removal) -> Swept {
+    let mut swept = Swept::default();
+    for (path, found) in
+        removable.workspaces.iter().filter(|(path, _)| path.starts_with(home.workspaces()) && path.exists())
+    {
+        let Some(worktree) = finished_worktree(found) else {
+            swept.note(path, remove_path(path, removal));
+            continue;
         };
-        note(path, why_kept);
+        match worktree.remove(removal, |_| Ok(())).unwrap_or_else(|refusal| Removed::No(refusal.to_string())) {
+            Removed::Merged(commit) => {
+                swept.merged.extend(found.card.map(|card| (card, commit)));
+                swept.note(path, None);
+            }
+            Removed::No(why) => {
+                if found.is_abandoned {
+                    swept.collected.removed.extend(worktree.free_build_output(removal).unwrap_or_default());
+                }
+                swept.note(path, Some(why));
+            }
+        }
     }
     for path in removable.paths.iter().filter(|path| path.exists()) {
-        note(path, remove_path(path, removal));
+        swept.note(path, remove_path(path, removal));
     }
-    collected
+    for path in workspace::warm_folders(home).iter().filter(|_| removable.warm_folders) {
+        let removed = if removal == Removal::ForReal { workspace::remove_warm_folder(path) } else { Ok(()) };
+        swept.note(path, removed.err().map(|refusal| refusal.to_string()));
+    }
+    swept
 }
 
 /// Gives the reason if it stays.

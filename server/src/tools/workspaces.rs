@@ -1,7 +1,7 @@
 //! Handlers that read what runs leave on disk: transcripts and worktrees.
 #![expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
 
-use ekiden_core::rules::runs::listing;
+use ekiden_core::rules::{board::work, runs::listing};
 use ekiden_runner::{
     transcript,
     workspace::{self, Stage},
@@ -32,11 +32,14 @@ pub(super) fn read_transcript(call: &Call, asked: ReadTranscript) -> Result<Step
 }
 
 pub(super) fn diff(call: &Call, asked: AskDiff) -> Result<Step<Diff>> {
-    let card = call.read(|ctx| ctx.card(asked.task_id))?;
+    let (is_handed_in, card) = call.read(|ctx| {
+        let card = ctx.card(asked.task_id)?;
+        Ok((work::is_handed_in(ctx, &card)?, card))
+    })?;
     let worked_in = card.state.workspace.as_ref().filter(|workspace| workspace.git().is_some()).ok_or_else(|| {
         Code::Conflict.because(format!("{} has not been worked on in a git repository, so it has no diff.", card.id))
     })?;
-    let stage = if card.completed_at.is_some() { Stage::Done } else { Stage::Open };
+    let stage = if is_handed_in { Stage::HandedIn } else { Stage::AtWork };
     let diff = call.scope.settings.mask().apply(&workspace::diff(worked_in, stage, MAX_DIFF_BYTES)?);
     Ok(Step::Done(Diff {
         task_id: card.id,

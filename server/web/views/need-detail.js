@@ -67,7 +67,7 @@ export function needDetail({ kind, board, task, detail }) {
     return h(
       "div.sections.narrow",
       kind === "question" && [callout("ready", "question", markdown(detail)), unblockForm(id, "Answer and unblock")],
-      kind === "agent" && h("pre.code", detail),
+      (kind === "agent" || kind === "red") && h("pre.code", detail),
       kind === "failure" && [h("pre.code", detail), unblockForm(id, "Try again")],
       kind === "brake" && callout("running", "loop", markdown(detail)),
       brief,

@@ -30,6 +30,7 @@ const LOOKS = {
   review: { name: "Review", icon: "eye", tone: "review" },
   agent: { name: "No agent", icon: "alert", tone: "blocked" },
   failure: { name: "Failure", icon: "alert", tone: "blocked" },
+  red: { name: "Red branch", icon: "branch", tone: "blocked" },
   notify: { name: "Notifications", icon: "alert", tone: "blocked" },
   brake: { name: "Loop brake", icon: "loop", tone: "running" },
   land: { name: "Ready to land", icon: "branch", tone: "done" },

@@ -7,10 +7,10 @@ use super::*;
 /// Lands a clone's HEAD on `main`.
 fn land(shop: &Fixture, card: &Checkout) {
     card.publish().unwrap();
-    let aside = shop.main.trial_merge(&shop.path("aside"), "main", &card.head().unwrap(), "Land").unwrap();
-    let TrialMerge::Merged { onto, merged, .. } = aside else { panic!("{aside:?}") };
+    let aside = shop.try_landing(&card.head().unwrap());
+    let (onto, Added::Merged(merged)) = aside else { panic!("{aside:?}") };
     assert_eq!(shop.main.fast_forward("main", &onto, &merged).unwrap(), FastForward::Done);
-    shop.main.remove_trial_merge(&shop.path("aside")).unwrap();
+    Checkout::remove_trial(&shop.path("aside")).unwrap();
 }
 
 #[track_caller]
@@ -212,7 +212,7 @@ fn initialised_submodules_are_there_and_their_commits_outlive_the_clone() {
     sh(&card, "cd lib; echo new > new; git add new; git commit -qm New; cd ..; git commit -qam 'Move lib'");
     card.publish().unwrap();
     commit(&shop.main, "meanwhile", "");
-    shop.main.trial_merge(&shop.path("aside"), "main", &card.head().unwrap(), "Land").unwrap();
+    shop.try_landing(&card.head().unwrap());
     assert!(shop.path("aside").join("lib/new").exists());
     land(&shop, &card);
 
@@ -231,7 +231,7 @@ fn removal_saves_stashes_and_side_branches() {
     let card = shop.worktree("card");
     sh(&card, "git switch -qc side; git commit -q --allow-empty -m Side; git switch -q card; git branch merged");
     sh(&card, "for name in one two; do touch $name; git stash push -qum $name; done");
-    assert_eq!(shop.main.obstacle_to_removal(card.root(), "card", "main").unwrap(), None);
+    assert_eq!(shop.main.obstacle_to_removal(card.root(), "card", shop.is_on_main()).unwrap(), None);
     assert_eq!(shop.main.remove_worktree(card.root()).unwrap(), None);
     let saved =
         sh(&shop.main, "git gc -q --prune=now; git for-each-ref --sort=subject --format='%(subject)' refs/ekiden");
@@ -307,7 +307,6 @@ fn history_is_not_what_a_clones_replacements_say() {
     let (work, theirs) = (commit(&card, "forbidden", ""), commit(&shop.main, "theirs", ""));
     sh(&card, &format!("git branch -f main HEAD; echo {work} {theirs} > .git/info/grafts; git replace {base} {work}"));
     assert!(!card.contains(&work, &theirs).unwrap());
-    assert_eq!(card.merge_base("main").unwrap().as_ref(), Some(&base));
     assert_eq!(card.changed_since(Some(&base)).unwrap(), ["forbidden"]);
 }
 

@@ -12,6 +12,7 @@ use std::{
     thread,
 };
 
+use ekiden_schemas::{config::LandingStyle, protocol::Work};
 use tempfile::TempDir;
 
 use super::*;
@@ -101,10 +102,32 @@ impl Fixture {
     /// Makes a trial merge of a new commit of `file`, and gives the tip and the result.
     fn ready_to_land(&self, file: &str) -> (Commit, Commit) {
         let work = commit(&self.worktree("card"), file, "from the card\n");
-        match self.main.trial_merge(&self.path("aside"), "main", &work, "Land").unwrap() {
-            TrialMerge::Merged { onto, merged, .. } => (onto, merged),
+        match self.try_landing(&work) {
+            (onto, Added::Merged(merged)) => (onto, merged),
             other => panic!("{other:?}"),
         }
+    }
+
+    /// Adds to the tip of `main`, in the trial folder, all that `head` has beyond it. Gives that tip too.
+    fn try_landing(&self, head: &Commit) -> (Commit, Added) {
+        let tip = self.main.existing_tip("main").unwrap();
+        let work = Work {
+            repository: self.main.repository().to_owned(),
+            folder: PathBuf::new(),
+            is_in_users_folder: false,
+            head: head.clone(),
+            bases: vec![tip.clone()],
+            others: Vec::new(),
+        };
+        let trial = self.main.open_trial(&self.path("aside"), &tip).unwrap();
+        let landing = Landing { card: 1.into(), title: "Land", work: &work, along: &[], style: LandingStyle::Merge };
+        let added = trial.add_landing(&landing, &trial.own_commits(&work).unwrap()).unwrap();
+        trial.seal_trial().unwrap();
+        (tip, added)
+    }
+
+    fn is_on_main(&self) -> impl Fn(&Commit) -> Result<bool> {
+        |commit| self.main.contains(&self.main.existing_tip("main")?, commit)
     }
 }
 
@@ -310,7 +333,7 @@ fn only_files_both_listed_and_ignored_are_copied() {
 fn a_worktree_is_removed_only_when_clean_and_merged() {
     let shop = Fixture::new();
     let card = shop.worktree("card");
-    let obstacle = || shop.main.obstacle_to_removal(card.root(), "card", "main").unwrap();
+    let obstacle = || shop.main.obstacle_to_removal(card.root(), "card", shop.is_on_main()).unwrap();
     write(&card, "work", "");
     assert_eq!(obstacle(), Some(Obstacle::Dirty(vec!["work".into()])));
     assert_eq!(shop.main.remove_worktree(card.root()).unwrap(), obstacle());
@@ -321,7 +344,7 @@ fn a_worktree_is_removed_only_when_clean_and_merged() {
     for _ in 0..2 {
         assert_eq!(obstacle(), None);
         shop.main.remove_worktree(card.root()).unwrap();
-        shop.main.remove_merged_branch("card", "main").unwrap();
+        shop.main.remove_merged_branch("card", shop.is_on_main()).unwrap();
     }
     assert!(!card.root().exists() && shop.main.tip("card").unwrap().is_none());
 }
@@ -371,20 +394,37 @@ fn landing_merges_aside_again_when_the_branch_moves_and_spares_the_users_changes
     assert_eq!(main.fast_forward("main", &onto, &work).unwrap(), FastForward::Moved);
 
     write(main, "읽어 보기.md", "half a thought");
-    let TrialMerge::Merged { onto, merged, .. } = main.trial_merge(&aside, "main", &work, "Land").unwrap() else {
-        panic!()
-    };
+    let (onto, Added::Merged(merged)) = shop.try_landing(&work) else { panic!() };
     for _ in 0..2 {
         assert_eq!(main.fast_forward("main", &onto, &merged).unwrap(), FastForward::Done);
     }
-    main.remove_trial_merge(&aside).unwrap();
+    Checkout::remove_trial(&aside).unwrap();
     assert_eq!(main.state().unwrap().dirty, ["읽어 보기.md"]);
     assert!(read(main, "new").is_some() && !aside.exists());
-    assert_eq!(main.trial_merge(&aside, "main", &work, "Land").unwrap(), TrialMerge::AlreadyMerged(merged));
+    assert_eq!(shop.try_landing(&work), (merged, Added::AlreadyThere));
 
     let (work, onto) = (commit(&shop.worktree("card"), "new", "ours"), commit(main, "new", "theirs"));
-    let conflicted = TrialMerge::Conflicted { onto, files: vec!["new".into()] };
-    assert_eq!(main.trial_merge(&aside, "main", &work, "Land").unwrap(), conflicted);
+    assert_eq!(shop.try_landing(&work), (onto, Added::Conflicted(vec!["new".into()])));
+}
+
+#[test]
+fn a_trial_folder_keeps_ignored_files_and_unchanged_times_and_nothing_else_of_its_last_use() {
+    let shop = Fixture::new();
+    commit(&shop.main, ".gitignore", "out/\n");
+    let open = || shop.main.open_trial(&shop.path("aside"), &shop.main.head().unwrap()).unwrap();
+    sh(&shop.main, "mkdir out; touch out/tracked; git add -f out; git commit -qm Force");
+    let trial = open();
+    trial.seal_trial().unwrap();
+    let modified = || trial.root().join(".gitignore").metadata().unwrap().modified().unwrap();
+    let before = modified();
+    sh(&trial, "touch out/built stray; git config merge.x.driver true; git update-index --skip-worktree *.md");
+    write(&trial, "읽어 보기.md", "tampered");
+    sh(&shop.main, "git rm -q out/tracked; git commit -qm Remove");
+    open();
+    assert_eq!(["out/built", "out/tracked", "stray"].map(|file| read(&trial, file).is_some()), [true, false, false]);
+    assert_eq!(read(&trial, "읽어 보기.md").unwrap(), "one\n");
+    assert_eq!(modified(), before);
+    assert!(!read(&trial, ".git/config").unwrap().contains("driver"));
 }
 
 #[test]

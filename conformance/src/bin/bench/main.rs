@@ -5,6 +5,7 @@
 mod calls;
 mod client;
 mod hermes;
+mod plans;
 mod runs;
 mod sandbox;
 mod seed;
@@ -56,6 +57,10 @@ enum Part {
     Dispatch,
     /// The cost of many runs at once.
     Runs,
+    /// How soon a whole plan lands.
+    Landing,
+    /// 10,000 cards that wait with overlapping files.
+    Queue,
     /// 500 open WebSocket clients.
     Sockets,
     /// What confinement adds to a command.
@@ -106,6 +111,8 @@ fn main() {
             Part::Cli => starts::command(&options),
             Part::Dispatch => runs::dispatch(&options),
             Part::Runs => runs::many(&options),
+            Part::Landing => plans::landing(&options),
+            Part::Queue => plans::overlapping_queue(&options),
             Part::Sandbox => sandbox::measure(&options),
             Part::Sockets => sockets::measure(&options),
         }

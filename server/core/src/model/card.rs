@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::LazyLock};
 use ekiden_schemas::{
     BoardName, Commit, RunId, TaskId, Timestamp,
     card::{BlockKind, GateResult, Status, Task, WorkspaceKind},
-    protocol::Workspace,
+    protocol::{Work, Workspace},
 };
 use serde::{Deserialize, Serialize};
 
@@ -68,7 +68,10 @@ pub struct CardState {
     /// The checkout that its creator was in, which a worktree branches from.
     pub source: Option<PathBuf>,
     pub gate_base: Option<GateBase>,
-    /// For a card that lands by itself, the branch that was checked out there when it was made.
+    /// Where in that checkout its creator was, from the top.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub subfolder: PathBuf,
+    /// The branch that its work starts from and lands on.
     pub target: Option<String>,
     #[serde(with = "super::stored_workspace::optional")]
     pub workspace: Option<Workspace>,
@@ -81,6 +84,29 @@ pub struct CardState {
     /// Whether someone asked for it to be decomposed.
     pub decompose: bool,
     pub landed: Option<Commit>,
+    /// The last commit that passed its gate.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub checked_head: Option<Commit>,
+    /// The first of the files that were not committed then.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub uncommitted: Vec<String>,
+    /// The first of the test files that its work deletes or shortens.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub shrunk_tests: Vec<String>,
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub conflict: Option<Conflict>,
+}
+
+/// The conflict that a landing has sent a card back to resolve.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conflict {
+    /// Its first landing, whose place in the queue it keeps.
+    pub place: RunId,
+    pub files: Vec<String>,
+    /// Where the target stood.
+    pub tip: Option<Commit>,
+    /// Conflicts in a row.
+    pub times: u32,
 }
 
 /// Where a repository stood when a card got its gate. That is the base if the card is completed with no claim.
@@ -88,6 +114,9 @@ pub struct CardState {
 pub struct GateBase {
     pub repository: PathBuf,
     pub commit: Option<Commit>,
+    /// The tips of its branches.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<Commit>,
 }
 
 /// What the gate last said of a card.
@@ -175,6 +204,9 @@ impl Card {
             start_at: self.state.start_at,
             block_kind: self.state.block_reason.as_ref().and_then(|block| block.kind),
             block_reason: self.state.block_reason.as_ref().map(|block| block.reason.clone()),
+            target: self.target().map(str::to_owned),
+            uncommitted: self.state.uncommitted.clone(),
+            shrunk_tests: self.state.shrunk_tests.clone(),
             landed: self.state.landed.as_ref().map(Commit::to_string),
             spec: spec.into(),
         }
@@ -188,11 +220,22 @@ impl Card {
 
     /// Whether the gate has to look at files.
     pub(crate) fn checks_files(&self) -> bool {
-        self.spec.verify.is_some() || !self.spec.forbidden_files.is_empty() || !self.spec.require.is_empty()
+        self.spec.checks().next().is_some() || !self.spec.forbidden_files.is_empty() || !self.spec.require.is_empty()
     }
 
     pub fn reviewer(&self) -> Option<&Reviewer> {
         self.spec.reviewer.as_ref().or_else(|| self.spec.goal_mode.then(|| &*GOAL_JUDGE))
+    }
+
+    /// The branch that it lands on. One that was made on no branch takes the one that its work started from.
+    pub fn target(&self) -> Option<&str> {
+        let started_from = || self.state.workspace.as_ref()?.git()?.base_branch.as_deref();
+        self.state.target.as_deref().or_else(started_from)
+    }
+
+    /// What it has handed in.
+    pub fn work(&self) -> Option<Work> {
+        self.state.workspace.as_ref()?.work()
     }
 
     /// The commit that was handed in, if the card was worked on in a repository.

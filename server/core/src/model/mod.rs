@@ -19,12 +19,12 @@ mod stored_run;
 mod stored_workspace;
 
 pub use caller::{Caller, Lineage, Owner, PERSON, Role};
-pub use card::{BlockReason, Board, Card, CardState, GateBase, GateRecord, Notice, ThreadState};
+pub use card::{BlockReason, Board, Card, CardState, Conflict, GateBase, GateRecord, Notice, ThreadState};
 pub use delegation::{Child, ChildReport, DelegationRecord};
 pub use memory::{CheckpointRecord, Decision, Notes, Rejection, RepositoryState};
 pub use moves::{CardStatus, Move, Queue};
 pub use profile::{QuotaHold, ResolvedProfile};
-pub use run::{AgentRun, Footprint, HandIn, RunRecord, RunState, UnconfinedCommand};
+pub use run::{AgentRun, Clash, Footprint, HandIn, LandingHold, QueuedLanding, RunRecord, RunState, UnconfinedCommand};
 pub use run_input::{ChildInput, CompletionNotes, RunInput, Site, Submission};
 pub use session::{SessionRecord, SessionState};
 pub use spec::{Reviewer, Spec};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ekiden_schemas::{
-    BoardName, DelegationId, RunId, TaskId, Timestamp,
+    BoardName, Commit, DelegationId, RunId, TaskId, Timestamp,
     protocol::{CommandResult, Workspace},
     run::{Denial, Run, RunKind, RunStatus, Usage},
 };
@@ -40,6 +40,8 @@ pub struct RunRecord {
     pub denied: Vec<Denial>,
     pub last_action: Option<String>,
     pub hand_in: HandIn,
+    /// Its `EKIDEN_SLOT`. No two live runs have the same, but for a check and the worker that waits for it.
+    pub slot_number: Option<u16>,
     pub state: RunState,
 }
 
@@ -75,15 +77,32 @@ pub enum RunState {
         agent: AgentRun,
     },
     Check,
-    /// `losses` counts the attempts that were cut short.
-    Land {
-        losses: u32,
-    },
+    Land(QueuedLanding),
     /// An agent's run in another home. It is only a record, and never starts here.
     Imported {
         kind: RunKind,
         child: Option<Box<Child>>,
     },
+}
+
+/// A card's place in the merge queue. Whichever of these runs starts takes the others of its group along.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct QueuedLanding {
+    /// The attempts that were cut short.
+    pub losses: u32,
+    /// After a batch has failed, the first run of the half that this one is in.
+    pub group: Option<RunId>,
+    pub hold: Option<LandingHold>,
+}
+
+/// What a landing waits for, at no cost to its card.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LandingHold {
+    /// The target to move from this tip, on which the card's check fails without the card.
+    RedTarget { tip: Commit, verify: String },
+    /// The cards ahead that are resolving conflicts in these files.
+    Conflicts { files: Vec<String> },
 }
 
 /// What every run of an agent has.
@@ -120,6 +139,16 @@ pub struct Footprint {
     pub dir: Option<PathBuf>,
 }
 
+/// Why a ready card overlaps one at work, in a form that many such cards share. While it holds, they are not read again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Clash {
+    /// It may touch all of this.
+    Touches(Footprint),
+    /// It may touch some part of this.
+    Within(Footprint),
+}
+
 /// A command that a run has asked to have run outside its sandbox.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UnconfinedCommand {
@@ -149,7 +178,7 @@ impl RunState {
             Self::Child { .. } => RunKind::Child,
             Self::Session { .. } => RunKind::Session,
             Self::Check => RunKind::Check,
-            Self::Land { .. } => RunKind::Land,
+            Self::Land(_) => RunKind::Land,
             Self::Imported { kind, .. } => *kind,
         }
     }
@@ -162,7 +191,7 @@ impl RunState {
             | Self::Reply { agent, .. }
             | Self::Child { agent, .. }
             | Self::Session { agent } => Some(agent),
-            Self::Claim { .. } | Self::Check | Self::Land { .. } | Self::Imported { .. } => None,
+            Self::Claim { .. } | Self::Check | Self::Land(_) | Self::Imported { .. } => None,
         }
     }
 
@@ -174,7 +203,7 @@ impl RunState {
             | Self::Reply { agent, .. }
             | Self::Child { agent, .. }
             | Self::Session { agent } => Some(agent),
-            Self::Claim { .. } | Self::Check | Self::Land { .. } | Self::Imported { .. } => None,
+            Self::Claim { .. } | Self::Check | Self::Land(_) | Self::Imported { .. } => None,
         }
     }
 
@@ -183,6 +212,14 @@ impl RunState {
             Self::Child { child, .. } | Self::Imported { child: Some(child), .. } => Some(child),
             _ => None,
         }
+    }
+
+    pub(crate) fn landing(&self) -> Option<&QueuedLanding> {
+        if let Self::Land(landing) = self { Some(landing) } else { None }
+    }
+
+    pub(crate) fn landing_mut(&mut self) -> Option<&mut QueuedLanding> {
+        if let Self::Land(landing) = self { Some(landing) } else { None }
     }
 
     pub fn footprint(&self) -> Option<&Footprint> {
@@ -198,7 +235,7 @@ impl RunRecord {
     pub fn new(state: RunState, board: BoardName, card: Option<TaskId>, caller: &Caller) -> Self {
         let profile = match &state {
             RunState::Check => "gate",
-            RunState::Land { .. } => "landing",
+            RunState::Land(_) => "landing",
             other => other.agent().map_or(&caller.name, |agent| &agent.profile.name),
         };
         Self {
@@ -221,6 +258,7 @@ impl RunRecord {
             denied: Vec::new(),
             last_action: None,
             hand_in: HandIn::default(),
+            slot_number: None,
             state,
         }
     }
@@ -289,6 +327,7 @@ impl RunRecord {
     /// Keeps what it did, and drops how it was set up and all that names another record of this home.
     pub fn strip_for_export(&mut self) {
         self.has_begun = false;
+        self.slot_number = None;
         self.hand_in.released.clear();
         self.hand_in.follow_ups.clear();
         let child = self.state.child().map(|child| {
@@ -302,7 +341,7 @@ impl RunRecord {
         self.state = match self.kind() {
             RunKind::Claim => RunState::Claim { lease_seconds: None, footprint: None },
             RunKind::Check => RunState::Check,
-            RunKind::Land => RunState::Land { losses: 0 },
+            RunKind::Land => RunState::Land(QueuedLanding::default()),
             kind => RunState::Imported { kind, child },
         };
     }

@@ -30,6 +30,9 @@ pub struct Spec {
     pub skills: Vec<String>,
     #[serde(skip_serializing_if = "super::is_default")]
     pub verify: Option<String>,
+    /// The checks of the card whose run made this one, where they differ from its own.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub inherited_checks: Vec<String>,
     #[serde(skip_serializing_if = "super::is_default")]
     pub forbidden_files: Vec<String>,
     #[serde(skip_serializing_if = "super::is_default")]
@@ -48,6 +51,13 @@ pub struct Spec {
     pub max_retries: Option<u32>,
     #[serde(skip_serializing_if = "super::is_default")]
     pub branch: Option<String>,
+}
+
+impl Spec {
+    /// Every command line that must pass.
+    pub fn checks(&self) -> impl Iterator<Item = &String> {
+        self.verify.iter().chain(&self.inherited_checks)
+    }
 }
 
 /// Who gives a card's verdict.
@@ -100,6 +110,7 @@ impl From<Spec> for card::Spec {
             files: spec.files,
             skills: spec.skills,
             verify: spec.verify,
+            inherited_checks: spec.inherited_checks,
             forbidden_files: spec.forbidden_files,
             require: spec.require,
             reviewer: spec.reviewer.map(String::from),
@@ -126,6 +137,7 @@ impl From<card::Spec> for Spec {
             files: spec.files,
             skills: spec.skills,
             verify: spec.verify,
+            inherited_checks: spec.inherited_checks,
             forbidden_files: spec.forbidden_files,
             require: spec.require,
             reviewer: spec.reviewer.map(Reviewer::from),

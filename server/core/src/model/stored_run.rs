@@ -9,8 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::{
-    AgentRun, Child, ChildReport, Footprint, HandIn, Lineage, Owner, ResolvedProfile, RunRecord, RunState,
-    stored_workspace::StoredWorkspace,
+    AgentRun, Child, ChildReport, Footprint, HandIn, LandingHold, Lineage, Owner, QueuedLanding, ResolvedProfile,
+    RunRecord, RunState, stored_workspace::StoredWorkspace,
 };
 use crate::Result;
 
@@ -66,6 +66,12 @@ pub(crate) struct StoredRunState {
     reminded: bool,
     #[serde(skip_serializing_if = "super::is_default")]
     losses: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<RunId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hold: Option<LandingHold>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    slot_number: Option<u16>,
     #[serde(skip_serializing_if = "super::is_default")]
     usage: StoredUsage,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -184,6 +190,7 @@ impl From<StoredRun> for RunRecord {
                 .map(|StoredDenial { action, reason }| Denial { action, reason })
                 .collect(),
             last_action: stored.last_action,
+            slot_number: stored.slot_number,
             hand_in: HandIn {
                 evidence: stored.evidence,
                 metadata: stored.metadata,
@@ -209,6 +216,7 @@ impl StoredRunState {
                 .map(|Denial { action, reason }| StoredDenial { action, reason })
                 .collect(),
             last_action: run.last_action.clone(),
+            slot_number: run.slot_number,
             footprint: run.state.footprint().cloned(),
             evidence,
             metadata,
@@ -226,7 +234,11 @@ impl StoredRunState {
             RunState::Claim { lease_seconds, .. } => stored.lease_seconds = *lease_seconds,
             RunState::Decompose { parts, .. } => stored.follow_ups.clone_from(parts),
             RunState::Reply { has_commented, .. } => stored.answered = *has_commented,
-            RunState::Land { losses } => stored.losses = *losses,
+            RunState::Land(landing) => {
+                stored.losses = landing.losses;
+                stored.group = landing.group;
+                stored.hold.clone_from(&landing.hold);
+            }
             RunState::Work { .. }
             | RunState::Review { .. }
             | RunState::Child { .. }
@@ -243,7 +255,9 @@ impl StoredRunState {
                 RunState::Claim { lease_seconds: self.lease_seconds, footprint: self.footprint.take() }
             }
             (RunKind::Check, _) => RunState::Check,
-            (RunKind::Land, _) => RunState::Land { losses: self.losses },
+            (RunKind::Land, _) => {
+                RunState::Land(QueuedLanding { losses: self.losses, group: self.group, hold: self.hold.take() })
+            }
             (kind, None) => RunState::Imported { kind, child: (kind == RunKind::Child).then(|| self.take_child()) },
             (RunKind::Work, Some(agent)) => RunState::Work { agent, footprint: self.footprint.take() },
             (RunKind::Review, Some(agent)) => RunState::Review { agent },

@@ -1,10 +1,10 @@
 //! A [`Workspace`] as the file format has it: one object for all three kinds. SQL reads its `made`.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use ekiden_schemas::{
     Commit,
-    protocol::{GitState, Workspace, Worktree},
+    protocol::{GitState, IgnoredFiles, Workspace, Worktree},
 };
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,18 @@ pub(super) struct StoredWorkspace {
     bases: Vec<Option<Commit>>,
     head: Option<Commit>,
     behind: bool,
+    #[serde(skip_serializing_if = "super::is_default")]
+    others: Vec<Commit>,
+    #[serde(skip_serializing_if = "super::is_default")]
+    subfolder: PathBuf,
+    #[serde(skip_serializing_if = "super::is_default")]
+    ignored: Option<StoredIgnoredFiles>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct StoredIgnoredFiles {
+    patterns: Vec<String>,
+    digests: BTreeMap<String, String>,
 }
 
 impl From<&Workspace> for StoredWorkspace {
@@ -30,10 +42,14 @@ impl From<&Workspace> for StoredWorkspace {
             stored.base_branch = git.base_branch;
             stored.bases = git.bases;
             stored.head = git.head;
+            stored.others = git.others;
+            stored.ignored =
+                git.ignored.map(|IgnoredFiles { patterns, digests }| StoredIgnoredFiles { patterns, digests });
         }
         if let Some(worktree) = workspace.worktree() {
             stored.branch = Some(worktree.branch.clone());
             stored.behind = worktree.is_behind;
+            stored.subfolder.clone_from(&worktree.subfolder);
         }
         stored
     }
@@ -41,12 +57,27 @@ impl From<&Workspace> for StoredWorkspace {
 
 impl From<StoredWorkspace> for Workspace {
     fn from(stored: StoredWorkspace) -> Self {
-        let StoredWorkspace { path, made, repository, branch, base_branch, bases, head, behind } = stored;
-        let git = repository.map(|repository| GitState { repository, base_branch, bases, head });
+        let StoredWorkspace {
+            path,
+            made,
+            repository,
+            branch,
+            base_branch,
+            bases,
+            head,
+            behind,
+            others,
+            subfolder,
+            ignored,
+        } = stored;
+        let ignored = ignored.map(|StoredIgnoredFiles { patterns, digests }| IgnoredFiles { patterns, digests });
+        let git = repository.map(|repository| GitState { repository, base_branch, bases, others, head, ignored });
         match git {
             git if !made => Self::Folder { path, git },
             None => Self::Scratch { path },
-            Some(git) => Self::Worktree(Worktree { path, branch: branch.unwrap_or_default(), git, is_behind: behind }),
+            Some(git) => {
+                Self::Worktree(Worktree { path, subfolder, branch: branch.unwrap_or_default(), git, is_behind: behind })
+            }
         }
     }
 }

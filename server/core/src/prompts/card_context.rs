@@ -13,7 +13,10 @@ use crate::{
     Result,
     markdown::{self, Page},
     model::Card,
-    rules::{board::attachments, context::ReadCtx},
+    rules::{
+        board::{attachments, work},
+        context::ReadCtx,
+    },
     store::CheckpointOf,
 };
 
@@ -101,9 +104,10 @@ fn surroundings(ctx: &ReadCtx, card: &Card, page: &mut Page) -> Result<()> {
             .into_iter()
             .rfind(|run| matches!(run.kind(), RunKind::Claim | RunKind::Work) && run.status == RunStatus::Completed);
         let (summary, metadata) = finisher.map(|run| (run.summary, run.hand_in.metadata)).unwrap_or_default();
+        let uncommitted = work::left_uncommitted(&parent);
         let result = parent.state.result.filter(|result| Some(result) != summary.as_ref());
         let metadata = metadata.and_then(|metadata| serde_json::to_string(&metadata).ok());
-        let said = [summary, result, metadata].into_iter().flatten().collect::<Vec<_>>().join("\n");
+        let said = [uncommitted, summary, result, metadata].into_iter().flatten().collect::<Vec<_>>().join("\n");
         results.push(markdown::bullet(&format!(
             "{id} ({}): {}",
             text::headline(&parent.title),

@@ -4,7 +4,7 @@ use ekiden_schemas::{
     Thread,
     card::Requirement,
     config::{Approvals, Toolset},
-    protocol::Preparation,
+    protocol::{Preparation, Worktree},
     run::RunKind,
     text,
 };
@@ -14,7 +14,7 @@ use crate::{
     Result,
     markdown::{self, Page},
     model::{AgentRun, Card, Child, Owner, RunInput, RunRecord, RunState},
-    rules::{common::profiles, context::ReadCtx, lifecycle::turns::Undone, runs::unconfined},
+    rules::{board::work, common::profiles, context::ReadCtx, lifecycle::turns::Undone, runs::unconfined},
     store::CheckpointOf,
 };
 
@@ -44,15 +44,17 @@ pub(crate) fn first(ctx: &ReadCtx, run: &RunRecord, preparation: &Preparation) -
 /// What a compacted run must not forget, where its whole prompt is too long to be said again.
 pub(crate) fn shortened(ctx: &ReadCtx, run: &RunRecord) -> Result<String> {
     let card = own_card(ctx, run)?;
+    let owner = Owner::Run(run.id);
     let mut page = Page::default();
     if let Some(Card { id, title, .. }) = &card {
         page.paragraph(format!("# Card {id}: {}\nCall kanban_show to read it again.", text::headline(title)));
     } else if let Some(RunInput::Child(input)) = ctx.tx.run_input(run.id)? {
-        page.paragraph(format!("# Goal\n{}", text::head(&input.goal, 3000)));
-        page.section("Context", &text::head(input.context.as_deref().unwrap_or_default(), 3000));
+        page.paragraph(format!("# Goal\n{}", text::head(&input.goal, 2000)));
+        page.section("Context", &text::head(input.context.as_deref().unwrap_or_default(), 1500));
     }
     add_duties(ctx, run, card.as_ref(), &mut page);
-    page.paragraph("Call handoff for your last checkpoint, and for the decisions that stand.");
+    let own = [card.as_ref().map(|card| CheckpointOf::Card(card.id)), Some(CheckpointOf::Owner(&owner))];
+    page.paragraph(text::head(&brief::background(ctx, &run.board, own.into_iter().flatten())?, 4000));
     Ok(page.finish())
 }
 
@@ -201,9 +203,10 @@ fn delegated(run: &RunRecord, child: &Child, is_command: bool) -> String {
 }
 
 fn branch_line(run: &RunRecord) -> Option<String> {
-    let branch = &run.workspace()?.worktree()?.branch;
+    let Worktree { branch, subfolder, .. } = run.workspace()?.worktree()?;
+    let place = if subfolder.as_os_str().is_empty() { String::new() } else { format!("{} in ", subfolder.display()) };
     Some(markdown::bullet(&format!(
-        "You are in a worktree of your own, on {branch}. Commit there: only commits are passed on."
+        "You are in {place}a worktree of your own, on {branch}. Commit there: only commits are passed on."
     )))
 }
 
@@ -211,7 +214,7 @@ fn worker(run: &RunRecord, card: &Card, is_command: bool) -> String {
     let spec = &card.spec;
     let mut lines: Vec<_> = branch_line(run).into_iter().collect();
     lines.extend(
-        spec.verify.iter().map(|verify| {
+        spec.checks().map(|verify| {
             markdown::bullet(&format!("The server runs `{}`, which must pass.", text::head(verify, 500)))
         }),
     );
@@ -219,6 +222,9 @@ fn worker(run: &RunRecord, card: &Card, is_command: bool) -> String {
         markdown::bullet(match requirement {
             Requirement::Commit => "There must be a new commit, and nothing left uncommitted.",
             Requirement::Push => "Your commits must be pushed.",
+            Requirement::Test => {
+                "Commit a test: your changes to test files, without the rest, must make that check fail."
+            }
             Requirement::Pr => "Your branch must have a pull request.",
         })
     }));
@@ -256,6 +262,7 @@ fn work_to_review(ctx: &ReadCtx, card: &Card, preparation: &Preparation, page: &
         &text::head(card.state.feedback.as_deref().unwrap_or_default(), 4000),
     );
     page.section("What the server checked", card.state.gate.as_ref().map_or("", |gate| gate.detail.as_str()));
+    page.section("Look at this", &work::notes_for_review(card).join("\n"));
     page.section("The work, as a diff", preparation.diff.as_deref().unwrap_or_default());
     Ok(())
 }

@@ -3,18 +3,17 @@
 use ekiden_schemas::{
     Code, SessionId,
     protocol::{
-        AgentSpec, AgentTask, Assignment, CheckTask, ConfinedCode, GitState, LandTask, SessionTask, Task, Workspace,
-        WorkspaceRequest,
+        AgentSpec, AgentTask, Assignment, CheckTask, ConfinedCode, SessionTask, Task, Workspace, WorkspaceRequest,
     },
-    text,
+    run::RunKind,
 };
 
 use crate::{
     Result,
-    model::{AgentRun, Card, RunRecord, RunState},
+    model::{AgentRun, RunRecord, RunState},
     rules::{
-        board::gate,
-        common::{globs, holders},
+        board::{gate, merge_queue, work},
+        common::holders,
         context::{Ctx, ReadCtx},
         lifecycle::placement,
         runs::{confined_code, sessions},
@@ -29,7 +28,7 @@ pub(super) fn assignment(ctx: &ReadCtx, run: &RunRecord) -> Result<Assignment> {
         | RunState::Reply { agent, .. }
         | RunState::Child { agent, .. } => Task::Agent(Box::new(agent_task(ctx, run, agent)?)),
         RunState::Check => Task::Check(Box::new(check_task(ctx, run)?)),
-        RunState::Land { .. } => Task::Land(Box::new(land_task(holders::card_to_read(ctx, run.card)?)?)),
+        RunState::Land(_) => Task::Land(Box::new(merge_queue::task(&holders::card_to_read(ctx, run.card)?)?)),
         RunState::Claim { .. } | RunState::Session { .. } | RunState::Imported { .. } => {
             return Err(Code::Internal.because(format!("Run {} is not one that is dispatched.", run.id)));
         }
@@ -72,6 +71,7 @@ fn with_task(ctx: &ReadCtx, run: &RunRecord, task: Task) -> Result<Assignment> {
         board: run.board.clone(),
         card: run.card.filter(|_| run.state.child().is_none()),
         timeout_seconds: run.state.agent().and_then(|agent| agent.timeout_seconds),
+        slot_number: run.slot_number,
         confined_code,
         task,
     })
@@ -85,6 +85,11 @@ fn agent_task(ctx: &ReadCtx, run: &RunRecord, agent: &AgentRun) -> Result<AgentT
         agent: agent_spec(run, agent),
         workspace: placement::request(ctx, run)?,
         is_caused_by_run: run.lineage.tree.is_some(),
+        forbidden_files: card
+            .iter()
+            .filter(|_| run.kind() == RunKind::Work)
+            .flat_map(|card| card.spec.forbidden_files.clone())
+            .collect(),
         verify: card.and_then(|card| card.spec.verify),
         under_review: worked_in.filter(|workspace| is_review && workspace.git().is_some()),
     })
@@ -108,31 +113,11 @@ fn agent_spec(run: &RunRecord, agent: &AgentRun) -> AgentSpec {
 
 fn check_task(ctx: &ReadCtx, run: &RunRecord) -> Result<CheckTask> {
     let card = holders::card_to_read(ctx, run.card)?;
-    let parents = if card.spec.land { placement::unlanded_parents(ctx, card.id)? } else { Vec::new() };
+    let mut parents = if card.spec.land { work::of_parents(ctx, &card)? } else { Vec::new() };
+    parents.retain(|parent| parent.is_direct && parent.landed.is_none() && !parent.work.is_in_users_folder);
     Ok(CheckTask {
         workspace: ctx.tx.submission(run.id)?.workspace,
-        wanted: gate::wanted_facts(&card.spec, parents),
-        verify: card.spec.verify,
-    })
-}
-
-fn land_task(card: Card) -> Result<LandTask> {
-    let git = card.state.workspace.as_ref().and_then(Workspace::git).cloned();
-    let (Some(workspace), Some(GitState { repository, base_branch: Some(branch), head: Some(commit), .. })) =
-        (card.state.workspace, git)
-    else {
-        return Err(Code::Conflict
-            .because("The card started from a detached HEAD, so there is no branch to land on.")
-            .next("Merge it yourself."));
-    };
-    Ok(LandTask {
-        card: card.id,
-        repository,
-        branch,
-        commit,
-        merge_message: format!("Merge {}: {}", card.id, text::headline(&card.title)),
-        verify: card.spec.verify,
-        workspace,
-        deliverables: card.spec.deliverables.iter().map(|file| globs::relative(file).to_owned()).collect(),
+        wanted: gate::wanted_facts(ctx, &card, parents),
+        checks: card.spec.checks().cloned().collect(),
     })
 }

@@ -15,7 +15,7 @@ use crate::{
     model::{Caller, RunRecord},
     prompts::run_prompt,
     rules::{
-        board::{gate, retention::FoldersInUse},
+        board::{gate, merge_queue},
         common::{holders, profiles},
         context::{Ctx, ReadCtx},
         delegation::control,
@@ -42,7 +42,12 @@ pub fn on_report(ctx: &Ctx, id: RunId, report: Report) -> Result<Answer> {
     let ctx = &ctx.acting_as(&server);
     let order = match report {
         Report::Finished(facts) => return Ok(Answer { order: STOP, retry_at: finish::finish(ctx, id, *facts)? }),
-        Report::Ready | Report::Starting | Report::StartingAgent { .. } | Report::Inspected(_)
+        Report::Ready
+        | Report::Starting
+        | Report::StartingAgent { .. }
+        | Report::Inspected(_)
+        | Report::Merging
+        | Report::MovingBranch(_)
             if !run.status.is_open() =>
         {
             STOP
@@ -81,17 +86,15 @@ pub fn on_report(ctx: &Ctx, id: RunId, report: Report) -> Result<Answer> {
         Report::Idle => STOP,
         Report::Inspected(inspection) => {
             let card = holders::card_to_read(ctx, run.card)?;
-            let faults = gate::file_faults(&card.spec, ctx.tx.submission(id)?.workspace.as_ref(), &inspection)?;
+            let faults = gate::file_faults(ctx, &card, ctx.tx.submission(id)?.workspace.as_ref(), &inspection)?;
             faults.map_or(Order::GoOn, |faults| Order::Stop { reason: Some(faults) })
         }
-        Report::RemovingWorktree => {
-            let card = holders::card_to_read(ctx, run.card)?;
-            let in_use = FoldersInUse::load(ctx)?;
-            if card.state.workspace.is_some_and(|workspace| in_use.has_one_within(ctx, workspace.path())) {
-                Order::Deny { reason: "Other work goes on in it. `ekiden kanban gc` removes it afterwards.".to_owned() }
-            } else {
-                Order::GoOn
-            }
+        Report::Merging => Order::Batch(merge_queue::batch(ctx, &run)?),
+        Report::MovingBranch(runs) => {
+            merge_queue::why_not_to_move(ctx, &runs)?.map_or(Order::GoOn, |reason| Order::Deny { reason })
+        }
+        Report::RemovingWorktree(landing) => {
+            merge_queue::why_worktree_stays(ctx, landing)?.map_or(Order::GoOn, |reason| Order::Deny { reason })
         }
     };
     Ok(Answer { order, retry_at: None })

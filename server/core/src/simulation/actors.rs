@@ -313,6 +313,8 @@ impl Simulation {
             if open.is_empty() && self.world.read(|ctx| ctx.tx.open_runs()).is_empty() {
                 return self.ledger.check_acknowledged(&self.world, usize::MAX);
             }
+            // Someone mends a red branch.
+            self.world.tip = format!("{:040x}", self.world.now.0).parse().unwrap();
             for id in open {
                 self.help(&person, id);
             }

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use ekiden_schemas::{
-    Commit, RunId,
+    RunId,
     protocol::{
-        Cause, CheckFacts, CheckTask, CheckoutFacts, Facts, Found, Inspection, LandingFacts, LandingResult, Order,
-        Report, Task, VerifyResult,
+        CardToLand, Cause, CheckFacts, CheckTask, CheckoutFacts, Facts, FailedCheck, Found, Inspection, LandingFacts,
+        LandingResult, MergeFacts, MergeResult, MergedWork, Order, Report, Task, VerifyResult,
     },
     run::RunStatus,
 };
@@ -20,7 +20,7 @@ use crate::model::RunRecord;
 #[derive(Default)]
 pub(super) struct FakeGit {
     /// The landings that have moved the branch and have yet to say so.
-    moved: HashMap<RunId, Commit>,
+    moved: HashMap<RunId, Vec<CardToLand>>,
 }
 
 impl FakeGit {
@@ -30,11 +30,14 @@ impl FakeGit {
         world.report(run.id, &Report::Starting);
         match task {
             Some(Task::Check(task)) => check(world, ledger, run, &task, fault),
-            Some(Task::Land(task)) => {
-                ledger.check_may_land(&world.card(task.card));
+            Some(Task::Land(_)) => {
+                let cards = batch(world, run.id);
+                for card in &cards {
+                    ledger.check_may_land(&world.card(card.card));
+                }
                 match fault {
-                    None => drop(self.moved.insert(run.id, format!("{:040x}", run.id.0).parse().unwrap())),
-                    Some(fault) => drop(world.finish(run.id, landing(failed_landing(fault)))),
+                    None => drop(self.moved.insert(run.id, cards)),
+                    Some(fault) => drop(world.finish(run.id, failed_landing(world, &cards, fault))),
                 }
             }
             _ => drop(world.finish(run.id, Cause::Ended)),
@@ -43,13 +46,13 @@ impl FakeGit {
 
     /// Finishes a landing that has moved the branch, and tells whether this run was one.
     pub(super) fn report_moved_branch(&mut self, world: &mut World, run: &RunRecord) -> bool {
-        let Some(merged) = self.moved.remove(&run.id) else { return false };
-        world.finish(run.id, landing(LandingResult::Landed(merged.clone())));
-        assert_eq!(
-            world.card(run.card.unwrap()).state.landed,
-            Some(merged),
-            "the branch moved, and that is not recorded"
-        );
+        let Some(cards) = self.moved.remove(&run.id) else { return false };
+        let facts = landing(world, &cards, LandingResult::Landed, merged);
+        world.tip = format!("{:040x}", run.id.0).parse().unwrap();
+        world.finish(run.id, facts);
+        for card in cards.iter().filter(|card| world.card(card.card).head() == Some(&card.work.head)) {
+            assert!(world.card(card.card).state.landed.is_some(), "the branch moved, and that is not recorded");
+        }
         true
     }
 }
@@ -59,13 +62,14 @@ fn check(world: &mut World, ledger: &mut Ledger, run: &RunRecord, task: &CheckTa
     let card = world.card(run.card.unwrap());
     let spec = &card.spec;
     let mut checkout = CheckoutFacts {
-        head: Some(commit('e')),
+        head: Some(format!("{:040x}", run.id.0).parse().unwrap()),
+        has_own_work: true,
         branch: Some("work".to_owned()),
         changed_files: vec!["src/a.rs".to_owned()],
         is_pushed: true,
         ..CheckoutFacts::default()
     };
-    let mut verify = if task.verify.is_some() { VerifyResult::Passed } else { VerifyResult::NotRun };
+    let mut verify = if task.checks.is_empty() { VerifyResult::NotRun } else { VerifyResult::Passed };
     let breaks_gate = match fault.map(|fault| fault % 5) {
         None => false,
         Some(0) => {
@@ -86,14 +90,20 @@ fn check(world: &mut World, ledger: &mut Ledger, run: &RunRecord, task: &CheckTa
         }
         Some(_) => {
             verify = VerifyResult::Failed("1 test failed".to_owned());
-            true
+            spec.verify.is_some()
         }
     };
-    let inspection = if task.wanted.state { Inspection::Checkout(checkout) } else { Inspection::Folder };
+    let inspection = Inspection::Checkout(Box::new(checkout));
     if world.report(run.id, &Report::Inspected(inspection.clone())).order != Order::GoOn {
         verify = VerifyResult::NotRun;
     }
-    world.finish(run.id, Facts { found: Some(Found::Check(CheckFacts { inspection, verify })), ..Facts::default() });
+    world.finish(
+        run.id,
+        Facts {
+            found: Some(Found::Check(Box::new(CheckFacts { inspection, verify, tests_alone: VerifyResult::NotRun }))),
+            ..Facts::default()
+        },
+    );
 
     match world.read(|ctx| ctx.run(run.id)).status {
         RunStatus::Completed => {
@@ -105,15 +115,53 @@ fn check(world: &mut World, ledger: &mut Ledger, run: &RunRecord, task: &CheckTa
     }
 }
 
-fn failed_landing(fault: u8) -> LandingResult {
-    match fault % 4 {
-        0 => LandingResult::Conflicted { files: vec!["src/a.rs".to_owned()] },
-        1 => LandingResult::VerifyFailed { failure: "1 test failed".to_owned(), install_failure: None },
-        2 => LandingResult::BranchKeptMoving { attempts: 5 },
+fn failed_landing(world: &World, cards: &[CardToLand], fault: u8) -> Facts {
+    let conflict = |_: &CardToLand| MergeResult::Conflicted { files: vec!["src/a.rs".to_owned()] };
+    let result = match fault % 5 {
+        0 => return landing(world, cards, LandingResult::Landed, conflict),
+        1 => failed_check(true, true),
+        2 => failed_check(false, true),
+        3 => LandingResult::BranchKeptMoving { attempts: 5 },
         _ => LandingResult::Obstructed("Your changes are in the way.".to_owned()),
+    };
+    landing(world, cards, result, merged)
+}
+
+pub(super) fn failed_check(passes_on_tip: bool, passes_on_base: bool) -> LandingResult {
+    LandingResult::CheckFailed(FailedCheck {
+        line: "cargo test".to_owned(),
+        failure: "1 test failed".to_owned(),
+        install_failure: None,
+        passes_on_tip: Some(passes_on_tip),
+        passes_on_base: Some(passes_on_base),
+    })
+}
+
+pub(super) fn batch(world: &mut World, run: RunId) -> Vec<CardToLand> {
+    match world.report(run, &Report::Merging).order {
+        Order::Batch(cards) => cards,
+        other => panic!("{other:?} is no batch"),
     }
 }
 
-pub(super) fn landing(result: LandingResult) -> Facts {
-    Facts { found: Some(Found::Landing(LandingFacts { result, not_removed: None })), ..Facts::default() }
+pub(super) fn merged(card: &CardToLand) -> MergeResult {
+    MergeResult::Merged(vec![MergedWork { card: card.card, head: card.work.head.clone(), commit: commit('d') }])
+}
+
+pub(super) fn landing(
+    world: &World,
+    cards: &[CardToLand],
+    result: LandingResult,
+    merge: impl Fn(&CardToLand) -> MergeResult,
+) -> Facts {
+    let merges =
+        cards.iter().map(|card| MergeFacts { run: card.run, result: merge(card), not_removed: None }).collect();
+    let facts = LandingFacts {
+        target: "main".to_owned(),
+        tip: Some(world.tip.clone()),
+        merges,
+        result,
+        flaky_checks: Vec::new(),
+    };
+    Facts { found: Some(Found::Landing(Box::new(facts))), ..Facts::default() }
 }

@@ -162,6 +162,11 @@ fn check_limits(ctx: &ReadCtx, runs: &[RunRecord]) {
         "too many slots are in use"
     );
 
+    let mut numbers = HashSet::new();
+    for run in runs.iter().filter(|run| run.live && run.kind() != RunKind::Check) {
+        assert!(numbers.insert(run.slot_number.unwrap()), "run {} has another's ports", run.id);
+    }
+
     let mut children = HashMap::<_, u32>::new();
     for child in agents.iter().filter(|run| run.kind() == RunKind::Child) {
         *children.entry(&child.owner).or_default() += 1;

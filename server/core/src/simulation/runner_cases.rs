@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::{
     cases::{lead, only_run},
-    fake_git::landing,
+    fake_git::{batch, failed_check, landing, merged},
     world::{World, commit},
 };
 use crate::{
@@ -36,8 +36,10 @@ fn message(order: Option<Order>) -> String {
 }
 
 fn checked(verify: VerifyResult) -> Facts {
-    let inspection = Inspection::Checkout(CheckoutFacts::default());
-    Facts { found: Some(Found::Check(CheckFacts { inspection, verify })), ..Facts::default() }
+    let checkout = CheckoutFacts { head: Some(commit('e')), has_own_work: true, ..CheckoutFacts::default() };
+    let facts =
+        CheckFacts { inspection: Inspection::Checkout(Box::new(checkout)), verify, tests_alone: VerifyResult::NotRun };
+    Facts { found: Some(Found::Check(Box::new(facts))), ..Facts::default() }
 }
 
 fn newest_run(world: &World) -> RunId {
@@ -87,9 +89,70 @@ fn a_landing_that_is_cancelled_after_it_moved_the_branch_is_recorded() {
     world.call(&lead(), complete::complete, json!({"task_id": card, "summary": "done"})).unwrap();
     world.finish(only_run(&world), checked(VerifyResult::NotRun));
     let land = only_run(&world);
+    let cards = batch(&mut world, land);
     world.write(&lead(), |ctx| cancel::cancel(ctx, land)).unwrap();
-    world.finish(land, landing(LandingResult::Landed(commit('d'))));
+    world.finish(land, landing(&world, &cards, LandingResult::Landed, merged));
     assert_eq!(world.card(card).state.landed, Some(commit('d')));
+    assert_eq!(world.card(card).status(), Status::Done);
+}
+
+/// Cards that have passed their gates. The landing of the first is at work, and has not asked for its batch.
+fn queue_of<const N: usize>(world: &mut World) -> [TaskId; N] {
+    [(); N].map(|()| {
+        let card = world.new_card(&lead(), json!({"land": true, "workspace_kind": "dir"}));
+        world.call(&lead(), complete::complete, json!({"task_id": card, "summary": "done"})).unwrap();
+        world.finish(newest_run(world), checked(VerifyResult::NotRun));
+        card
+    })
+}
+
+#[test]
+fn a_failing_batch_is_halved_until_the_bad_card_is_alone() {
+    let mut world = World::new("");
+    let cards: [TaskId; 8] = queue_of(&mut world);
+    let mut sizes = Vec::new();
+    while let Some(run) = world.live_runs().pop() {
+        let tried = batch(&mut world, run.id);
+        let is_bad = tried.iter().any(|card| card.card == cards[2]);
+        let result = if is_bad { failed_check(true, true) } else { LandingResult::Landed };
+        world.finish(run.id, landing(&world, &tried, result, merged));
+        sizes.push(tried.len());
+    }
+    assert_eq!(sizes, [8, 4, 2, 2, 1, 1, 4]);
+    assert_eq!(cards.map(|card| world.card(card).state.rounds), [0, 0, 1, 0, 0, 0, 0, 0]);
+    assert_eq!(cards.iter().filter(|card| world.card(**card).status() == Status::Done).count(), 7);
+}
+
+#[test]
+fn a_card_waits_for_a_red_target_unless_its_check_fails_on_its_base_too() {
+    for (passes_on_base, status, rounds) in [(true, Status::Running, 0), (false, Status::Ready, 1)] {
+        let mut world = World::new("");
+        let [card] = queue_of(&mut world);
+        let run = only_run(&world);
+        let tried = batch(&mut world, run);
+        world.finish(run, landing(&world, &tried, failed_check(false, passes_on_base), merged));
+        world.wait(3600);
+        assert_eq!((world.card(card).status(), world.card(card).state.rounds), (status, rounds));
+        assert_eq!(world.live_runs().len(), 0);
+        world.tip = commit('f');
+        world.wait(1);
+        assert_eq!(world.live_runs().len(), usize::from(passes_on_base));
+    }
+}
+
+#[test]
+fn cards_that_overlap_start_in_order_of_priority_however_many_wait() {
+    let mut world = World::new("limits.max_running = 2");
+    let mut new_card =
+        |priority: i32| world.new_card(&lead(), json!({"assignee": "ann", "files": ["src/**"], "priority": priority}));
+    let cards = [0, 0, 0, 0, 1].map(&mut new_card);
+    for index in [0, 4, 1, 2, 3] {
+        let run = only_run(&world);
+        assert_eq!(world.card(cards[index]).current_run, Some(run));
+        let worker = world.begin(run);
+        world.call(&worker, complete::complete, json!({"summary": "done"})).unwrap();
+        world.finish(run, Cause::Ended);
+    }
 }
 
 /// A done card whose worker called a tool, had a child with a checkpoint, and caused an announcement.

@@ -37,11 +37,15 @@ pub(super) struct World {
     /// The warnings of the last write.
     pub(super) warnings: Vec<String>,
     pub(super) home: Home,
+    /// Where every branch stands.
+    pub(super) tip: Commit,
     _folder: tempfile::TempDir,
 }
 
 /// Every path is a folder, and `/shop` is a repository.
-struct FakeMachine;
+struct FakeMachine {
+    tip: Commit,
+}
 
 impl Machine for FakeMachine {
     fn has_program(&self, program: &str) -> bool {
@@ -58,6 +62,22 @@ impl Machine for FakeMachine {
 
     fn repository(&self, folder: &Path) -> Option<PathBuf> {
         self.position(folder).map(|position| position.repository)
+    }
+
+    fn exists(&self, _: &Path) -> bool {
+        false
+    }
+
+    fn tip(&self, _: &Path, _: &str) -> Option<Commit> {
+        Some(self.tip.clone())
+    }
+
+    fn branch_tips(&self, _: &Path) -> Vec<Commit> {
+        Vec::new()
+    }
+
+    fn are_ports_free(&self, _: std::ops::Range<u16>) -> bool {
+        true
     }
 
     fn presets(&self) -> &[Preset] {
@@ -80,7 +100,12 @@ impl Machine for FakeMachine {
 
     fn position(&self, folder: &Path) -> Option<Position> {
         let head = Some(commit('c'));
-        folder.starts_with("/shop").then(|| Position { repository: "/shop".into(), head, branch: Some("main".into()) })
+        folder.starts_with("/shop").then(|| Position {
+            repository: "/shop".into(),
+            root: "/shop".into(),
+            head,
+            branch: Some("main".into()),
+        })
     }
 }
 
@@ -96,6 +121,7 @@ impl World {
             store: Store::new(home.clone()),
             warnings: Vec::new(),
             home,
+            tip: commit('b'),
             _folder: folder,
         }
     }
@@ -143,7 +169,7 @@ impl World {
             reader: Reader::Model,
             config: &self.config,
             home: &self.home,
-            machine: &FakeMachine,
+            machine: &FakeMachine { tip: self.tip.clone() },
         })
     }
 
@@ -237,7 +263,7 @@ fn make_workspace(request: WorkspaceRequest) -> Workspace {
         repository: "/shop".into(),
         base_branch: Some("main".into()),
         bases: vec![Some(commit('b'))],
-        head: None,
+        ..GitState::default()
     };
     match request {
         WorkspaceRequest::Scratch { name } => Workspace::Scratch { path: Path::new("/scratch").join(name) },
@@ -245,8 +271,13 @@ fn make_workspace(request: WorkspaceRequest) -> Workspace {
             Workspace::Folder { git: path.starts_with("/shop").then_some(git), path }
         }
         WorkspaceRequest::Worktree(request) => {
-            let new =
-                Worktree { path: Path::new("/shop").join(&request.name), branch: request.name, git, is_behind: false };
+            let new = Worktree {
+                path: Path::new("/shop").join(&request.name),
+                subfolder: PathBuf::new(),
+                branch: request.name,
+                git,
+                is_behind: false,
+            };
             Workspace::Worktree(request.earlier.unwrap_or(new))
         }
     }

@@ -14,19 +14,10 @@ use crate::{
     model::{Card, CardStatus, Spec},
 };
 
-const COLUMNS: &str = "id, board, status, title, assignee, tenant, priority, created_by, created_at, started_at, \
+pub(super) const COLUMNS: &str = "id, board, status, title, assignee, tenant, priority, created_by, created_at, started_at, \
                        completed_at, due_at, current_run, workspace_kind, workspace_path, spec, lineage, state";
 
-/// Which cards might start, beside those in review and those that someone asked to have decomposed.
-pub struct Startable {
-    /// The ready cards of these profiles.
-    pub assignees: Vec<String>,
-    /// The ready cards with no assignee.
-    pub unassigned: bool,
-    pub all_of_triage: bool,
-}
-
-fn card(row: &Row) -> Result<Card> {
+pub(super) fn card(row: &Row) -> Result<Card> {
     Ok(Card {
         id: row.get("id")?,
         board: row.get("board")?,
@@ -60,10 +51,25 @@ impl ReadTx<'_> {
 
     /// The folders that unfinished cards name.
     pub(crate) fn named_folders(&self) -> Result<Vec<PathBuf>> {
-        let sql = "SELECT DISTINCT workspace_path FROM cards WHERE board IN (SELECT slug FROM boards) AND \
-         workspace_path IS NOT NULL AND status IN ('triage', 'todo', 'scheduled', 'ready', 'running', 'blocked', \
-         'review')";
+        let sql = "SELECT DISTINCT workspace_path FROM cards INDEXED BY cards_by_folder \
+                   WHERE workspace_path IS NOT NULL AND status NOT IN ('done', 'archived')";
         self.values(sql, &[])
+    }
+
+    /// The cards that are on their way back from a conflict.
+    pub(crate) fn cards_with_conflict(&self, board: &BoardName) -> Result<Vec<Card>> {
+        let sql = format!(
+            "SELECT {COLUMNS} FROM cards INDEXED BY cards_with_conflict WHERE board = ? AND started_at IS NOT NULL \
+             AND status IN ('ready', 'running', 'review') AND state ->> 'conflict' IS NOT NULL"
+        );
+        self.all(&sql, &[board], card)
+    }
+
+    pub(crate) fn finished_on_branch(&self, board: &BoardName, branch: &String) -> Result<Vec<Card>> {
+        let sql = format!(
+            "SELECT {COLUMNS} FROM cards WHERE board = ? AND status IN ('done', 'archived') AND spec ->> 'branch' = ?"
+        );
+        self.all(&sql, &[board, branch], card)
     }
 
     /// The first `limit` cards in a status that `wanted` accepts, by priority and then age.
@@ -91,24 +97,6 @@ impl ReadTx<'_> {
         let sql = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM cards INDEXED BY cards_by_assignee \
                    WHERE assignee = value AND board IN (SELECT slug FROM boards) AND status = 'ready')";
         self.values(sql, &[names])
-    }
-
-    /// Shows `visit` the cards that might start now, by priority and then age, for as long as it wants more. Paused boards
-    /// have none.
-    pub(crate) fn visit_startable(
-        &self,
-        wanted: &Startable,
-        mut visit: impl FnMut(Card) -> Result<bool>,
-    ) -> Result<()> {
-        let sql = format!(
-            "WITH open AS (SELECT slug FROM boards WHERE NOT paused AND NOT hidden) SELECT {COLUMNS} FROM cards WHERE \
-             due_at IS NULL AND seq IN ( SELECT seq FROM cards INDEXED BY cards_by_assignee WHERE assignee IN (SELECT \
-             value FROM json_each(?1)) AND assignee IS NOT NULL AND board IN open AND status = 'ready' UNION ALL \
-             SELECT seq FROM cards WHERE ?2 AND board IN open AND status = 'ready' AND assignee IS NULL UNION ALL \
-             SELECT seq FROM cards WHERE board IN open AND status = 'review' UNION ALL SELECT seq FROM cards WHERE \
-             board IN open AND status = 'triage' AND (?3 OR state ->> 'decompose')) ORDER BY priority DESC, seq"
-        );
-        self.visit(&sql, &[&wanted.assignees, &wanted.unassigned, &wanted.all_of_triage], &mut |row| visit(card(row)?))
     }
 
     /// Done cards that have a worktree and have not been landed, newest first.
@@ -185,8 +173,8 @@ impl Tx<'_> {
     /// Saves a card's status and state. The other columns are left to [`Self::save_edits`], which spares their indexes.
     pub fn save_card(&self, c: &Card) -> Result<()> {
         self.execute(
-            "UPDATE cards SET status = ?, started_at = ?, completed_at = ?, due_at = ?, current_run = ?, state = ? \
-             WHERE id = ?",
+            "UPDATE cards SET status = ?, started_at = ?, completed_at = ?, due_at = ?, current_run = ?, state = ?, \
+             clash = NULL WHERE id = ?",
             &[&c.status(), &c.started_at, &c.completed_at, &c.due_at, &c.current_run, &c.state, &c.id],
         )
         .map(drop)
@@ -198,7 +186,7 @@ impl Tx<'_> {
         #[rustfmt::skip]
         let seq = self.value(
             "UPDATE cards SET title = ?, assignee = ?, tenant = ?, priority = ?, workspace_kind = ?, \
-             workspace_path = ?, spec = ?, lineage = ? WHERE id = ? RETURNING seq",
+             workspace_path = ?, spec = ?, lineage = ?, clash = NULL WHERE id = ? RETURNING seq",
             &[&c.title, &c.assignee, &c.tenant, &c.priority, &c.workspace_kind, &c.workspace_path, &c.spec, &c.lineage, &c.id],
         )?;
         let Some(seq) = seq else { return Ok(()) };

@@ -22,7 +22,9 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::FailureKind;
-use crate::model::{CardState, Lineage, Notes, Owner, RepositoryState, RunInput, SessionState, Spec, StoredRunState};
+use crate::model::{
+    CardState, Clash, Lineage, Notes, Owner, RepositoryState, RunInput, SessionState, Spec, StoredRunState,
+};
 
 pub(super) type Params<'a> = &'a [&'a dyn Param];
 
@@ -116,7 +118,7 @@ columns!(
 );
 columns!(
     Spec, Lineage, CardState, StoredRunState, RunInput, Change, Announcement, Notes, RepositoryState, Vec<BoardName>, Vec<String>,
-    SessionState
+    SessionState, Clash
     => |this, mask| to_json(this, mask)?, |value| serde_json::from_str(value.as_str()?).map_err(FromSqlError::other)
 );
 columns!(

@@ -38,6 +38,13 @@ impl Tx<'_> {
             .map(drop)
     }
 
+    /// The code goes with a folder that is moved.
+    pub(crate) fn move_confined_folders(&self, from: &Path, to: &Path) -> Result<()> {
+        let sql = "UPDATE OR REPLACE confined_folders SET path = ?2 || substr(path, length(?1) + 1) \
+                   WHERE path = ?1 OR (path > ?1 || '/' AND path < ?1 || '0')";
+        self.execute(sql, &[&from.to_owned(), &to.to_owned()]).map(drop)
+    }
+
     pub(crate) fn forget_confined_folder(&self, folder: &Path) -> Result<()> {
         let sql = "DELETE FROM confined_folders WHERE path = ?1 OR (path > ?1 || '/' AND path < ?1 || '0')";
         self.execute(sql, &[&folder.to_owned()]).map(drop)

@@ -70,6 +70,7 @@ impl Tx<'_> {
             "repeats",
             "checkpoints",
             "items",
+            "flaky_checks",
             "events",
         ];
         for table in tables {
@@ -88,6 +89,7 @@ impl Tx<'_> {
             "repeats WHERE answer IN (SELECT json_quote(id) FROM doomed UNION SELECT json_quote(delegation) FROM \
              doomed)",
             "delegations WHERE id IN (SELECT delegation FROM doomed)",
+            "flaky_checks WHERE run IN (SELECT id FROM doomed)",
             "jobs WHERE run IN (SELECT id FROM doomed)",
             "approvals WHERE run IN (SELECT id FROM doomed)",
             // The cards that a run made go on counting toward its tree.

@@ -11,6 +11,7 @@ mod confined_folders;
 mod deletion;
 mod events;
 mod export;
+mod flaky_checks;
 mod idempotency;
 mod listing;
 mod lock;
@@ -20,6 +21,7 @@ mod outbox;
 mod runs;
 mod sessions;
 mod sql;
+mod startable;
 mod threads;
 mod tokens;
 mod topic;
@@ -40,13 +42,13 @@ use self::{
 };
 use crate::Result;
 
-pub use cards::Startable;
 pub use events::EventHeader;
 pub use idempotency::KeySpace;
 pub use listing::{Filter, ListPosition};
 pub use memory::CheckpointOf;
 pub use outbox::{FailureKind, Outgoing, TargetFailure};
 pub use sql::{ReadTx, Tx};
+pub(crate) use startable::Startable;
 pub use topic::Topic;
 
 /// Connections kept for reuse. The latest is reused first, since its page cache is the least likely to be stale.

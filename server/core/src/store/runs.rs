@@ -112,6 +112,21 @@ impl ReadTx<'_> {
         self.visit(&sql, &[board], &mut |row| visit(run(row)?).map(|()| true))
     }
 
+    /// The runs that may still have a workspace, and those that ended by `ended_by` and may still have files.
+    pub(crate) fn runs_to_sweep(&self, ended_by: Timestamp) -> Result<Vec<RunRecord>> {
+        let unswept = "SELECT id FROM runs INDEXED BY runs_to_sweep WHERE kind <> 'claim' AND swept < 2";
+        let condition =
+            format!("id IN ({unswept} AND swept = 0 UNION ALL {unswept} AND swept = 1 AND ended_at <= ?) ORDER BY id");
+        self.runs_where(&condition, &[&ended_by])
+    }
+
+    /// The slot number that a card's last worker had.
+    pub(crate) fn last_slot_number(&self, card: TaskId) -> Result<Option<u16>> {
+        let sql = "SELECT state ->> 'slot_number' FROM runs WHERE card = ? AND kind = 'work' \
+                   AND state ->> 'slot_number' IS NOT NULL ORDER BY id DESC LIMIT 1";
+        Ok(self.value::<u32>(sql, &[&card])?.and_then(|number| number.try_into().ok()))
+    }
+
     pub(crate) fn run_input(&self, run: RunId) -> Result<Option<RunInput>> {
         self.value("SELECT job FROM jobs WHERE run = ?", &[&run])
     }
@@ -210,8 +225,14 @@ impl Tx<'_> {
             &r.error, &StoredRunState::of(r), &r.id,
         ];
         let sql = "UPDATE runs SET profile = ?, status = ?, live = ?, active = ?, started_at = ?, ended_at = ?, \
-                   expires_at = ?, summary = ?, error = ?, state = ? WHERE id = ?";
+                   expires_at = ?, summary = ?, error = ?, state = ?, swept = 0 WHERE id = ?";
         self.execute(sql, params).map(drop)
+    }
+
+    /// Notes that a run has no workspace left.
+    pub(crate) fn mark_swept(&self, run: RunId, has_files: bool) -> Result<()> {
+        let swept: u32 = if has_files { 1 } else { 2 };
+        self.execute("UPDATE runs SET swept = ? WHERE id = ? AND NOT active", &[&swept, &run]).map(drop)
     }
 
     pub(crate) fn save_run_input(&self, run: RunId, input: &RunInput) -> Result<()> {

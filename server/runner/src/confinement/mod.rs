@@ -19,7 +19,7 @@ use ekiden_adapters::{
         known_paths::{self, User},
     },
 };
-use ekiden_schemas::{Code, Home, Refusal, RunId};
+use ekiden_schemas::{Code, Home, Refusal, RunId, protocol::Workspace};
 use serde::{Deserialize, Serialize};
 
 use super::{process, run::Run};
@@ -45,6 +45,7 @@ const INSTRUCTIONS: [&str; 8] = [
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Limits {
+    /// Where the program is started.
     folder: PathBuf,
     pub(crate) sandbox: Sandbox,
     /// The variables that a command gets, over those that its agent hands down.
@@ -68,21 +69,30 @@ impl Limits {
     }
 
     /// The limits of an agent's commands, given the variables of its own that it is started with.
-    pub(crate) fn of_agent(run: &Run, definition: &Definition, folder: &Path, access: Access, own: &Variables) -> Self {
+    pub(crate) fn of_agent(
+        run: &Run,
+        definition: &Definition,
+        workspace: &Workspace,
+        access: Access,
+        own: &Variables,
+    ) -> Self {
+        let folder = workspace.path();
+        let work_folder = workspace.work_folder();
         let mut withheld = definition.login_variables();
         withheld.retain(|name| !known_paths::AGENT_FOLDERS.contains(&name.as_str()));
         let mut env = environment::common(run, folder);
         env.extend(own.clone().into_iter().filter(|(name, value)| !withheld.contains(name) && !is_secret(name, value)));
         let agent_path = environment::path_of(&env);
         env.extend(environment::of_board(run));
-        environment::prefer_worktree(&mut env, &run.home, folder);
+        environment::prefer_worktree(&mut env, &run.home, &work_folder);
 
-        let mut limits = Self { withheld, agent_path, ..Self::new(run, folder, access, env) };
+        let mut limits =
+            Self { withheld, agent_path, folder: work_folder.clone(), ..Self::new(run, folder, access, env) };
         for login_folder in known_paths::AGENT_FOLDERS.iter().filter_map(|name| own.get(*name)) {
             known_paths::hide_agent_folder(&mut limits.sandbox, Path::new(login_folder));
         }
         let variable = |name: &str| own.get(name).cloned().or_else(|| run.settings.variable(name));
-        User { variable: &variable }.show_claudes_outputs(&mut limits.sandbox, folder);
+        User { variable: &variable }.show_claudes_outputs(&mut limits.sandbox, &work_folder);
         limits
     }
 
@@ -144,7 +154,10 @@ impl Limits {
     /// A file of instructions in the folder that is a link to something hidden.
     pub(crate) fn leaking_instructions(&self) -> Option<PathBuf> {
         let leaks = |file: &PathBuf| file.is_symlink() && self.sandbox.access(&follow_links(file)) == Access::Hidden;
-        INSTRUCTIONS.iter().map(|name| self.folder.join(name)).find(leaks)
+        let top = Checkout::discover(&self.folder).filter(Checkout::is_clone);
+        let top = top.as_ref().map_or(&*self.folder, Checkout::root);
+        let folders = [self.folder.as_path(), top];
+        folders.iter().flat_map(|folder| INSTRUCTIONS.map(|name| folder.join(name))).find(leaks)
     }
 
     fn write(&self, home: &Home, file: &Path) -> Result<()> {

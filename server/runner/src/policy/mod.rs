@@ -36,6 +36,8 @@ pub(crate) struct Policy<'a> {
     pub(crate) approvals: Approvals,
     pub(crate) toolsets: &'a [Toolset],
     pub(crate) workspace: &'a Path,
+    /// Where relative paths start.
+    pub(crate) work_folder: &'a Path,
     /// Whether ekiden did not make the workspace.
     pub(crate) is_users_folder: bool,
     /// The user's files and folders there that git cannot bring back.
@@ -97,11 +99,11 @@ fn judge(action: &Action, policy: &Policy<'_>) -> Judgement {
         }
         _ if policy.approvals == Approvals::Allow => Ok(()),
         Action::Web(_) => Ok(()),
-        Action::Read(paths) => gravest(paths.iter().map(|path| bounds.check(policy.workspace, path, Access::Search))),
+        Action::Read(paths) => gravest(paths.iter().map(|path| bounds.check(policy.work_folder, path, Access::Search))),
         Action::Edit(changes) if changes.is_empty() => unknown("The edit names no file."),
         Action::Edit(changes) => gravest(changes.iter().map(|change| judge_change(change, &bounds))),
         Action::Shell { line, folder } => {
-            let folder = bounds.locate(policy.workspace, folder.as_deref().unwrap_or(policy.workspace))?;
+            let folder = bounds.locate(policy.work_folder, folder.as_deref().unwrap_or(policy.work_folder))?;
             gravest([
                 if policy.is_users_folder { users_folder::judge(line, &folder, &bounds) } else { Ok(()) },
                 if policy.is_confined { Ok(()) } else { commands::judge(line, &folder, &bounds) },
@@ -113,9 +115,9 @@ fn judge(action: &Action, policy: &Policy<'_>) -> Judgement {
 
 fn judge_change(change: &FileChange, bounds: &Bounds<'_>) -> Judgement {
     let policy = bounds.policy;
-    bounds.check(policy.workspace, &change.path, Access::Replace)?;
+    bounds.check(policy.work_folder, &change.path, Access::Replace)?;
     if policy.is_users_folder && change.verb == Verb::Delete {
-        users_folder::deletion(&bounds.locate_entry(policy.workspace, &change.path)?, bounds)?;
+        users_folder::deletion(&bounds.locate_entry(policy.work_folder, &change.path)?, bounds)?;
     }
     Ok(())
 }

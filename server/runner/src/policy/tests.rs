@@ -61,6 +61,7 @@ impl Run {
             approvals: self.approvals,
             toolsets: self.toolsets,
             workspace: Path::new(self.workspace),
+            work_folder: Path::new(self.workspace),
             is_users_folder: self.workspace != WORKSPACE,
             uncommitted: &["/u/shop/notes.txt".into(), "/u/shop/src/draft.rs".into(), "/u/shop/data".into()],
             sandbox: &sandbox,

@@ -1,18 +1,22 @@
 //! Makes, shows and removes the folders that runs work in.
 
 mod diff;
+pub(crate) mod ignored;
 mod prepare;
 mod publish;
 mod removal;
 mod save;
 mod set_up;
+pub(crate) mod warm;
 mod worktree;
 
 pub use diff::{Stage, diff};
+pub use ignored::forbidden_ignored_files;
 pub(crate) use prepare::prepare;
 pub use publish::publish;
-pub(crate) use publish::{publish_at_exit, publish_commit, publish_own, published_in};
-pub use removal::{Removal, remove_worktree};
+pub(crate) use publish::{other_branch, publish_at_exit, publish_own, publish_work};
+pub use removal::{Finished, Removal, Removed};
 pub(crate) use save::save_users_work;
-pub(crate) use set_up::set_up;
+pub(crate) use set_up::{Purpose, set_up, set_up_again, tear_down_all};
+pub use warm::{remove_warm_folder, warm_folders};
 pub(crate) use worktree::open_repository;

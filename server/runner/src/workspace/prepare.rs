@@ -11,7 +11,7 @@ use ekiden_schemas::{
     protocol::{AgentTask, GitState, Preparation, Report, Workspace, WorkspaceRequest},
 };
 
-use super::{Stage, diff, save, set_up, worktree};
+use super::{Purpose, Stage, diff, ignored, save, set_up, warm, worktree};
 use crate::{Result, home, run::Run};
 
 /// As much of a diff as a reviewer's prompt holds.
@@ -20,8 +20,12 @@ const PROMPT_DIFF_BYTES: usize = 40_000;
 pub(crate) async fn prepare(run: &Run, task: &AgentTask) -> Result<(Workspace, Preparation)> {
     let workspaces = run.home.workspaces();
     let mut preparation = Preparation::default();
-    let workspace = match task.workspace.clone() {
-        WorkspaceRequest::Folder { path, earlier } => run.blocking(move || open_folder(path, earlier)).await?,
+    let mut workspace = match task.workspace.clone() {
+        WorkspaceRequest::Folder { path, earlier } => {
+            let folder = run.blocking(move || open_folder(path, earlier)).await?;
+            set_up::set_up_again(run, folder.path()).await?;
+            folder
+        }
         WorkspaceRequest::Scratch { name } => {
             let path = workspaces.join(name);
             home::make_private(&path).map_err(|error| cannot_make(&path, &error))?;
@@ -29,18 +33,36 @@ pub(crate) async fn prepare(run: &Run, task: &AgentTask) -> Result<(Workspace, P
         }
         WorkspaceRequest::Worktree(request) => {
             home::make_private(&workspaces).map_err(|error| cannot_make(&workspaces, &error))?;
-            let opened = run.blocking(move || worktree::open(workspaces.join(&request.name), *request)).await?;
+            let home = run.home.clone();
+            let board = run.board.clone();
+            let open = move || {
+                let opened = worktree::open(workspaces.join(&request.name), *request)?;
+                if opened.is_new
+                    && let Err(refusal) = warm::take_build_output(&home, &board, &opened.checkout)
+                {
+                    tracing::warn!(%refusal, "the worktree starts cold");
+                }
+                Ok(opened)
+            };
+            let opened = run.blocking(open).await?;
             run.note_folder(&opened.worktree.path);
             run.report(Report::WorktreeMade(opened.worktree.clone()))?;
-            let install_failure = set_up::set_up(run, &opened.source, &opened.checkout, task.verify.as_deref()).await?;
+            let purpose =
+                Purpose { subfolders: std::slice::from_ref(&opened.worktree.subfolder), check: task.verify.as_deref() };
+            let install_failure = set_up::set_up(run, &opened.source, &opened.checkout, purpose).await?;
             preparation.install_failure = install_failure.map(|failure| run.masked(&failure));
             preparation.conflicts = opened.unmerged.conflicts;
             preparation.unmerged = opened.unmerged.commits;
             Workspace::Worktree(opened.worktree)
         }
     };
+    let folder = workspace.work_folder();
+    if let Some(git) = workspace.git_mut().filter(|git| git.ignored.is_none()) {
+        let patterns = task.forbidden_files.clone();
+        git.ignored = run.blocking(move || ignored::forbidden_ignored_files(&folder, &patterns)).await?;
+    }
     if let Some(under_review) = task.under_review.clone() {
-        let diff = run.blocking(move || diff::diff(&under_review, Stage::Open, PROMPT_DIFF_BYTES)).await;
+        let diff = run.blocking(move || diff::diff(&under_review, Stage::HandedIn, PROMPT_DIFF_BYTES)).await;
         preparation.diff = Some(run.masked(&diff.unwrap_or_else(|refusal| refusal.to_string())));
     }
     save::save_users_work(run, &task.agent, workspace.path()).await?;
@@ -60,7 +82,13 @@ fn open_folder(path: PathBuf, earlier: Option<GitState>) -> Result<Workspace> {
         Some(earlier) if earlier.repository == repository && !earlier.bases.is_empty() => {
             GitState { head: None, ..earlier }
         }
-        _ => GitState { repository, base_branch: position.branch, bases: vec![position.head], head: None },
+        _ => GitState {
+            repository,
+            base_branch: position.branch,
+            bases: vec![position.head],
+            others: checkout.branch_tips(),
+            ..GitState::default()
+        },
     };
     Ok(Workspace::Folder { path, git: Some(git) })
 }

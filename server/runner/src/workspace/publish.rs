@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ekiden_adapters::git::{Checkout, Publication};
-use ekiden_schemas::{Commit, protocol::ParentWork};
+use ekiden_schemas::protocol::Work;
 
 use crate::{Result, run::Run};
 
@@ -19,23 +19,18 @@ pub fn publish(folder: &Path) -> Result<Option<String>> {
     })
 }
 
-/// The commits that cards have handed in to `repository`, once it has them. A person may have added one by hand.
-pub(crate) fn published_in(repository: &Path, handed_in: &[ParentWork]) -> Result<Vec<Commit>> {
-    let mut commits = Vec::new();
-    for work in handed_in.iter().filter(|work| work.repository == repository) {
-        publish_commit(repository, &work.folder, &work.commit)?;
-        commits.push(work.commit.clone());
+/// Makes sure that a work's repository has its commits.
+pub(crate) fn publish_work(repository: &Checkout, work: &Work) -> Result<()> {
+    if repository.contains(&work.head, &work.head).is_err() {
+        publish(&work.folder)?;
     }
-    Ok(commits)
+    Ok(())
 }
 
-/// Publishes the worktree that holds `folder`. What has become of that is no fault if `repository` has `commit`.
-pub(crate) fn publish_commit(repository: &Path, folder: &Path, commit: &Commit) -> Result<()> {
-    let has_commit = || Checkout::open(repository).is_some_and(|found| found.contains(commit, commit).is_ok());
-    match publish(folder) {
-        Err(refusal) if !has_commit() => Err(refusal),
-        _ => Ok(()),
-    }
+/// If the branch of a run's own worktree lacks its last commits, gives them another.
+pub(crate) async fn other_branch(run: &Run) -> Option<String> {
+    let worktree = Checkout::open(&run.folder()?)?;
+    run.blocking(move || Ok(worktree.branch_for_head()?)).await.ok()?
 }
 
 /// Publishes the worktree in which a run works, if it does.

@@ -1,9 +1,15 @@
-//! Removes a worktree that holds nothing more. Uncommitted and unmerged work is never removed.
+//! Frees the disk that a worktree takes. Commits, uncommitted work and deliverables are never removed.
+
+use std::path::PathBuf;
 
 use ekiden_adapters::git::{Checkout, Obstacle};
-use ekiden_schemas::{protocol::Worktree, text};
+use ekiden_schemas::{
+    Commit,
+    protocol::{Work, Workspace, Worktree},
+    text,
+};
 
-use super::worktree;
+use super::{ignored, worktree};
 use crate::Result;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -13,35 +19,99 @@ pub enum Removal {
     DryRun,
 }
 
-/// Removes a worktree, and its branch unless someone named that. Otherwise says why it stays.
-pub fn remove_worktree(worktree: &Worktree, deliverables: &[String], removal: Removal) -> Result<Option<String>> {
-    let Worktree { path, branch, git, .. } = worktree;
-    if let Some(checkout) = Checkout::open(path).filter(|_| path.join(".git").exists()) {
-        for file in deliverables {
-            if checkout.holds_ignored(file)? {
-                return Ok(Some(format!("It has the only copy of {file}, which git ignores. Move that out.")));
+/// A worktree whose card or child is finished.
+pub struct Finished<'a> {
+    pub worktree: &'a Worktree,
+    pub deliverables: &'a [String],
+    /// Whether the commit that was handed in has been landed.
+    pub has_landed: bool,
+}
+
+/// What became of a worktree.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Removed {
+    /// It is gone, and its base branch has its work as of this commit.
+    Merged(Commit),
+    /// It stays, for this reason.
+    No(String),
+}
+
+impl Finished<'_> {
+    /// Removes the worktree, and its branch unless someone named that. `before` is called once nothing is in the way.
+    pub fn remove(&self, removal: Removal, before: impl FnOnce(&Checkout) -> Result<()>) -> Result<Removed> {
+        let Worktree { path, branch, git, .. } = self.worktree;
+        if let Some(why) = self.holds_deliverables()? {
+            return Ok(Removed::No(why));
+        }
+        let repository = worktree::open_repository(&git.repository)?;
+        // A child's base branch was its parent's, which goes when that has landed.
+        let base = match &git.base_branch {
+            Some(base) if repository.tip(base)?.is_some() => Some(base.clone()),
+            _ => repository.position()?.branch,
+        };
+        let Some(base) = base else {
+            return Ok(Removed::No("It has no base branch that could hold its commits.".to_owned()));
+        };
+        let tip = repository.existing_tip(&base)?;
+        let is_kept = |commit: &Commit| match self.work_up_to(commit) {
+            _ if self.has_landed && git.head.as_ref() == Some(commit) => Ok(true),
+            Some(work) => repository.has_work(&tip, &work),
+            None => repository.contains(&tip, commit),
+        };
+        let mut obstacle = repository.obstacle_to_removal(path, branch, is_kept)?;
+        if obstacle.is_none() && removal == Removal::ForReal {
+            self.checkout().as_ref().map(before).transpose()?;
+            obstacle = repository.remove_worktree(path)?;
+            if obstacle.is_none() && worktree::is_our_branch(branch) && *branch != base {
+                repository.remove_merged_branch(branch, is_kept)?;
             }
         }
+        Ok(obstacle.map_or(Removed::Merged(tip), |obstacle| Removed::No(describe(obstacle, &base))))
     }
-    let repository = worktree::open_repository(&git.repository)?;
-    // A child's base branch was its parent's, which goes when that has landed.
-    let base = match &git.base_branch {
-        Some(base) if repository.tip(base)?.is_some() => Some(base.clone()),
-        _ => repository.position()?.branch,
-    };
-    let Some(base) = base else {
-        return Ok(Some("It has no base branch that could hold its commits.".to_owned()));
-    };
-    let mut obstacle = repository.obstacle_to_removal(path, branch, &base)?;
-    if obstacle.is_none() && removal == Removal::ForReal {
-        obstacle = repository.remove_worktree(path)?;
-        if obstacle.is_none() && worktree::is_our_branch(branch) {
-            repository.remove_merged_branch(branch, &base)?;
+
+    /// Removes the worktree and leaves its commits on their branch. Otherwise says why it stays.
+    pub fn remove_folder(&self) -> Result<Option<String>> {
+        if let Some(why) = self.holds_deliverables()? {
+            return Ok(Some(why));
         }
+        self.checkout().map(|checkout| checkout.publish()).transpose()?;
+        let repository = worktree::open_repository(&self.worktree.git.repository)?;
+        Ok(repository.remove_worktree(&self.worktree.path)?.map(|obstacle| describe(obstacle, "its branch")))
     }
-    Ok(obstacle.map(|obstacle| match obstacle {
+
+    /// Removes the folders that a build makes again, and gives them.
+    pub fn free_build_output(&self, removal: Removal) -> Result<Vec<PathBuf>> {
+        let Some(checkout) = self.checkout() else { return Ok(Vec::new()) };
+        let wanted = ignored::deliverables_in(&checkout, &self.worktree.subfolder, self.deliverables)?;
+        let mut folders = checkout.build_folders()?;
+        folders.retain(|folder| !wanted.iter().any(|file| std::path::Path::new(file).starts_with(folder)));
+        if removal == Removal::ForReal {
+            folders.iter().try_for_each(|folder| checkout.remove_build_folder(folder))?;
+        }
+        Ok(folders.iter().map(|folder| checkout.root().join(folder)).collect())
+    }
+
+    fn checkout(&self) -> Option<Checkout> {
+        Checkout::open(&self.worktree.path).filter(|found| found.root().join(".git").exists())
+    }
+
+    fn holds_deliverables(&self) -> Result<Option<String>> {
+        let Some(checkout) = self.checkout() else { return Ok(None) };
+        let files = text::list(ignored::deliverables_in(&checkout, &self.worktree.subfolder, self.deliverables)?);
+        Ok((!files.is_empty()).then(|| format!("It has the only copy of {files}, which git ignores. Move that out.")))
+    }
+
+    fn work_up_to(&self, head: &Commit) -> Option<Work> {
+        let mut worktree = self.worktree.clone();
+        worktree.git.head = Some(head.clone());
+        Workspace::Worktree(worktree).work()
+    }
+}
+
+fn describe(obstacle: Obstacle, base: &str) -> String {
+    match obstacle {
         Obstacle::Dirty(files) => format!("It has uncommitted files: {}.", text::list(files)),
         Obstacle::Unmerged => format!("It has commits that {base} lacks."),
         Obstacle::Submodule(path) => format!("Its submodule {} has commits that are on no remote.", path.display()),
-    }))
+    }
 }

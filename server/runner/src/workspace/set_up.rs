@@ -1,4 +1,10 @@
-//! Gives a worktree what it needs to build: the ignored files that are listed for it, and its dependencies.
+//! Gives a worktree what it needs to build: the ignored files that are listed for it, and its dependencies. A board's
+//! `teardown` gives back what its `setup` took outside.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use ekiden_adapters::{git::Checkout, projects, sandbox};
 use ekiden_schemas::{Code, text};
@@ -6,10 +12,23 @@ use ekiden_schemas::{Code, text};
 use crate::{
     Result,
     command::{self, Confine},
+    process,
     run::Run,
 };
 
-/// Runs the board's `setup`, or else the usual install, unless just that has already succeeded in this worktree.
+/// A run's result waits for its teardown, so that may not take for ever.
+const TEARDOWN_TIMEOUT: Duration = Duration::from_mins(5);
+
+/// What a worktree is set up for.
+#[derive(Clone, Copy)]
+pub(crate) struct Purpose<'a> {
+    /// Where work is done in it, from the top.
+    pub(crate) subfolders: &'a [PathBuf],
+    /// A check that will be run, which hints at the dependencies to install.
+    pub(crate) check: Option<&'a str>,
+}
+
+/// Runs the board's `setup`, or else the usual install, unless that is in force in this worktree.
 ///
 /// A `setup` that fails is an error. Nobody asked for the usual install, and the work at hand may be what mends it,
 /// so its failure is only given back, for whoever works or checks there.
@@ -17,40 +36,112 @@ pub(crate) async fn set_up(
     run: &Run,
     source: &Checkout,
     worktree: &Checkout,
-    verify: Option<&str>,
+    purpose: Purpose<'_>,
 ) -> Result<Option<String>> {
-    let setup = run.settings.config.boards.get(&run.board).and_then(|board| board.setup.clone());
-    let root = worktree.root();
-    let (commands, manifests) = match &setup {
-        Some(setup) => (Vec::from_iter(Some(setup.clone()).filter(|setup| !setup.is_empty())), Vec::new()),
-        None => (projects::install_commands(root, verify), projects::manifests(root)),
+    match run.board_config().and_then(|board| board.setup.clone()) {
+        Some(setup) => run_setup(run, source, worktree, setup).await.map(|()| None),
+        None => install(run, source, worktree, purpose).await,
+    }
+}
+
+/// For a run that uses a worktree that another made: runs the board's `setup` if that has been torn down.
+pub(crate) async fn set_up_again(run: &Run, folder: &Path) -> Result<()> {
+    let Some(worktree) = Checkout::discover(folder).filter(|found| found.is_clone() && teardown_of(run).is_some())
+    else {
+        return Ok(());
     };
-    let mark = text::digest(serde_json::json!([commands, manifests]).to_string().as_bytes());
-    if worktree.set_up_mark().as_ref() == Some(&mark) {
+    set_up(run, &worktree.user_repo()?, &worktree, Purpose { subfolders: &[], check: None }).await.map(drop)
+}
+
+async fn run_setup(run: &Run, source: &Checkout, worktree: &Checkout, setup: Vec<String>) -> Result<()> {
+    // It may write its ports into a file.
+    let mark = text::digest(serde_json::json!([setup, run.slot_number]).to_string());
+    if teardown_of(run).is_some() {
+        if worktree.owed_teardown().is_some_and(|(other, _)| other != run.id && !process::is_lost(&run.home, other)) {
+            return Ok(());
+        }
+        tear_down(run, worktree).await;
+        worktree.owe_teardown(Some((run.id, run.slot_number)))?;
+        run.note_set_up(worktree.root());
+    } else if worktree.set_up_mark().as_ref() == Some(&mark) && !worktree.is_trial() {
+        return Ok(());
+    }
+    copy_included(run, source, worktree, &[]).await?;
+    if !setup.is_empty() {
+        command::run_in_workspace(run, setup, worktree.root(), Confine::IfUntrusted, run.slot_number)
+            .await
+            .map_err(|fault| Code::Unavailable.because(format!("The board's setup did not succeed. {fault}")))?;
+    }
+    Ok(worktree.mark_set_up(&mark)?)
+}
+
+async fn install(run: &Run, source: &Checkout, worktree: &Checkout, purpose: Purpose<'_>) -> Result<Option<String>> {
+    let root = worktree.root();
+    let mut folders = vec![root.to_owned()];
+    // A monorepo that has an install at its top installs its packages from there.
+    if projects::install_commands(root, purpose.check).is_empty() {
+        folders = purpose.subfolders.iter().map(|subfolder| root.join(subfolder)).collect();
+    }
+    let installs: Vec<_> =
+        folders.iter().map(|folder| (folder, projects::install_commands(folder, purpose.check))).collect();
+    let manifests: Vec<_> = folders.iter().map(|folder| projects::manifests(folder)).collect();
+    let mark = text::digest(serde_json::json!([installs, manifests]).to_string());
+    let is_installed = worktree.set_up_mark().as_ref() == Some(&mark);
+    if !is_installed || worktree.is_trial() {
+        let installs_anything = installs.iter().any(|(_, commands)| !commands.is_empty());
+        copy_included(run, source, worktree, if installs_anything { &projects::INSTALLED } else { &[] }).await?;
+    }
+    if is_installed {
         return Ok(None);
     }
-
-    let is_usual = setup.is_none() && !commands.is_empty();
-    let from = source.clone();
-    let to = worktree.clone();
-    run.blocking(move || {
-        to.exclude(if is_usual { &projects::INSTALLED } else { &[] })?;
-        Ok(from.copy_included(&to)?)
-    })
-    .await?;
+    // The usual install runs the scripts of packages that nobody chose to trust.
+    let confine = if sandbox::support().is_ok() { Confine::Always } else { Confine::IfUntrusted };
     let mut faults = Vec::new();
-    for command in commands {
-        // The usual install runs the scripts of packages that nobody chose to trust.
-        let confine = if is_usual && sandbox::support().is_ok() { Confine::Always } else { Confine::IfUntrusted };
-        faults.extend(command::run_in_workspace(run, command, root, confine).await.err());
+    for (folder, commands) in installs {
+        for command in commands {
+            faults.extend(command::run_in_workspace(run, command, folder, confine, run.slot_number).await.err());
+        }
     }
-    let fault = faults.join("\n");
     if faults.is_empty() {
-        worktree.mark_set_up(&mark)?;
-        Ok(None)
-    } else if is_usual {
-        Ok(Some(format!("{fault}\n`setup` under [boards.{}] in config.toml replaces this install.", run.board)))
-    } else {
-        Err(Code::Unavailable.because(format!("The board's setup did not succeed. {fault}")))
+        return Ok(worktree.mark_set_up(&mark).map(|()| None)?);
     }
+    Ok(Some(format!(
+        "{}\n`setup` under [boards.{}] in config.toml replaces this install.",
+        faults.join("\n"),
+        run.board
+    )))
+}
+
+async fn copy_included(run: &Run, source: &Checkout, worktree: &Checkout, ignored: &'static [&str]) -> Result<()> {
+    let source = source.clone();
+    let worktree = worktree.clone();
+    run.blocking(move || {
+        worktree.exclude(ignored)?;
+        Ok(source.copy_included(&worktree)?)
+    })
+    .await
+}
+
+fn teardown_of(run: &Run) -> Option<Vec<String>> {
+    let board = run.board_config().filter(|board| board.setup.as_ref().is_some_and(|setup| !setup.is_empty()))?;
+    board.teardown.clone().filter(|teardown| !teardown.is_empty())
+}
+
+/// Undoes each set-up that the run has begun.
+pub(crate) async fn tear_down_all(run: &Run) {
+    for worktree in run.take_set_up_folders().iter().filter_map(|folder| Checkout::open(folder)) {
+        tear_down(run, &worktree).await;
+    }
+}
+
+/// A failure is in the transcript, and changes no result.
+async fn tear_down(run: &Run, worktree: &Checkout) {
+    let (Some(teardown), Some((_, slot_number))) = (teardown_of(run), worktree.owed_teardown()) else { return };
+    let command = command::run_in_workspace(run, teardown, worktree.root(), Confine::IfUntrusted, slot_number);
+    let result = tokio::time::timeout(TEARDOWN_TIMEOUT, command).await;
+    run.keepers.end_all().await;
+    if let Err(fault) = result.unwrap_or_else(|_| Err("It ran for too long.".to_owned())) {
+        run.transcribe(&format!("[ekiden] The board's teardown did not succeed. {}\n", text::headline(&fault)));
+    }
+    worktree.owe_teardown(None).ok();
 }

@@ -134,7 +134,7 @@ struct Fields {
     /// A profile, or "person"
     #[arg(long, value_name = "NAME", help_heading = "Done gate")]
     reviewer: Option<String>,
-    /// Put the work on its base branch before it is done
+    /// Put the work on its target branch before it is done
     #[arg(long, help_heading = "Done gate")]
     land: bool,
     /// Repeat until the reviewer is satisfied
@@ -152,6 +152,9 @@ struct Fields {
     /// That model's provider, for Hermes
     #[arg(long, value_name = "NAME", help_heading = "Running")]
     provider: Option<String>,
+    /// The branch to start from and land on [default: the one checked out]
+    #[arg(long, value_name = "BRANCH", help_heading = "Running")]
+    target: Option<String>,
     /// The worktree's branch
     #[arg(long, value_name = "NAME", help_heading = "Running")]
     branch: Option<String>,
@@ -305,6 +308,7 @@ impl Fields {
             workspace_kind,
             workspace_path: workspace_path.flatten(),
             branch: self.branch,
+            target: self.target,
             start_at: self.start_at,
             max_runtime_seconds: self.max_runtime,
             max_retries: self.max_retries,

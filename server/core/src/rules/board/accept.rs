@@ -4,7 +4,7 @@ use ekiden_schemas::{
     Code, TaskId,
     card::Status,
     kanban::{Completed, Fields, GateStage, InitialStatus, NewCard},
-    protocol::CheckFacts,
+    protocol::{CheckFacts, Inspection, Workspace},
     run::RunStatus,
     text,
 };
@@ -22,9 +22,12 @@ use crate::{
     store::KeySpace,
 };
 
+/// How many uncommitted files, and how many shrunk tests, a card keeps the names of.
+const MAX_NAMED_FILES: usize = 100;
+
 /// Ends a check run with the gate's verdict on what it found, and accepts the completion if that passes.
 pub(crate) fn after_check(ctx: &Ctx, check: &mut RunRecord, facts: &CheckFacts) -> Result<()> {
-    let submission = ctx.tx.submission(check.id)?;
+    let mut submission = ctx.tx.submission(check.id)?;
     let mut card = holders::card_to_read(ctx, check.card)?;
     let is_waiting = matches!(card.status(), Status::Running | Status::Ready | Status::Blocked);
     if card.current_run != submission.holder || !is_waiting {
@@ -32,14 +35,26 @@ pub(crate) fn after_check(ctx: &Ctx, check: &mut RunRecord, facts: &CheckFacts) 
     }
     let submitter = submission.by.clone();
     let ctx = &ctx.acting_as(&submitter);
-    if let Some(fault) = gate::verdict(&card.spec, submission.workspace.as_ref(), facts)? {
+    if let Some(fault) = gate::verdict(ctx, &card, submission.workspace.as_ref(), facts)? {
         gate::record_failure(ctx, &mut card, &fault)?;
         return outcome::end(ctx, check, RunStatus::Failed, Some(&fault));
     }
     outcome::end(ctx, check, RunStatus::Completed, None)?;
-    let detail =
-        card.spec.verify.as_ref().map_or("Every check held.".to_owned(), |verify| format!("`{verify}` passed."));
-    card.state.gate = Some(GateRecord { passed: true, detail, checked_at: ctx.now });
+    if card.checks_files() || card.spec.land {
+        let checks = text::list(card.spec.checks().map(|line| format!("`{line}`")));
+        let detail = if checks.is_empty() { "Every check held.".to_owned() } else { format!("{checks} passed.") };
+        card.state.gate = Some(GateRecord { passed: true, detail, checked_at: ctx.now });
+    }
+    if let (Inspection::Checkout(found), Some(git)) =
+        (&facts.inspection, submission.workspace.as_mut().and_then(Workspace::git_mut))
+    {
+        // This fixes which commits are the card's own.
+        git.head.clone_from(&found.head);
+        git.add_others(found.others.clone());
+        card.state.checked_head.clone_from(&found.head);
+        card.state.uncommitted = found.uncommitted_files.iter().take(MAX_NAMED_FILES).cloned().collect();
+        card.state.shrunk_tests = found.shrunk_tests.iter().take(MAX_NAMED_FILES).cloned().collect();
+    }
     accept(ctx, &mut card, submission).map(drop)
 }
 
@@ -83,6 +98,10 @@ fn record_hand_in(ctx: &Ctx, card: &mut Card, submission: Submission) -> Result<
     card.started_at.get_or_insert(ctx.now);
     card.due_at = None;
     card.state.workspace = workspace.or(card.state.workspace.take());
+    if card.state.checked_head.as_ref() != card.head() {
+        card.state.uncommitted.clear();
+        card.state.shrunk_tests.clear();
+    }
     card.state.finished_by = Some(run.id);
     card.state.result = notes.result;
     card.state.needs_person = needs_person;

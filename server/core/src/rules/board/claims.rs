@@ -1,13 +1,13 @@
 //! Claims from outside, and their leases.
 
-use std::cell::LazyCell;
+use std::{cell::LazyCell, path::PathBuf};
 
 use ekiden_schemas::{
-    Code, NextStep, Refusal, RunId, Thread,
+    Code, NextStep, Refusal, RunId, TaskId, Thread,
     card::Status,
     event::Change,
     kanban::{Claim, Claimed, Heartbeat, Renewed},
-    protocol::{GitState, Workspace},
+    protocol::{GitState, IgnoredFiles, Workspace},
     run::{RunKind, RunStatus},
 };
 
@@ -130,10 +130,15 @@ fn workspace_for_claim(ctx: &ReadCtx, card: &Card) -> Option<Workspace> {
         match same {
             Some(git) => GitState { head: None, ..git.clone() },
             None => GitState {
+                others: if card.checks_files() || card.spec.land {
+                    ctx.machine.branch_tips(&position.root)
+                } else {
+                    Vec::new()
+                },
                 repository: position.repository,
                 base_branch: position.branch,
                 bases: vec![position.head],
-                head: None,
+                ..GitState::default()
             },
         }
     });
@@ -145,18 +150,48 @@ pub(super) fn workspace_for_completion(ctx: &ReadCtx, card: &Card) -> Option<Wor
     card.state.workspace.clone().or_else(|| {
         callers_folder(ctx, card, |position| {
             let base = card.state.gate_base.clone().filter(|base| base.repository == position.repository);
-            let bases = Vec::from_iter(base.map(|base| base.commit));
-            GitState { repository: position.repository, base_branch: position.branch, bases, head: None }
+            let (bases, others) = base.map(|base| (vec![base.commit], base.others)).unwrap_or_default();
+            GitState {
+                repository: position.repository,
+                base_branch: position.branch,
+                bases,
+                others,
+                ..GitState::default()
+            }
         })
     })
 }
 
-/// The folder that the card names, else the caller's. In a repository, `start` says where the work starts.
+/// The folder that the card names, else its subfolder of the caller's checkout, else the caller's. In a repository, `start` says where the work starts.
 fn callers_folder(ctx: &ReadCtx, card: &Card, start: impl FnOnce(Position) -> GitState) -> Option<Workspace> {
-    let path = card.workspace_path.as_ref().or(ctx.location.folder.as_ref())?;
+    let on_dashboard = || {
+        let folder = card.state.source.clone().or_else(|| ctx.tx.board(&card.board).ok()??.folder);
+        folder.filter(|_| ctx.caller.remote && ctx.caller.is_person())
+    };
+    let callers = || ctx.location.folder.clone().or_else(on_dashboard);
+    let in_package = || {
+        let subfolder = Some(&card.state.subfolder).filter(|subfolder| !subfolder.as_os_str().is_empty())?;
+        Some(ctx.machine.position(&callers()?)?.root.join(subfolder)).filter(|folder| ctx.machine.is_folder(folder))
+    };
+    let path = &card.workspace_path.clone().or_else(in_package).or_else(callers)?;
     let git = ctx.machine.position(path).map(start);
     let git = git.map(|git| GitState { base_branch: card.state.target.clone().or(git.base_branch), ..git });
     Some(Workspace::Folder { path: path.clone(), git })
+}
+
+/// The folder and the patterns, if a claimed card's forbidden files that git ignores have yet to be noted.
+pub fn unnoted_ignored_files(card: &Card) -> Option<(PathBuf, Vec<String>)> {
+    let workspace =
+        card.state.workspace.as_ref().filter(|workspace| workspace.git().is_some_and(|git| git.ignored.is_none()))?;
+    (!card.spec.forbidden_files.is_empty()).then(|| (workspace.work_folder(), card.spec.forbidden_files.clone()))
+}
+
+pub fn note_ignored_files(ctx: &Ctx, id: TaskId, files: IgnoredFiles) -> Result<()> {
+    let mut card = ctx.card(id)?;
+    if let Some(git) = card.state.workspace.as_mut().and_then(Workspace::git_mut) {
+        git.ignored.get_or_insert(files);
+    }
+    ctx.tx.save_card(&card)
 }
 
 pub fn heartbeat(ctx: &Ctx, asked: Heartbeat) -> Result<Renewed> {

@@ -11,10 +11,10 @@ use ekiden_schemas::{
     text,
 };
 
-use super::{accept, claims, gate, landing, review, view};
+use super::{accept, claims, gate, review, view, work};
 use crate::{
     Result,
-    model::{Card, CompletionNotes, Move, RunInput, RunRecord, RunState, Submission},
+    model::{Caller, Card, CompletionNotes, Move, RunInput, RunRecord, RunState, Submission},
     rules::{
         common::{holders, next_step},
         context::{Ctx, ReadCtx},
@@ -49,15 +49,7 @@ pub fn complete(ctx: &Ctx, asked: Complete) -> Result<Completion> {
     let unseen = if is_holder { ctx.tx.notices_about(&ctx.caller.owner, &card.id)? } else { Vec::new() };
     if !unseen.is_empty() {
         ctx.tx.drop_notices(&ctx.caller.owner, &card.id)?;
-        return Ok(Completion::Refused(
-            Code::Conflict
-                .because(format!("{} is not completed yet, as there are comments that you have not seen.", card.id))
-                .next(NextStep::new(
-                    "Act on them if need be, then call kanban_complete again.",
-                    "Act on them if need be, then run `ekiden kanban complete` again.",
-                ))
-                .quoting(unseen.join("\n")),
-        ));
+        return Ok(Completion::Refused(unseen_news(card.id, &unseen.join("\n"))));
     }
 
     let mut submission = submission_of(ctx, &card, asked.into());
@@ -70,12 +62,13 @@ pub fn complete(ctx: &Ctx, asked: Complete) -> Result<Completion> {
     if let Some(lack) = gate::lacks_evidence(&card, &submission.notes) {
         return gate::record_failure(ctx, &mut card, &lack).map(Completion::Refused);
     }
-    if (card.checks_files() || card.spec.land) && ctx.caller.remote {
+    if (card.checks_files() || card.spec.land) && is_out_of_reach(ctx.caller) {
         submission.needs_person =
             Some(format!("{} worked on another machine, whose files cannot be checked.", ctx.caller.name));
         submission.workspace = None;
     }
-    if let Some(own) = landing::repository(ctx, &card)?
+    let board = ctx.tx.board(&card.board)?.filter(|_| card.spec.land);
+    if let Some(own) = board.and_then(|board| work::origin(ctx, &board, &card)).map(|origin| origin.repository)
         && submission
             .workspace
             .as_ref()
@@ -85,6 +78,16 @@ pub fn complete(ctx: &Ctx, asked: Complete) -> Result<Completion> {
         return gate::record_failure(ctx, &mut card, &fault).map(Completion::Refused);
     }
     submit(ctx, &mut card, submission)
+}
+
+fn unseen_news(card: TaskId, news: &str) -> Refusal {
+    Code::Conflict
+        .because(format!("{card} is not completed yet, as there are comments or changes that you have not seen."))
+        .next(NextStep::new(
+            "Act on them if need be, then call kanban_complete again.",
+            "Act on them if need be, then run `ekiden kanban complete` again.",
+        ))
+        .quoting(news)
 }
 
 /// A completion that goes on to a review. The card keeps the reviewer that it gets here, so no later completion is
@@ -134,6 +137,7 @@ pub fn reply_after_check(ctx: &ReadCtx, check: RunId) -> Result<Completed> {
             released: Vec::new(),
             follow_ups: Vec::new(),
         }),
+        (RunStatus::Blocked, _) => Err(unseen_news(card.id, why)),
         (RunStatus::Failed | RunStatus::TimedOut, _) => Err(gate::refusal(card.id, why)),
         _ => Err(Code::Superseded
             .because(format!("The check of {} was called off. {why}", card.id))
@@ -215,6 +219,11 @@ fn check_arguments(ctx: &ReadCtx, asked: &Complete) -> Result<()> {
     asked.created_cards.iter().flatten().try_for_each(|id| ctx.card(*id).map(drop))
 }
 
+/// Whether a caller's work is on another machine. A person on the dashboard speaks of the files on this one.
+fn is_out_of_reach(caller: &Caller) -> bool {
+    caller.remote && !caller.is_person()
+}
+
 fn submission_of(ctx: &ReadCtx, card: &Card, notes: CompletionNotes) -> Submission {
     let mut workspace = claims::workspace_for_completion(ctx, card);
     let head =
@@ -226,8 +235,11 @@ fn submission_of(ctx: &ReadCtx, card: &Card, notes: CompletionNotes) -> Submissi
 }
 
 fn submit(ctx: &Ctx, card: &mut Card, submission: Submission) -> Result<Completion> {
-    let can_be_checked = !submission.by.remote;
-    if !(can_be_checked && (card.checks_files() || card.spec.land)) {
+    // A reviewer is told of shrunk tests, and whoever builds on a worktree of what was left in it.
+    let has_news = submission.workspace.as_ref().is_some_and(|workspace| {
+        workspace.worktree().is_some() || (workspace.git().is_some() && card.reviewer().is_some())
+    });
+    if is_out_of_reach(&submission.by) || !(card.checks_files() || card.spec.land || has_news) {
         return accept::accept(ctx, card, submission).map(Completion::Accepted);
     }
     let under_way = ctx.tx.active_runs_of_card(card.id)?;

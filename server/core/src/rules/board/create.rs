@@ -10,7 +10,7 @@ use ekiden_schemas::{
     text,
 };
 
-use super::{edit, fields, flow, landing};
+use super::{edit, fields, flow, inheritance};
 use crate::{
     Result,
     model::{BlockReason, Board, Card, CardState, CardStatus, Move, RunRecord, RunState, Spec},
@@ -147,7 +147,9 @@ fn insert(ctx: &Ctx, board: &Board, mut new: NewCard, parents: &[TaskId], reject
     let mut card = blank(ctx, board)?;
     let body = new.fields.body.take();
     fields::apply(ctx, board, &mut card, new.fields)?;
-    card.state.target = landing::target(ctx, board, &card)?;
+    inheritance::inherit_gate(ctx, &mut card)?;
+    fields::fix_gate_base(ctx, board, &mut card);
+    fields::check_whole(&card)?;
     if card.spec.land && card.state.target.is_none() {
         ctx.warn("The checkout is on no branch, so there is none to land on. Switch to one before the card starts.");
     }

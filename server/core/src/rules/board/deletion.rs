@@ -35,7 +35,7 @@ pub fn delete_card(ctx: &Ctx, id: TaskId) -> Result<Removable> {
         removable.paths.push(ctx.home.handoff(&card.board, checkpoint));
     }
     ctx.log_board(Some(&card.board), &Change::Deleted { deleted_id: id })?;
-    add_card(ctx, &mut removable, card);
+    add_card(ctx, &mut removable, &card);
     for run in ctx.tx.runs_of_card(id)? {
         add_run(ctx, &mut removable, &run);
     }
@@ -65,7 +65,7 @@ pub fn remove_board(ctx: &Ctx, asked: &RemoveBoard) -> Result<Removable> {
     }
     let mut removable = Removable { paths: vec![ctx.home.handoffs(slug)], ..Removable::default() };
     ctx.tx.each_card_id(slug, |id| {
-        add_card(ctx, &mut removable, ctx.card(id)?);
+        add_card(ctx, &mut removable, &ctx.card(id)?);
         Ok(())
     })?;
     ctx.tx.each_run(slug, |run| {
@@ -79,16 +79,16 @@ pub fn remove_board(ctx: &Ctx, asked: &RemoveBoard) -> Result<Removable> {
     removable.spare_folders_in_use(ctx)
 }
 
-fn add_card(ctx: &ReadCtx, removable: &mut Removable, card: Card) {
+fn add_card(ctx: &ReadCtx, removable: &mut Removable, card: &Card) {
     removable.paths.push(ctx.home.attachments(card.id));
-    if let Some(workspace) = card.state.workspace.filter(Workspace::is_ours) {
-        removable.add_workspace(workspace, &card.spec.deliverables);
+    if let Some(workspace) = card.state.workspace.clone().filter(Workspace::is_ours) {
+        removable.add_workspace(workspace, Some(card));
     }
 }
 
 fn add_run(ctx: &ReadCtx, removable: &mut Removable, run: &RunRecord) {
     removable.add_run_files(ctx, run.id);
     if let Some(workspace) = run.workspace().filter(|workspace| workspace.is_ours()) {
-        removable.add_workspace(workspace.clone(), &[]);
+        removable.add_workspace(workspace.clone(), None);
     }
 }

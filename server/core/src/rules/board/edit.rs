@@ -11,7 +11,7 @@ use ekiden_schemas::{
 };
 use serde_json::{Map, Value};
 
-use super::{fields, flow};
+use super::{fields, flow, work};
 use crate::{
     Result,
     model::{Card, Move, RunState},
@@ -34,7 +34,10 @@ pub fn update(ctx: &Ctx, mut asked: Update) -> Result<Moved> {
     for field in &clear {
         fields::clear(&mut card, field)?;
     }
-    fields::apply(ctx, &boards::existing(ctx, &card.board)?, &mut card, asked.fields)?;
+    let board = boards::existing(ctx, &card.board)?;
+    fields::apply(ctx, &board, &mut card, asked.fields)?;
+    fields::fix_gate_base(ctx, &board, &mut card);
+    fields::check_whole(&card)?;
 
     if card != before || body != old_body {
         refuse_weaker_gate(ctx, &before, &card)?;
@@ -43,8 +46,16 @@ pub fn update(ctx: &Ctx, mut asked: Update) -> Result<Moved> {
             ctx.tx.save_body(id, body.as_deref())?;
         }
         let old = differences(&before, old_body, &card, body);
+        let changed = text::list(old.keys().filter(|name| !["priority", "labels", "tenant"].contains(&name.as_str())));
         ctx.log_card(&card, &Change::Edited { old })?;
         save_edited(ctx, &before, &mut card)?;
+        if !changed.is_empty() {
+            flow::hold_completion(
+                ctx,
+                &card,
+                &format!("{} changed the card's {changed}. Read it again.", ctx.caller.name),
+            )?;
+        }
     }
     for parent_id in asked.unlink.into_iter().flatten() {
         if ctx.tx.unlink(parent_id, id)? {
@@ -100,6 +111,13 @@ pub(crate) fn save_edited(ctx: &Ctx, before: &Card, card: &mut Card) -> Result<(
     if card.assignee != before.assignee || card.reviewer() != before.reviewer() || has_new_model {
         fields::warn_of_missing_agents(ctx, card);
     }
+    if card.target() != before.target()
+        && ctx.tx.active_runs_of_card(card.id)?.iter().any(|run| run.kind() == RunKind::Land)
+    {
+        return Err(Code::Conflict
+            .because(format!("{} is being landed, so its target cannot change.", card.id))
+            .next("Block it first."));
+    }
     if card.status() == Status::Review && card.reviewer() != before.reviewer() {
         flow::take_back(ctx, card, "The card got another reviewer.")?;
     }
@@ -122,7 +140,7 @@ pub(crate) fn save_edited(ctx: &Ctx, before: &Card, card: &mut Card) -> Result<(
 /// All that a check holds a completion to.
 fn gate_of(card: &Card) -> impl PartialEq {
     let spec = &card.spec;
-    (&spec.verify, &spec.forbidden_files, &spec.require, &spec.acceptance, spec.land)
+    (&spec.verify, &spec.inherited_checks, &spec.forbidden_files, &spec.require, &spec.acceptance, spec.land)
 }
 
 /// Once a card has been claimed, whoever must pass its gate cannot also lower it.
@@ -134,6 +152,8 @@ fn refuse_weaker_gate(ctx: &ReadCtx, before: &Card, after: &Card) -> Result<()> 
     let moved = (before.workspace_kind, &before.workspace_path) != (after.workspace_kind, &after.workspace_path);
     let weakened = [
         ("verify", old.verify != new.verify),
+        ("inherited_checks", lost(&old.inherited_checks, &new.inherited_checks)),
+        ("target", before.target().is_some() && before.target() != after.target() && !moved),
         ("forbidden_files", lost(&old.forbidden_files, &new.forbidden_files)),
         ("require", lost(&old.require, &new.require)),
         ("acceptance", lost(&old.acceptance, &new.acceptance)),
@@ -171,7 +191,7 @@ fn release(ctx: &Ctx, card: &mut Card) -> Result<()> {
         Status::Todo | Status::Scheduled | Status::Ready => flow::route(ctx, card),
         Status::Triage | Status::Done | Status::Archived => {
             flow::take_back(ctx, card, &format!("{} released the card.", ctx.caller.name))?;
-            card.state.landed = None;
+            work::start_afresh(card);
             card.state.failures = 0;
             if card.is_open() { flow::route(ctx, card) } else { flow::reopen(ctx, card) }
         }

@@ -1,18 +1,29 @@
 //! Checks the fields that `kanban_create` and `kanban_update` share, and lays them on a card.
 
-use ekiden_schemas::{Code, Timestamp, card::WorkspaceKind, checks, kanban::Fields, text};
+use ekiden_schemas::{
+    Code, PathPatterns, Timestamp,
+    card::{Requirement, WorkspaceKind},
+    checks,
+    kanban::Fields,
+    protocol::Workspace,
+    text,
+};
 
+use super::{forbidden, work};
 use crate::{
     Result,
     model::{Board, Card, GateBase, Reviewer},
     rules::{
-        common::{globs, next_step, paths, profiles},
+        common::{next_step, paths, profiles},
         context::{Ctx, ReadCtx},
     },
 };
 
-/// Sets each field that is given, but for `body`, which is stored apart.
+/// Sets each field that is given, but for `body`, which is stored apart. The caller then [checks the whole](check_whole).
 pub(super) fn apply(ctx: &ReadCtx, board: &Board, card: &mut Card, fields: Fields) -> Result<()> {
+    let is_new = card.title.is_empty();
+    let before = (card.workspace_kind, card.workspace_path.clone());
+    let known_forbidden = card.spec.forbidden_files.clone();
     if let Some(assignee) = fields.assignee {
         assign(card, name(&assignee));
     }
@@ -65,18 +76,63 @@ pub(super) fn apply(ctx: &ReadCtx, board: &Board, card: &mut Card, fields: Field
 
     if fields.workspace_kind.is_some() || fields.workspace_path.is_some() {
         card.workspace_path = fields.workspace_path.map(|path| paths::folder(ctx, board, &path)).transpose()?;
-        card.workspace_kind = fields.workspace_kind.unwrap_or(WorkspaceKind::Dir);
+        // For a worktree, a new path names another checkout to branch from.
+        let stays_worktree = !is_new && card.workspace_kind == WorkspaceKind::Worktree;
+        card.workspace_kind =
+            fields.workspace_kind.unwrap_or(if stays_worktree { WorkspaceKind::Worktree } else { WorkspaceKind::Dir });
         if card.workspace_kind == WorkspaceKind::Dir && card.workspace_path.is_none() {
             card.workspace_path = paths::own_folder(ctx, board);
         }
         check_workspace(ctx, board, card)?;
     }
-    if card.checks_files() && card.state.gate_base.is_none() {
+    if card.workspace_path != before.1 {
+        card.state.target = None;
+    }
+    if is_new
+        || (card.workspace_kind, &card.workspace_path) != (before.0, &before.1)
+        || (card.spec.land && card.target().is_none())
+    {
+        work::fix_origin(ctx, board, card)?;
+    }
+    if let Some(target) = text::filled(fields.target).filter(|target| card.target() != Some(target)) {
+        set_target(ctx, board, card, target)?;
+    }
+    forbidden::normalise(ctx, board, card, &known_forbidden)
+}
+
+/// Notes where the repository stands when a card first has a gate.
+pub(super) fn fix_gate_base(ctx: &ReadCtx, board: &Board, card: &mut Card) {
+    if (card.checks_files() || card.spec.land) && card.state.gate_base.is_none() {
         let folder = card.workspace_path.clone().or_else(|| paths::own_folder(ctx, board));
         let position = folder.and_then(|folder| ctx.machine.position(&folder));
-        card.state.gate_base = position.map(|at| GateBase { repository: at.repository, commit: at.head });
+        // A card that gets a worker takes them from there.
+        let tips =
+            |root| if profiles::worker_of(ctx, card).is_some() { Vec::new() } else { ctx.machine.branch_tips(root) };
+        card.state.gate_base = position.as_ref().map(|at| GateBase {
+            repository: at.repository.clone(),
+            commit: at.head.clone(),
+            others: tips(&at.root),
+        });
     }
-    check_whole(card)
+}
+
+fn set_target(ctx: &ReadCtx, board: &Board, card: &mut Card, target: String) -> Result<()> {
+    if ctx.caller.run().is_some() {
+        return Err(Code::Forbidden
+            .because("A card that a run makes lands where the run's own does.")
+            .next("Leave `target` out."));
+    }
+    let repository = work::origin(ctx, board, card).map(|origin| origin.repository);
+    if !is_branch_name(&target) || repository.and_then(|repository| ctx.machine.tip(&repository, &target)).is_none() {
+        return Err(Code::Invalid
+            .because(format!("The card's repository has no branch {:?}.", text::headline(&target)))
+            .next("Make it first, or name another."));
+    }
+    if let Some(git) = card.state.workspace.as_mut().and_then(Workspace::git_mut) {
+        git.base_branch = Some(target.clone());
+    }
+    card.state.target = Some(target);
+    Ok(())
 }
 
 /// Gives a card to someone. A model that was chosen for another assignee may mean nothing to this one's agent.
@@ -114,6 +170,7 @@ pub(super) fn clear(card: &mut Card, field: &str) -> Result<()> {
         "tenant" => card.tenant = None,
         "start_at" => card.state.start_at = None,
         "verify" => spec.verify = None,
+        "inherited_checks" => spec.inherited_checks.clear(),
         "reviewer" => spec.reviewer = None,
         "branch" => spec.branch = None,
         "goal_max_turns" => spec.goal_max_turns = None,
@@ -253,7 +310,12 @@ pub fn check_whole(card: &Card) -> Result<()> {
             .because(format!("{:?} cannot be a branch.", text::headline(branch)))
             .next("Give a name such as fix/login."));
     }
-    globs::compile(&spec.files).and(globs::compile(&spec.forbidden_files)).map(drop)
+    if spec.require.contains(&Requirement::Test) && spec.verify.is_none() {
+        return Err(Code::Invalid
+            .because("`require` with test needs the command that runs the tests.")
+            .next("Give it as `verify`."));
+    }
+    PathPatterns::new(&spec.files).and(PathPatterns::new(&spec.forbidden_files)).map(drop)
 }
 
 /// Git has the last word; this only keeps out what it could take for an option or a revision.

@@ -129,6 +129,17 @@ pub(crate) fn take_back(ctx: &Ctx, card: &mut Card, why: &str) -> Result<()> {
     Ok(())
 }
 
+/// Ends the check of a card that someone other than its submitter has spoken of or changed. `why` is told to the
+/// submitter, who can then complete it again.
+pub(super) fn hold_completion(ctx: &Ctx, card: &Card, why: &str) -> Result<()> {
+    for mut check in ctx.tx.active_runs_of_card(card.id)? {
+        if check.kind() == RunKind::Check && check.owner != ctx.caller.owner && check.status.is_open() {
+            outcome::end(ctx, &mut check, RunStatus::Blocked, Some(why))?;
+        }
+    }
+    Ok(())
+}
+
 /// Marks a card done by [`Move::Finish`] or [`Move::Override`], and gives the cards that this released.
 pub(super) fn finish(ctx: &Ctx, card: &mut Card, step: Move) -> Result<Vec<TaskId>> {
     let run = card.state.finished_by.map(|id| ctx.run(id)).transpose()?;
@@ -140,6 +151,7 @@ pub(super) fn finish(ctx: &Ctx, card: &mut Card, step: Move) -> Result<Vec<TaskI
     card.due_at = None;
     card.state.failures = 0;
     card.state.rounds = 0;
+    card.state.conflict = None;
     card.state.block_reason = None;
     card.state.feedback = None;
     card.state.needs_person = None;
@@ -186,6 +198,12 @@ pub(crate) fn backoff(ctx: &ReadCtx, setbacks: u32) -> u32 {
 
 /// Returns a card to its worker with a note, or blocks it once it has had all its rounds.
 pub(super) fn send_back(ctx: &Ctx, card: &mut Card, note: &str) -> Result<()> {
+    card.state.rounds += 1;
+    send_back_blameless(ctx, card, note)
+}
+
+/// [`send_back`], for what is no fault of the card's and so uses up no round.
+pub(super) fn send_back_blameless(ctx: &Ctx, card: &mut Card, note: &str) -> Result<()> {
     const GOAL_TURNS: u32 = 20;
     let rounds = if card.spec.goal_mode {
         card.spec.goal_max_turns.unwrap_or(GOAL_TURNS)
@@ -193,7 +211,6 @@ pub(super) fn send_back(ctx: &Ctx, card: &mut Card, note: &str) -> Result<()> {
         ctx.config.kanban.max_review_rounds.get()
     };
     let was_done = card.completed_at.take().is_some();
-    card.state.rounds += 1;
     card.due_at = None;
     card.state.failures = 0;
     card.state.needs_person = None;

@@ -2,31 +2,33 @@
 //!
 //! A check run gathers the facts. Each rule here turns some into a fault, worded for the card's worker.
 
-use std::path::Path;
-
 use ekiden_schemas::{
-    Code, NextStep, Refusal, TaskId,
+    Code, NextStep, PathPatterns, Refusal, TaskId,
     card::Requirement,
     event::Change,
     protocol::{CheckFacts, CheckoutFacts, Inspection, ParentWork, PullRequest, VerifyResult, WantedFacts, Workspace},
     text,
 };
 
+use super::work;
 use crate::{
     Result,
     model::{Card, CompletionNotes, GateRecord, Spec},
-    rules::{common::globs, context::Ctx},
+    rules::context::{Ctx, ReadCtx},
 };
 
-/// What a check must find out for this card. `parents` are the commits that its landing would bring along.
-pub(crate) fn wanted_facts(spec: &Spec, parents: Vec<ParentWork>) -> WantedFacts {
+/// What a check must find out for this card. `parents` are those whose work its HEAD must have.
+pub(crate) fn wanted_facts(ctx: &ReadCtx, card: &Card, parents: Vec<ParentWork>) -> WantedFacts {
+    let spec = &card.spec;
     WantedFacts {
-        state: needs_repository(spec),
+        needs_git: needs_repository(spec),
         changed_files: !spec.forbidden_files.is_empty(),
         conflict_markers: spec.land,
         parents,
         is_pushed: spec.require.contains(&Requirement::Push),
         pull_request: spec.require.contains(&Requirement::Pr),
+        test_globs: ctx.config.test_globs(&card.board),
+        tests_alone: spec.require.contains(&Requirement::Test),
     }
 }
 
@@ -35,24 +37,44 @@ fn needs_repository(spec: &Spec) -> bool {
 }
 
 /// Why a card fails its gate, given all that its check found. None if it passes.
-pub fn verdict(spec: &Spec, workspace: Option<&Workspace>, facts: &CheckFacts) -> Result<Option<String>> {
-    if let Some(fault) = file_faults(spec, workspace, &facts.inspection)? {
+pub(super) fn verdict(
+    ctx: &ReadCtx,
+    card: &Card,
+    workspace: Option<&Workspace>,
+    facts: &CheckFacts,
+) -> Result<Option<String>> {
+    if let Some(fault) = file_faults(ctx, card, workspace, &facts.inspection)? {
         return Ok(Some(fault));
     }
-    Ok(match (&facts.verify, &spec.verify) {
+    let Some(verify) = card.spec.checks().next() else { return Ok(None) };
+    Ok(match (&facts.verify, &facts.tests_alone) {
         (VerifyResult::Failed(failure), _) => Some(failure.clone()),
-        (VerifyResult::NotRun, Some(verify)) => Some(format!("`{verify}` was not run.")),
-        (VerifyResult::Passed, _) | (VerifyResult::NotRun, None) => None,
+        (VerifyResult::NotRun, _) => Some(format!("`{verify}` was not run.")),
+        _ if !card.spec.require.contains(&Requirement::Test) => None,
+        (_, VerifyResult::Failed(_)) => None,
+        (_, VerifyResult::Passed) => Some(format!(
+            "`{verify}` passes with only your changes to test files, so they do not test your work. Add a test that \
+             fails without it."
+        )),
+        (_, VerifyResult::NotRun) => {
+            Some("Your tests could not be tried without the rest of your work, as the install failed there.".to_owned())
+        }
     })
 }
 
 /// What is wrong with the files, one fault to a line. These come before `verify`, which is slow and may leave files
 /// behind.
 pub(crate) fn file_faults(
-    spec: &Spec,
+    ctx: &ReadCtx,
+    card: &Card,
     workspace: Option<&Workspace>,
     inspection: &Inspection,
 ) -> Result<Option<String>> {
+    let spec = &card.spec;
+    // Such a card is checked only so that what it left can be told.
+    if !card.checks_files() && !spec.land {
+        return Ok(None);
+    }
     let Some(workspace) = workspace else {
         return Ok(Some(
             "There is no folder to check. Complete the card from the folder that holds its work.".to_owned(),
@@ -72,7 +94,8 @@ pub(crate) fn file_faults(
                 .into_iter()
                 .chain(uncommitted_files(spec, workspace, facts))
                 .chain(unfinished_merges(facts))
-                .chain(spec.require.iter().filter_map(|requirement| unmet(*requirement, workspace, facts)))
+                .chain(nothing_to_land(ctx, card, facts)?)
+                .chain(spec.require.iter().filter_map(|requirement| unmet(*requirement, facts)))
                 .collect();
             (!faults.is_empty()).then(|| faults.join("\n"))
         }
@@ -80,13 +103,8 @@ pub(crate) fn file_faults(
 }
 
 fn forbidden_changes(spec: &Spec, workspace: &Workspace, facts: &CheckoutFacts) -> Result<Option<String>> {
-    let forbidden = globs::compile(&spec.forbidden_files)?;
-    // In a folder below the top of the checkout, a glob may start at either.
-    let is_forbidden = |file: &&String| {
-        forbidden.is_match(file)
-            || Path::new(file).strip_prefix(&facts.folder).is_ok_and(|file| forbidden.is_match(file))
-    };
-    let changed: Vec<_> = facts.changed_files.iter().filter(is_forbidden).collect();
+    let forbidden = PathPatterns::new(&spec.forbidden_files)?.also_from(&facts.folder);
+    let changed: Vec<_> = facts.changed_files.iter().filter(|file| forbidden.matches(file)).collect();
     Ok((!changed.is_empty()).then(|| {
         format!(
             "These files must not change: {}. Undo your changes to them.{}",
@@ -119,10 +137,23 @@ fn unfinished_merges(facts: &CheckoutFacts) -> Vec<String> {
     faults
 }
 
-fn unmet(requirement: Requirement, workspace: &Workspace, facts: &CheckoutFacts) -> Option<String> {
-    let is_base = workspace.git().is_some_and(|git| git.bases.contains(&facts.head));
+/// A card may be there only to land its parents' work.
+fn nothing_to_land(ctx: &ReadCtx, card: &Card, facts: &CheckoutFacts) -> Result<Option<String>> {
+    let is_empty = card.spec.land && !facts.has_own_work && !card.spec.require.contains(&Requirement::Commit);
+    let has_nothing = is_empty && work::of_parents(ctx, card)?.iter().all(|parent| parent.landed.is_some());
+    Ok(has_nothing.then(|| {
+        "There is nothing to land, as the card has no commit of its own. Commit your work, or block the card to say why none is needed.".to_owned()
+    }))
+}
+
+fn unmet(requirement: Requirement, facts: &CheckoutFacts) -> Option<String> {
     let fault = match (requirement, &facts.pull_request) {
-        (Requirement::Commit, _) if facts.head.is_none() || is_base => "There is no new commit. Commit your work.",
+        (Requirement::Commit, _) if !facts.has_own_work => {
+            "There is no new commit of the card's own. Commit your work."
+        }
+        (Requirement::Test, _) if facts.changed_tests.is_empty() => {
+            "No test file has changed. Commit a test that fails without your work, in a file that the board's `tests` match."
+        }
         (Requirement::Push, _) if !facts.is_pushed => {
             "HEAD is on no remote branch. Push it. In a shallow or single-branch clone, run `git remote set-branches \
              --add REMOTE BRANCH` first."
@@ -132,7 +163,9 @@ fn unmet(requirement: Requirement, workspace: &Workspace, facts: &CheckoutFacts)
         }
         (Requirement::Pr, PullRequest::NotFound) => "No pull request from the branch has HEAD. Push it, and open one.",
         (Requirement::Pr, PullRequest::Unknown(why)) => why,
-        (Requirement::Commit | Requirement::Push, _) | (Requirement::Pr, PullRequest::Found) => return None,
+        (Requirement::Commit | Requirement::Push | Requirement::Test, _) | (Requirement::Pr, PullRequest::Found) => {
+            return None;
+        }
     };
     Some(fault.to_owned())
 }

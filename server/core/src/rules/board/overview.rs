@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use ekiden_schemas::{
-    BoardName, Code, EventId,
+    BoardName, Code, EventId, Timestamp,
     admin::{Events, ListEvents, Need, NeedKind, Overview, Spending, Stats},
     card::Status,
     protocol::{Workspace, Worktree},
     run::RunKind,
 };
 
-use super::view;
+use super::{merge_queue, view, work};
 use crate::{
     Result,
     model::{BlockReason, Card, Lineage},
@@ -24,6 +24,8 @@ use crate::{
 /// Cards of one status that are shown for one board.
 const SHOWN: usize = 100;
 
+const FLAKE_SHOWN_SECONDS: i64 = 7 * 24 * 60 * 60;
+
 pub fn overview(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<Overview> {
     let boards = match named.or(ctx.location.board.as_ref()) {
         Some(slug) => vec![boards::existing(ctx, slug)?],
@@ -34,6 +36,7 @@ pub fn overview(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<Overview> {
         paused: ctx.tx.is_paused()?,
         paused_boards: boards.iter().filter(|board| board.paused).map(|board| board.slug.clone()).collect(),
         needs_you: Vec::new(),
+        flaky_checks: ctx.tx.flaky_checks_since(Timestamp(ctx.now.0 - FLAKE_SHOWN_SECONDS))?,
         approvals: ctx
             .tx
             .waiting_approvals(ctx.now)?
@@ -48,6 +51,7 @@ pub fn overview(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<Overview> {
             Vec::new()
         },
     };
+    overview.flaky_checks.retain(|check| is_shown(&check.board));
     for board in &boards {
         needs(ctx, &board.slug, &mut overview.needs_you)?;
     }
@@ -77,11 +81,17 @@ fn needs(ctx: &ReadCtx, board: &BoardName, needs: &mut Vec<Need>) -> Result<()> 
         add(NeedKind::Review, Some(card.id), view::why_waiting(ctx, &card)?.unwrap_or_default())?;
     }
     for card in ctx.tx.unlanded_cards(board, SHOWN)? {
-        if let Some(Workspace::Worktree(Worktree { branch, git, .. })) = &card.state.workspace
-            && git.new_head().is_some()
-        {
-            let base = git.base_branch.as_deref().unwrap_or("HEAD");
-            add(NeedKind::Land, Some(card.id), format!("Its work is on {branch}, and has not been landed on {base}."))?;
+        let Some(Workspace::Worktree(Worktree { branch, git, .. })) = &card.state.workspace else { continue };
+        let target = card.target().unwrap_or("HEAD");
+        let unlanded = git.new_head().map(|_| format!("Its work is on {branch}, and has not been landed on {target}."));
+        let notes: Vec<_> = unlanded.into_iter().chain(work::left_uncommitted(&card)).collect();
+        if !notes.is_empty() {
+            add(NeedKind::Land, Some(card.id), notes.join("\n"))?;
+        }
+    }
+    for run in ctx.tx.active_runs()?.iter().filter(|run| run.board == *board) {
+        if let Some(held) = merge_queue::why_held(ctx, run)?.filter(|held| held.is_red) {
+            add(NeedKind::Red, run.card, held.reason)?;
         }
     }
     for thread in ctx.tx.braked_threads(board)? {

@@ -5,13 +5,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ekiden_schemas::{Code, RunId, Timestamp, protocol::Workspace, run::RunKind};
+use ekiden_schemas::{
+    Code, Commit, RunId, TaskId, Timestamp, card::Status, event::Change, protocol::Workspace, run::RunKind,
+};
 
 use crate::{
     Result,
-    model::RunRecord,
+    model::{Card, RunRecord},
     rules::{
-        common::{boards, globs},
+        common::boards,
         context::{Ctx, ReadCtx},
     },
 };
@@ -27,20 +29,43 @@ pub struct Removable {
     pub workspaces: BTreeMap<PathBuf, RemovableWorkspace>,
     /// Other files and folders.
     pub paths: Vec<PathBuf>,
+    /// Whether the folders that are kept only to spare a cold build may go too.
+    pub warm_folders: bool,
+    pub(super) runs: Vec<SweptRun>,
+}
+
+/// A run that no later `gc` need look at, once its workspace is gone.
+#[derive(Debug)]
+pub(super) struct SweptRun {
+    id: RunId,
+    workspace: Option<PathBuf>,
+    keeps_files: bool,
 }
 
 #[derive(Debug)]
 pub struct RemovableWorkspace {
     pub workspace: Workspace,
-    /// Those of its card.
+    /// None for a child's.
+    pub card: Option<TaskId>,
     pub deliverables: Vec<String>,
+    pub has_landed: bool,
+    /// Whether its build output is to go, if the rest has to stay.
+    pub is_abandoned: bool,
 }
 
 impl Removable {
-    /// The first that is added for a path counts.
-    pub(super) fn add_workspace(&mut self, workspace: Workspace, deliverables: &[String]) {
-        let deliverables = deliverables.iter().map(|file| globs::relative(file).to_owned()).collect();
-        self.workspaces.entry(workspace.path().to_owned()).or_insert(RemovableWorkspace { workspace, deliverables });
+    /// The first that is added for a path counts. A card has the latest record of its own.
+    pub(super) fn add_workspace(&mut self, workspace: Workspace, card: Option<&Card>) {
+        let current = card
+            .and_then(|card| card.state.workspace.clone())
+            .filter(|own| own.is_ours() && own.path() == workspace.path());
+        self.workspaces.entry(workspace.path().to_owned()).or_insert(RemovableWorkspace {
+            card: card.filter(|_| current.is_some()).map(|card| card.id),
+            deliverables: card.map(|card| card.spec.deliverables.clone()).unwrap_or_default(),
+            has_landed: current.is_some() && card.is_some_and(|card| card.state.landed.is_some()),
+            is_abandoned: card.is_some_and(|card| card.status() == Status::Archived),
+            workspace: current.unwrap_or(workspace),
+        });
     }
 
     pub(super) fn add_run_files(&mut self, ctx: &ReadCtx, run: RunId) {
@@ -57,35 +82,62 @@ impl Removable {
 /// What `gc` may remove now.
 pub fn due(ctx: &ReadCtx, transcript_days: Option<u32>) -> Result<Removable> {
     let is_older = |at: Option<Timestamp>, days: u64| at.is_some_and(|at| ctx.now.since(at) >= days * DAY);
-    let transcript_days = transcript_days.unwrap_or(TRANSCRIPT_DAYS).into();
-    let mut due = Removable::default();
-    for board in ctx.tx.boards()? {
-        ctx.tx.each_run(&board.slug, |run| {
-            if !run.is_over() {
-                return Ok(());
+    let transcript_days = transcript_days.unwrap_or(TRANSCRIPT_DAYS);
+    let ended_by = Timestamp(ctx.now.0 - i64::from(transcript_days) * 24 * 60 * 60);
+    let active = ctx.tx.active_runs()?;
+    let is_checking = active.iter().any(|run| run.live && matches!(run.kind(), RunKind::Check | RunKind::Land));
+    let mut due = Removable { warm_folders: !is_checking, ..Removable::default() };
+    for run in ctx.tx.runs_to_sweep(ended_by)?.into_iter().filter(RunRecord::is_over) {
+        let keeps_files = !is_older(run.ended_at, transcript_days.into());
+        if !keeps_files {
+            due.add_run_files(ctx, run.id);
+        }
+        let workspace = run.workspace().filter(|workspace| workspace.is_ours());
+        due.runs.push(SweptRun {
+            id: run.id,
+            workspace: workspace.map(|workspace| workspace.path().to_owned()),
+            keeps_files,
+        });
+        let Some(workspace) = workspace else { continue };
+        let card = run.card.filter(|_| run.kind() == RunKind::Work).map(|id| ctx.card(id)).transpose()?;
+        let mut idle_since = run.ended_at;
+        if let Some(card) = &card {
+            if card.is_open() || active.iter().any(|run| run.card == Some(card.id)) {
+                continue;
             }
-            if run.kind() != RunKind::Claim && is_older(run.ended_at, transcript_days) {
-                due.add_run_files(ctx, run.id);
-            }
-            let Some(workspace) = run.workspace().filter(|workspace| workspace.is_ours()) else { return Ok(()) };
-            let mut idle_since = run.ended_at;
-            let mut deliverables = Vec::new();
-            if let Some(id) = run.card.filter(|_| run.kind() == RunKind::Work) {
-                let card = ctx.card(id)?;
-                let runs = ctx.tx.runs_of_card(id)?;
-                if card.is_open() || !runs.iter().all(RunRecord::is_over) {
-                    return Ok(());
-                }
-                idle_since = runs.iter().filter_map(|run| run.ended_at).max().max(card.completed_at);
-                deliverables = card.spec.deliverables;
-            }
-            if workspace.worktree().is_some() || is_older(idle_since, SCRATCH_DAYS) {
-                due.add_workspace(workspace.clone(), &deliverables);
-            }
-            Ok(())
-        })?;
+            idle_since =
+                ctx.tx.runs_of_card(card.id)?.iter().filter_map(|run| run.ended_at).max().max(card.completed_at);
+        }
+        if workspace.worktree().is_some() || is_older(idle_since, SCRATCH_DAYS) {
+            due.add_workspace(workspace.clone(), card.as_ref());
+        }
     }
     due.spare_folders_in_use(ctx)
+}
+
+/// The worktree of an archived card, once nothing is at work there.
+pub fn abandoned_worktree(ctx: &ReadCtx, id: TaskId) -> Result<Option<RemovableWorkspace>> {
+    let Some(card) = ctx.tx.card(id)?.filter(|card| card.status() == Status::Archived) else { return Ok(None) };
+    let Some(workspace) = card.state.workspace.clone().filter(|own| own.worktree().is_some()) else { return Ok(None) };
+    if !ctx.tx.active_runs_of_card(id)?.is_empty() {
+        return Ok(None);
+    }
+    let mut removable = Removable::default();
+    removable.add_workspace(workspace, Some(&card));
+    Ok(removable.spare_folders_in_use(ctx)?.workspaces.into_values().next())
+}
+
+/// Records that someone else has brought a done card's work onto its target, as of `commit`.
+pub fn note_merged(ctx: &Ctx, id: TaskId, commit: Commit) -> Result<()> {
+    let is_unlanded = |card: &Card| card.completed_at.is_some() && card.state.landed.is_none();
+    let Some(mut card) = ctx.tx.card(id)?.filter(is_unlanded) else { return Ok(()) };
+    card.state.uncommitted.clear();
+    if card.state.workspace.as_ref().and_then(Workspace::git).is_some_and(|git| git.new_head().is_some()) {
+        let branch = card.target().unwrap_or_default().to_owned();
+        ctx.log_card(&card, &Change::Landed { branch, commit: commit.to_string() })?;
+        card.state.landed = Some(commit);
+    }
+    ctx.tx.save_card(&card)
 }
 
 /// Where runs are at work, and where unfinished cards are to be worked on.
@@ -107,6 +159,11 @@ impl FoldersInUse {
 
 /// Forgets what was recorded of those workspaces that are gone.
 pub fn forget_removed(ctx: &Ctx, removable: &Removable) -> Result<()> {
+    for run in
+        removable.runs.iter().filter(|run| run.workspace.as_ref().is_none_or(|path| !ctx.machine.is_folder(path)))
+    {
+        ctx.tx.mark_swept(run.id, run.keeps_files || ctx.machine.is_folder(&ctx.home.run(run.id)))?;
+    }
     let mut gone = removable.workspaces.keys().filter(|path| !ctx.machine.is_folder(path));
     gone.try_for_each(|path| ctx.tx.forget_confined_folder(&ctx.machine.resolve(path)))
 }

@@ -9,7 +9,7 @@ use ekiden_schemas::{
     text,
 };
 
-use super::{edit, fields, flow, landing, view};
+use super::{edit, fields, flow, landing, view, work};
 use crate::{
     Result,
     model::{Card, Move, Owner, Reviewer, Role},
@@ -96,14 +96,10 @@ pub fn review(ctx: &Ctx, asked: Review) -> Result<Moved> {
     let mut released = Vec::new();
     if let (Verdict::RequestChanges, Some(note)) = (asked.verdict, note) {
         flow::send_back(ctx, &mut card, &format!("{} reviewed it: {note}", ctx.caller.name))?;
-    } else if ctx.caller.is_person() {
-        // Commits that were added since the hand-in have passed no gate. A person has seen them in the diff, so only a
-        // person's approval takes them in.
-        landing::take_in_commits(ctx, &mut card);
-        released = pass(ctx, &mut card)?;
-    } else if hold_for_parents(ctx, &mut card)? {
+    } else if !ctx.caller.is_person() && hold_for_parents(ctx, &mut card)? {
         flow::request_review(ctx, &mut card)?;
     } else {
+        work::later_commits(ctx, &card).into_iter().for_each(|warning| ctx.warn(warning));
         released = pass(ctx, &mut card)?;
     }
     Ok(Moved { released, ..flow::moved(&card) })
@@ -126,6 +122,18 @@ fn check_reviewer(ctx: &ReadCtx, card: &Card) -> Result<()> {
         return Err(Code::Forbidden
             .because("No agent reviews its own work.")
             .next(NextStep::new("Call kanban_wait for the reviewer's verdict.", "Wait for the reviewer's verdict.")));
+    }
+    // The reviewer's run may be that of its fallback profile.
+    let is_its_run = ctx.caller.run().is_some() && ctx.caller.run() == card.current_run;
+    if let Some(name) =
+        card.reviewer().and_then(Reviewer::name).filter(|name| !is_its_run && *name != text::fold(&ctx.caller.name))
+    {
+        return Err(Code::Forbidden
+            .because(format!("Only `{name}` or a person gives the verdict on {}.", card.id))
+            .next(NextStep::new(
+                "Call kanban_wait for it, or say what you think with kanban_comment.",
+                "Give it on a terminal, or with --as-person.",
+            )));
     }
     Ok(())
 }

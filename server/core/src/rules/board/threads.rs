@@ -5,11 +5,11 @@ use ekiden_schemas::{
     card::Comment,
     event::Change,
     kanban::{AddComment, Commented},
-    run::RunStatus,
+    run::{RunKind, RunStatus},
     text,
 };
 
-use super::message::Message;
+use super::{flow, message::Message};
 use crate::{
     Result,
     model::{AgentRun, Card, Notice, Role, RunRecord, RunState, ThreadState},
@@ -80,8 +80,15 @@ pub fn record(ctx: &Ctx, board: &BoardName, card: Option<&Card>, body: String) -
         ctx.tx.save_run(&run)?;
     }
     let holder = card.and_then(|card| card.current_run).map(|id| ctx.run(id)).transpose()?;
-    if let Some(to) = holder.map(|run| run.holder()).filter(|holder| *holder != ctx.caller.owner) {
-        let text = format!("{} commented on {thread}: {}", comment.author, text::head(&comment.body, 2000));
+    let text = format!("{} commented on {thread}: {}", comment.author, text::head(&comment.body, 2000));
+    if let Some(card) = card {
+        flow::hold_completion(ctx, card, &text)?;
+    }
+    if holder.as_ref().is_some_and(|run| run.kind() == RunKind::Land) {
+        ctx.warn(format!(
+            "{thread} has passed its gate and is being landed, so no agent reads this. Block it to stop that."
+        ));
+    } else if let Some(to) = holder.map(|run| run.holder()).filter(|holder| *holder != ctx.caller.owner) {
         ctx.tx.add_notice(&Notice { to, board: board.clone(), subject: thread.to_string(), text })?;
     }
     Ok(comment_id)

@@ -8,7 +8,7 @@ use ekiden_schemas::{
     text,
 };
 
-use super::{threads, waiting};
+use super::{merge_queue, threads, waiting, work};
 use crate::{
     Result,
     model::Card,
@@ -48,7 +48,8 @@ pub fn show(ctx: &ReadCtx, card: &Card, worker_context: String) -> Result<Shown>
 pub(crate) fn why_waiting(ctx: &ReadCtx, card: &Card) -> Result<Option<String>> {
     let holder = ctx.holder_of(card)?;
     Ok(Some(match (card.status(), holder) {
-        (_, Some(run)) if run.kind() == RunKind::Land => "It has passed its gate, and is being landed.".to_owned(),
+        (_, Some(run)) if run.kind() == RunKind::Land => merge_queue::why_held(ctx, &run)?
+            .map_or_else(|| "It has passed its gate, and is being landed.".to_owned(), |held| held.reason),
         (_, Some(run)) if run.kind() == RunKind::Review => format!("`{}` is reviewing it.", run.profile),
         (_, Some(run)) if run.kind() == RunKind::Decompose => format!("`{}` is decomposing it.", run.profile),
         (Status::Running | Status::Done | Status::Archived, _) => return Ok(None),
@@ -65,7 +66,10 @@ pub(crate) fn why_waiting(ctx: &ReadCtx, card: &Card) -> Result<Option<String>> 
             Some(at) => format!("It starts at {}.", text::time(at)),
             None => format!("It is scheduled with no time, and waits for {}.", next_step::an_unblock(ctx.reader)),
         },
-        (Status::Triage | Status::Ready | Status::Review, _) => waiting::why_no_run(ctx, card)?,
+        (Status::Review, _) => {
+            [vec![waiting::why_no_run(ctx, card)?], work::notes_for_review(card)].concat().join("\n")
+        }
+        (Status::Triage | Status::Ready, _) => waiting::why_no_run(ctx, card)?,
     }))
 }
 
@@ -126,6 +130,11 @@ pub fn wait_reply(ctx: &ReadCtx, ids: &[TaskId]) -> Result<Waited> {
         waited.settled &= match card.status() {
             Status::Done | Status::Blocked | Status::Archived => true,
             Status::Review => profiles::reviewer_of(ctx, &card).is_none(),
+            Status::Running if let Some(run) = ctx.holder_of(&card)? => {
+                // Another card may yet mend a red target.
+                merge_queue::why_held(ctx, &run)?.is_some_and(|held| held.is_red)
+                    && !ctx.tx.active_runs()?.iter().any(|other| other.live && other.board == card.board)
+            }
             _ => false,
         };
         waited.tasks.extend(ctx.tx.row(*id)?);

@@ -7,6 +7,5 @@ pub mod profiles;
 pub(crate) mod scheduler;
 pub(crate) mod tree;
 
-pub(crate) mod globs;
 pub(crate) mod next_step;
 pub(crate) mod paging;

@@ -33,7 +33,8 @@ pub(crate) fn own_folder(ctx: &ReadCtx, board: &Board) -> Option<PathBuf> {
 }
 
 pub(super) fn absolute(ctx: &ReadCtx, path: &Path) -> Result<PathBuf> {
-    match ctx.caller.workspace.as_ref().or(ctx.location.folder.as_ref()) {
+    let started_in = ctx.own_run()?.and_then(|run| Some(run.workspace()?.work_folder()));
+    match started_in.as_ref().or(ctx.caller.workspace.as_ref()).or(ctx.location.folder.as_ref()) {
         _ if path.is_absolute() => Ok(ctx.machine.resolve(path)),
         Some(folder) if !path.starts_with("~") => Ok(ctx.machine.resolve(&folder.join(path))),
         _ => Err(Code::Invalid

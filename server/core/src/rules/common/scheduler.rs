@@ -1,17 +1,16 @@
 //! The pure decision of what may start, given what is at work.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use ekiden_schemas::{
-    BoardName, RunId, TaskId,
+    BoardName, PathPatterns, RunId, TaskId,
     card::WorkspaceKind,
     run::{RunKind, RunStatus},
 };
 
-use super::globs;
 use crate::{
     Result,
-    model::{Card, Footprint, Owner, RunRecord},
+    model::{Card, Clash, Footprint, Owner, RunRecord},
     rules::context::ReadCtx,
 };
 
@@ -20,6 +19,8 @@ use crate::{
 pub(crate) struct Scheduler {
     pub max_running: usize,
     pub max_children: usize,
+    /// For each board that has such a limit.
+    pub max_checks: BTreeMap<BoardName, usize>,
     pub paused: bool,
     pub paused_boards: Vec<BoardName>,
     pub slots: Vec<Slot>,
@@ -48,12 +49,14 @@ pub(crate) enum WaitReason {
     LastRun,
     #[error("It could touch the same files as {0}, and starts when that has ended.")]
     Overlap(TaskId),
-    #[error("Cards land one at a time, and another is landing.")]
+    #[error("Another batch of cards is landing.")]
     Landing,
     #[error("Another profile is answering in this thread.")]
     Thread,
     #[error("Its parent has {0} children at work, which is delegation.max_concurrent_children.")]
     Siblings(usize),
+    #[error("The board has {0} checks at work, which is its max_checks.")]
+    Checks(usize),
     #[error("All {0} slots of limits.max_running are taken. It starts when one is free.")]
     Slots(usize),
 }
@@ -68,6 +71,12 @@ impl Scheduler {
         Ok(Self {
             max_running: ctx.config.limits.max_running.get() as usize,
             max_children: ctx.config.delegation.max_concurrent_children.get() as usize,
+            max_checks: ctx
+                .config
+                .boards
+                .iter()
+                .filter_map(|(slug, board)| Some((slug.clone(), board.max_checks?.get() as usize)))
+                .collect(),
             paused: ctx.tx.is_paused()?,
             paused_boards: ctx.tx.boards()?.into_iter().filter(|board| board.paused).map(|board| board.slug).collect(),
             slots: active.iter().filter(|run| run.status != RunStatus::Queued).map(Slot::for_run).collect(),
@@ -89,6 +98,11 @@ impl Scheduler {
         if let Some(clash) = self.slots.iter().find_map(|slot| wanted.clash(slot)) {
             return Err(clash);
         }
+        if let Some(&limit) = self.max_checks.get(&wanted.board).filter(|_| wanted.checks())
+            && self.slots.iter().filter(|slot| slot.checks() && slot.board == wanted.board).count() >= limit
+        {
+            return Err(WaitReason::Checks(limit));
+        }
         let siblings = self.slots.iter().filter(|slot| wanted.is_sibling_of(slot)).count();
         if siblings >= self.max_children {
             return Err(WaitReason::Siblings(self.max_children));
@@ -99,6 +113,47 @@ impl Scheduler {
             return Err(WaitReason::Slots(self.max_running));
         }
         Ok(())
+    }
+
+    /// Why a card overlaps one at work, if it does.
+    pub(crate) fn clash_of(&self, wanted: &Slot) -> Option<Clash> {
+        let ours = wanted.footprint.as_ref()?;
+        let (theirs, _) =
+            self.footprints(&wanted.board).find(|(theirs, same_board)| overlap(ours, theirs, *same_board))?;
+        let only = |prefix: &String| Footprint { prefixes: vec![prefix.clone()], dir: ours.dir.clone() };
+        let covering =
+            theirs.prefixes.iter().find(|wide| ours.prefixes.iter().any(|own| own.starts_with(wide.as_str())));
+        let covered =
+            ours.prefixes.iter().find(|own| theirs.prefixes.iter().any(|narrow| narrow.starts_with(own.as_str())));
+        Some(match (covering, covered) {
+            _ if ours.prefixes.is_empty() => Clash::Touches(ours.clone()),
+            (_, Some(prefix)) => Clash::Touches(only(prefix)),
+            (Some(prefix), None) => Clash::Within(only(prefix)),
+            (None, None) => Clash::Within(Footprint { prefixes: Vec::new(), dir: ours.dir.clone() }),
+        })
+    }
+
+    /// Whether every card on this board that has this clash overlaps one at work.
+    pub(crate) fn still_has(&self, board: &BoardName, clash: &Clash) -> bool {
+        self.footprints(board).any(|(theirs, same_board)| match clash {
+            Clash::Touches(ours) => overlap(ours, theirs, same_board),
+            Clash::Within(ours) => {
+                let same_dir = ours.dir.is_some() && ours.dir == theirs.dir;
+                let is_covered = |own: &String| theirs.prefixes.iter().any(|wide| own.starts_with(wide.as_str()));
+                (same_dir && theirs.prefixes.is_empty())
+                    || ((same_board || same_dir) && ours.prefixes.iter().any(is_covered))
+            }
+        })
+    }
+
+    /// Each footprint at work, and whether it is on this board.
+    fn footprints(&self, board: &BoardName) -> impl Iterator<Item = (&Footprint, bool)> {
+        self.slots.iter().filter_map(move |slot| Some((slot.footprint.as_ref()?, slot.board == *board)))
+    }
+
+    /// Whether nothing else is at work on the card of a landing, so that a batch can take it along.
+    pub(crate) fn is_card_free(&self, landing: &Slot) -> bool {
+        !self.slots.iter().any(|slot| landing.clash(slot) == Some(WaitReason::LastRun))
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -137,7 +192,7 @@ impl Slot {
 
     pub(crate) fn for_card(kind: RunKind, card: &Card) -> Self {
         let literal = |glob: &String| {
-            globs::relative(glob).split(['*', '?', '[', '{', '\\']).next().unwrap_or_default().to_owned()
+            PathPatterns::relative(glob).split(['*', '?', '[', '{', '\\']).next().unwrap_or_default().to_owned()
         };
         let footprint = Footprint {
             prefixes: card.spec.files.iter().map(literal).collect(),
@@ -157,6 +212,10 @@ impl Slot {
     /// Whether it counts toward `max_running`. A check does not, since the worker that waits for it does.
     fn counts_toward_limit(&self) -> bool {
         matches!(self.kind, RunKind::Work | RunKind::Review | RunKind::Decompose | RunKind::Reply | RunKind::Child)
+    }
+
+    fn checks(&self) -> bool {
+        matches!(self.kind, RunKind::Check | RunKind::Land)
     }
 
     fn needs_card_alone(&self) -> bool {
@@ -246,6 +305,21 @@ mod tests {
         scheduler.paused = true;
         assert_eq!(scheduler.check(&slot(RunKind::Check, 1, None)), Ok(()));
         assert_eq!(scheduler.check(&child_of(1, 2)), Err(WaitReason::Paused));
+    }
+
+    #[test]
+    fn a_clash_holds_only_while_its_card_overlaps_one_at_work() {
+        let prefixes: [&[&str]; 5] = [&[], &["src/"], &["src/a"], &["src/b", "docs/"], &["docs/a"]];
+        let slots = || prefixes.iter().flat_map(|own| [None, Some("/shop")].map(|dir| touching(1, own, dir)));
+        let beside = |other: Slot| Scheduler { slots: vec![Slot { card: Some(2.into()), ..other }], ..scheduler(8) };
+        for (card, first) in slots().flat_map(|card| slots().map(move |first| (card.clone(), beside(first)))) {
+            assert_eq!(first.clash_of(&card).is_some(), first.check(&card).is_err());
+            let Some(clash) = first.clash_of(&card) else { continue };
+            assert!(first.still_has(&card.board, &clash), "{clash:?}");
+            for later in slots().map(beside).filter(|later| later.still_has(&card.board, &clash)) {
+                assert!(later.check(&card).is_err(), "{clash:?} holds {card:?} behind {later:?}");
+            }
+        }
     }
 
     #[test]

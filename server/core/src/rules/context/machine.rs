@@ -1,6 +1,9 @@
 //! The facts that rules need from outside the store.
 
-use std::path::{Path, PathBuf};
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+};
 
 use ekiden_schemas::{Commit, config};
 
@@ -16,6 +19,12 @@ pub trait Machine {
     fn repository(&self, folder: &Path) -> Option<PathBuf>;
     /// None outside a repository.
     fn position(&self, folder: &Path) -> Option<Position>;
+    fn exists(&self, path: &Path) -> bool;
+    /// None if the branch or the repository is gone.
+    fn tip(&self, repository: &Path, branch: &str) -> Option<Commit>;
+    /// The tips of the branches of the repository that a folder is in.
+    fn branch_tips(&self, folder: &Path) -> Vec<Commit>;
+    fn are_ports_free(&self, ports: Range<u16>) -> bool;
     /// The agents that need no entry in the config, in order of preference.
     fn presets(&self) -> &[Preset];
     /// What an agent can do, given its entry in the config if it has one.
@@ -26,6 +35,8 @@ pub trait Machine {
 #[derive(Clone)]
 pub struct Position {
     pub repository: PathBuf,
+    /// The top of the checkout.
+    pub root: PathBuf,
     pub head: Option<Commit>,
     pub branch: Option<String>,
 }

@@ -1,17 +1,18 @@
 //! Feeds the store's queued runs and ready cards to the [`Scheduler`], and records what it admits.
 
 use ekiden_schemas::{
-    RunId,
+    RunId, TaskId,
     event::Change,
     run::{RunKind, RunStatus},
 };
 
+use super::slot_numbers::SlotNumbers;
 use crate::{
     Result,
-    model::{AgentRun, Caller, Card, Lineage, RunRecord, RunState},
+    model::{AgentRun, Caller, Card, Clash, Lineage, RunRecord, RunState},
     rules::{
         board::{
-            claims, flow,
+            claims, flow, merge_queue,
             waiting::{self, Duty, WantedRun},
         },
         common::{
@@ -36,7 +37,7 @@ pub fn do_timed_work(ctx: &Ctx) -> Result<()> {
 
 /// Whether [`do_timed_work`] or [`admit`] would change anything.
 pub fn has_work(ctx: &ReadCtx) -> Result<bool> {
-    Ok(is_due(ctx)? || !plan(ctx)?.is_empty())
+    Ok(is_due(ctx)? || plan(ctx).map(|plan| !plan.starts.is_empty() || !plan.clashes.is_empty())?)
 }
 
 fn is_due(ctx: &ReadCtx) -> Result<bool> {
@@ -48,19 +49,39 @@ pub fn admit(ctx: &Ctx) -> Result<Vec<RunId>> {
     let server = Caller::server();
     let ctx = &ctx.acting_as(&server);
     let mut admitted = Vec::new();
-    for start in plan(ctx)? {
-        let mut run = match start {
-            Start::Queued(run) => *run,
-            Start::Card(card, wanted) => run_for_card(ctx, *card, *wanted)?,
-        };
-        run.start(ctx.now);
-        run.live = true;
-        run.has_begun = false;
-        ctx.tx.save_run(&run)?;
-        ctx.log_run(&run, &Change::RunStarted { kind: run.kind(), profile: run.profile.clone() })?;
-        admitted.push(run.id);
+    loop {
+        let Plan { starts, clashes, may_have_more } = plan(ctx)?;
+        for (card, clash) in &clashes {
+            ctx.tx.save_clash(*card, clash)?;
+        }
+        let mut slot_numbers = SlotNumbers::default();
+        let has_changed = !starts.is_empty() || !clashes.is_empty();
+        for start in starts {
+            let mut run = match start {
+                Start::Queued(run) => *run,
+                Start::Card(card, wanted) => run_for_card(ctx, *card, *wanted)?,
+            };
+            run.slot_number = slot_numbers.lease(ctx, &run)?;
+            run.start(ctx.now);
+            run.live = true;
+            run.has_begun = false;
+            ctx.tx.save_run(&run)?;
+            ctx.log_run(&run, &Change::RunStarted { kind: run.kind(), profile: run.profile.clone() })?;
+            admitted.push(run.id);
+        }
+        if !(may_have_more && has_changed) {
+            return Ok(admitted);
+        }
     }
-    Ok(admitted)
+}
+
+#[derive(Default)]
+struct Plan {
+    starts: Vec<Start>,
+    /// The ready cards that were found to overlap one at work.
+    clashes: Vec<(TaskId, Clash)>,
+    /// Whether only the first cards behind a clash that is over were looked at.
+    may_have_more: bool,
 }
 
 /// Something that may start now.
@@ -89,15 +110,21 @@ fn run_for_card(ctx: &Ctx, mut card: Card, wanted: WantedRun) -> Result<RunRecor
     Ok(run)
 }
 
-fn plan(ctx: &ReadCtx) -> Result<Vec<Start>> {
+fn plan(ctx: &ReadCtx) -> Result<Plan> {
     let mut runs = ctx.tx.active_runs()?;
     let mut scheduler = Scheduler::with_runs(ctx, &runs)?;
     runs.retain(|run| run.status == RunStatus::Queued);
     runs.sort_by_key(|run| scheduler::precedence(run.kind()));
-    runs.retain(|run| scheduler.admit(Slot::for_run(run)).is_ok());
-    let mut starts: Vec<_> = runs.into_iter().map(|run| Start::Queued(Box::new(run))).collect();
+    let mut plan = Plan::default();
+    for run in runs {
+        let slot = Slot::for_run(&run);
+        if scheduler.check(&slot).is_ok() && merge_queue::why_held(ctx, &run)?.is_none() {
+            scheduler.slots.push(slot);
+            plan.starts.push(Start::Queued(Box::new(run)));
+        }
+    }
     if scheduler.paused || scheduler.is_full() {
-        return Ok(starts);
+        return Ok(plan);
     }
 
     let kanban = &ctx.config.kanban;
@@ -106,19 +133,28 @@ fn plan(ctx: &ReadCtx) -> Result<Vec<Start>> {
     let can_work = |name: &String| {
         kanban.dispatch && waiting::resolve_or_fall_back(ctx, &holds, name, &Lineage::default()).is_ok()
     };
-    let startable = Startable {
+    let mut startable = Startable {
         assignees: ctx.tx.with_ready_cards(&profiles::names(ctx))?.into_iter().filter(can_work).collect(),
         unassigned: kanban.default_assignee.as_ref().is_some_and(can_work),
         all_of_triage: kanban.auto_decompose,
+        released: Vec::new(),
     };
+    let limit = ctx.config.limits.max_running.get();
+    for (board, clash) in ctx.tx.clashes()?.iter().filter(|(board, clash)| !scheduler.still_has(board, clash)) {
+        let first = ctx.tx.first_behind(board, clash, &startable, limit)?;
+        plan.may_have_more |= first.len() == limit as usize;
+        startable.released.extend(first);
+    }
     ctx.tx.visit_startable(&startable, |card| {
-        if let Ok(wanted) = waiting::wanted_run(ctx, &holds, &scheduler, &card)
-            && scheduler.admit(Slot::for_card(wanted.duty.into(), &card)).is_ok()
-        {
-            starts.push(Start::Card(Box::new(card), Box::new(wanted)));
+        let Ok(wanted) = waiting::wanted_run(ctx, &holds, &scheduler, &card) else { return Ok(true) };
+        let slot = Slot::for_card(wanted.duty.into(), &card);
+        if let Some(clash) = scheduler.clash_of(&slot) {
+            plan.clashes.push((card.id, clash));
+        } else if scheduler.admit(slot).is_ok() {
+            plan.starts.push(Start::Card(Box::new(card), Box::new(wanted)));
             return Ok(!scheduler.is_full());
         }
         Ok(true)
     })?;
-    Ok(starts)
+    Ok(plan)
 }

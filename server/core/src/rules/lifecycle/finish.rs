@@ -1,10 +1,10 @@
 //! The one way in which a run finishes: its processes are gone, and its runner's facts are given their meaning.
 
 use ekiden_schemas::{
-    RunId, Timestamp,
+    RunId, TaskId, Timestamp,
     card::BlockKind,
     event::Change,
-    protocol::{Cause, Facts, Found, LandingFacts, LandingResult, Workspace},
+    protocol::{Cause, Facts, Found, Workspace},
     run::{RunKind, RunStatus},
     text,
 };
@@ -13,7 +13,7 @@ use crate::{
     Result,
     model::{BlockReason, Card, ChildReport, Owner, QuotaHold, ResolvedProfile, RunRecord, RunState},
     rules::{
-        board::{accept, flow, landing, threads},
+        board::{accept, flow, landing_result, threads},
         common::{holders, profiles},
         context::{Ctx, ReadCtx},
         runs::{identity, outcome},
@@ -33,6 +33,9 @@ pub fn finish(ctx: &Ctx, id: RunId, mut facts: Facts) -> Result<Option<Timestamp
     run.usage += facts.usage;
     if let Some(agent) = run.state.agent_mut() {
         agent.conversation = facts.conversation.clone().or(agent.conversation.take());
+        if let (Some(Workspace::Worktree(worktree)), Some(branch)) = (&mut agent.workspace, &facts.other_branch) {
+            worktree.branch.clone_from(branch);
+        }
     }
     if let Some(child) = run.state.child().filter(|_| run.summary.is_none()) {
         let report = child.report.as_ref().map(|report| report.summary.clone());
@@ -45,8 +48,12 @@ pub fn finish(ctx: &Ctx, id: RunId, mut facts: Facts) -> Result<Option<Timestamp
         _ => {}
     }
 
-    if let (RunState::Land { .. }, Some(Found::Landing(landing))) = (&run.state, &facts.found) {
-        landing::record_result(ctx, &mut run, landing)?;
+    if let (RunState::Land(_), Some(Found::Landing(landing))) = (&run.state, &facts.found) {
+        landing_result::record(ctx, &run, landing)?;
+        run = ctx.run(id)?;
+        if run.status.is_open() {
+            outcome::requeue(ctx, &mut run)?;
+        }
     } else if run.status.is_open() {
         retry_at = give_outcome(ctx, &mut run, &facts)?.or(retry_at);
     }
@@ -70,10 +77,13 @@ fn failure_despite_success(ctx: &ReadCtx, run: &RunRecord, facts: &Facts) -> Res
     let Some(card) = run.card.filter(|_| run.kind() == RunKind::Work) else {
         return Ok(facts.publish_failure.clone().filter(|_| run.workspace().is_some_and(Workspace::is_ours)));
     };
-    let is_own_check = |check: &RunRecord| check.kind() == RunKind::Check && check.owner == Owner::Run(run.id);
-    let last_check = ctx.tx.runs_of_card(card)?.into_iter().rfind(is_own_check);
-    let fault = facts.publish_failure.clone().or(last_check.and_then(|check| check.error));
+    let fault = facts.publish_failure.clone().or(last_check(ctx, run, card)?.and_then(|check| check.error));
     Ok(fault.map(|fault| format!("Its work did not pass the gate. {fault}")))
+}
+
+fn last_check(ctx: &ReadCtx, worker: &RunRecord, card: TaskId) -> Result<Option<RunRecord>> {
+    let is_own_check = |check: &RunRecord| check.kind() == RunKind::Check && check.owner == Owner::Run(worker.id);
+    Ok(ctx.tx.runs_of_card(card)?.into_iter().rfind(is_own_check))
 }
 
 /// Ends or requeues a run that has no outcome yet. Gives the end of its card's back-off.
@@ -195,14 +205,13 @@ fn woken_profile_left(ctx: &Ctx, run: &mut RunRecord, facts: &Facts) -> Result<(
 
 /// Landing can safely be done again, and is, as often as a card may fail.
 fn landing_cut_short(ctx: &Ctx, run: &mut RunRecord, cause: &Cause) -> Result<()> {
-    if let (RunState::Land { losses }, Cause::Lost) = (&mut run.state, cause) {
-        *losses += 1;
-        if *losses < ctx.config.kanban.failure_limit.get() {
+    if let (Some(landing), Cause::Lost) = (run.state.landing_mut(), cause) {
+        landing.losses += 1;
+        if landing.losses < ctx.config.kanban.failure_limit.get() {
             return outcome::requeue(ctx, run);
         }
     }
-    let result = LandingResult::Obstructed(reason(cause).unwrap_or_default());
-    landing::record_result(ctx, run, &LandingFacts { result, not_removed: None })
+    landing_result::leave_to_person(ctx, run, &reason(cause).unwrap_or_default())
 }
 
 /// A worker, reviewer or decomposer has left without doing what would have ended its run.
@@ -219,7 +228,13 @@ fn card_agent_left(ctx: &Ctx, run: &mut RunRecord, facts: &Facts) -> Result<Opti
         format!("It ended without {duty}.")
     });
     let has_made_parts = matches!(&run.state, RunState::Decompose { parts, .. } if !parts.is_empty());
+    let held = last_check(ctx, run, card.id)?.filter(|check| check.status == RunStatus::Blocked);
     match &facts.cause {
+        // Someone spoke during its check, which is no failure. The next worker reads what they said.
+        _ if held.is_some() && run.state.agent().is_some_and(|agent| agent.profile.is_opaque) => {
+            outcome::end(ctx, run, RunStatus::Reclaimed, held.and_then(|check| check.error).as_deref())?;
+            put_back(ctx, run, &mut card)?;
+        }
         Cause::Ended | Cause::TurnEnded if has_made_parts => {
             outcome::end(ctx, run, RunStatus::Completed, None)?;
             card.state.decompose = false;

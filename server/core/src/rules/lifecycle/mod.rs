@@ -4,4 +4,5 @@ pub mod cancel;
 pub mod dispatch;
 pub mod finish;
 pub(crate) mod placement;
+mod slot_numbers;
 pub mod turns;

@@ -1,18 +1,18 @@
 //! Where a run is to work, and the record of where it does. The runner makes the folder.
 
-use std::{collections::HashSet, path::Path};
+use std::path::Path;
 
 use ekiden_schemas::{
-    TaskId,
     card::WorkspaceKind,
-    protocol::{GitState, ParentWork, Workspace, WorkspaceRequest, WorktreeRequest},
+    protocol::{Workspace, WorkspaceRequest, WorktreeRequest},
     run::RunKind,
 };
 
 use crate::{
     Result,
-    model::{Board, Card, CardState, RunInput, RunRecord, Site},
+    model::{Board, Card, RunInput, RunRecord, Site},
     rules::{
+        board::work,
         common::boards,
         context::{Ctx, ReadCtx},
     },
@@ -32,9 +32,9 @@ pub(crate) fn request(ctx: &ReadCtx, run: &RunRecord) -> Result<WorkspaceRequest
         }
         // Whoever reviews, plans or answers looks at the card's work, or failing that, at the project.
         (_, card) => {
-            let worked_in = card.as_ref().and_then(|card| card.state.workspace.as_ref()).map(Workspace::path);
+            let worked_in = card.as_ref().and_then(|card| card.state.workspace.as_ref()).map(Workspace::work_folder);
             let named = card.as_ref().and_then(|card| card.workspace_path.as_deref());
-            first_folder(ctx, [worked_in, named, board.folder.as_deref()])
+            first_folder(ctx, [worked_in.as_deref(), named, board.folder.as_deref()])
         }
     };
     let name = run.delegation.map_or(format!("run-{}", run.id), |delegation| format!("{delegation}-{}", run.id));
@@ -45,7 +45,7 @@ pub(crate) fn request(ctx: &ReadCtx, run: &RunRecord) -> Result<WorkspaceRequest
         }
         Site::Worktree(source) => {
             let earlier = run.workspace().and_then(Workspace::worktree).cloned();
-            let request = WorktreeRequest { name, source, branch: None, target: None, earlier, parents: Vec::new() };
+            let request = WorktreeRequest { name, source, earlier, ..WorktreeRequest::default() };
             WorkspaceRequest::Worktree(Box::new(request))
         }
     })
@@ -59,6 +59,14 @@ fn first_folder<'a>(ctx: &ReadCtx, folders: impl IntoIterator<Item = Option<&'a 
 fn for_worker(ctx: &ReadCtx, board: Board, card: Card) -> Result<WorkspaceRequest> {
     let name = card.id.to_string();
     let earlier = card.state.workspace.as_ref();
+    let parents =
+        if card.workspace_kind == WorkspaceKind::Worktree { work::of_parents(ctx, &card)? } else { Vec::new() };
+    let finished =
+        card.spec.branch.as_ref().map(|branch| ctx.tx.finished_on_branch(&card.board, branch)).transpose()?;
+    let finished = finished
+        .into_iter()
+        .flatten()
+        .filter_map(|other| other.state.workspace?.worktree().map(|own| own.path.clone()));
     let source = card.state.source.filter(|source| ctx.machine.is_folder(source));
     Ok(match (card.workspace_kind, card.workspace_path.or(source).or(board.folder)) {
         (WorkspaceKind::Dir, Some(path)) => {
@@ -70,39 +78,12 @@ fn for_worker(ctx: &ReadCtx, board: Board, card: Card) -> Result<WorkspaceReques
             branch: card.spec.branch,
             target: card.state.target,
             earlier: earlier.and_then(Workspace::worktree).cloned(),
-            parents: parents_work(ctx, card.id, |_| true)?,
+            parents,
+            finished_on_branch: finished.collect(),
+            subfolder: card.state.subfolder,
         })),
         (WorkspaceKind::Scratch, _) | (_, None) => WorkspaceRequest::Scratch { name },
     })
-}
-
-/// The commits in its parents' worktrees that a card's landing has to bring along.
-pub(crate) fn unlanded_parents(ctx: &ReadCtx, card: TaskId) -> Result<Vec<ParentWork>> {
-    parents_work(ctx, card, |parent| {
-        parent.landed.is_none() && parent.workspace.as_ref().is_some_and(Workspace::is_ours)
-    })
-}
-
-/// What a card's parents handed in. One that had no worktree, such as a sign-off, passes on its own parents' work.
-fn parents_work(ctx: &ReadCtx, card: TaskId, is_wanted: fn(&CardState) -> bool) -> Result<Vec<ParentWork>> {
-    let mut found = Vec::new();
-    let mut seen = HashSet::new();
-    let mut unvisited = vec![card];
-    while let Some(child) = unvisited.pop() {
-        for id in ctx.tx.parents(child)?.into_iter().filter(|id| seen.insert(*id)) {
-            let parent = ctx.card(id)?;
-            let workspace = parent.state.workspace.as_ref();
-            if !workspace.is_some_and(Workspace::is_ours) || parent.head().is_none() {
-                unvisited.push(id);
-            }
-            if let Some(workspace) = workspace.filter(|_| is_wanted(&parent.state))
-                && let Some(GitState { repository, head: Some(commit), .. }) = workspace.git().cloned()
-            {
-                found.push(ParentWork { repository, folder: workspace.path().to_owned(), commit });
-            }
-        }
-    }
-    Ok(found)
 }
 
 /// Records where a run works. The caller saves the run.

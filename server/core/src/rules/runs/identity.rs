@@ -20,7 +20,7 @@ pub fn caller_of(ctx: &ReadCtx, run: &RunRecord) -> Result<Caller> {
         RunState::Child { child, .. } if child.may_delegate => Role::Orchestrator,
         RunState::Child { .. } => Role::Leaf,
         // A check runs code that an agent wrote.
-        RunState::Check | RunState::Land { .. } | RunState::Claim { .. } | RunState::Imported { .. } => Role::Viewer,
+        RunState::Check | RunState::Land(_) | RunState::Claim { .. } | RunState::Imported { .. } => Role::Viewer,
     };
     let agent = run.state.agent();
     let vendor = agent.and_then(|agent| profiles::preset(ctx, &agent.profile.agent)?.vendor.clone());

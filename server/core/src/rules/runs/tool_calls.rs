@@ -65,6 +65,7 @@ pub(crate) fn permissions(ctx: &ReadCtx, run: &RunRecord) -> Result<Option<Permi
         approvals: agent.profile.approvals,
         toolsets: agent.profile.toolsets.clone(),
         workspace: workspace.path().to_owned(),
+        work_folder: workspace.work_folder(),
         is_confined: agent.is_confined,
         allowed_checks,
     }))

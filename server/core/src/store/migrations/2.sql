@@ -31,3 +31,24 @@ CREATE TABLE target_failures (
     kind   TEXT NOT NULL,
     cause  TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+-- Set on a ready card that overlaps one at work, so that dispatch passes over all that share it. JSON: Clash
+ALTER TABLE cards ADD COLUMN clash TEXT;
+CREATE INDEX cards_startable ON cards (assignee, board) WHERE status = 'ready' AND clash IS NULL;
+CREATE INDEX cards_by_clash ON cards (board, clash, priority DESC, seq) WHERE clash IS NOT NULL;
+CREATE INDEX cards_with_conflict ON cards (board)
+    WHERE started_at IS NOT NULL AND status IN ('ready', 'running', 'review') AND state ->> 'conflict' IS NOT NULL;
+CREATE INDEX cards_by_folder ON cards (workspace_path) WHERE workspace_path IS NOT NULL AND status NOT IN ('done', 'archived');
+
+-- What `gc` has dealt with: 1 for the run's workspace, and 2 for its files as well.
+ALTER TABLE runs ADD COLUMN swept INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX runs_to_sweep ON runs (swept, ended_at) WHERE kind <> 'claim' AND swept < 2;
+
+CREATE TABLE flaky_checks (
+    board   TEXT NOT NULL,
+    verify  TEXT NOT NULL,
+    times   INTEGER NOT NULL,
+    last_at INTEGER NOT NULL,
+    run     INTEGER NOT NULL,
+    PRIMARY KEY (board, verify)
+) STRICT, WITHOUT ROWID;

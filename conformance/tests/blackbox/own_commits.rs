@@ -1,0 +1,220 @@
+//! Only a card's own commits land, whatever the user does with their branches meanwhile.
+
+use ekiden_conformance::{Caller, Json, Value, World, json, script, until};
+
+use crate::landing::files_on;
+
+fn shop() -> World {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world
+}
+
+fn commit(world: &World, file: &str, content: &str) {
+    world.write(file, content);
+    world.commit();
+}
+
+fn private_branch(world: &World) {
+    world.git(&["switch", "-c", "wip"]);
+    commit(world, "private.txt", "");
+}
+
+fn complete(world: &World, card: &str) -> Value {
+    world.lead().call("kanban_complete", json!({"task_id": card, "summary": "Done"}))
+}
+
+#[test]
+fn a_file_that_was_amended_away_stays_away() {
+    for style in ["merge", "squash"] {
+        let world = shop();
+        world.config("boards.shop", json!({"landing": style}));
+        world.write("app.txt", "");
+        commit(&world, "keys.env", "");
+        world.agent("worker", script().commit("one.txt", "1").commit("two.txt", "2").hold());
+        let card = world.lead().card(json!({"title": "Count", "assignee": "worker", "land": true}));
+        let folder = world.recorded("worker", |run| run.holding).cwd;
+        world.git(&["rm", "keys.env"]);
+        world.git(&["commit", "--amend", "--no-edit"]);
+        let amended = world.git(&["rev-parse", "main"]);
+        world.release("worker");
+        world.reaches(&card, "done");
+        assert_eq!(files_on(&world, "main"), "README.md app.txt one.txt two.txt");
+        assert_eq!(world.git(&["log", "--format=%h", "main", "--full-history", "--", "keys.env"]), "");
+        assert_eq!(
+            world.git(&["rev-list", "--count", &format!("{amended}..main")]),
+            if style == "merge" { "3" } else { "1" }
+        );
+        assert_eq!(world.git(&["log", "-1", "--format=%(trailers:key=Ekiden-Card,valueonly)"]), card);
+        assert!(!folder.exists());
+    }
+}
+
+#[test]
+fn a_branch_that_the_worker_merged_does_not_ride_along() {
+    let world = shop();
+    private_branch(&world);
+    world.git(&["switch", "main"]);
+    world.agent("worker", script().commit("work.txt", "done").sh("git merge -q --no-edit wip"));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true, "reviewer": "person"}));
+    world.reaches(&card, "review");
+    let diff = world.person().ok("kanban_diff", json!({"task_id": card}))["diff"].take();
+    assert!(diff.mentions("work.txt") && !diff.mentions("private.txt"), "{diff}");
+    world.person().ok("kanban_review", json!({"task_id": card, "verdict": "approve"}));
+    world.reaches(&card, "done");
+    assert_eq!(files_on(&world, "main"), "README.md work.txt");
+}
+
+#[test]
+fn a_claimed_card_lands_only_what_was_committed_since_its_claim() {
+    let world = shop();
+    private_branch(&world);
+    world.git(&["switch", "main"]);
+    let card = world.lead().card(json!({"land": true}));
+    world.lead().ok("kanban_claim", json!({"task_id": card}));
+    world.git(&["switch", "wip"]);
+    assert!(complete(&world, &card)["error"].mentions("nothing to land"));
+    commit(&world, "work.txt", "");
+    complete(&world, &card);
+    world.reaches(&card, "done");
+    assert_eq!(files_on(&world, "main"), "README.md work.txt");
+}
+
+#[test]
+fn another_cards_landing_is_no_commit_of_a_claimed_card() {
+    let world = shop();
+    let claimed = world.lead().card(json!({"require": ["commit"]}));
+    world.lead().ok("kanban_claim", json!({"task_id": claimed}));
+    world.agent("worker", script().commit("other.txt", ""));
+    world.reaches(&world.lead().card(json!({"assignee": "worker", "land": true})), "done");
+    assert_eq!(complete(&world, &claimed)["code"], "gate_failed");
+    commit(&world, "own.txt", "");
+    assert_eq!(complete(&world, &claimed)["status"], "done");
+    let diff = world.person().ok("kanban_diff", json!({"task_id": claimed}))["diff"].take();
+    assert!(diff.mentions("own.txt") && !diff.mentions("other.txt"), "{diff}");
+}
+
+#[test]
+fn a_sign_off_on_another_branch_passes_on_no_commit() {
+    let world = shop();
+    world.agent("worker", script().commit("work.txt", ""));
+    let sign_off = world.lead().card(json!({}));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true, "parents": [sign_off]}));
+    private_branch(&world);
+    complete(&world, &sign_off);
+    world.reaches(&card, "done");
+    assert_eq!(files_on(&world, "main"), "README.md work.txt");
+}
+
+#[test]
+fn a_parent_that_passed_no_gate_lands_only_on_a_persons_word() {
+    let world = shop();
+    world.agent("stuck", script().commit("half.txt", "").call("kanban_block", json!({"reason": "Stuck"})));
+    world.agent("worker", script().commit("work.txt", ""));
+    let parent = world.lead().card(json!({"assignee": "stuck"}));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true, "parents": [parent]}));
+    world.reaches(&parent, "blocked");
+    world.person().ok("kanban_complete", json!({"task_id": parent, "force": true}));
+    world.reaches(&card, "review");
+    assert!(world.show(&card)["waiting"].mentions(&parent));
+    assert_eq!(files_on(&world, "main"), "README.md");
+    world.person().ok("kanban_land", json!({"task_id": parent}));
+    world.person().ok("kanban_review", json!({"task_id": card, "verdict": "approve"}));
+    world.reaches(&card, "done");
+    assert_eq!(files_on(&world, "main"), "README.md half.txt work.txt");
+}
+
+#[test]
+fn checked_parents_land_with_their_child_as_one_commit_each() {
+    let world = shop();
+    world.config("boards.shop", json!({"landing": "squash"}));
+    world
+        .agent("worker", script().sh("for n in 1 2; do echo $n > $EKIDEN_TASK; git add -A; git commit -qm step; done"));
+    let parents = [(); 2].map(|()| world.lead().card(json!({"assignee": "worker"})));
+    world.reaches(&world.lead().card(json!({"assignee": "worker", "land": true, "parents": parents})), "done");
+    assert_eq!(world.git(&["rev-list", "--count", "main"]), "4");
+    assert!(parents.iter().all(|parent| world.show(parent)["task"]["landed"].is_string()));
+}
+
+#[test]
+fn a_card_whose_target_is_gone_waits_for_a_person_to_name_another() {
+    let world = shop();
+    private_branch(&world);
+    world.agent("worker", script().commit("work.txt", ""));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true, "triage": true}));
+    world.git(&["branch", "-m", "wip", "carts"]);
+    world.git(&["switch", "main"]);
+    world.lead().ok("kanban_update", json!({"task_id": card, "status": "todo"}));
+    world.reaches(&card, "blocked");
+    assert!(world.show(&card)["waiting"].mentions("--target"));
+    world.person().run(&["kanban", "edit", &card, "--target", "carts"]);
+    world.person().ok("kanban_unblock", json!({"task_id": card}));
+    world.reaches(&card, "done");
+    assert_eq!([files_on(&world, "main"), files_on(&world, "carts")], ["README.md", "README.md private.txt work.txt"]);
+}
+
+#[test]
+fn work_that_was_squashed_by_hand_counts_as_landed() {
+    let world = shop();
+    world.agent("worker", script().on_start(0, script().commit("a.txt", "1\n").commit("b.txt", "2\n")));
+    let parent = world.lead().card(json!({"assignee": "worker"}));
+    world.reaches(&parent, "done");
+    world.git(&["merge", "--squash", &format!("ekiden/{parent}")]);
+    world.commit();
+    commit(&world, "a.txt", "changed since\n");
+    world.reaches(&world.lead().card(json!({"assignee": "worker", "parents": [parent]})), "done");
+    assert_eq!(world.read(world.records("worker")[1].cwd.join("a.txt")), "changed since\n");
+    until("every process to end", || world.processes().is_empty());
+    world.person().ok("kanban_gc", json!({}));
+    assert_eq!(world.git(&["branch"]), "* main");
+    assert_eq!(world.person().ok("status", json!({}))["needs_you"], json!([]));
+}
+
+#[test]
+fn uncommitted_work_is_named_to_the_worker_the_reviewer_the_user_and_dependents() {
+    let world = shop();
+    world.agent("worker", script().sh("touch api.txt").call("kanban_complete", json!({"summary": "Done"})));
+    world.agent("child", script().hold());
+    let parent = world.lead().card(json!({"assignee": "worker", "reviewer": "person"}));
+    world.lead().card(json!({"assignee": "child", "parents": [parent]}));
+    assert!(world.replies("worker", 1)[0]["warnings"].mentions("api.txt"));
+    assert!(world.show(&parent)["waiting"].mentions("api.txt"));
+    world.person().ok("kanban_review", json!({"task_id": parent, "verdict": "approve"}));
+    assert!(world.person().run(&["status"]).contains("api.txt"));
+    assert!(world.recorded("child", |run| run.holding).brief.contains("api.txt"));
+}
+
+#[test]
+fn a_childs_result_names_a_branch_that_has_its_commits() {
+    let world = shop();
+    world.agent("helper", script().commit("first.txt", "").sh("git switch -qc other main").commit("found.txt", "it"));
+    let asked = json!({"goal": "Find it", "workspace": "worktree", "profile": "helper"});
+    let results = world.lead().finished(&world.lead().ok("delegate_task", asked));
+    assert_eq!(world.git(&["show", &format!("{}:found.txt", results[0]["branch"].text())]), "it");
+}
+
+#[test]
+fn two_cards_in_a_row_build_one_branch() {
+    let world = shop();
+    world.agent("worker", script().sh("touch f$START; git add -A; git commit -qm work"));
+    let first = world.lead().card(json!({"assignee": "worker", "branch": "till", "require": ["commit"]}));
+    let second = json!({"assignee": "worker", "branch": "till", "require": ["commit"], "parents": [first]});
+    world.reaches(&world.lead().card(second), "done");
+    assert_eq!(files_on(&world, "till"), "README.md f0 f1");
+}
+
+#[test]
+fn a_card_lands_after_its_repository_has_been_moved() {
+    let world = shop();
+    world.agent("worker", script().commit("work.txt", ""));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true, "reviewer": "person"}));
+    world.reaches(&card, "review");
+    until("every process to end", || world.processes().is_empty());
+    std::fs::rename(world.cwd(), world.root().join("moved")).unwrap();
+    world.cd(world.root().join("moved"));
+    world.person().run(&["kanban", "boards", "switch", "shop"]);
+    world.person().ok("kanban_review", json!({"task_id": card, "verdict": "approve"}));
+    world.reaches(&card, "done");
+    assert_eq!(files_on(&world, "main"), "README.md work.txt");
+    assert!(!world.records("worker")[0].cwd.exists());
+}
