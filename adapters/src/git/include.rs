@@ -37,8 +37,9 @@ impl Checkout {
         let is_wanted = |file: &&[u8]| !left_out.iter().any(|folder| file.starts_with(folder.as_bytes()));
         let wanted: Vec<_> = records(&ignored).filter(is_wanted).flat_map(|file| [file, b"\0"]).collect();
         clone.copy_in(self, &wanted.concat())?;
-        // Any copy may be a build's output, whatever its name.
-        clone.touch_tracked_files()
+        // Any other copy may be a build's output, whatever its name.
+        let is_dotenv = |file: &String| file.rsplit('/').next().is_some_and(|name| name.starts_with(".env"));
+        if listed.iter().all(is_dotenv) { Ok(()) } else { clone.touch_tracked_files() }
     }
 
     /// The files that [`Self::copy_included`] copies, relative to the root.

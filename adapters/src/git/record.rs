@@ -133,13 +133,19 @@ impl CloneLock {
         self.workspace.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
+    /// Deletes the clone's [ref](Self::head_ref) in the user's repository and in its submodules.
+    pub(super) fn unpin(&self, record: &Record) -> Result<()> {
+        let submodules = record.submodules.values().map(|submodule| &submodule.repository);
+        for repository in submodules.chain([&record.repository]).filter_map(|folder| Checkout::open(folder)) {
+            repository.git("update-ref -d").arg(self.head_ref()).run()?;
+        }
+        Ok(())
+    }
+
     /// Deletes the clone whatever it holds. A folder that has no record is left.
     pub(super) fn discard(self) -> Result<()> {
         if let Some(record) = Record::read(&self.workspace)? {
-            let submodules = record.submodules.values().map(|submodule| &submodule.repository);
-            for repository in submodules.chain([&record.repository]).filter_map(|folder| Checkout::open(folder)) {
-                repository.git("update-ref -d").arg(self.head_ref()).run()?;
-            }
+            self.unpin(&record)?;
             files::remove(&self.workspace)?;
             files::remove(&file_of(&self.workspace, "json"))?;
         }

@@ -95,6 +95,11 @@ impl Checkout {
         Ok(text(&self.git("rev-parse HEAD^{tree}").run()?))
     }
 
+    /// Lets the user's `git gc` have what was tried here, such as a commit that they have since dropped.
+    pub fn release_trial(&self) -> Result<()> {
+        LockedRecord::of(self).and_then(|record| record.lock.unpin(&record))
+    }
+
     pub fn is_trial(&self) -> bool {
         Record::read(self.root()).ok().flatten().is_some_and(|record| record.stage == Stage::Disposable)
     }

@@ -79,6 +79,8 @@ fn a_world_ends_its_own_processes_and_no_others() {
 fn the_benchmark_runs_at_a_tiny_size() {
     let mut bench = Command::new(env!("CARGO_BIN_EXE_bench"));
     bench.env("EKIDEN", binary()).args(["--sizes", "10,30", "--samples", "4", "--runs", "2"]);
+    // `landing` is left out, as it sleeps for half a minute.
+    bench.args(["start", "calls", "writers", "cli", "dispatch", "runs", "queue", "sockets", "sandbox"]);
     let outcome = Outcome::of(&mut bench, b"");
-    assert!(outcome.code == Some(0) && outcome.stdout.matches("\n### ").count() == 9, "{outcome:?}");
+    assert!(outcome.code == Some(0) && outcome.stdout.matches("\n### ").count() == 10, "{outcome:?}");
 }

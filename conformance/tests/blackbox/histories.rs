@@ -48,35 +48,42 @@ impl History {
         world.program("check", CHECK);
         world.config("agents.worker", json!({"kind": "command", "command": ["sh", "-c", WORKER]}));
         world.config("boards.shop", json!({"landing": if rng.bool() { "merge" } else { "squash" }}));
-        world.config("kanban", json!({"failure_limit": 9, "retry_backoff_seconds": 0, "dispatch_interval_seconds": 1}));
+        world.config("kanban", json!({"failure_limit": 9, "retry_backoff_seconds": 0}));
         Self { world, rng }
     }
 
     /// Gives the number of times that a landing moved a branch.
     fn play(mut self) -> usize {
         self.commit("first");
-        let server = self.world.person().mcp();
         let mut cards: Vec<String> = Vec::new();
         for _ in 0..3 {
             let parents = Vec::from_iter(self.rng.choice(&cards).filter(|_| self.rng.bool()));
             let title = if self.rng.u8(..3) == 0 { "Clashing" } else { "Plain" };
             let land = cards.len() == 2 || self.rng.u8(..4) > 0;
-            cards.push(server.card(
+            cards.push(self.world.person().card(
                 json!({"title": title, "assignee": "worker", "verify": "check", "land": land, "parents": parents}),
             ));
         }
-        let is_at_work = || !server.ok("runs_list", json!({"active": true}))["runs"].items().is_empty();
         let mut last_event = json!(0);
         for step in 0..12 {
             // The person acts as things happen, and so in every phase.
-            if is_at_work() {
+            if self.is_at_work() {
                 let news = json!({"after": last_event, "limit": self.rng.u8(1..8), "wait_seconds": 1});
-                last_event = server.ok("events_list", news)["last_id"].take();
+                last_event = self.world.person().ok("events_list", news)["last_id"].take();
             }
             self.act(&format!("user-{step}"));
         }
-        until("the plan to stop", || !is_at_work());
-        self.audit(&server)
+        until("the plan to stop", || !self.is_at_work());
+        self.audit()
+    }
+
+    /// Like any command, this also recovers the runs that were killed. A card that waits for a red target stays queued.
+    fn is_at_work(&self) -> bool {
+        self.world.person().ok("runs_list", json!({"active": true}))["runs"]
+            .items()
+            .iter()
+            .any(|run| run["status"] != "queued")
+            || !self.world.processes().is_empty()
     }
 
     /// Git may refuse, as when a landing holds the index.
@@ -101,9 +108,7 @@ impl History {
             _ => {
                 let mut ours = self.world.processes();
                 ours.retain(|process| {
-                    let is_ekiden =
-                        fs::read_link(format!("/proc/{}/exe", process.pid)).is_ok_and(|exe| exe == binary());
-                    is_ekiden && !process.arguments().iter().any(|word| word == "mcp")
+                    fs::read_link(format!("/proc/{}/exe", process.pid)).is_ok_and(|exe| exe == binary())
                 });
                 ours.get(self.rng.usize(..4)).inspect(|process| process.signal(Signal::KILL));
             }
@@ -111,7 +116,7 @@ impl History {
     }
 
     /// Goes by the branches' own logs, and not by what ekiden says that it did.
-    fn audit(&self, server: &impl Caller) -> usize {
+    fn audit(&self) -> usize {
         let world = &self.world;
         let passed = fs::read_to_string(world.user().join("passed")).unwrap_or_default();
         let logs = fs::read_dir(world.cwd().join(".git/logs/refs/heads")).unwrap().flatten().map(|entry| entry.path());
@@ -125,7 +130,7 @@ impl History {
             let landed = world.git(&["log", "--format=%(trailers:key=Ekiden-Card,valueonly)", &range]);
             let cards: Vec<_> = landed.split_whitespace().collect();
             for card in &cards {
-                let shown = server.ok("kanban_show", json!({"task_id": card}));
+                let shown = world.show(card);
                 assert!(shown["last_gate"]["passed"] == true, "{card} landed unchecked");
                 assert!(
                     shown["events"].column("kind").contains(&"landed".to_owned()),

@@ -238,7 +238,7 @@ fn a_landed_worktree_stays_while_it_has_an_ignored_deliverable_or_another_card_n
         let card = world.lead().card(json!({"assignee": "worker", "land": true, "deliverables": ["out/report.csv"]}));
         world.reaches(&card, "done");
         until("every process to end", || world.processes().is_empty());
-        assert_eq!(world.person().ok("kanban_gc", json!({}))["removed"], json!([]));
+        assert!(!world.person().ok("kanban_gc", json!({}))["removed"].mentions(&card));
         assert!(world.records("worker")[0].cwd.exists() && world.read("work.txt") == "done\n");
     }
 }

@@ -8,7 +8,6 @@ use crate::landing::files_on;
 fn cards_that_conflict_in_one_file_each_go_back_once_and_use_up_no_round() {
     let world = World::new();
     world.repository("shop", &[("CHANGES", "")]);
-    world.allow("sed");
     world.config("kanban", json!({"max_review_rounds": 1}));
     let work = "if test -f .git/MERGE_HEAD; then sed -i '/^[<=>]/d' CHANGES; else echo $EKIDEN_TASK >> CHANGES; fi";
     world.agent("worker", script().sh(work).sh("git commit -qam work").hold());

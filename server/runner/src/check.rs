@@ -138,6 +138,9 @@ fn arrivals(
     let (Some(branch), Some(head)) = (workspace.git().and_then(|git| git.base_branch.as_deref()), &facts.head) else {
         return Ok(Vec::new());
     };
+    if workspace.worktree().is_some_and(|worktree| worktree.branch == branch) {
+        return Ok(Vec::new());
+    }
     // A card that has to push may have pushed to the target.
     let mut tips = if wanted.is_pushed { Vec::new() } else { repository.remote_tips(branch)? };
     tips.extend(target.cloned());

@@ -50,10 +50,7 @@ async fn carry_out(home: &Home, settings: Arc<Settings>, link: Arc<dyn Link>, as
             other_branch = workspace::other_branch(&run).await;
         }
         Task::Check(task) if task.wanted.tests_alone => drop(Checkout::remove_trial(&warm::tests_folder(home, run.id))),
-        // A landing that was called off may have left half a build.
-        Task::Land(task) if facts.found.is_none() => {
-            Checkout::remove_trial(&warm::landing_folder(home, &run.board, &task.repository)).ok();
-        }
+        Task::Land(task) => land::leave_trial_folder(&run, task, facts.found.as_ref()),
         _ => {}
     }
     confinement::clean_up(home, run.id);

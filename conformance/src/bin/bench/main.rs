@@ -59,7 +59,7 @@ enum Part {
     Runs,
     /// How soon a whole plan lands.
     Landing,
-    /// 10,000 cards that wait with overlapping files.
+    /// Cards that wait with overlapping files, at the first two sizes.
     Queue,
     /// 500 open WebSocket clients.
     Sockets,

@@ -23,7 +23,6 @@ pub(crate) fn landing(options: &Options) {
     let independent = vec![name, format!("{seconds:.1} s"), times(seconds / CRITICAL_PATH_SECONDS), runs.to_string()];
 
     let world = options.world();
-    world.allow("sed");
     let work = "if test -f .git/MERGE_HEAD; then sed -i '/^[<=>]/d' README.md; else echo $EKIDEN_TASK >> README.md; fi; sleep 2";
     let (seconds, runs) = land(&world, 8, work, None);
     let conflicting = vec![
@@ -60,10 +59,11 @@ pub(crate) fn overlapping_queue(options: &Options) {
     let card = json!({"title": "Wait", "assignee": "worker", "files": ["src/**"]});
     let mut rows = Vec::new();
     let mut waiting = 0;
-    for size in [1000, 10_000] {
+    for &size in options.sizes.iter().take(2) {
         while waiting < size {
-            client.call("kanban_create", &json!({"cards": vec![&card; 200]}));
-            waiting += 200;
+            let count = (size - waiting).min(200);
+            client.call("kanban_create", &json!({"cards": vec![&card; count]}));
+            waiting += count;
         }
         let [mut create, mut status, mut gc] = [(); 3].map(|()| Samples::default());
         for _ in 0..options.samples / 4 {

@@ -95,6 +95,9 @@ pub struct CardState {
     pub shrunk_tests: Vec<String>,
     #[serde(skip_serializing_if = "super::is_default")]
     pub conflict: Option<Conflict>,
+    /// Its workers' `EKIDEN_SLOT`. It is kept while the card is open, since its set-up may have used it.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub slot_number: Option<u16>,
 }
 
 /// The conflict that a landing has sent a card back to resolve.

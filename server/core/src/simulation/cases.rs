@@ -6,13 +6,13 @@ use ekiden_schemas::{
     card::Status,
     config::Approvals,
     memory::Added,
-    protocol::Cause,
+    protocol::{Cause, VerifyResult},
     run::{ApprovalOutcome, RunStatus},
     text,
 };
 use serde_json::{Value, json};
 
-use super::world::World;
+use super::{runner_cases::checked, world::World};
 use crate::{
     model::Caller,
     rules::{
@@ -326,6 +326,7 @@ fn a_draft_or_a_review_goes_back_there_when_it_is_unblocked() {
     let draft = world.new_card(&lead(), json!({"triage": true, "assignee": "ann"}));
     let reviewed = world.new_card(&lead(), json!({"reviewer": "person"}));
     world.call(&lead(), complete::complete, json!({"task_id": reviewed, "summary": "done"})).unwrap();
+    world.finish(only_run(&world), checked(VerifyResult::NotRun));
     for (card, status) in [(draft, Status::Triage), (reviewed, Status::Review)] {
         for reason in ["Wait", "Wait longer"] {
             world
@@ -374,6 +375,7 @@ fn an_agents_approval_lands_nothing_before_a_reopened_parent() {
     for task_id in [parent, card] {
         world.call(&lead(), complete::complete, json!({"task_id": task_id, "summary": "done"})).unwrap();
     }
+    world.finish(only_run(&world), checked(VerifyResult::NotRun));
     world.call(&lead(), edit::update, json!({"task_id": card, "land": true})).unwrap();
     world.call(&lead(), edit::update, json!({"task_id": parent, "status": "todo"})).unwrap();
     world.call(&Caller::agent("kim", None), review::review, json!({"task_id": card, "verdict": "approve"})).unwrap();

@@ -35,7 +35,7 @@ fn message(order: Option<Order>) -> String {
     }
 }
 
-fn checked(verify: VerifyResult) -> Facts {
+pub(super) fn checked(verify: VerifyResult) -> Facts {
     let checkout = CheckoutFacts { head: Some(commit('e')), has_own_work: true, ..CheckoutFacts::default() };
     let facts =
         CheckFacts { inspection: Inspection::Checkout(Box::new(checkout)), verify, tests_alone: VerifyResult::NotRun };

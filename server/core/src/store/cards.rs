@@ -65,6 +65,13 @@ impl ReadTx<'_> {
         self.all(&sql, &[board], card)
     }
 
+    /// The slot numbers that open cards keep.
+    pub(crate) fn kept_slot_numbers(&self) -> Result<Vec<(u32, TaskId)>> {
+        let sql = "SELECT state ->> 'slot_number' AS number, id FROM cards INDEXED BY cards_with_slot_number \
+                   WHERE started_at IS NOT NULL AND status NOT IN ('done', 'archived') AND state ->> 'slot_number' IS NOT NULL";
+        self.all(sql, &[], |row| Ok((row.get("number")?, row.get("id")?)))
+    }
+
     pub(crate) fn finished_on_branch(&self, board: &BoardName, branch: &String) -> Result<Vec<Card>> {
         let sql = format!(
             "SELECT {COLUMNS} FROM cards WHERE board = ? AND status IN ('done', 'archived') AND spec ->> 'branch' = ?"

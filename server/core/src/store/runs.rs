@@ -120,13 +120,6 @@ impl ReadTx<'_> {
         self.runs_where(&condition, &[&ended_by])
     }
 
-    /// The slot number that a card's last worker had.
-    pub(crate) fn last_slot_number(&self, card: TaskId) -> Result<Option<u16>> {
-        let sql = "SELECT state ->> 'slot_number' FROM runs WHERE card = ? AND kind = 'work' \
-                   AND state ->> 'slot_number' IS NOT NULL ORDER BY id DESC LIMIT 1";
-        Ok(self.value::<u32>(sql, &[&card])?.and_then(|number| number.try_into().ok()))
-    }
-
     pub(crate) fn run_input(&self, run: RunId) -> Result<Option<RunInput>> {
         self.value("SELECT job FROM jobs WHERE run = ?", &[&run])
     }

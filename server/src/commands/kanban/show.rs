@@ -69,6 +69,7 @@ fn show(out: &mut Output, card: &Task, shown: &Shown, attachments: &[Attachment]
     let summary = last.and_then(|run| run.summary.as_ref()).filter(|summary| Some(*summary) != card.result.as_ref());
     section(out, "Summary", summary);
     section(out, "Result", card.result.as_ref());
+    items(out, "Left uncommitted", &card.uncommitted);
     items(
         out,
         "Evidence",
@@ -119,6 +120,7 @@ pub(super) fn head(out: &mut Output, card: &Task) {
             ("Completed", cells::optional(card.completed_at.map(cells::time))),
             ("Workspace", format!("{}{path}", card.workspace_kind)),
             ("Branch", cells::optional(spec.branch.as_ref())),
+            ("Target", cells::optional(card.target.as_ref())),
             ("Files", spec.files.join(", ")),
             ("Skills", spec.skills.join(", ")),
             (
@@ -126,7 +128,7 @@ pub(super) fn head(out: &mut Output, card: &Task) {
                 cells::optional(spec.max_runtime_seconds.map(|most| cells::duration(most.into()) + " at most")),
             ),
             ("Failures", cells::optional(spec.max_retries.map(|most| format!("{most} at most")))),
-            ("Verify", cells::optional(spec.verify.as_ref())),
+            ("Verify", text::list(spec.verify.iter().chain(&spec.inherited_checks))),
             ("Forbidden", spec.forbidden_files.join(", ")),
             ("Requires", text::list(&spec.require)),
             ("Reviewer", cells::optional(spec.reviewer.as_ref())),

@@ -140,7 +140,10 @@ fn unfinished_merges(facts: &CheckoutFacts) -> Vec<String> {
 /// A card may be there only to land its parents' work.
 fn nothing_to_land(ctx: &ReadCtx, card: &Card, facts: &CheckoutFacts) -> Result<Option<String>> {
     let is_empty = card.spec.land && !facts.has_own_work && !card.spec.require.contains(&Requirement::Commit);
-    let has_nothing = is_empty && work::of_parents(ctx, card)?.iter().all(|parent| parent.landed.is_some());
+    let has_nothing = is_empty
+        && work::of_parents(ctx, card)?
+            .iter()
+            .all(|parent| parent.landed.is_some() || parent.work.bases.contains(&parent.work.head));
     Ok(has_nothing.then(|| {
         "There is nothing to land, as the card has no commit of its own. Commit your work, or block the card to say why none is needed.".to_owned()
     }))
