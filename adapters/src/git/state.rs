@@ -131,7 +131,7 @@ impl Checkout {
         while let Some(path) = unvisited.pop().filter(|_| tips.len() < MAX_TIPS) {
             match std::fs::read_dir(&path) {
                 Ok(entries) => {
-                    unvisited.extend(entries.flatten().map(|entry| entry.path()).filter(|path| !path.is_symlink()))
+                    unvisited.extend(entries.flatten().map(|entry| entry.path()).filter(|path| !path.is_symlink()));
                 }
                 Err(_) => tips.extend(files::read_text(&path).ok().and_then(|id| id.trim_end().parse().ok())),
             }

@@ -26,19 +26,14 @@ impl Checkout {
         record.verdicts.clone_from(&earlier.verdicts);
         record.owes_teardown = earlier.owes_teardown;
         let trial = record.checkout();
-        match earlier
-            .head
-            .as_ref()
-            .filter(|_| path.is_dir())
-            .map(|last| trial.reuse(self, &earlier, last, commit, &mut record))
-        {
-            Some(Ok(())) => record.set_up = earlier.set_up,
-            _ => {
-                self.discard_linked(path)?;
-                files::remove(path)?;
-                record.submodules.clear();
-                trial.populate(self, &Start::Detached(commit.clone()), &mut record)?;
-            }
+        let last = earlier.head.as_ref().filter(|_| path.is_dir());
+        if last.is_some_and(|last| trial.reuse(self, &earlier, last, commit, &mut record).is_ok()) {
+            record.set_up = earlier.set_up;
+        } else {
+            self.discard_linked(path)?;
+            files::remove(path)?;
+            record.submodules.clear();
+            trial.populate(self, &Start::Detached(commit.clone()), &mut record)?;
         }
         record.save().map(|()| trial)
     }

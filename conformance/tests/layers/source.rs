@@ -78,7 +78,7 @@ impl Crate {
                 "super" => drop(module.pop()),
                 "self" => {}
                 _ if self.modules.contains_key(&[&module[..], std::slice::from_ref(part)].concat()) => {
-                    module.push(part.clone())
+                    module.push(part.clone());
                 }
                 _ if index == 0 => return None,
                 _ => {

@@ -40,10 +40,15 @@ export function acceptance(shown) {
 export function gate({ task, last_gate: result }) {
   const demands = [
     task?.verify && h("li", h("code", task.verify), " exits 0"),
+    task?.inherited_checks?.map((check) => h("li", h("code", check), " exits 0")),
     task?.forbidden_files?.map((glob) => h("li", h("code", glob), " does not change")),
     task?.require?.map((what) => h("li", `The work has a ${what === "pr" ? "pull request" : what}`)),
   ].filter(Boolean);
-  if (!demands.length && !result) return null;
+  const notes = [
+    fileNote("These test files were deleted or shrank", task?.shrunk_tests),
+    fileNote("These files are not committed, and do not land", task?.uncommitted),
+  ].filter(Boolean);
+  if (!demands.length && !result && !notes.length) return null;
   const verdict =
     result &&
     callout(
@@ -52,7 +57,12 @@ export function gate({ task, last_gate: result }) {
       h("div.row", h("b", result.passed ? "Passed" : "Failed"), age(result.checked_at)),
       !result.passed && h("pre.code", result.detail),
     );
-  return section("Gate", demands.length > 0 && h("div.prose", h("ul", demands)), verdict);
+  return section("Gate", demands.length > 0 && h("div.prose", h("ul", demands)), verdict, notes);
+}
+
+/** @param {string} heading @param {string[] | undefined} files */
+function fileNote(heading, files) {
+  return files && callout("ready", "alert", h("b", heading), h("pre.code", files.join("\n")));
 }
 
 /** @param {Shown} shown */

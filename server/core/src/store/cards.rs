@@ -72,11 +72,11 @@ impl ReadTx<'_> {
         self.all(sql, &[], |row| Ok((row.get("number")?, row.get("id")?)))
     }
 
-    pub(crate) fn finished_on_branch(&self, board: &BoardName, branch: &String) -> Result<Vec<Card>> {
+    pub(crate) fn finished_on_branch(&self, board: &BoardName, branch: &str) -> Result<Vec<Card>> {
         let sql = format!(
             "SELECT {COLUMNS} FROM cards WHERE board = ? AND status IN ('done', 'archived') AND spec ->> 'branch' = ?"
         );
-        self.all(&sql, &[board, branch], card)
+        self.all(&sql, &[board, &branch], card)
     }
 
     /// The first `limit` cards in a status that `wanted` accepts, by priority and then age.

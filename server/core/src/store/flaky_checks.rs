@@ -22,9 +22,9 @@ impl ReadTx<'_> {
 }
 
 impl Tx<'_> {
-    pub(crate) fn count_flake(&self, board: &BoardName, verify: &String, run: RunId, at: Timestamp) -> Result<()> {
+    pub(crate) fn count_flake(&self, board: &BoardName, verify: &str, run: RunId, at: Timestamp) -> Result<()> {
         let sql = "INSERT INTO flaky_checks (board, verify, times, last_at, run) VALUES (?1, ?2, 1, ?3, ?4) \
                    ON CONFLICT DO UPDATE SET times = times + 1, last_at = ?3, run = ?4";
-        self.execute(sql, &[board, verify, &at, &run]).map(drop)
+        self.execute(sql, &[board, &verify, &at, &run]).map(drop)
     }
 }

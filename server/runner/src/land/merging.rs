@@ -84,22 +84,22 @@ impl Landing {
             return Ok(MergeResult::Deferred { files: reserved });
         }
         let style = self.run.board_config().and_then(|board| board.landing).unwrap_or(LandingStyle::Merge);
-        let alone = git::Landing { card: card.card, title: &card.title, work: &card.work, along: &[], style };
+        let own_landing = git::Landing { card: card.card, title: &card.title, work: &card.work, along: &[], style };
 
         let mut merged = Vec::new();
         for ParentWork { card, title, work, .. } in &missing {
-            let landing = git::Landing { card: *card, title, work, ..alone };
+            let landing = git::Landing { card: *card, title, work, ..own_landing };
             match trial.add_landing(&landing, &trial.own_commits(work)?)? {
                 Added::Merged(_) | Added::AlreadyThere => merged.push(merged_work(*card, work, trial.head()?)),
                 Added::Conflicted(_) | Added::ReplayConflicted { .. } => break,
             }
         }
-        let mut added = (merged.len() == missing.len()).then(|| trial.add_landing(&alone, &own)).transpose()?;
+        let mut added = (merged.len() == missing.len()).then(|| trial.add_landing(&own_landing, &own)).transpose()?;
         if !missing.is_empty() && !matches!(added, Some(Added::Merged(_) | Added::AlreadyThere)) {
             // The card may have resolved its parents' conflicts, which holds only if all land as one.
             trial.drop_commits_since(&start)?;
             let along: Vec<_> = missing.iter().map(|parent| (parent.card, &parent.work)).collect();
-            added = Some(trial.add_landing(&git::Landing { along: &along, ..alone }, &own)?);
+            added = Some(trial.add_landing(&git::Landing { along: &along, ..own_landing }, &own)?);
             let head = trial.head()?;
             merged = along.iter().map(|(card, work)| merged_work(*card, work, head.clone())).collect();
         }

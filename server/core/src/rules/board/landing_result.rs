@@ -39,7 +39,7 @@ pub(crate) fn record(ctx: &Ctx, leader: &RunRecord, facts: &LandingFacts) -> Res
             MergeResult::Conflicted { files } => after_conflict(ctx, &mut run, files, facts)?,
             MergeResult::Deferred { files } => hold(ctx, &mut run, LandingHold::Conflicts { files: files.clone() })?,
             MergeResult::ReplayConflicted { files, base } => {
-                after_failed_replay(ctx, &mut run, files, base, &facts.target)?
+                after_failed_replay(ctx, &mut run, files, base, &facts.target)?;
             }
             MergeResult::UncheckedParent(parent) => {
                 let why = format!(

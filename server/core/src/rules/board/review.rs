@@ -99,7 +99,9 @@ pub fn review(ctx: &Ctx, asked: Review) -> Result<Moved> {
     } else if !ctx.caller.is_person() && hold_for_parents(ctx, &mut card)? {
         flow::request_review(ctx, &mut card)?;
     } else {
-        work::later_commits(ctx, &card).into_iter().for_each(|warning| ctx.warn(warning));
+        if let Some(warning) = work::later_commits(ctx, &card) {
+            ctx.warn(warning);
+        }
         released = pass(ctx, &mut card)?;
     }
     Ok(Moved { released, ..flow::moved(&card) })

@@ -1,5 +1,7 @@
 //! What is kept of a record from elsewhere. It names no process, workspace or run of this home, and asks for no work.
 
+use std::path::Component;
+
 use ekiden_schemas::{Timestamp, card::Status, run::RunStatus};
 
 use crate::model::{BlockReason, Card, CardState, CardStatus, Lineage, RunRecord};
@@ -19,8 +21,22 @@ pub fn card(card: &mut Card) {
     card.workspace_path.take_if(|path| path.is_relative());
     lineage(&mut card.lineage);
 
-    let CardState { start_at, failures, rounds, feedback, block_reason, gate, result, needs_person, landed, .. } =
-        std::mem::take(&mut card.state);
+    let CardState {
+        start_at,
+        failures,
+        rounds,
+        feedback,
+        block_reason,
+        gate,
+        result,
+        needs_person,
+        landed,
+        target,
+        subfolder,
+        uncommitted,
+        shrunk_tests,
+        ..
+    } = std::mem::take(&mut card.state);
     let unexplained =
         || BlockReason { reason: "It was blocked when it was imported.".to_owned(), ..BlockReason::default() };
     let block_reason = (card.status() == Status::Blocked).then(|| block_reason.unwrap_or_else(unexplained));
@@ -36,6 +52,10 @@ pub fn card(card: &mut Card) {
         result,
         needs_person,
         landed,
+        target: target.filter(|branch| !branch.contains("..")),
+        subfolder: subfolder.components().filter(|part| matches!(part, Component::Normal(_))).collect(),
+        uncommitted,
+        shrunk_tests,
         ..CardState::default()
     };
 }
