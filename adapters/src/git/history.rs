@@ -1,7 +1,7 @@
 //! Whose commits a history holds. Each answer comes from this checkout's own files, so ask the user's repository, or a
 //! clone in which no agent's code has run.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use ekiden_schemas::protocol::Work;
 
@@ -42,6 +42,10 @@ pub(super) struct Entry {
 }
 
 impl OwnCommits {
+    pub fn ids(&self) -> impl Iterator<Item = &Commit> {
+        self.commits.iter().map(|commit| &commit.id)
+    }
+
     /// Merging others' commits is no work, unless something was changed along the way.
     pub fn has_work(&self) -> bool {
         !self.files.is_empty() || self.commits.iter().any(|commit| !commit.is_merge())
@@ -65,6 +69,11 @@ impl Checkout {
             commits = self.entries(&work.head, &excluded)?;
             commits.retain(|commit| !commit.is_landing);
         }
+        if !work.passed.iter().all(|passed| commits.iter().any(|commit| commit.id == *passed)) {
+            let own: HashSet<_> = commits.iter().map(|commit| &commit.id).chain(&work.passed).cloned().collect();
+            commits = self.entries(&work.head, &work.bases[..work.bases.len().min(1)])?;
+            commits.retain(|commit| own.contains(&commit.id));
+        }
         let ids: HashSet<_> = commits.iter().map(|commit| &commit.id).collect();
         let parents = commits.iter().flat_map(|commit| &commit.parents);
         let mut bases: Vec<_> = parents.filter(|parent| !ids.contains(parent)).cloned().collect();
@@ -85,11 +94,44 @@ impl Checkout {
             bases = ids_in(&self.git("merge-base --independent").args(bases.iter().map(Commit::as_str)).run()?)?;
         }
         let mut files = self.differing_files(bases.first(), &work.head)?;
-        for base in bases.iter().skip(1) {
-            let differing: HashSet<_> = self.differing_files(Some(base), &work.head)?.into_iter().collect();
-            files.retain(|file| differing.contains(file));
+        if bases.len() > 1 {
+            files = self.differing_from_all(&bases, &work.head)?;
         }
         Ok(OwnCommits { commits, bases, files })
+    }
+
+    /// The files in which `head` is not as a merge of the bases would have it. A file is as it should be if it is that of
+    /// a base that changed it.
+    fn differing_from_all(&self, bases: &[Commit], head: &Commit) -> Result<Vec<String>> {
+        let common = self.git("merge-base --octopus").args(bases.iter().map(Commit::as_str)).run_or_none()?;
+        let common = ids_in(&common.unwrap_or_default())?.pop();
+        let mut differing = BTreeSet::new();
+        let mut taken_over = HashSet::new();
+        for base in bases {
+            let own: HashSet<_> = self.differing_files(Some(base), head)?.into_iter().collect();
+            taken_over
+                .extend(self.differing_files(common.as_ref(), base)?.into_iter().filter(|file| !own.contains(file)));
+            differing.extend(own);
+        }
+        Ok(differing.into_iter().filter(|file| !taken_over.contains(file)).collect())
+    }
+
+    /// Shares `files` out among the bases, each to one from which the work differs in it.
+    fn by_base<'a>(
+        &self,
+        work: &Work,
+        own: &'a OwnCommits,
+        files: &[String],
+    ) -> Result<Vec<(Option<&'a Commit>, Vec<String>)>> {
+        let mut groups = Vec::new();
+        let mut left = files.to_vec();
+        for base in own.bases.iter().skip(1).rev() {
+            let differing: HashSet<_> = self.differing_files(Some(base), &work.head)?.into_iter().collect();
+            groups.push((Some(base), left.extract_if(.., |file| differing.contains(file)).collect()));
+        }
+        groups.push((own.bases.first(), left));
+        groups.retain(|(_, files): &(_, Vec<_>)| !files.is_empty());
+        Ok(groups)
     }
 
     /// The commits of `tip` that none of `excluded` has, oldest first. An excluded commit may have been pruned.
@@ -118,12 +160,13 @@ impl Checkout {
     }
 
     pub(super) fn has_changes(&self, tip: &Commit, work: &Work, own: &OwnCommits) -> Result<bool> {
+        const PLAIN: [&str; 6] =
+            ["--full-index", "--no-prefix", "--no-color", "--no-renames", "--no-ext-diff", "--no-textconv"];
         if own.files.is_empty() {
             return Ok(!own.has_work());
         }
-        let log = |words| self.git(words).arg("--no-renames").arg("--no-ext-diff").arg("--no-textconv");
-        let since = log("log --patch --full-index --no-merges --no-color --no-show-signature --format=%H");
-        let since = since.arg(MAX_COMPARED).arg(tip.as_str()).args(own.bases.iter().map(|base| format!("^{base}")));
+        let log = || self.git("log --patch --no-merges --no-show-signature --format=%H").args(PLAIN);
+        let since = log().arg(MAX_COMPARED).arg(tip.as_str()).args(own.bases.iter().map(|base| format!("^{base}")));
         let theirs = self.patch_ids(only(since, &own.files))?;
         if theirs.is_empty() {
             return Ok(false);
@@ -132,16 +175,19 @@ impl Checkout {
         if !own.files.iter().any(|file| differing.contains(file)) {
             return Ok(true);
         }
-        let whole = log("diff --full-index --no-color").arg(self.tree(own.bases.last())?).arg(work.head.as_str());
-        let each = log("log --patch --full-index --no-merges --no-color --no-show-signature --format=%H --no-walk");
-        let each = each.args(own.commits.iter().map(|commit| commit.id.as_str()));
-        for form in [whole, each] {
-            let ours = self.patch_ids(only(form, &own.files))?;
-            if !ours.is_empty() && ours.is_subset(&theirs) {
-                return Ok(true);
-            }
+        // As one patch, and as one for each commit.
+        let base = self.tree(own.bases.last())?;
+        let ours = |direction: &[&str]| -> Result<[HashSet<String>; 2]> {
+            let whole = self.git("diff").args(PLAIN).args(direction).arg(&base).arg(work.head.as_str());
+            let each = log().args(direction).arg("--no-walk").args(own.ids().map(Commit::as_str));
+            Ok([self.patch_ids(only(whole, &own.files))?, self.patch_ids(only(each, &own.files))?])
+        };
+        let [whole, each] = ours(&[])?;
+        if ![&whole, &each].iter().any(|ids| !ids.is_empty() && ids.is_subset(&theirs)) {
+            return Ok(false);
         }
-        Ok(false)
+        let is_reverted = ours(&["-R"])?.iter().flatten().any(|id| theirs.contains(id) && !each.contains(id));
+        Ok(!is_reverted)
     }
 
     /// What stays the same of each patch that `patches` prints when it is applied to another commit.
@@ -156,32 +202,34 @@ impl Checkout {
 
     /// What a card's own commits change, in at most `limit` bytes.
     pub fn diff_of(&self, work: &Work, own: &OwnCommits, limit: usize) -> Result<Patch> {
-        if own.files.is_empty() {
-            return Ok(Patch { text: String::new(), truncated: false });
+        let mut whole = Patch { text: String::new(), truncated: false };
+        for (base, files) in self.by_base(work, own, &own.files)? {
+            let diff = self.unified().arg(self.tree(base)?).arg(work.head.as_str());
+            let part = Patch::read(only(diff, &files), limit.saturating_sub(whole.text.len()))?;
+            whole.text += &part.text;
+            whole.truncated |= part.truncated;
         }
-        let diff = self.unified().arg(self.tree(own.bases.last())?).arg(work.head.as_str());
-        Patch::read(only(diff, &own.files), limit)
+        Ok(whole)
     }
 
     /// Those of `files` that the work deletes or shortens.
     pub fn shrunk_files(&self, work: &Work, own: &OwnCommits, files: &[String]) -> Result<Vec<String>> {
-        if files.is_empty() {
-            return Ok(Vec::new());
-        }
-        let compare = |words| -> Result<_> {
-            let diff = self.git(words).arg(self.tree(own.bases.last())?).arg(work.head.as_str());
-            Ok(names(&only(diff, files).run()?))
-        };
         let shortened = |record: String| {
             let mut fields = record.splitn(3, '\t');
             let added: u64 = fields.next()?.parse().ok()?;
             let removed: u64 = fields.next()?.parse().ok()?;
             fields.next().filter(|_| removed > added).map(str::to_owned)
         };
-        let mut shrunk = compare("diff-tree -r -z --no-renames --name-only --diff-filter=D")?;
-        shrunk.extend(
-            compare("diff-tree -r -z --no-renames --numstat --diff-filter=d")?.into_iter().filter_map(shortened),
-        );
+        let mut shrunk = Vec::new();
+        for (base, files) in self.by_base(work, own, files)? {
+            let compare = |words| -> Result<_> {
+                let diff =
+                    self.git("diff-tree -r -z --no-renames").args(words).arg(self.tree(base)?).arg(work.head.as_str());
+                Ok(names(&only(diff, &files).run()?))
+            };
+            shrunk.extend(compare(["--name-only", "--diff-filter=D"])?);
+            shrunk.extend(compare(["--numstat", "--diff-filter=d"])?.into_iter().filter_map(shortened));
+        }
         shrunk.retain(|file| files.contains(file));
         Ok(shrunk)
     }

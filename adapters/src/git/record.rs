@@ -7,6 +7,7 @@ use std::{
     ops::{Deref, DerefMut},
     path::{Path, PathBuf},
     sync::OnceLock,
+    time::SystemTime,
 };
 
 use ekiden_schemas::RunId;
@@ -42,8 +43,8 @@ pub(super) struct Record {
     pub(super) set_up: Option<String>,
     /// The run, and its slot number, whose set-up has not been torn down.
     pub(super) owes_teardown: Option<(RunId, Option<u16>)>,
-    /// In a trial folder, the latest checks, and whether each passed.
-    pub(super) verdicts: Vec<(String, bool)>,
+    /// In a trial folder, the latest checks, whether each passed, and when.
+    pub(super) verdicts: Vec<(String, bool, SystemTime)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

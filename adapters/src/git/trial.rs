@@ -1,7 +1,10 @@
 //! A trial folder: a clone in which commits are merged and checked. It holds nobody's work, and is used again and again,
 //! so that its build output stays warm.
 
-use std::path::Path;
+use std::{
+    path::Path,
+    time::{Duration, SystemTime},
+};
 
 use super::{
     Checkout, Commit, Result,
@@ -14,6 +17,9 @@ use crate::projects::{INSTALLED, is_build_output};
 
 /// Verdicts that a trial folder remembers.
 const MAX_VERDICTS: usize = 200;
+
+/// A failure may come from outside the tree, as when a database is down.
+const FAILURE_HOLDS_FOR: Duration = Duration::from_mins(10);
 
 impl Checkout {
     /// The trial folder at the absolute `path`, with the files of `commit`. Of its last use only ignored files are left.
@@ -102,7 +108,11 @@ impl Checkout {
     /// Whether the check that `key` stands for passed when it was last run here.
     pub fn remembered_verdict(&self, key: &str) -> Result<Option<bool>> {
         let verdicts = Record::read(self.root())?.unwrap_or_default().verdicts;
-        Ok(verdicts.into_iter().rfind(|(known, _)| known == key).map(|(_, passed)| passed))
+        let last = verdicts.into_iter().rfind(|(known, ..)| known == key);
+        let holds = |(_, passed, at): &(String, bool, SystemTime)| {
+            *passed || at.elapsed().is_ok_and(|age| age < FAILURE_HOLDS_FOR)
+        };
+        Ok(last.filter(holds).map(|(_, passed, _)| passed))
     }
 
     pub fn remember_verdict(&self, key: &str, passed: bool) -> Result<()> {
@@ -110,7 +120,7 @@ impl Checkout {
         if record.verdicts.len() >= MAX_VERDICTS {
             record.verdicts.remove(0);
         }
-        record.verdicts.push((key.to_owned(), passed));
+        record.verdicts.push((key.to_owned(), passed, SystemTime::now()));
         record.save()
     }
 

@@ -28,10 +28,11 @@ pub enum Added {
     Merged(Commit),
     AlreadyThere,
     Conflicted(Vec<String>),
-    /// The work's history has others' commits, up to `base`, and its own conflict in these files without those.
+    /// The work's history has others' commits, and its own conflict in these files without those. `base` is the last of
+    /// those, if there is just one.
     ReplayConflicted {
         files: Vec<String>,
-        base: Commit,
+        base: Option<Commit>,
     },
 }
 
@@ -59,7 +60,7 @@ impl Checkout {
                 let own = self.own_commits(work)?;
                 let files = self.replay(work, &own, &mut record)?;
                 if !files.is_empty() {
-                    let base = own.bases.last().unwrap_or(&onto).clone();
+                    let base = own.bases.first().filter(|_| own.bases.len() == 1).cloned();
                     return self.move_to(&onto, &mut record).map(|()| Added::ReplayConflicted { files, base });
                 }
             }

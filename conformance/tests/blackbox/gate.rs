@@ -260,6 +260,11 @@ fn a_forbidden_path_is_guarded_as_it_is_written_or_refused() {
         world.write(file, "changed");
         is_refused(&world, &completion, file);
     }
+    let mut more = world.show(completion["task_id"].text())["task"]["forbidden_files"].items().to_vec();
+    more.push(json!("data/late"));
+    world.lead().ok("kanban_update", json!({"task_id": completion["task_id"], "forbidden_files": more}));
+    world.write("data/late", "changed");
+    is_refused(&world, &completion, ".env, app/[id]/page.tsx, data/a.csv, data/late");
 }
 
 #[test]

@@ -218,3 +218,76 @@ fn a_card_lands_after_its_repository_has_been_moved() {
     assert_eq!(files_on(&world, "main"), "README.md work.txt");
     assert!(!world.records("worker")[0].cwd.exists());
 }
+
+#[test]
+fn a_reopened_parents_unreviewed_work_does_not_land_with_its_child() {
+    let world = shop();
+    world.agent("worker", script().sh("touch f$START; git add -A; git commit -qm work"));
+    let parent = world.lead().card(json!({"assignee": "worker"}));
+    let card = world.lead().card(json!({"assignee": "worker", "parents": [parent]}));
+    world.reaches(&card, "done");
+    world.person().ok("kanban_update", json!({"task_id": parent, "status": "todo", "reviewer": "person"}));
+    world.reaches(&parent, "review");
+    assert!(world.person().refused("conflict", "kanban_land", json!({"task_id": card})).contains(&parent));
+    assert_eq!(files_on(&world, "main"), "README.md");
+}
+
+#[test]
+fn commits_from_between_two_claims_wait_for_a_person() {
+    let world = shop();
+    let card = world.lead().card(json!({"land": true}));
+    world.lead().ok("kanban_claim", json!({"task_id": card}));
+    world.lead().ok("kanban_block", json!({"reason": "Later"}));
+    private_branch(&world);
+    world.lead().ok("kanban_unblock", json!({"task_id": card}));
+    world.lead().ok("kanban_claim", json!({"task_id": card}));
+    commit(&world, "work.txt", "");
+    assert_eq!(complete(&world, &card)["status"], "review");
+}
+
+#[test]
+fn trying_a_card_on_the_target_takes_none_of_its_commits_away() {
+    let world = shop();
+    let start = world.git(&["rev-parse", "main"]);
+    world.agent("worker", script().sh("touch f$START; git add -A; git commit -qm work"));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true, "reviewer": "person"}));
+    world.reaches(&card, "review");
+    world.git(&["merge", &format!("ekiden/{card}")]);
+    world.person().ok("kanban_review", json!({"task_id": card, "verdict": "request_changes", "note": "More"}));
+    world.reaches(&card, "review");
+    world.git(&["reset", "--hard", &start]);
+    world.person().ok("kanban_review", json!({"task_id": card, "verdict": "approve"}));
+    world.reaches(&card, "done");
+    assert_eq!(files_on(&world, "main"), "README.md f0 f1");
+}
+
+#[test]
+fn work_that_was_picked_and_reverted_has_not_landed() {
+    let world = shop();
+    world.agent("worker", script().commit("work.txt", "done\n"));
+    let card = world.lead().card(json!({"assignee": "worker"}));
+    world.reaches(&card, "done");
+    commit(&world, "other.txt", "");
+    world.git(&["cherry-pick", &format!("ekiden/{card}")]);
+    world.git(&["revert", "--no-edit", "HEAD"]);
+    world.person().ok("kanban_land", json!({"task_id": card}));
+    assert_eq!(world.read("work.txt"), "done\n");
+}
+
+#[test]
+fn a_file_that_only_the_target_had_is_missed_when_the_card_deletes_it() {
+    let world = shop();
+    world.config("kanban", json!({"max_review_rounds": 9}));
+    world.agent("first", script().commit("parent.txt", ""));
+    let drop_test = script().sh("git rm -q tests/new; git commit -qm drop");
+    world.agent("worker", script().on_start(0, script().commit("work.txt", "").hold()).on_start(1, drop_test));
+    let parent = world.lead().card(json!({"assignee": "first"}));
+    let gate = json!({"assignee": "worker", "parents": [parent], "land": true, "forbidden_files": ["tests"], "max_retries": 1,
+        "verify": "sh -c '! test -f tests/new -a -f work.txt'"});
+    let card = world.person().card(gate);
+    world.recorded("worker", |run| run.holding);
+    commit(&world, "tests/new", "");
+    world.release("worker");
+    world.reaches(&card, "blocked");
+    assert!(world.show(&card)["last_gate"].mentions("must not change: tests/new"));
+}

@@ -133,7 +133,10 @@ fn the_lock_files_install_runs_unless_it_is_turned_off_and_its_failure_is_told_t
     let world = World::new();
     world.repository("shop", &[("package.json", "{}"), ("package-lock.json", "{}")]);
     world.program("npm", "touch \"$HOME/escaped\"; mkdir node_modules; echo \"$1\" >node_modules/how");
-    world.agent("plain", script().sh("cat node_modules/how >$HOME/seen; git commit -qm work --allow-empty"));
+    world.agent(
+        "plain",
+        script().sh("cat node_modules/how >$HOME/seen; touch f$START; git add f$START; git commit -qm work"),
+    );
     work(&world, json!({"assignee": "plain", "land": true}));
     assert_eq!(world.read(world.user().join("seen")), "ci\n");
     assert!(!has_escaped(&world));

@@ -13,7 +13,7 @@ const EXACT: &[&str] = &[
     "path", "workspace_path", "stored_path", "workspace", "folder", "dir", "worktree", "source", "repository",
     "artifacts", "account", "subfolder",
     // Branches and commits.
-    "branch", "base_branch", "target", "commit", "head", "bases", "others", "landed", "checked_head", "tip",
+    "branch", "base_branch", "target", "commit", "head", "bases", "others", "passed", "landed", "checked_head", "tip",
     // Ids.
     "board", "boards", "conversation",
     // A card's gate. The store refuses a card that has a secret in one of these, or in its `branch`.

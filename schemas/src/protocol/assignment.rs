@@ -111,7 +111,7 @@ pub struct WorktreeRequest {
     pub source: PathBuf,
     pub branch: Option<String>,
     /// The worktrees of finished cards that name the same branch, and so may give it up.
-    pub finished_on_branch: Vec<PathBuf>,
+    pub finished_on_branch: Vec<Worktree>,
     /// Where the work is to be done, from the top.
     pub subfolder: PathBuf,
     /// The branch to start from and land on, instead of the one that is checked out.
@@ -130,7 +130,10 @@ pub struct ParentWork {
     pub work: Work,
     /// The commit that brought it onto the target of the card that builds on it.
     pub landed: Option<Commit>,
-    /// Whether it passed its gate.
+    /// What must pass if it lands along with another card, and where.
+    pub checks: Vec<String>,
+    pub subfolder: PathBuf,
+    /// Whether it is done, and passed its gate with this work.
     pub is_checked: bool,
     /// False if it comes only as part of another's history.
     pub is_direct: bool,

@@ -107,6 +107,9 @@ pub struct CheckoutFacts {
     pub uncommitted_files: Vec<String>,
     /// Whether HEAD has commits of the card's own.
     pub has_own_work: bool,
+    /// Whether those change any file, and the first thousand of them.
+    pub has_own_changes: bool,
+    pub own_commits: Vec<Commit>,
     /// Where the target and its copies on the remotes stand. What HEAD has of these is not the card's own.
     pub others: Vec<Commit>,
     /// The test files that the card's own commits change, and those of them that are gone or shorter.

@@ -63,10 +63,10 @@ pub enum MergeResult {
     Conflicted {
         files: Vec<String>,
     },
-    /// Its history holds others' commits, up to `base`, and its own conflict without those.
+    /// Its own commits conflict without the others' in its history, which end at `base` if they end at one commit.
     ReplayConflicted {
         files: Vec<String>,
-        base: Commit,
+        base: Option<Commit>,
     },
     /// It changes these of its reserved files.
     Deferred {

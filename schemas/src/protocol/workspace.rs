@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::Commit;
+use crate::{Commit, PathPatterns};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Workspace {
@@ -47,6 +47,8 @@ pub struct GitState {
     pub bases: Vec<Option<Commit>>,
     /// Commits that are someone else's, as are all before them: the tips of other branches, and the parents' work.
     pub others: Vec<Commit>,
+    /// The card's own commits when it last passed its gate. They stay its own, whichever branch has them since.
+    pub passed: Vec<Commit>,
     /// The commit that was handed in.
     pub head: Option<Commit>,
     /// None unless the card forbids files.
@@ -56,7 +58,7 @@ pub struct GitState {
 /// The forbidden files that git ignores, as they were when the work began.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct IgnoredFiles {
-    /// The card's `forbidden_files` at that time.
+    /// The `forbidden_files` that they were looked for by.
     pub patterns: Vec<String>,
     pub digests: BTreeMap<String, String>,
 }
@@ -73,6 +75,8 @@ pub struct Work {
     pub head: Commit,
     pub bases: Vec<Commit>,
     pub others: Vec<Commit>,
+    /// These are its own in any case.
+    pub passed: Vec<Commit>,
 }
 
 impl Workspace {
@@ -98,6 +102,7 @@ impl Workspace {
             head: git.head.clone()?,
             bases: git.bases.iter().flatten().cloned().collect(),
             others: git.others.clone(),
+            passed: git.passed.clone(),
         })
     }
 
@@ -136,6 +141,23 @@ impl Workspace {
 }
 
 impl GitState {
+    /// Whether the ignored files that these patterns forbid have been noted.
+    pub fn has_noted(&self, patterns: &[String]) -> bool {
+        patterns.iter().all(|pattern| self.ignored.as_ref().is_some_and(|noted| noted.patterns.contains(pattern)))
+    }
+
+    /// Takes from `now` only the files that no earlier pattern covered, so that no change to one is forgotten.
+    pub fn note_ignored(&mut self, mut now: IgnoredFiles, subfolder: &Path) {
+        if let Some(earlier) = self.ignored.take() {
+            let covered = PathPatterns::new(&earlier.patterns).map(|patterns| patterns.also_from(subfolder));
+            now.digests.retain(|file, _| !covered.as_ref().is_ok_and(|covered| covered.matches(file)));
+            now.digests.extend(earlier.digests);
+            now.patterns.retain(|pattern| !earlier.patterns.contains(pattern));
+            now.patterns.extend(earlier.patterns);
+        }
+        self.ignored = Some(now);
+    }
+
     pub fn add_others(&mut self, commits: impl IntoIterator<Item = Commit>) {
         for commit in commits {
             if !self.others.contains(&commit) {

@@ -95,6 +95,8 @@ fn inspect_checkout(
     if let Some((work, own)) = work_of(workspace, &facts).zip(own) {
         let tests = PathPatterns::new(&wanted.test_globs)?.also_from(&facts.folder);
         facts.has_own_work = own.has_work();
+        facts.has_own_changes = !own.files.is_empty();
+        facts.own_commits = own.ids().take(1000).cloned().collect();
         facts.changed_tests = own.files.iter().filter(|file| tests.matches(file)).cloned().collect();
         facts.shrunk_tests = repository.shrunk_files(&work, &own, &facts.changed_tests)?;
     }

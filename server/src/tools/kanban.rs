@@ -1,6 +1,8 @@
 //! Handlers of the board's tools.
 #![expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
 
+use std::path::PathBuf;
+
 use ekiden_core::{
     prompts::card_context,
     rules::{
@@ -14,7 +16,8 @@ use ekiden_core::{
 };
 use ekiden_runner::workspace;
 use ekiden_schemas::{
-    card::Verdict,
+    TaskId,
+    card::{Status, Verdict},
     kanban::{
         AddComment, Attachments, Block, Blocked, Claim, Claimed, Commented, Complete, Completed, Create, Created,
         GateStage, Heartbeat, Link, Linked, List, ListAttachments, Listed, Moved, Renewed, RequestChanges,
@@ -44,8 +47,13 @@ pub(super) fn list(call: &Call, asked: List) -> Result<Step<Listed>> {
 }
 
 pub(super) fn update(call: &Call, asked: Update) -> Result<Step<Moved>> {
+    let forbids_files = asked.fields.forbidden_files.is_some();
     let moved = call.write(|ctx| edit::update(ctx, asked))?;
-    if moved.status == ekiden_schemas::card::Status::Archived {
+    if forbids_files {
+        let unnoted = call.read(|ctx| Ok(claims::unnoted_ignored_files(&ctx.card(moved.task_id)?)))?;
+        note_ignored_files(call, moved.task_id, unnoted)?;
+    }
+    if moved.status == Status::Archived {
         call.session.engine.free_if_archived(moved.task_id);
     }
     Ok(Step::Done(moved))
@@ -62,17 +70,24 @@ pub(super) fn claim(call: &Call, asked: Claim) -> Result<Step<Claimed>> {
         unnoted = claims::unnoted_ignored_files(&held.card);
         claims::reply(ctx, &held, card_context::worker_context(ctx, &held.card)?)
     })?;
-    if let Some(((folder, patterns), card)) = unnoted.zip(claimed.task_id) {
-        match workspace::forbidden_ignored_files(&folder, &patterns) {
-            Ok(files) => call.write(|ctx| claims::note_ignored_files(ctx, card, files.unwrap_or_default()))?,
-            Err(refusal) => call.warn(format!("The gate will not see changes to ignored files. {refusal}")),
-        }
+    if let Some(card) = claimed.task_id {
+        note_ignored_files(call, card, unnoted)?;
     }
     let renewed = &call.session.renewed_claims;
     if let Some(run) = claimed.run_id.filter(|_| asked.ttl_seconds.unwrap_or_default() == 0 && !renewed.is_closed()) {
         renewed.send_modify(|claims| claims.push(run));
     }
     Ok(Step::Done(claimed))
+}
+
+/// Notes how a card's forbidden ignored files are now. That takes git, and so is done between transactions.
+fn note_ignored_files(call: &Call, card: TaskId, unnoted: Option<(PathBuf, Vec<String>)>) -> Result<()> {
+    let Some((folder, patterns)) = unnoted else { return Ok(()) };
+    match workspace::forbidden_ignored_files(&folder, &patterns) {
+        Ok(files) => call.write(|ctx| claims::note_ignored_files(ctx, card, files.unwrap_or_default()))?,
+        Err(refusal) => call.warn(format!("The gate will not see changes to ignored files. {refusal}")),
+    }
+    Ok(())
 }
 
 pub(super) fn heartbeat(call: &Call, asked: Heartbeat) -> Result<Step<Renewed>> {

@@ -30,7 +30,7 @@ pub(super) fn collect(call: &Call, asked: Collect) -> Result<Step<Collected>> {
     let Swept { mut collected, merged } = remove(&call.session.engine.home, &due, Removal::ForReal);
     collected.events_removed = call.write(|ctx| {
         retention::forget_removed(ctx, &due)?;
-        merged.into_iter().try_for_each(|(card, commit)| retention::note_merged(ctx, card, commit))?;
+        merged.into_iter().try_for_each(|(card, branch, commit)| retention::note_merged(ctx, card, branch, commit))?;
         asked.event_retention_days.map_or(Ok(0), |days| retention::prune_events(ctx, days))
     })?;
     Ok(Step::Done(collected))
@@ -65,8 +65,8 @@ fn remove_for_good(call: &Call, removable: &Removable) -> Result<Step<Empty>> {
 #[derive(Default)]
 struct Swept {
     collected: Collected,
-    /// The cards whose work was found on their target, as of these commits.
-    merged: Vec<(TaskId, Commit)>,
+    /// The cards whose work was found on these branches, as of these commits.
+    merged: Vec<(TaskId, String, Commit)>,
 }
 
 impl Swept {
@@ -89,8 +89,8 @@ fn remove(home: &Home, removable: &Removable, removal: Removal) -> Swept {
             continue;
         };
         match worktree.remove(removal, |_| Ok(())).unwrap_or_else(|refusal| Removed::No(refusal.to_string())) {
-            Removed::Merged(commit) => {
-                swept.merged.extend(found.card.map(|card| (card, commit)));
+            Removed::Merged { branch, commit } => {
+                swept.merged.extend(found.card.map(|card| (card, branch, commit)));
                 swept.note(path, None);
             }
             Removed::No(why) => {

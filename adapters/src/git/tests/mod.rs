@@ -118,6 +118,7 @@ impl Fixture {
             head: head.clone(),
             bases: vec![tip.clone()],
             others: Vec::new(),
+            passed: Vec::new(),
         };
         let trial = self.main.open_trial(&self.path("aside"), &tip).unwrap();
         let landing = Landing { card: 1.into(), title: "Land", work: &work, along: &[], style: LandingStyle::Merge };

@@ -95,6 +95,9 @@ pub struct CardState {
     pub shrunk_tests: Vec<String>,
     #[serde(skip_serializing_if = "super::is_default")]
     pub conflict: Option<Conflict>,
+    /// Whether commits that were made while nobody held it could pass for its own.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub has_doubtful_commits: bool,
     /// Its workers' `EKIDEN_SLOT`. It is kept while the card is open, since its set-up may have used it.
     #[serde(skip_serializing_if = "super::is_default")]
     pub slot_number: Option<u16>,

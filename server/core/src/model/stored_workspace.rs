@@ -23,6 +23,8 @@ pub(super) struct StoredWorkspace {
     #[serde(skip_serializing_if = "super::is_default")]
     others: Vec<Commit>,
     #[serde(skip_serializing_if = "super::is_default")]
+    passed: Vec<Commit>,
+    #[serde(skip_serializing_if = "super::is_default")]
     subfolder: PathBuf,
     #[serde(skip_serializing_if = "super::is_default")]
     ignored: Option<StoredIgnoredFiles>,
@@ -43,6 +45,7 @@ impl From<&Workspace> for StoredWorkspace {
             stored.bases = git.bases;
             stored.head = git.head;
             stored.others = git.others;
+            stored.passed = git.passed;
             stored.ignored =
                 git.ignored.map(|IgnoredFiles { patterns, digests }| StoredIgnoredFiles { patterns, digests });
         }
@@ -67,11 +70,13 @@ impl From<StoredWorkspace> for Workspace {
             head,
             behind,
             others,
+            passed,
             subfolder,
             ignored,
         } = stored;
         let ignored = ignored.map(|StoredIgnoredFiles { patterns, digests }| IgnoredFiles { patterns, digests });
-        let git = repository.map(|repository| GitState { repository, base_branch, bases, others, head, ignored });
+        let git =
+            repository.map(|repository| GitState { repository, base_branch, bases, others, passed, head, ignored });
         match git {
             git if !made => Self::Folder { path, git },
             None => Self::Scratch { path },

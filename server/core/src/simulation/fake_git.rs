@@ -64,6 +64,7 @@ fn check(world: &mut World, ledger: &mut Ledger, run: &RunRecord, task: &CheckTa
     let mut checkout = CheckoutFacts {
         head: Some(format!("{:040x}", run.id.0).parse().unwrap()),
         has_own_work: true,
+        has_own_changes: true,
         branch: Some("work".to_owned()),
         changed_files: vec!["src/a.rs".to_owned()],
         is_pushed: true,

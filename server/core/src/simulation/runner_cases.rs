@@ -36,7 +36,12 @@ fn message(order: Option<Order>) -> String {
 }
 
 pub(super) fn checked(verify: VerifyResult) -> Facts {
-    let checkout = CheckoutFacts { head: Some(commit('e')), has_own_work: true, ..CheckoutFacts::default() };
+    let checkout = CheckoutFacts {
+        head: Some(commit('e')),
+        has_own_work: true,
+        has_own_changes: true,
+        ..CheckoutFacts::default()
+    };
     let facts =
         CheckFacts { inspection: Inspection::Checkout(Box::new(checkout)), verify, tests_alone: VerifyResult::NotRun };
     Facts { found: Some(Found::Check(Box::new(facts))), ..Facts::default() }

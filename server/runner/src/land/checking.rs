@@ -25,9 +25,7 @@ struct Check<'a> {
 impl Landing {
     /// The batch's distinct checks, less those that have passed on the same tree.
     fn due_checks<'a>(&self, batch: &'a MergedBatch) -> Result<Vec<Check<'a>>> {
-        let checks = batch
-            .merged_cards()
-            .flat_map(|card| card.checks.iter().map(|line| Check { line, subfolder: &card.subfolder }));
+        let checks = batch.checks().into_iter().map(|(line, subfolder)| Check { line, subfolder });
         let mut due = Vec::new();
         for check in checks.collect::<BTreeSet<_>>() {
             if batch.trial.remembered_verdict(&self.key(&batch.tree, check))? != Some(true) {

@@ -1,6 +1,6 @@
 //! Merges a batch of cards onto the target's tip, in the trial folder.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use ekiden_adapters::git::{self, Added, Checkout};
 use ekiden_schemas::{
@@ -29,8 +29,19 @@ impl MergedBatch {
         results.filter(|(_, result)| matches!(result, MergeResult::Merged(_))).map(|(card, _)| card)
     }
 
-    pub(super) fn has_checks(&self) -> bool {
-        self.merged_cards().any(|card| !card.checks.is_empty())
+    /// The checks of each card that was merged, parents included, with where they are run.
+    pub(super) fn checks(&self) -> Vec<(&str, &Path)> {
+        let mut checks = Vec::new();
+        for (card, result) in self.cards.iter().zip(&self.results) {
+            let MergeResult::Merged(works) = result else { continue };
+            let parents = card.parents.iter().filter(|parent| works.iter().any(|work| work.card == parent.card));
+            for (lines, subfolder) in
+                parents.map(|parent| (&parent.checks, &parent.subfolder)).chain([(&card.checks, &card.subfolder)])
+            {
+                checks.extend(lines.iter().map(|line| (line.as_str(), subfolder.as_path())));
+            }
+        }
+        checks
     }
 
     pub(super) fn merge_facts(&self) -> Vec<MergeFacts> {

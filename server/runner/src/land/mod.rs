@@ -49,7 +49,7 @@ pub(crate) async fn land(run: &Arc<Run>, task: &LandTask) -> Result<()> {
             // Cards that came during the set-up would otherwise wait for a whole check, and then need one more.
             Ok(_)
                 if std::mem::take(&mut may_grow)
-                    && batch.has_checks()
+                    && !batch.checks().is_empty()
                     && landing.batch()?.len() > batch.cards.len() =>
             {
                 continue;
@@ -158,7 +158,7 @@ impl Landing {
             finished.remove(Removal::ForReal, |checkout| warm::keep_build_output(&run.home, &run.board, checkout))
         };
         match self.blocking(remove).await {
-            Ok(Removed::Merged(_)) => None,
+            Ok(Removed::Merged { .. }) => None,
             Ok(Removed::No(why)) => Some(why),
             Err(refusal) => Some(refusal.to_string()),
         }

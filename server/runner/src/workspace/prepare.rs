@@ -57,9 +57,11 @@ pub(crate) async fn prepare(run: &Run, task: &AgentTask) -> Result<(Workspace, P
         }
     };
     let folder = workspace.work_folder();
-    if let Some(git) = workspace.git_mut().filter(|git| git.ignored.is_none()) {
+    if let Some(git) = workspace.git_mut().filter(|git| !git.has_noted(&task.forbidden_files)) {
         let patterns = task.forbidden_files.clone();
-        git.ignored = run.blocking(move || ignored::forbidden_ignored_files(&folder, &patterns)).await?;
+        let subfolder = Checkout::discover(&folder).map(|checkout| ignored::subfolder_of(&checkout, &folder));
+        let now = run.blocking(move || ignored::forbidden_ignored_files(&folder, &patterns)).await?;
+        git.note_ignored(now.unwrap_or_default(), &subfolder.unwrap_or_default());
     }
     if let Some(under_review) = task.under_review.clone() {
         let diff = run.blocking(move || diff::diff(&under_review, Stage::HandedIn, PROMPT_DIFF_BYTES)).await;

@@ -30,8 +30,8 @@ pub struct Finished<'a> {
 /// What became of a worktree.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Removed {
-    /// It is gone, and its base branch has its work as of this commit.
-    Merged(Commit),
+    /// It is gone, and this branch has its work as of this commit.
+    Merged { branch: String, commit: Commit },
     /// It stays, for this reason.
     No(String),
 }
@@ -44,7 +44,7 @@ impl Finished<'_> {
             return Ok(Removed::No(why));
         }
         let repository = worktree::open_repository(&git.repository)?;
-        // A child's base branch was its parent's, which goes when that has landed.
+        // A base branch goes when it has been merged itself.
         let base = match &git.base_branch {
             Some(base) if repository.tip(base)?.is_some() => Some(base.clone()),
             _ => repository.position()?.branch,
@@ -66,7 +66,10 @@ impl Finished<'_> {
                 repository.remove_merged_branch(branch, is_kept)?;
             }
         }
-        Ok(obstacle.map_or(Removed::Merged(tip), |obstacle| Removed::No(describe(obstacle, &base))))
+        Ok(match obstacle {
+            Some(obstacle) => Removed::No(describe(obstacle, &base)),
+            None => Removed::Merged { commit: tip.clone(), branch: base },
+        })
     }
 
     /// Removes the worktree and leaves its commits on their branch. Otherwise says why it stays.

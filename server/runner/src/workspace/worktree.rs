@@ -58,10 +58,11 @@ pub(super) fn open(path: PathBuf, request: WorktreeRequest) -> Result<Opened> {
         }
         _ => (source.head()?, source.position()?.branch),
     };
-    for finished in
-        request.finished_on_branch.iter().filter_map(|folder| Checkout::open(folder)).filter(Checkout::is_clone)
-    {
-        finished.give_up_branch()?;
+    let mut earlier_cards_heads = Vec::new();
+    for finished in request.finished_on_branch {
+        let clone = Checkout::open(&finished.path).filter(Checkout::is_clone);
+        clone.as_ref().map(Checkout::give_up_branch).transpose()?;
+        earlier_cards_heads.extend(clone.and_then(|clone| clone.head().ok()).or(finished.git.head));
     }
     let checkout = source.make_worktree(&path, &branch, &start)?;
 
@@ -71,6 +72,7 @@ pub(super) fn open(path: PathBuf, request: WorktreeRequest) -> Result<Opened> {
     let parents: Vec<_> =
         request.parents.iter().filter(|parent| parent.work.repository == repository.repository()).collect();
     let unmerged = catch_up(&repository, &checkout, &parents, &mut worktree)?;
+    worktree.git.add_others(earlier_cards_heads);
     // A folder that no commit has is in no worktree.
     let is_there = |folder: &&Path| {
         checkout

@@ -51,6 +51,7 @@ pub(crate) fn after_check(ctx: &Ctx, check: &mut RunRecord, facts: &CheckFacts) 
         // This fixes which commits are the card's own.
         git.head.clone_from(&found.head);
         git.add_others(found.others.clone());
+        git.passed.clone_from(&found.own_commits);
         card.state.checked_head.clone_from(&found.head);
         card.state.uncommitted = found.uncommitted_files.iter().take(MAX_NAMED_FILES).cloned().collect();
         card.state.shrunk_tests = found.shrunk_tests.iter().take(MAX_NAMED_FILES).cloned().collect();
@@ -97,7 +98,11 @@ fn record_hand_in(ctx: &Ctx, card: &mut Card, submission: Submission) -> Result<
 
     card.started_at.get_or_insert(ctx.now);
     card.due_at = None;
+    let earlier_head = card.head().cloned();
     card.state.workspace = workspace.or(card.state.workspace.take());
+    if card.head() != earlier_head.as_ref() {
+        card.state.landed = None;
+    }
     if card.state.checked_head.as_ref() != card.head() {
         card.state.uncommitted.clear();
         card.state.shrunk_tests.clear();

@@ -11,7 +11,7 @@ use ekiden_schemas::{
     run::{RunKind, RunStatus},
 };
 
-use super::{flow, view};
+use super::{flow, view, work};
 use crate::{
     Result,
     model::{Card, Move, RunRecord, RunState},
@@ -93,6 +93,7 @@ pub fn claim(ctx: &Ctx, asked: &Claim) -> Result<Option<Held>> {
     ctx.tx.insert_run(&mut run)?;
     ctx.tx.save_answer(&run.board, KeySpace::of::<Claim>(), key, &run.id)?;
 
+    work::note_commits_between_claims(ctx, &mut card);
     card.state.workspace = workspace_for_claim(ctx, &card);
     if let Some(workspace) = card.state.workspace.as_ref().filter(|workspace| workspace.is_ours() && !ctx.caller.remote)
     {
@@ -130,11 +131,7 @@ fn workspace_for_claim(ctx: &ReadCtx, card: &Card) -> Option<Workspace> {
         match same {
             Some(git) => GitState { head: None, ..git.clone() },
             None => GitState {
-                others: if card.checks_files() || card.spec.land {
-                    ctx.machine.branch_tips(&position.root)
-                } else {
-                    Vec::new()
-                },
+                others: work::other_tips(ctx, &position),
                 repository: position.repository,
                 base_branch: position.branch,
                 bases: vec![position.head],
@@ -179,17 +176,18 @@ fn callers_folder(ctx: &ReadCtx, card: &Card, start: impl FnOnce(Position) -> Gi
     Some(Workspace::Folder { path: path.clone(), git })
 }
 
-/// The folder and the patterns, if a claimed card's forbidden files that git ignores have yet to be noted.
+/// The folder and the patterns, if a card at work forbids ignored files that have yet to be noted.
 pub fn unnoted_ignored_files(card: &Card) -> Option<(PathBuf, Vec<String>)> {
-    let workspace =
-        card.state.workspace.as_ref().filter(|workspace| workspace.git().is_some_and(|git| git.ignored.is_none()))?;
-    (!card.spec.forbidden_files.is_empty()).then(|| (workspace.work_folder(), card.spec.forbidden_files.clone()))
+    let patterns = &card.spec.forbidden_files;
+    let workspace = card.state.workspace.as_ref().filter(|_| card.status() == Status::Running)?;
+    (!workspace.git()?.has_noted(patterns)).then(|| (workspace.work_folder(), patterns.clone()))
 }
 
 pub fn note_ignored_files(ctx: &Ctx, id: TaskId, files: IgnoredFiles) -> Result<()> {
     let mut card = ctx.card(id)?;
+    let subfolder = work::subfolder(ctx, &card);
     if let Some(git) = card.state.workspace.as_mut().and_then(Workspace::git_mut) {
-        git.ignored.get_or_insert(files);
+        git.note_ignored(files, &subfolder);
     }
     ctx.tx.save_card(&card)
 }

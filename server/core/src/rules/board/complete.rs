@@ -67,6 +67,11 @@ pub fn complete(ctx: &Ctx, asked: Complete) -> Result<Completion> {
             Some(format!("{} worked on another machine, whose files cannot be checked.", ctx.caller.name));
         submission.workspace = None;
     }
+    if card.spec.land && card.state.has_doubtful_commits {
+        let why =
+            "Commits were made while nobody held it, and may not be its own. Approve it if all in its diff is to land.";
+        submission.needs_person.get_or_insert(why.to_owned());
+    }
     let board = ctx.tx.board(&card.board)?.filter(|_| card.spec.land);
     if let Some(own) = board.and_then(|board| work::origin(ctx, &board, &card)).map(|origin| origin.repository)
         && submission

@@ -132,6 +132,7 @@ fn set_target(ctx: &ReadCtx, board: &Board, card: &mut Card, target: String) -> 
         git.base_branch = Some(target.clone());
     }
     card.state.target = Some(target);
+    card.state.landed = None;
     Ok(())
 }
 

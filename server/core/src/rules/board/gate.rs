@@ -139,13 +139,15 @@ fn unfinished_merges(facts: &CheckoutFacts) -> Vec<String> {
 
 /// A card may be there only to land its parents' work.
 fn nothing_to_land(ctx: &ReadCtx, card: &Card, facts: &CheckoutFacts) -> Result<Option<String>> {
-    let is_empty = card.spec.land && !facts.has_own_work && !card.spec.require.contains(&Requirement::Commit);
+    let is_empty = card.spec.land
+        && !facts.has_own_changes
+        && (facts.has_own_work || !card.spec.require.contains(&Requirement::Commit));
     let has_nothing = is_empty
         && work::of_parents(ctx, card)?
             .iter()
             .all(|parent| parent.landed.is_some() || parent.work.bases.contains(&parent.work.head));
     Ok(has_nothing.then(|| {
-        "There is nothing to land, as the card has no commit of its own. Commit your work, or block the card to say why none is needed.".to_owned()
+        "There is nothing to land, as no commit of the card's own changes a file. Commit your work, or block the card to say why none is needed.".to_owned()
     }))
 }
 

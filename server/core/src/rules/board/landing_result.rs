@@ -38,12 +38,20 @@ pub(crate) fn record(ctx: &Ctx, leader: &RunRecord, facts: &LandingFacts) -> Res
             _ if !run.status.is_open() => {}
             MergeResult::Conflicted { files } => after_conflict(ctx, &mut run, files, facts)?,
             MergeResult::Deferred { files } => hold(ctx, &mut run, LandingHold::Conflicts { files: files.clone() })?,
-            MergeResult::ReplayConflicted { files, base } => {
+            MergeResult::ReplayConflicted { files, base: None } => {
+                let why = format!(
+                    "Its history has commits that {} lacks and that are not its own, and it cannot be told which side is meant in {}.",
+                    facts.target,
+                    text::list(files)
+                );
+                leave_to_person(ctx, &mut run, &why)?;
+            }
+            MergeResult::ReplayConflicted { files, base: Some(base) } => {
                 after_failed_replay(ctx, &mut run, files, base, &facts.target)?;
             }
             MergeResult::UncheckedParent(parent) => {
                 let why = format!(
-                    "It builds on the work of {parent}, which passed no gate. Run `ekiden kanban land {parent}`, or unlink that card."
+                    "It builds on the work of {parent}, which is not done or passed no gate. Finish and land that card, or unlink it."
                 );
                 leave_to_person(ctx, &mut run, &why)?;
             }

@@ -127,13 +127,14 @@ pub fn abandoned_worktree(ctx: &ReadCtx, id: TaskId) -> Result<Option<RemovableW
     Ok(removable.spare_folders_in_use(ctx)?.workspaces.into_values().next())
 }
 
-/// Records that someone else has brought a done card's work onto its target, as of `commit`.
-pub fn note_merged(ctx: &Ctx, id: TaskId, commit: Commit) -> Result<()> {
+/// Records that someone else has brought a done card's work onto a branch, as of `commit`. That is
+/// its target, or has taken its target's place.
+pub fn note_merged(ctx: &Ctx, id: TaskId, branch: String, commit: Commit) -> Result<()> {
     let is_unlanded = |card: &Card| card.completed_at.is_some() && card.state.landed.is_none();
     let Some(mut card) = ctx.tx.card(id)?.filter(is_unlanded) else { return Ok(()) };
     card.state.uncommitted.clear();
     if card.state.workspace.as_ref().and_then(Workspace::git).is_some_and(|git| git.new_head().is_some()) {
-        let branch = card.target().unwrap_or_default().to_owned();
+        card.state.target = Some(branch.clone());
         ctx.log_card(&card, &Change::Landed { branch, commit: commit.to_string() })?;
         card.state.landed = Some(commit);
     }

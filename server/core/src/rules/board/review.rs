@@ -99,6 +99,7 @@ pub fn review(ctx: &Ctx, asked: Review) -> Result<Moved> {
     } else if !ctx.caller.is_person() && hold_for_parents(ctx, &mut card)? {
         flow::request_review(ctx, &mut card)?;
     } else {
+        card.state.has_doubtful_commits &= !ctx.caller.is_person();
         if let Some(warning) = work::later_commits(ctx, &card) {
             ctx.warn(warning);
         }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use ekiden_schemas::{
-    TaskId,
+    Commit, TaskId,
     card::{Status, WorkspaceKind},
     protocol::{ParentWork, Workspace},
     run::RunKind,
@@ -49,6 +49,28 @@ pub(super) fn origin(ctx: &ReadCtx, board: &Board, card: &Card) -> Option<Positi
     ctx.machine.position(card.workspace_path.as_ref().or(card.state.source.as_ref()).or(board.folder.as_ref())?)
 }
 
+/// The tips of a checkout's branches, but for the commit that it is on.
+pub(super) fn other_tips(ctx: &ReadCtx, position: &Position) -> Vec<Commit> {
+    let mut tips = ctx.machine.branch_tips(&position.root);
+    tips.retain(|tip| Some(tip) != position.head.as_ref());
+    tips
+}
+
+/// When a card in the user's folder is claimed again, a commit that is new there may be its last holder's or the user's.
+pub(super) fn note_commits_between_claims(ctx: &ReadCtx, card: &mut Card) {
+    let Some(Workspace::Folder { path, git: Some(git) }) = &mut card.state.workspace else { return };
+    let Some(position) = ctx.machine.position(ctx.location.folder.as_ref().unwrap_or(path)) else { return };
+    let target = git.base_branch.as_ref().and_then(|branch| ctx.machine.tip(&git.repository, branch));
+    let known: Vec<_> = git.bases.iter().chain([&git.head, &target]).flatten().chain(&git.others).cloned().collect();
+    let mut new = other_tips(ctx, &position);
+    new.retain(|tip| !known.contains(tip));
+    // Once it has passed its gate, its own commits are known, and so other branches are not its own.
+    if !git.passed.is_empty() {
+        git.add_others(std::mem::take(&mut new));
+    }
+    card.state.has_doubtful_commits |= !new.is_empty() || position.head.is_some_and(|head| !known.contains(&head));
+}
+
 /// Where a card was checked, from the top of its checkout.
 pub(super) fn subfolder(ctx: &ReadCtx, card: &Card) -> PathBuf {
     match &card.state.workspace {
@@ -85,11 +107,16 @@ pub(crate) fn of_parents(ctx: &ReadCtx, card: &Card) -> Result<Vec<ParentWork>> 
                 let landed = parent.state.landed.clone().filter(|_| parent.target() == card.target());
                 let has_landed = landed.is_some();
                 if let Some(work) = parent.work() {
-                    let is_checked = parent.state.checked_head.as_ref() == Some(&work.head);
+                    let is_checked =
+                        parent.completed_at.is_some() && parent.state.checked_head.as_ref() == Some(&work.head);
                     let title = text::headline(&parent.title);
+                    let checks = parent.spec.checks().cloned().collect();
+                    let subfolder = subfolder(ctx, &parent);
                     let is_direct = direct.contains(&id);
                     steps.push(Step::Add(Box::new(ParentWork {
                         card: id,
+                        checks,
+                        subfolder,
                         title,
                         work,
                         landed,
@@ -154,5 +181,6 @@ pub(super) fn start_afresh(card: &mut Card) {
     {
         git.bases.push(Some(head.clone()));
         git.add_others([head]);
+        git.passed.clear();
     }
 }

@@ -63,10 +63,7 @@ fn for_worker(ctx: &ReadCtx, board: Board, card: Card) -> Result<WorkspaceReques
         if card.workspace_kind == WorkspaceKind::Worktree { work::of_parents(ctx, &card)? } else { Vec::new() };
     let finished =
         card.spec.branch.as_ref().map(|branch| ctx.tx.finished_on_branch(&card.board, branch)).transpose()?;
-    let finished = finished
-        .into_iter()
-        .flatten()
-        .filter_map(|other| other.state.workspace?.worktree().map(|own| own.path.clone()));
+    let finished = finished.into_iter().flatten().filter_map(|other| other.state.workspace?.worktree().cloned());
     let source = card.state.source.filter(|source| ctx.machine.is_folder(source));
     Ok(match (card.workspace_kind, card.workspace_path.or(source).or(board.folder)) {
         (WorkspaceKind::Dir, Some(path)) => {
