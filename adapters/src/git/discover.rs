@@ -51,6 +51,11 @@ impl Checkout {
         Self::at(&folder.canonicalize().ok()?)
     }
 
+    /// The clone of ours that holds `folder`, perhaps in one of its submodules.
+    pub fn clone_around(folder: &Path) -> Option<Self> {
+        Self::at(&workspace_of(&crate::sandbox::follow_links(folder))?).filter(Self::is_clone)
+    }
+
     fn at(root: &Path) -> Option<Self> {
         let Some(workspace) = workspace_of(root) else { return Self::from_git_files(root) };
         if root == workspace

@@ -9,8 +9,7 @@ use crate::{Result, run::Run};
 
 /// Publishes the worktree that holds `folder`, if one does. Gives a warning if its branch could not be moved.
 pub fn publish(folder: &Path) -> Result<Option<String>> {
-    // A submodule is published with the worktree around it.
-    let Some(worktree) = folder.ancestors().filter_map(Checkout::open).find(Checkout::is_clone) else {
+    let Some(worktree) = Checkout::clone_around(folder) else {
         return Ok(None);
     };
     Ok(match worktree.publish()? {
