@@ -8,7 +8,6 @@ use ekiden_schemas::protocol::Work;
 use super::{
     Checkout, Commit, Patch, Result,
     command::{Git, lines, names, text},
-    state::branch_ref,
 };
 
 /// The trailer by which a landing names its card.
@@ -259,12 +258,6 @@ impl Checkout {
     /// Where each remote's branch of this name stood when it was last fetched here.
     pub fn remote_tips(&self, branch: &str) -> Result<Vec<Commit>> {
         ids_in(&self.git("for-each-ref --format=%(objectname)").arg(format!("refs/remotes/*/{branch}")).run()?)
-    }
-
-    /// Whether `branch` has `commit`, once no git of ours is moving a branch any more.
-    pub fn has_reached(&self, branch: &str, commit: &Commit) -> Result<bool> {
-        let _branch_lock = self.lock_branches()?;
-        self.resolve(&branch_ref(branch))?.map_or(Ok(false), |tip| self.is_ancestor(commit, &tip))
     }
 }
 

@@ -2,7 +2,11 @@
 
 use std::{collections::HashSet, ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::PathBuf};
 
-use super::{Checkout, Commit, Error, Position, Result, command::FileLock, state::branch_ref};
+use super::{
+    Checkout, Commit, Error, Position, Result,
+    command::{FileLock, lines},
+    state::branch_ref,
+};
 
 /// The outcome of a fast-forward. Unless it is `Done`, nothing has changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,9 +47,26 @@ impl Checkout {
         match outcome {
             Err(_) if self.existing_tip(branch)? != *onto => Ok(FastForward::Moved),
             // The user switched branch just as their checkout was moved on.
-            Ok(FastForward::Done) if !self.contains(&self.existing_tip(branch)?, merged)? => Ok(FastForward::Moved),
+            Ok(FastForward::Done) if !self.has_been_at(branch, merged)? => Ok(FastForward::Moved),
             outcome => outcome,
         }
+    }
+
+    /// Whether `branch` was moved to `commit`, once no git of ours is moving a branch any more.
+    pub fn was_moved_to(&self, branch: &str, commit: &Commit) -> Result<bool> {
+        let _branch_lock = self.lock_branches()?;
+        self.has_been_at(branch, commit)
+    }
+
+    /// The user may have amended, reset or renamed the branch since, so its log counts too.
+    fn has_been_at(&self, branch: &str, commit: &Commit) -> Result<bool> {
+        let logs = match self.tip(branch)? {
+            Some(tip) if tip == *commit || self.contains(&tip, commit)? => return Ok(true),
+            Some(_) => branch_ref(branch),
+            None => "--branches".to_owned(),
+        };
+        let logged = self.git("rev-list --walk-reflogs").arg(logs).arg("--").run()?;
+        Ok(lines(&logged).any(|id| id == commit.as_str().as_bytes()))
     }
 
     /// Fast-forwards this checkout's branch and files from `onto` to `merged`, unless uncommitted work is in the way.

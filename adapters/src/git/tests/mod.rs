@@ -429,6 +429,18 @@ fn a_trial_folder_keeps_ignored_files_and_unchanged_times_and_nothing_else_of_it
 }
 
 #[test]
+fn a_move_is_known_after_the_branch_has_been_reset_and_renamed() {
+    let shop = Fixture::new();
+    let (onto, merged) = shop.ready_to_land("new");
+    assert!(!shop.main.was_moved_to("main", &merged).unwrap());
+    shop.main.fast_forward("main", &onto, &merged).unwrap();
+    for change in ["git reset --hard HEAD~", "git branch -m trunk"] {
+        sh(&shop.main, change);
+        assert!(shop.main.was_moved_to("main", &merged).unwrap(), "{change}");
+    }
+}
+
+#[test]
 fn landing_stops_at_an_edited_deleted_untracked_or_ignored_file() {
     let cases = [("읽어 보기.md", Some("mine")), ("읽어 보기.md", None), ("new", Some("mine")), (".env", Some("mine"))];
     for (file, content) in cases {

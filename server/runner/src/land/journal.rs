@@ -48,5 +48,5 @@ pub(super) fn remove(home: &Home, run: RunId) {
 /// What a lost landing would have reported, if it moved the branch.
 pub(crate) fn found_after_loss(home: &Home, run: RunId) -> Option<Found> {
     let Journal { repository, head, facts } = serde_json::from_slice(&fs::read(path(home, run)).ok()?).ok()?;
-    Checkout::open(&repository)?.has_reached(&facts.target, &head).ok()?.then(|| Found::Landing(Box::new(facts)))
+    Checkout::open(&repository)?.was_moved_to(&facts.target, &head).ok()?.then(|| Found::Landing(Box::new(facts)))
 }
