@@ -34,7 +34,8 @@ export function runsView(board, active) {
       const below = Map.groupBy(runs.values(), ({ parent_run_id }) => runs.get(parent_run_id ?? 0));
       const roots = (below.get(undefined) ?? []).sort((a, b) => Number(isOpen(b)) - Number(isOpen(a)) || b.id - a.id);
       const chosen = runs.get(Number(route().item));
-      const shown = chosen ?? runs.get(shownId) ?? roots[0];
+      const ofAnAgent = roots.find(({ kind }) => kind !== "check" && kind !== "land");
+      const shown = chosen ?? runs.get(shownId) ?? ofAnAgent ?? roots[0];
       shownId = shown.id;
       /** @param {Run} run @returns {Tag} */
       const branch = (run) => {

@@ -132,6 +132,10 @@ pub(crate) fn take_back(ctx: &Ctx, card: &mut Card, why: &str) -> Result<()> {
 /// Ends the check of a card that someone other than its submitter has spoken of or changed. `why` is told to the
 /// submitter, who can then complete it again.
 pub(super) fn hold_completion(ctx: &Ctx, card: &Card, why: &str) -> Result<()> {
+    // With no gate, a check only looks at what was left, and takes a moment.
+    if !card.checks_files() && !card.spec.land {
+        return Ok(());
+    }
     for mut check in ctx.tx.active_runs_of_card(card.id)? {
         if check.kind() == RunKind::Check && check.owner != ctx.caller.owner && check.status.is_open() {
             outcome::end(ctx, &mut check, RunStatus::Blocked, Some(why))?;
