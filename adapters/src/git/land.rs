@@ -34,20 +34,18 @@ impl Checkout {
         let at_tip = Position { head: Some(onto.clone()), branch: Some(branch.to_owned()) };
         let is_at_tip = |clone: &Self| clone.position().is_ok_and(|position| position == at_tip);
         if let Some(worker) = worker.filter(is_at_tip)
-            && let stopped @ FastForward::InTheWay(_) = worker.advance(onto, merged, &branch_lock)?
+            && let stopped @ FastForward::InTheWay(_) = worker.advance(&at_tip, onto, merged, &branch_lock)?
         {
             return Ok(stopped);
         }
         let outcome = if let Some(checkout) = self.checkout_of(branch)? {
-            checkout.advance(onto, merged, &branch_lock)
+            checkout.advance(&at_tip, onto, merged, &branch_lock)
         } else {
             let update = self.git("update-ref -m").arg("ekiden: land").arg(branch_ref(branch));
             update.arg(merged.as_str()).arg(onto.as_str()).holding(&branch_lock)?.run().map(|_| FastForward::Done)
         };
         match outcome {
             Err(_) if self.existing_tip(branch)? != *onto => Ok(FastForward::Moved),
-            // The user switched branch just as their checkout was moved on.
-            Ok(FastForward::Done) if !self.has_been_at(branch, merged)? => Ok(FastForward::Moved),
             outcome => outcome,
         }
     }
@@ -70,7 +68,13 @@ impl Checkout {
     }
 
     /// Fast-forwards this checkout's branch and files from `onto` to `merged`, unless uncommitted work is in the way.
-    fn advance(&self, onto: &Commit, merged: &Commit, branch_lock: &FileLock) -> Result<FastForward> {
+    fn advance(
+        &self,
+        at_tip: &Position,
+        onto: &Commit,
+        merged: &Commit,
+        branch_lock: &FileLock,
+    ) -> Result<FastForward> {
         let in_the_way = |what: &str| {
             let folder = self.root().display();
             FastForward::InTheWay(format!(
@@ -85,8 +89,12 @@ impl Checkout {
             return Ok(in_the_way(&dirty[..dirty.len().min(20)].join(", ")));
         }
         let merge = self.git_merge("--ff-only --no-overwrite-ignore")?;
+        // Git fast-forwards whatever HEAD is by then, so that is looked at just before, and again after.
+        if self.position()? != *at_tip {
+            return Ok(FastForward::Moved);
+        }
         match merge.arg(merged.as_str()).holding(branch_lock)?.run() {
-            Ok(_) => Ok(FastForward::Done),
+            Ok(_) => self.undo_unless_from(at_tip, merged, branch_lock),
             Err(Error::Failed { stderr, .. }) if stderr.contains("would be") || stderr.contains("would lose") => Ok(
                 in_the_way(&stderr.lines().filter_map(|line| line.strip_prefix('\t')).collect::<Vec<_>>().join(", ")),
             ),
@@ -96,6 +104,30 @@ impl Checkout {
                 Ok(in_the_way("an unfinished merge"))
             }
             Err(error) => Err(error),
+        }
+    }
+
+    /// Takes back a fast-forward to `merged` if the user had reset or switched branch in the moment before it.
+    pub(super) fn undo_unless_from(
+        &self,
+        at_tip: &Position,
+        merged: &Commit,
+        branch_lock: &FileLock,
+    ) -> Result<FastForward> {
+        if self.is_clone() {
+            return Ok(FastForward::Done);
+        }
+        let has_moved_branch = at_tip.branch.as_ref().map_or(Ok(false), |branch| self.has_been_at(branch, merged))?;
+        let from = self.resolve("ORIG_HEAD")?.filter(|from| from != merged);
+        let is_wrong = !has_moved_branch || from != at_tip.head;
+        match from {
+            Some(from) if is_wrong && self.position()?.head.as_ref() == Some(merged) => self
+                .git("reset --quiet --keep")
+                .arg(from.as_str())
+                .holding(branch_lock)?
+                .run()
+                .map(|_| FastForward::Moved),
+            _ => Ok(if has_moved_branch { FastForward::Done } else { FastForward::Moved }),
         }
     }
 

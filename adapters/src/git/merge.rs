@@ -36,6 +36,17 @@ impl Checkout {
         Ok(left)
     }
 
+    /// Notes that these commits of others are about to be merged, in case the run is killed before it has said so. Gives
+    /// all that were ever noted.
+    pub fn note_merging(&self, commits: &[Commit]) -> Result<Vec<Commit>> {
+        let mut record = LockedRecord::of(self)?;
+        if !commits.is_empty() {
+            record.merged_in.extend_from_slice(commits);
+            record.save()?;
+        }
+        Ok(record.merged_in.clone())
+    }
+
     /// Merges one commit, by fast-forward if it can, and gives the files with conflicts.
     pub(super) fn merge(&self, commit: &Commit, message: &str, record: &mut LockedRecord) -> Result<Vec<String>> {
         // Each flag overrides a setting that would prompt, stop short of the commit, or refuse.

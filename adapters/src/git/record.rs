@@ -41,6 +41,8 @@ pub(super) struct Record {
     pub(super) included: BTreeSet<String>,
     /// The mark of the set-up that last ran to its end. See [`Checkout::mark_set_up`].
     pub(super) set_up: Option<String>,
+    /// The commits of others that we have begun to merge into it.
+    pub(super) merged_in: Vec<Commit>,
     /// The run, and its slot number, whose set-up has not been torn down.
     pub(super) owes_teardown: Option<(RunId, Option<u16>)>,
     /// In a trial folder, the latest checks, whether each passed, and when.

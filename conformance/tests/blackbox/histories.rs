@@ -139,10 +139,13 @@ impl History {
             }
             let is_a_cards = |text: &str| cards.iter().any(|card| text.contains(card));
             for message in world.git(&["log", "-z", "--format=%B", &range]).split_terminator('\0') {
-                assert!(is_a_cards(message) || message.starts_with("Merge commit "), "{message:?} rode along");
+                assert!(
+                    is_a_cards(message) || message.starts_with("Merge commit "),
+                    "{message:?} rode along in {line}\n{log}"
+                );
             }
             for file in world.git(&["diff", "--name-only", old, new]).lines() {
-                assert!(is_a_cards(file), "{file} rode along");
+                assert!(is_a_cards(file), "{file} rode along in {line}\n{log}");
             }
         }
         moves.len()

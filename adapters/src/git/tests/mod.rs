@@ -441,6 +441,21 @@ fn a_move_is_known_after_the_branch_has_been_reset_and_renamed() {
 }
 
 #[test]
+fn a_fast_forward_that_came_just_after_a_reset_or_a_switch_is_taken_back() {
+    for change in ["git reset --hard HEAD~", "git switch -c other"] {
+        let shop = Fixture::new();
+        commit(&shop.main, "key", "");
+        let (_, merged) = shop.ready_to_land("new");
+        let at_tip = shop.main.position().unwrap();
+        sh(&shop.main, change);
+        let changed = shop.main.state().unwrap();
+        git(shop.main.root(), &["merge", "--ff-only", merged.as_str()]);
+        let outcome = shop.main.undo_unless_from(&at_tip, &merged, &shop.main.lock_branches().unwrap());
+        assert_eq!((outcome.unwrap(), shop.main.state().unwrap()), (FastForward::Moved, changed));
+    }
+}
+
+#[test]
 fn landing_stops_at_an_edited_deleted_untracked_or_ignored_file() {
     let cases = [("읽어 보기.md", Some("mine")), ("읽어 보기.md", None), ("new", Some("mine")), (".env", Some("mine"))];
     for (file, content) in cases {

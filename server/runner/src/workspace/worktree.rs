@@ -132,8 +132,8 @@ fn catch_up(
     let mut incoming = lacking(checkout, incoming)?;
     // What a person has committed on the card's branch is part of the card's work, and so is no base.
     let added = checkout.tip_moved_by_others()?;
+    git.add_others(checkout.note_merging(&incoming)?);
     let left = checkout.merge_in(&added.into_iter().chain(incoming.clone()).collect::<Vec<_>>())?;
-    git.add_others(incoming.clone());
     if is_first_attempt {
         git.bases.push(Some(checkout.head()?));
         incoming = lacking(checkout, incoming)?;
