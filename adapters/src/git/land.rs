@@ -45,6 +45,7 @@ impl Checkout {
             update.arg(merged.as_str()).arg(onto.as_str()).holding(&branch_lock)?.run().map(|_| FastForward::Done)
         };
         match outcome {
+            Err(_) if self.has_been_at(branch, merged)? => Ok(FastForward::Done),
             Err(_) if self.existing_tip(branch)? != *onto => Ok(FastForward::Moved),
             outcome => outcome,
         }

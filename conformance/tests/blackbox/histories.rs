@@ -134,7 +134,7 @@ impl History {
                 assert!(shown["last_gate"]["passed"] == true, "{card} landed unchecked");
                 assert!(
                     shown["events"].column("kind").contains(&"landed".to_owned()),
-                    "{card} landed, and that is not recorded"
+                    "{card} landed in {line}, and that is not recorded\n{log}\n{shown}"
                 );
             }
             let is_a_cards = |text: &str| cards.iter().any(|card| text.contains(card));
