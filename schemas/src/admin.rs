@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     BoardName, EventId, ItemId, RunId, TaskId, Timestamp,
-    card::{Row, Status},
+    card::Status,
     config::{Approvals, Toolset},
     event::Event,
     kanban::Moved,
@@ -25,9 +25,9 @@ requests! {
     "boards_remove": RemoveBoard => Empty;
     "pause": Pause => Empty;
     "unpause": Unpause => Empty;
-    "status": AskOverview => Overview;
     "events_list": ListEvents => Events;
     "kanban_decompose": Decompose => Moved;
+    "kanban_takeover": TakeOver => TakenOver;
     "kanban_amend": Amend => Moved;
     "kanban_delete": Delete => Empty;
     "kanban_diff": AskDiff => Diff;
@@ -113,74 +113,11 @@ pub struct Pause {
     pub board: Option<BoardName>,
 }
 
-/// Lift a pause.
+/// Lift a pause. With no board, it also has each profile whose login or service failed tried again now.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Unpause {
     /// Default: the pause on the whole home, or if there is none, every board's.
     pub board: Option<BoardName>,
-}
-
-/// What needs a person, and what is at work.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct AskOverview {
-    /// Default: every board that the caller can see.
-    pub board: Option<BoardName>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Overview {
-    /// Whether the whole home is paused.
-    pub paused: bool,
-    pub paused_boards: Vec<BoardName>,
-    /// At most 100 cards of each kind on each board.
-    pub needs_you: Vec<Need>,
-    pub approvals: Vec<Approval>,
-    /// Runs that are queued or at work.
-    pub runs: Vec<Run>,
-    /// The `[[notify]]` targets whose last announcement did not arrive.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub failing_targets: Vec<FailingTarget>,
-    /// The checks that have failed and then passed on the same files in the last week.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub flaky_checks: Vec<FlakyCheck>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct FlakyCheck {
-    pub board: BoardName,
-    pub verify: String,
-    pub times: u32,
-    pub last_at: Timestamp,
-    /// The landing whose transcript has the last failure.
-    pub run_id: RunId,
-}
-
-/// A place that notifications do not reach. Its address is a secret, and is not given.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct FailingTarget {
-    /// Its place among the `[[notify]]` tables of the config, from 1.
-    pub number: usize,
-    /// When it began to fail.
-    pub since: Timestamp,
-    /// The cause, and what becomes of its announcements.
-    pub detail: String,
-    pub next_step: String,
-}
-
-/// A card or thread that waits for a person.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Need {
-    pub kind: NeedKind,
-    pub board: BoardName,
-    /// Null for the main channel.
-    pub task: Option<Row>,
-    pub detail: String,
-}
-
-word_enum! {
-    /// A blocked card's `question`, a `review`, a card blocked by `failure`, a ready card whose `agent` cannot start,
-    /// a card that waits for a `red` target branch, done work to `land`, or a tripped loop `brake`.
-    NeedKind { Question, Review, Failure, Agent, Red, Land, Brake }
 }
 
 /// Read events in order, and wait for one if there is none yet.
@@ -210,6 +147,23 @@ pub struct Events {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Decompose {
     pub task_id: TaskId,
+}
+
+/// Stop a card's worker, and claim the card. Only a person does. `kanban_update` with status todo hands it back.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TakeOver {
+    pub task_id: TaskId,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TakenOver {
+    pub task_id: TaskId,
+    /// The claim.
+    pub run_id: RunId,
+    /// Where the work is.
+    pub folder: Option<PathBuf>,
+    /// The command line that opens the worker's conversation in its agent's own interface. Empty if there is none.
+    pub command: Vec<String>,
 }
 
 /// Correct what a done card handed in.
@@ -473,6 +427,8 @@ pub struct Profile {
     pub toolsets: Vec<Toolset>,
     pub approvals: Approvals,
     pub fallback: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_running: Option<u32>,
 }
 
 word_enum! {

@@ -1,11 +1,11 @@
 //! A card and what hangs on it, as replies show them.
 
-use std::path::PathBuf;
+use std::{fmt, path::PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BoardName, RunId, TaskId, Timestamp, is_default, word_enum};
+use crate::{BoardName, RunId, TaskId, Timestamp, is_default, spend::Cost, word_enum};
 
 word_enum! {
     /// Where a card stands.
@@ -54,6 +54,9 @@ pub struct Task {
     pub block_kind: Option<BlockKind>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub block_reason: Option<String>,
+    /// The plan that it is part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan_id: Option<TaskId>,
     /// The branch that its work starts from and lands on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
@@ -114,6 +117,15 @@ pub struct Spec {
     pub max_runtime_seconds: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub max_retries: Option<u32>,
+    /// The most that it and all that it causes may cost.
+    #[serde(skip_serializing_if = "is_default")]
+    pub budget_usd: Option<f64>,
+    /// When it recurs, in cron syntax and local time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub repeat: Option<String>,
+    /// Whether it stands for a plan, whose cards are its parents.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_plan: bool,
     /// The branch of the card's worktree.
     #[serde(skip_serializing_if = "is_default")]
     pub branch: Option<String>,
@@ -133,6 +145,25 @@ pub struct Row {
     pub labels: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub parents: Vec<TaskId>,
+    /// For a plan.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub progress: Option<PlanProgress>,
+}
+
+/// How far a plan has come. A card that was archived unfinished is not counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PlanProgress {
+    pub done: u64,
+    pub total: u64,
+    #[serde(flatten)]
+    pub cost: Cost,
+}
+
+impl fmt::Display for PlanProgress {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} of {} done", self.done, self.total)?;
+        if self.cost == Cost::default() { Ok(()) } else { write!(formatter, ", {}", self.cost) }
+    }
 }
 
 /// One message of a thread.

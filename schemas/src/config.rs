@@ -15,6 +15,9 @@ pub struct Config {
     pub default_agent: Option<String>,
     pub delegation: Delegation,
     pub limits: Limits,
+    pub budget: Budget,
+    /// By model. They add to the built-in prices, and stand in place of those and of an agent's own figure.
+    pub prices: BTreeMap<String, Price>,
     pub kanban: Kanban,
     pub threads: Threads,
     pub sandbox: Sandbox,
@@ -99,6 +102,36 @@ impl Default for Limits {
     fn default() -> Self {
         Self { max_running: positive(8), max_tree_size: 50, idle_timeout_seconds: 1200 }
     }
+}
+
+/// Caps on what agents use. 0 is no cap. A day is the local calendar's, and tokens count cached ones too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budget {
+    pub run_usd: f64,
+    pub daily_usd: f64,
+    pub run_tokens: u64,
+    pub daily_tokens: u64,
+    /// The share of each of a subscription's usage windows that is kept for you.
+    pub reserve_percent: u8,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { run_usd: 25.0, daily_usd: 200.0, run_tokens: 0, daily_tokens: 0, reserve_percent: 10 }
+    }
+}
+
+/// Dollars for a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    /// Default: as `input`.
+    pub cache_read: Option<f64>,
+    /// Default: as `input`.
+    pub cache_write: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -235,8 +268,10 @@ pub struct Profile {
     pub toolsets: Option<Vec<Toolset>>,
     /// Default: `safe`.
     pub approvals: Option<Approvals>,
-    /// Profiles that take over, in order, when this one is out of quota.
+    /// Profiles that take over, in order, while this one is held.
     pub fallback: Vec<String>,
+    /// Its runs at once. Default: no limit of its own.
+    pub max_running: Option<NonZeroU32>,
 }
 
 word_enum! {
@@ -321,8 +356,9 @@ word_enum! {
 }
 
 word_enum! {
-    /// A block, a review or an approval that waits for a person, a completion, or a tripped loop brake.
-    NotifyEvent { Blocked, ReviewRequested, ApprovalRequested, Completed, LoopBraked }
+    /// A block, a review or an approval that waits for a person, a completion, a tripped loop brake, a budget that is
+    /// nearly or wholly spent, or a profile whose login or service fails.
+    NotifyEvent { Blocked, ReviewRequested, ApprovalRequested, Completed, LoopBraked, Budget, ProfileHeld }
 }
 
 /// A Telegram chat: its number, or `@name`.

@@ -37,13 +37,13 @@ pub struct Delegate {
     #[schemars(extend("x-empty" = "kept"))]
     pub wait_seconds: Option<u32>,
     pub board: Option<BoardName>,
-    /// Default spawn. The others act on your live children, and ignore the goal.
+    /// Default spawn. The others act on your live children.
     #[schemars(extend("x-listed" = "hermes"))]
     pub action: Option<DelegateAction>,
     /// To steer or stop: the child's `run_id`.
     #[schemars(extend("x-listed" = "hermes"))]
     pub subagent_id: Option<String>,
-    /// To steer: what the child is told after its present turn.
+    /// To steer: told after its present turn.
     #[schemars(extend("x-listed" = "hermes"))]
     pub message: Option<String>,
     /// Has no effect, as in Hermes.
@@ -168,7 +168,7 @@ pub struct ChildResult {
     pub summary: Option<String>,
 }
 
-/// Wait for a delegation and get its results, as often as you like. Without an id, lists recent delegations.
+/// Wait for a delegation and get its results. Without an id, lists recent delegations.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct AskStatus {
     pub delegation_id: Option<DelegationId>,

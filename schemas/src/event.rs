@@ -98,8 +98,15 @@ pub enum Change {
     RunEnded { kind: RunKind, status: RunStatus, reason: Option<String> },
     /// A run's last process is gone, and its usage is final.
     RunExited {},
-    /// A profile is out of quota.
-    ProfileHeld { profile: String, until: Timestamp },
+    /// A profile starts nothing for a while. `question` is given once, if its login or its service fails.
+    ProfileHeld {
+        profile: String,
+        until: Timestamp,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        question: Option<String>,
+    },
+    /// A budget is 80% used, or spent.
+    BudgetReached { is_spent: bool, reason: String },
     /// A run waits for a person's permission.
     ApprovalRequested {
         approval_id: i64,

@@ -59,6 +59,11 @@ impl Home {
         self.root.join("keepers")
     }
 
+    /// Holds a locked file for each MCP connection that has claimed or delegated.
+    pub fn connections(&self) -> PathBuf {
+        self.root.join("connections")
+    }
+
     /// Holds the lock of each notification target's sender.
     pub fn senders(&self) -> PathBuf {
         self.root.join("senders")

@@ -8,10 +8,14 @@ use serde_json::{Map, Value};
 
 use crate::{
     BoardName, RunId, TaskId, Thread,
-    card::{Attachment, BlockKind, Comment, GateResult, Requirement, Row, Status, Task, Verdict, WorkspaceKind},
+    card::{
+        Attachment, BlockKind, Comment, GateResult, PlanProgress, Requirement, Row, Status, Task, Verdict,
+        WorkspaceKind,
+    },
     event::Event,
     is_default, requests,
     run::Run,
+    spend::Cost,
     word_enum,
 };
 
@@ -35,13 +39,14 @@ requests! {
     "kanban_wait": Wait => Waited;
 }
 
-/// Add a card to the durable board, or a whole plan at once with `cards`. A card assigned to a profile gets a worker
-/// agent as soon as it is ready; any other waits for `kanban_claim`. Next: `kanban_wait`.
+/// Add a card to the board, or a plan with `cards`. A card assigned to a profile gets a worker once it is ready; any
+/// other waits for `kanban_claim`. Next: `kanban_wait`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Create {
     #[serde(flatten)]
     pub card: NewCard,
-    /// A plan: each has the fields above, and a `key` that others name in `parents`.
+    /// Each takes any field above, which are its defaults, and a `key` for others' `parents`. A `title` above makes the
+    /// plan a card: workers read its `body`, and acting on it covers all.
     pub cards: Option<Vec<PlannedCard>>,
     /// Repeating a key returns the first call's cards.
     pub idempotency_key: Option<String>,
@@ -50,6 +55,7 @@ pub struct Create {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-empty" = "deliberate"))]
 pub struct PlannedCard {
     pub key: Option<String>,
     #[serde(flatten)]
@@ -63,7 +69,9 @@ pub struct NewCard {
     /// Prerequisites, not containers: cards that must be done first.
     pub parents: Option<Vec<String>>,
     /// Park as a draft.
+    #[schemars(extend("x-listed" = "once"))]
     pub triage: Option<bool>,
+    #[schemars(extend("x-listed" = "once"))]
     pub initial_status: Option<InitialStatus>,
     /// Hermes's. Only local-only, its default, is accepted.
     #[schemars(extend("x-listed" = "never"))]
@@ -85,49 +93,71 @@ pub struct Fields {
     /// Instead of the assignee's own.
     pub model: Option<String>,
     /// Of `model`, for Hermes.
+    #[schemars(extend("x-listed" = "once"))]
     pub provider: Option<String>,
     /// Higher goes first.
     pub priority: Option<i32>,
+    #[schemars(extend("x-listed" = "once"))]
     pub labels: Option<Vec<String>>,
     /// Each needs evidence at completion.
     pub acceptance: Option<Vec<String>>,
+    #[schemars(extend("x-listed" = "once"))]
     pub constraints: Option<Vec<String>>,
+    #[schemars(extend("x-listed" = "once"))]
     pub references: Option<Vec<String>>,
+    #[schemars(extend("x-listed" = "once"))]
     pub deliverables: Option<Vec<String>>,
     /// Globs it will edit. Overlapping cards never run together.
     pub files: Option<Vec<String>>,
+    #[schemars(extend("x-listed" = "once"))]
     pub skills: Option<Vec<String>>,
     /// Command (no shell) that must exit 0 before done, e.g. cargo test
     pub verify: Option<String>,
     /// Globs that must not change.
     pub forbidden_files: Option<Vec<String>>,
+    #[schemars(extend("x-listed" = "once"))]
     pub require: Option<Vec<Requirement>>,
     /// A profile, or "person".
     pub reviewer: Option<String>,
     /// Merge into the base branch before done.
     pub land: Option<bool>,
     /// Repeat until the reviewer is satisfied.
+    #[schemars(extend("x-listed" = "once"))]
     pub goal_mode: Option<bool>,
+    #[schemars(extend("x-listed" = "once"))]
     pub goal_max_turns: Option<u32>,
     /// Default: worktree in a repository, else scratch.
+    #[schemars(extend("x-listed" = "once"))]
     pub workspace_kind: Option<WorkspaceKind>,
     /// Absolute.
+    #[schemars(extend("x-listed" = "once"))]
     pub workspace_path: Option<PathBuf>,
+    #[schemars(extend("x-listed" = "once"))]
     pub branch: Option<String>,
     /// The branch to start from and land on. Default: the one checked out.
     #[schemars(extend("x-listed" = "never"))]
     pub target: Option<String>,
-    /// RFC 3339.
+    /// 2h, a date, or RFC 3339.
+    #[schemars(extend("x-listed" = "once"))]
     pub start_at: Option<String>,
+    /// Cron, local time.
+    #[schemars(extend("x-listed" = "once"))]
+    pub repeat: Option<String>,
+    /// Cap on all that it causes.
+    #[schemars(extend("x-listed" = "once"))]
+    pub budget_usd: Option<f64>,
+    #[schemars(extend("x-listed" = "once"))]
     pub max_runtime_seconds: Option<u32>,
     #[schemars(extend("x-empty" = "deliberate"))]
+    #[schemars(extend("x-listed" = "once"))]
     pub max_retries: Option<u32>,
+    #[schemars(extend("x-listed" = "once"))]
     pub tenant: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Created {
-    /// For a single card.
+    /// For a single card, or a plan with a title.
     #[serde(default, skip_serializing_if = "is_default")]
     pub task_id: Option<TaskId>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -140,11 +170,15 @@ pub struct Created {
     pub created: bool,
 }
 
-/// Read a card: fields, thread, runs, why it is waiting, and `worker_context` (parents' results, standing decisions).
+/// Read a card: fields, thread, runs, why it waits, its parents' results and standing decisions.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Show {
     /// Default: your own card. "main" is the board's channel.
     pub task_id: Option<Thread>,
+    /// Add its work.
+    pub diff: Option<bool>,
+    /// Add all runs and events.
+    pub history: Option<bool>,
     pub board: Option<BoardName>,
 }
 
@@ -159,12 +193,23 @@ pub struct Shown {
     /// What the server found when it last checked the card.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_gate: Option<GateResult>,
-    /// Parents' results, the last checkpoint and what stands, in Markdown.
+    /// For a plan.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub progress: Option<PlanProgress>,
+    /// What it and all that it caused have cost.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spent: Option<Cost>,
+    /// Parents' results, the last checkpoint and what stands, in Markdown. Without `history`, a model gets none for a
+    /// finished card.
     pub worker_context: String,
     pub comments: Vec<Comment>,
+    /// Without `history`, a model gets only the last work and its review for a finished card.
     pub runs: Vec<Run>,
-    /// The last 50.
+    /// The last 50. Without `history`, a model gets the last 5, and none for a finished card.
     pub events: Vec<Event>,
+    /// If it was asked for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub diff: Option<String>,
 }
 
 /// List or search cards, highest priority first, with counts by status. Next: `kanban_show`.
@@ -178,6 +223,8 @@ pub struct List {
     pub query: Option<String>,
     pub include_archived: Option<bool>,
     pub order: Option<Order>,
+    /// Add who can be assigned.
+    pub profiles: Option<bool>,
     /// 1 to 200; default 50.
     pub limit: Option<u32>,
     pub cursor: Option<String>,
@@ -202,16 +249,18 @@ pub struct Listed {
     /// Whether more match than `limit`.
     pub truncated: bool,
     pub tasks: Vec<Row>,
+    /// If they were asked for: a line on each profile that has an agent, by name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub profiles: BTreeMap<String, String>,
     pub next_cursor: Option<String>,
 }
 
-/// Edit a card's fields (as in `kanban_create`), drop parents (`kanban_link` adds one), release, reopen or archive it. A new assignee takes
-/// over a running card.
+/// Edit any field of `kanban_create`, drop parents, or release, reopen or archive a card. A new assignee takes over.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-empty" = "deliberate"))]
 pub struct Update {
     pub task_id: TaskId,
-    /// todo releases a triage card or reopens a done one.
+    /// todo releases a triage card or your claim, or reopens a done card.
     pub status: Option<NewStatus>,
     /// Parents to drop.
     pub unlink: Option<Vec<TaskId>>,
@@ -250,13 +299,13 @@ pub struct Linked {
     pub status: Status,
 }
 
-/// Take a card to work on yourself, so that nobody else does. `task_id` is null in the reply when nothing is ready.
+/// Take a card to work on yourself. `task_id` is null in the reply if none is ready.
 /// Next: `kanban_complete` or `kanban_block`, with the `run_id`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Claim {
     /// Default: the next ready card.
     pub task_id: Option<TaskId>,
-    /// Lease; renew with `kanban_heartbeat`. Default: renewed for you on stdio.
+    /// Lease. Default: renewed for you on stdio.
     pub ttl_seconds: Option<u32>,
     pub idempotency_key: Option<String>,
     pub board: Option<BoardName>,
@@ -351,7 +400,7 @@ pub struct Blocked {
     pub block_kind: Option<BlockKind>,
 }
 
-/// Let a blocked or scheduled card go on, once the user has answered or the cause is gone.
+/// Let a blocked or scheduled card go on, once it is answered or the cause is gone.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Unblock {
     pub task_id: TaskId,
@@ -393,7 +442,7 @@ pub struct RequestChanges {
 }
 
 /// Post to a card's thread, or to "main". "[request] @profile ..." or "[question] @profile ..." wakes that agent;
-/// [progress], [done], [info] and [ack] wake nobody.
+/// [progress], [done] and [info] wake nobody.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct AddComment {
     pub task_id: Option<Thread>,
@@ -444,8 +493,8 @@ pub struct Attachments {
     pub attachments: Vec<Attachment>,
 }
 
-/// Wait until all these cards are done, blocked, archived or need a person's review. Use it instead of polling; call
-/// again while `settled` is false.
+/// Wait until these cards are done or need someone, as `held_up_by` then says. Use it instead of polling; call again
+/// while `settled` is false.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Wait {
     pub task_ids: Vec<TaskId>,
@@ -456,5 +505,17 @@ pub struct Wait {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Waited {
     pub settled: bool,
+    /// The cards that cannot move without someone, among those named and their prerequisites.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held_up_by: Vec<Holdup>,
     pub tasks: Vec<Row>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Holdup {
+    pub task_id: TaskId,
+    pub title: String,
+    pub status: Status,
+    /// What it asks, or waits for.
+    pub question: String,
 }

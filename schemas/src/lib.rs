@@ -11,7 +11,8 @@
 //!
 //! - `x-empty`. An optional argument that is 0, false, `[]` or `{}` counts as absent, unless this is `kept`, or is
 //!   `deliberate` and the call has few such values. On an object, it holds for each field.
-//! - `x-listed`. `hermes` lists a tool or an argument for Hermes alone, and `never` for nobody. Anyone may still use it.
+//! - `x-listed`. `hermes` lists a tool or an argument for Hermes alone, `once` only where it first occurs, and `never` for
+//!   nobody. Anyone may still use it.
 #![doc(hidden)]
 
 pub mod admin;
@@ -31,6 +32,8 @@ pub mod protocol;
 mod refusal;
 mod reply;
 pub mod run;
+pub mod spend;
+pub mod status;
 pub mod text;
 
 pub use commit::{Commit, NotACommit};

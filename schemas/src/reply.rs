@@ -1,5 +1,7 @@
 //! What every reply has in common.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +15,10 @@ pub struct Envelope<T> {
     /// Advice about this call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-    /// News for the caller, told once: finished delegations, and comments on the card that it holds.
+    /// News for the caller, told once: finished delegations, new rules, and comments on or edits of the card that it holds.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,
+    /// For a model: the local date and time of each Unix time in the reply.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub dates: BTreeMap<String, String>,
 }

@@ -68,21 +68,43 @@ pub struct Run {
     pub denied: Vec<Denial>,
 }
 
-/// What a run has used. Tokens and cost are as the agent reported them.
+/// What a run has used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Usage {
+    /// With those that were read from a cache or written to one.
     pub input_tokens: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cache_read_tokens: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cache_write_tokens: u64,
     pub output_tokens: u64,
     pub tool_calls: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,
+    /// The tokens of models with no known price, which `cost_usd` leaves out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unpriced_tokens: u64,
+}
+
+impl Usage {
+    pub fn tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+
+    /// The input that no cache had a part in.
+    pub fn fresh_input_tokens(&self) -> u64 {
+        self.input_tokens.saturating_sub(self.cache_read_tokens).saturating_sub(self.cache_write_tokens)
+    }
 }
 
 impl AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
         self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+        self.cache_read_tokens = self.cache_read_tokens.saturating_add(more.cache_read_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(more.cache_write_tokens);
+        self.unpriced_tokens = self.unpriced_tokens.saturating_add(more.unpriced_tokens);
         self.tool_calls = self.tool_calls.saturating_add(more.tool_calls);
         self.cost_usd = [self.cost_usd, more.cost_usd].into_iter().flatten().reduce(|sum, cost| sum + cost);
     }

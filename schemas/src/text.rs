@@ -58,6 +58,15 @@ pub fn span(seconds: u64) -> String {
     exact.split(' ').next().unwrap_or_default().to_owned()
 }
 
+/// An amount of money, with enough places that a small one is not shown as nothing.
+pub fn dollars(usd: f64) -> String {
+    match usd {
+        ..=0.0 | 0.1.. => format!("${usd:.2}"),
+        0.001.. => format!("${usd:.3}"),
+        _ => "under $0.001".to_owned(),
+    }
+}
+
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().fold(String::new(), |mut hex, byte| {
         write!(hex, "{byte:02x}").ok();

@@ -32,8 +32,4 @@ impl Agent for Command {
         };
         Turn { text: stdout.text(), ..Turn::from(ending) }
     }
-
-    fn conversation(&self) -> Option<&str> {
-        None
-    }
 }

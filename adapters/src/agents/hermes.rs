@@ -2,12 +2,13 @@
 
 use std::{fs, io, path::Path};
 
-use ekiden_schemas::config::Approvals;
+use ekiden_schemas::{config::Approvals, protocol::ModelRequest, run::Usage};
 use serde_json::{Value, json};
 
 use super::{
     Launch, SERVER, Setup, Vendor,
     process::{quoted, with_arguments},
+    report,
     wrappers::path_text,
 };
 use crate::sandbox::known_paths::User;
@@ -46,7 +47,8 @@ pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Resu
     let mut overlay = json!({
         // The user's entry of this name would win over the session's.
         "mcp_servers": {SERVER: {"enabled": false}},
-        "hooks": {"pre_tool_call": [hook]},
+        // The same hook records what each model request used.
+    "hooks": {"pre_tool_call": [hook], "post_api_request": [hook]},
         // With many MCP tools, ours would otherwise be hidden behind a search.
         "tools": {"tool_search": {"enabled": "off"}},
         // No review of the conversation in the background, at the user's cost.
@@ -91,6 +93,26 @@ pub(super) fn launch_with_overlay(command: &[String], setup: &Setup) -> io::Resu
         command: with_arguments(command, ["acp", "--accept-hooks"]),
         env: vec![(MANAGED_DIR.to_owned(), folder.to_string_lossy().into_owned())],
     })
+}
+
+/// The request that the `extra` of a `post_api_request` hook describes. Its input count leaves out the cached tokens.
+#[expect(clippy::cast_possible_truncation, reason = "a time in milliseconds fits")]
+pub(super) fn request(extra: &Value) -> ModelRequest {
+    let usage = &extra["usage"];
+    ModelRequest {
+        // Hermes's own id is the same for a request that it sends again.
+        id: format!("{:x}", fastrand::u64(..)),
+        model: extra["model"].as_str().map(str::to_owned),
+        usage: Usage {
+            input_tokens: report::count(usage, &["input_tokens", "cache_read_tokens", "cache_write_tokens"]),
+            cache_read_tokens: report::count(usage, &["cache_read_tokens"]),
+            cache_write_tokens: report::count(usage, &["cache_write_tokens"]),
+            output_tokens: report::count(usage, &["output_tokens"]),
+            ..Usage::default()
+        },
+        is_streaming: false,
+        sent_at_ms: extra["started_at"].as_f64().map(|seconds| (seconds * 1000.0) as i64),
+    }
 }
 
 /// The model's failure, if a turn's last text is Hermes's report of one, which it sends as if the model had said it.

@@ -1,14 +1,15 @@
-//! The pre-tool hook: what each vendor sends to it, and what each understands as an answer.
+//! The hook that a run's agent calls before each tool call, and after one or after a model request: what each vendor sends to it, and what each understands as an answer.
 
 use std::{
     path::{Path, PathBuf},
     time::Duration,
 };
 
+use ekiden_schemas::protocol::ModelRequest;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Action, FileChange, Verb, Verdict, Wrappers, process::quoted};
+use super::{Action, FileChange, Verb, Verdict, Wrappers, hermes, process::quoted};
 
 /// A maker of agents that run our pre-tool hook. It parses from, and displays as, the hook's last argument.
 #[derive(
@@ -22,18 +23,45 @@ pub enum Vendor {
 }
 
 #[derive(Deserialize)]
-struct Call {
-    tool_name: String,
+struct Input {
+    hook_event_name: Option<String>,
+    tool_name: Option<String>,
     #[serde(default)]
     tool_input: Value,
     cwd: Option<PathBuf>,
+    #[serde(default)]
+    extra: Value,
+}
+
+/// Why an agent has run our hook.
+#[derive(Debug, PartialEq)]
+pub enum HookEvent {
+    BeforeTool(Action),
+    /// Claude Code and Codex take news for the model now. `name` is the vendor's word for the event.
+    AfterTool {
+        name: String,
+    },
+    /// Hermes has had an answer from its model.
+    AfterRequest(ModelRequest),
 }
 
 impl Vendor {
-    /// The call that the hook's stdin describes.
-    pub fn action(self, stdin: &[u8]) -> serde_json::Result<Action> {
-        let Call { tool_name, tool_input, cwd } = serde_json::from_slice(stdin)?;
-        Ok(self.action_for(&tool_name, &tool_input, cwd.as_deref()))
+    /// What the hook's stdin describes.
+    pub fn event(self, stdin: &[u8]) -> serde_json::Result<HookEvent> {
+        let Input { hook_event_name, tool_name, tool_input, cwd, extra } = serde_json::from_slice(stdin)?;
+        Ok(match hook_event_name.as_deref() {
+            Some(name @ ("PostToolUse" | "PostToolUseFailure")) => HookEvent::AfterTool { name: name.to_owned() },
+            Some("post_api_request") => HookEvent::AfterRequest(hermes::request(&extra)),
+            _ => {
+                let tool = tool_name.ok_or_else(|| serde::de::Error::missing_field("tool_name"))?;
+                HookEvent::BeforeTool(self.action_for(&tool, &tool_input, cwd.as_deref()))
+            }
+        })
+    }
+
+    /// What the hook prints after a call, to put news before the model.
+    pub fn answer_with_news(event: &str, news: &str) -> String {
+        json!({"hookSpecificOutput": {"hookEventName": event, "additionalContext": news}}).to_string()
     }
 
     /// What the hook prints before it exits with 0.

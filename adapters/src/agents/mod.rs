@@ -27,13 +27,15 @@ pub use acp::{ClientOptions, OpenedSession, Relay, RelayClient};
 pub use action::{Action, FileChange, Verb, Verdict};
 use async_trait::async_trait;
 pub(crate) use codex::hooks as codex_hooks;
+pub use codex::rollout::Rollout;
 pub use definition::{BadAgent, Definition, Oversight};
 use ekiden_schemas::{
     config::{Approvals, Toolset},
+    protocol::Reading,
     run::Usage,
 };
 use futures_util::future::BoxFuture;
-pub use hook::Vendor;
+pub use hook::{HookEvent, Vendor};
 pub use login::{chooses_account, chosen_account};
 pub use preset::Preset;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -47,9 +49,6 @@ pub trait Agent: Send {
     ///
     /// Dropping the future drops the agent's process. A later turn then resumes the conversation in a new one.
     async fn turn(&mut self, prompt: &str) -> Turn;
-
-    /// The agent's own name for this conversation, once it has given one. See [`Setup::earlier`].
-    fn conversation(&self) -> Option<&str>;
 }
 
 /// What came of one prompt.
@@ -57,7 +56,8 @@ pub trait Agent: Send {
 pub struct Turn {
     /// The agent's last message, or a command's stdout, trimmed. Past 1 MiB only the end is kept.
     pub text: String,
-    /// This turn's tokens and cost. `tool_calls` is 0, as the host counts those.
+    /// This turn's tokens and cost, with those of the requests that the host was [told of](Host::used).
+    /// `tool_calls` is 0, as the host counts those.
     pub usage: Usage,
     pub ending: Ending,
 }
@@ -81,6 +81,10 @@ pub enum Ending {
     Failed(String),
     /// Exit 75, or a preset's own message.
     OutOfQuota(String),
+    /// The model's service does not accept the agent's login.
+    LoggedOut(String),
+    /// The model's service fails, or cannot be reached.
+    Outage(String),
     /// The agent reached a limit of its own on model requests or tokens.
     OutOfTurns,
     /// The program could not be run, or the address reached, so no work was attempted.
@@ -120,10 +124,12 @@ pub struct Setup {
 /// A conversation that an earlier [`Agent`] of the same definition held.
 #[derive(Clone, Debug)]
 pub struct Earlier {
-    /// What [`Agent::conversation`] gave.
+    /// What [`Host::conversing`] was given.
     pub conversation: String,
     /// The sum of its turns, since some agents report only running totals.
     pub usage: Usage,
+    /// Whether one of its turns was cut off.
+    pub was_cut_off: bool,
 }
 
 impl Setup {
@@ -152,6 +158,22 @@ pub trait Host: Send + Sync {
     /// How an agent on another machine is reached.
     fn network(&self) -> crate::network::Network {
         crate::network::Network::default()
+    }
+
+    /// Records the agent's own name for the conversation, as soon as it has given one. See [`Setup::earlier`].
+    fn conversing(&self, conversation: &str);
+
+    /// Records what the agent has used, as it goes.
+    fn used(&self, reading: Reading);
+
+    /// Waits until there may be news for the model.
+    async fn wait_for_news(&self) {
+        std::future::pending::<()>().await;
+    }
+
+    /// Takes the news that is to be put before the model at once.
+    fn take_news(&self) -> Option<String> {
+        None
     }
 
     /// Records a tool call, once. It is not called for a call that went through our pre-tool hook.

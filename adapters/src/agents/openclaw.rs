@@ -64,6 +64,8 @@ impl OpenClaw {
         };
         let mut turn = Turn { text: result["final"].as_str().unwrap_or_default().trim().to_owned(), ..ending.into() };
         turn.usage.input_tokens = report::count(&result["usage"], &["input", "cacheRead", "cacheWrite"]);
+        turn.usage.cache_read_tokens = report::count(&result["usage"], &["cacheRead"]);
+        turn.usage.cache_write_tokens = report::count(&result["usage"], &["cacheWrite"]);
         turn.usage.output_tokens = report::count(&result["usage"], &["output"]);
         turn.usage.cost_usd = result["costUsd"].as_f64();
         Ok(turn)
@@ -74,10 +76,6 @@ impl OpenClaw {
 impl Agent for OpenClaw {
     async fn turn(&mut self, prompt: &str) -> Turn {
         self.try_turn(prompt).await.unwrap_or_else(Turn::from)
-    }
-
-    fn conversation(&self) -> Option<&str> {
-        None
     }
 }
 

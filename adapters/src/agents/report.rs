@@ -29,14 +29,65 @@ const QUOTA: &[&str] = &[
 /// The HTTP statuses that mean a rate limit, an overload or an empty account.
 const QUOTA_STATUSES: [u64; 4] = [402, 429, 503, 529];
 
+/// How they word a login that is missing, wrong or expired.
+const LOGIN: &[&str] = &[
+    "failed to authenticate",
+    "authentication_error",
+    "authentication failed",
+    "invalid api key",
+    "invalid_api_key",
+    "incorrect api key",
+    "not logged in",
+    "run /login",
+    "token has expired",
+    "token has been revoked",
+    "token could not be refreshed",
+    "sign in again",
+];
+
+/// How they word a service that cannot be reached.
+const OUTAGE: &[&str] = &[
+    "unable to connect",
+    "connection error",
+    "connection refused",
+    "connection failed",
+    "econnrefused",
+    "econnreset",
+    "enotfound",
+    "error sending request",
+    "stream disconnected",
+    "request timed out",
+];
+
 /// What stands before an HTTP status in an error message.
 const BEFORE_STATUS: [&str; 5] = ["http ", "status ", "status: ", "error: ", "error code: "];
 
 /// The ending for a preset's own error message. Never give it a model's words, which may be about quotas.
 pub(super) fn failure(message: &str) -> Ending {
     let lower = message.to_lowercase();
-    let is_quota = QUOTA.iter().any(|sign| lower.contains(sign)) || statuses(&lower).any(is_quota_status);
-    if is_quota { Ending::OutOfQuota(one_line(message)) } else { Ending::Failed(one_line(message)) }
+    let has = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
+    let message = one_line(message);
+    if has(QUOTA) || statuses(&lower).any(is_quota_status) {
+        Ending::OutOfQuota(message)
+    } else if let Some(ending) = statuses(&lower).find_map(|status| for_status(status, &message)) {
+        ending
+    } else if has(LOGIN) {
+        Ending::LoggedOut(message)
+    } else if has(OUTAGE) {
+        Ending::Outage(message)
+    } else {
+        Ending::Failed(message)
+    }
+}
+
+/// The ending for the model's HTTP status, unless that may be the fault of this one request.
+pub(super) fn for_status(status: u64, message: &str) -> Option<Ending> {
+    match status {
+        _ if is_quota_status(status) => Some(Ending::OutOfQuota(one_line(message))),
+        401 => Some(Ending::LoggedOut(one_line(message))),
+        500..600 => Some(Ending::Outage(one_line(message))),
+        _ => None,
+    }
 }
 
 pub(super) fn is_quota_status(status: u64) -> bool {
@@ -72,8 +123,10 @@ pub(super) fn growth(before: &mut Usage, total: Usage) -> Usage {
     Usage {
         input_tokens: grown(&mut before.input_tokens, total.input_tokens),
         output_tokens: grown(&mut before.output_tokens, total.output_tokens),
-        tool_calls: 0,
+        cache_read_tokens: grown(&mut before.cache_read_tokens, total.cache_read_tokens),
+        cache_write_tokens: grown(&mut before.cache_write_tokens, total.cache_write_tokens),
         cost_usd: cost_growth(&mut before.cost_usd, total.cost_usd),
+        ..Usage::default()
     }
 }
 
@@ -91,7 +144,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_empty_account_or_a_full_service_is_told_from_other_failures() {
+    fn a_quota_a_lapsed_login_and_an_outage_are_told_from_other_failures() {
         for message in [
             "Selected model is at capacity. Please try a different model.",
             "Your workspace is out of credits. Add credits to continue.",
@@ -103,7 +156,13 @@ mod tests {
         ] {
             assert_eq!(failure(message), Ending::OutOfQuota(message.into()));
         }
-        for message in ["unexpected status 401 Unauthorized", "HTTP 4290", "The prompt has 402 images."] {
+        for message in ["unexpected status 401 Unauthorized", "Not logged in · Please run /login"] {
+            assert_eq!(failure(message), Ending::LoggedOut(message.into()));
+        }
+        for message in ["API Error: 500 {}", "API Error: Unable to connect to API (ECONNREFUSED)"] {
+            assert_eq!(failure(message), Ending::Outage(message.into()));
+        }
+        for message in ["unexpected status 400 Bad Request", "HTTP 4290", "The prompt has 402 images."] {
             assert_eq!(failure(message), Ending::Failed(message.into()));
         }
     }

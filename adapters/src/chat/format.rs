@@ -18,6 +18,8 @@ pub(super) fn body(target: &Notify, announcement: &Announcement) -> Value {
         NotifyEvent::ReviewRequested => "Ready for your review",
         NotifyEvent::ApprovalRequested => "Waiting for your approval",
         NotifyEvent::Completed => "Done",
+        NotifyEvent::Budget => "Budget",
+        NotifyEvent::ProfileHeld => "An agent cannot work",
         NotifyEvent::LoopBraked => "Agents stopped waking each other",
     };
     let place = announcement.task_id.map_or_else(|| board.to_string(), |card| format!("{board} {card}"));

@@ -227,6 +227,7 @@ fn task(row: &Row, board: &BoardName, history: History, workdir: Option<&Path>) 
         start_at: None,
         block_kind: row.parsed("block_kind").filter(|_| !gave_up),
         block_reason: history.block_reason.or(failure),
+        plan_id: None,
         target: None,
         uncommitted: Vec::new(),
         shrunk_tests: Vec::new(),

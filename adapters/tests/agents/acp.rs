@@ -58,7 +58,7 @@ async fn turns_share_a_session_that_has_our_server_the_model_and_the_mode() {
         assert_eq!(turn.usage, Usage { input_tokens: 8, output_tokens: 2, ..Usage::default() });
     }
     let received = received(&host);
-    assert_eq!((received.len(), agent.conversation()), (6, Some("s1")));
+    assert_eq!((received.len(), host.conversation.lock().unwrap().as_deref()), (6, Some("s1")));
     let server = json!({"name": "ekiden", "command": "/bin/ekiden", "args": ["mcp"], "env": []});
     assert_eq!(received[1]["params"]["mcpServers"], json!([server]));
     assert_eq!(received[2]["params"], json!({"sessionId": "s1", "configId": "brain", "value": "b"}));
@@ -69,7 +69,7 @@ async fn turns_share_a_session_that_has_our_server_the_model_and_the_mode() {
 #[tokio::test]
 async fn replayed_history_is_not_new_text() {
     let host = TestHost::new();
-    let earlier = Some(Earlier { conversation: "s1".into(), usage: Usage::default() });
+    let earlier = Some(Earlier { was_cut_off: false, conversation: "s1".into(), usage: Usage::default() });
     let turn = open(&host, ":", Setup { earlier, ..host.setup() }).turn("More").await;
     assert_eq!((turn.text, turn.ending, host.transcript()), (String::new(), Ending::Normal, String::new()));
     assert_eq!(received(&host)[1]["method"], "session/load");
@@ -121,7 +121,10 @@ async fn opencodes_tokens_are_what_its_session_grew_by() {
     let host = TestHost::new();
     let mut agent = Definition::resolve("opencode", Some(&entry)).unwrap().open(host.setup(), host.clone());
     for _ in 0..2 {
-        assert_eq!(agent.turn("Go").await.usage, Usage { input_tokens: 101, output_tokens: 10, ..Usage::default() });
+        assert_eq!(
+            agent.turn("Go").await.usage,
+            Usage { input_tokens: 101, cache_read_tokens: 1, output_tokens: 10, ..Usage::default() }
+        );
     }
 }
 

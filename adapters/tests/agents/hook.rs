@@ -1,5 +1,5 @@
 use ekiden_adapters::agents::{
-    Action, FileChange,
+    Action, FileChange, HookEvent,
     Vendor::{Claude, Codex, Hermes},
     Verb,
 };
@@ -44,16 +44,17 @@ fn each_vendors_call_becomes_an_action() {
         (Hermes, "delegate_task", json!({}), Action::Subagent("delegate_task".into())),
     ] {
         let stdin = json!({"tool_name": tool, "tool_input": input, "cwd": "/w"}).to_string();
-        assert_eq!(vendor.action(stdin.as_bytes()).unwrap(), action);
+        assert_eq!(vendor.event(stdin.as_bytes()).unwrap(), HookEvent::BeforeTool(action));
     }
-    assert!(Claude.action(b"{}").is_err());
+    assert!(Claude.event(b"{}").is_err());
 }
 
 #[test]
 fn a_person_is_shown_the_true_verb_every_path_and_all_arguments() {
     let shown = |tool: &str, input| {
         let stdin = json!({"tool_name": tool, "tool_input": input, "cwd": "/w"}).to_string();
-        Codex.action(stdin.as_bytes()).unwrap().in_full()
+        let Ok(HookEvent::BeforeTool(action)) = Codex.event(stdin.as_bytes()) else { panic!("{stdin}") };
+        action.in_full()
     };
     let long = "x".repeat(500);
     let patch = format!("*** Update File: {long}\n*** Delete File: /a\n*** Delete File: /b");

@@ -9,7 +9,10 @@ use std::{
 
 use async_trait::async_trait;
 use ekiden_adapters::agents::{Action, Agent, Definition, Host, Launch, Process, Setup, Verdict};
-use ekiden_schemas::config::{self, Toolset};
+use ekiden_schemas::{
+    config::{self, Toolset},
+    protocol::Reading,
+};
 use strum::VariantArray;
 use tempfile::TempDir;
 
@@ -19,12 +22,21 @@ pub(crate) struct TestHost {
     pub(crate) launches: Mutex<Vec<Launch>>,
     pub(crate) transcript: Mutex<String>,
     pub(crate) seen: Mutex<Vec<Action>>,
+    pub(crate) conversation: Mutex<Option<String>>,
+    pub(crate) readings: Mutex<Vec<Reading>>,
 }
 
 impl TestHost {
     pub(crate) fn new() -> Arc<Self> {
         let folder = TempDir::new().unwrap();
-        Arc::new(Self { folder, launches: Mutex::default(), transcript: Mutex::default(), seen: Mutex::default() })
+        Arc::new(Self {
+            folder,
+            launches: Mutex::default(),
+            transcript: Mutex::default(),
+            seen: Mutex::default(),
+            conversation: Mutex::default(),
+            readings: Mutex::default(),
+        })
     }
 
     pub(crate) fn setup(&self) -> Setup {
@@ -82,6 +94,14 @@ impl Host for TestHost {
 
     fn transcribe(&self, text: &str) {
         self.transcript.lock().unwrap().push_str(text);
+    }
+
+    fn conversing(&self, conversation: &str) {
+        *self.conversation.lock().unwrap() = Some(conversation.to_owned());
+    }
+
+    fn used(&self, reading: Reading) {
+        self.readings.lock().unwrap().push(reading);
     }
 
     fn saw(&self, action: &Action) {

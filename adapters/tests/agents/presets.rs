@@ -31,7 +31,11 @@ async fn claude_is_read_by_its_result_and_resumed_by_its_session() {
 #[tokio::test]
 async fn codex_without_our_hook_keeps_a_closed_sandbox_and_is_watched_by_its_events() {
     let host = TestHost::new();
-    let earlier = Some(Earlier { conversation: "t1".into(), usage: Usage { input_tokens: 30, ..Usage::default() } });
+    let earlier = Some(Earlier {
+        was_cut_off: false,
+        conversation: "t1".into(),
+        usage: Usage { input_tokens: 30, ..Usage::default() },
+    });
     let setup = Setup { earlier, toolsets: vec![Toolset::Terminal], ..host.setup() };
     let events = r#"{"type":"item.started","item":{"type":"command_execution","command":"ls"}}
         {"type":"turn.completed","usage":{"input_tokens":100,"output_tokens":7}}"#;
@@ -46,7 +50,7 @@ async fn hermes_reports_a_failed_model_as_text() {
     let quota = "API call failed after 3 retries: HTTP 429: slow down";
     for (text, ending) in [
         (quota, Ending::OutOfQuota(quota.into())),
-        ("HTTP 401: bad key", Ending::Failed("HTTP 401: bad key".into())),
+        ("HTTP 401: bad key", Ending::LoggedOut("HTTP 401: bad key".into())),
         (
             r"Acme rate-limited every one of 3 attempts — wait, or switch models with /model.\n\nProvider said: busy",
             Ending::OutOfQuota("Acme rate-limited every one of 3 attempts. Provider said: busy".into()),

@@ -38,7 +38,7 @@ fn a_plan_may_come_in_any_order_but_not_with_a_cycle_or_a_doubled_key() {
     ] {
         client.refused("invalid", "kanban_create", json!({"cards": plan}));
     }
-    client.refused("invalid", "kanban_create", json!({"title": "Both", "cards": [card("a", &[])]}));
+
     assert_eq!(client.ok("kanban_list", json!({}))["total"], 0);
 
     let earlier = client.card(json!({"title": "earlier"}));

@@ -153,7 +153,8 @@ fn the_brief_names_own_claims_open_cards_and_running_delegations() {
     let delegation = client.ok("delegate_task", json!({"goal": "Dig", "profile": "kid", "wait_seconds": 0}));
     let brief = brief(&world.lead());
     assert!([&claimed, &open, delegation["delegation_id"].text()].iter().all(|id| brief.contains(id)), "{brief}");
-    assert!(!brief.contains(&done), "{brief}");
+    assert!(brief.contains(&format!("## Finished since you last looked\n- {done}")), "{brief}");
+    assert_eq!(brief.matches(&done).count(), 1, "{brief}");
 }
 
 #[test]

@@ -3,13 +3,13 @@
 use ekiden_conformance::{Caller, Json, Mcp, REVISIONS, Value, World, json, script};
 
 #[test]
-fn every_revision_lists_the_same_tools_within_18_kb_and_calls_them() {
+fn every_revision_lists_the_same_tools_within_16_kb_and_calls_them() {
     let world = World::new();
     let expected = world.lead().mcp().tool_names();
     for revision in REVISIONS {
         let client = Mcp::greet(world.lead().stdio(&["mcp"]), revision);
         let tools = client.tools();
-        assert!(tools.to_string().len() < 18_000, "{}", tools.to_string().len());
+        assert!(tools.to_string().len() < 16_000, "{}", tools.to_string().len());
         assert_eq!(tools.column("name"), expected);
         for tool in tools.items() {
             assert!(tool["inputSchema"]["type"] == "object" && tool["description"].text().len() > 30, "{tool}");

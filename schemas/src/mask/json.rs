@@ -15,7 +15,7 @@ const EXACT: &[&str] = &[
     // Branches and commits.
     "branch", "base_branch", "target", "commit", "head", "bases", "others", "passed", "landed", "checked_head", "tip",
     // Ids.
-    "board", "boards", "conversation",
+    "board", "boards", "conversation", "connection", "plan", "cause",
     // A card's gate. The store refuses a card that has a secret in one of these, or in its `branch`.
     "verify", "inherited_checks", "forbidden_files", "patterns",
     // An attachment is masked once it has been decoded.

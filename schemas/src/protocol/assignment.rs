@@ -87,6 +87,8 @@ pub struct AgentSpec {
     pub conversation: Option<String>,
     /// What that conversation has used, since some agents report only running totals.
     pub usage: Usage,
+    /// Whether a turn of that conversation was cut off. A running total may then have that turn or lack it.
+    pub was_cut_off: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

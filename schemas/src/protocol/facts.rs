@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::LandingFacts;
-use crate::{Commit, run::Usage};
+use super::{LandingFacts, Reading};
+use crate::Commit;
 
 /// All that there is to tell of a run whose processes are gone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,7 +15,8 @@ pub struct Facts {
     pub text: String,
     /// The end of the transcript.
     pub tail: String,
-    pub usage: Usage,
+    /// What the agent used, as far as that could not be reported before.
+    pub readings: Vec<Reading>,
     /// The agent's own id for the conversation.
     pub conversation: Option<String>,
     /// Why the commits in its workspace could not be brought to the user's repository.
@@ -39,6 +40,10 @@ pub enum Cause {
     /// The agent reached a limit of its own on turns or tokens.
     OutOfTurns,
     OutOfQuota(String),
+    /// The model's service does not accept the agent's login.
+    LoggedOut(String),
+    /// The model's service fails, or cannot be reached.
+    Outage(String),
     /// Its workspace or its agent could not be made ready, so nothing was attempted.
     NotStarted(String),
     /// Its runner died. Whoever noticed reports this.

@@ -6,6 +6,7 @@
 mod assignment;
 mod facts;
 mod landing;
+mod usage;
 mod workspace;
 
 use std::path::PathBuf;
@@ -21,6 +22,7 @@ pub use landing::{
     CardToLand, FailedCheck, LandTask, LandingFacts, LandingResult, MergeFacts, MergeResult, MergedWork,
 };
 use serde::{Deserialize, Serialize};
+pub use usage::{ModelRequest, Reading, UsageWindow};
 pub use workspace::{GitState, IgnoredFiles, Work, Workspace, Worktree};
 
 use crate::{
@@ -38,6 +40,14 @@ pub enum Report {
     WorktreeMade(Worktree),
     /// The agent is about to start. Answered with `Message`, its first prompt.
     StartingAgent { workspace: Workspace, is_confined: bool, preparation: Preparation },
+    /// The agent has given its own id for the conversation.
+    Conversing(String),
+    /// The agent failed in its earlier conversation. Answered with `Message` if it is to start afresh.
+    ResumeFailed(Preparation),
+    /// The agent has used a model. Answered with `Stop` if the run is being ended, as it is at a budget's cap.
+    Used(Reading),
+    /// The runner can put news before the model, at this time in Unix milliseconds. Answered with `Message` if there is any.
+    TakingNews { at_ms: i64 },
     /// A check or a landing is about to start.
     Starting,
     /// The agent calls a tool. Answered with `Deny` if the run has ended, or ends with this call.
@@ -97,6 +107,8 @@ pub enum Order {
     },
     /// Run a command that a person has let out of the sandbox. Sent unasked.
     RunCommand(AllowedCommand),
+    /// As `GoOn`, and there is news to take. Sent unasked.
+    HasNews,
     /// The agent has done its job. Give it a moment to end its turn, and then stop. Sent unasked.
     StopSoon,
     /// End every process, and finish.

@@ -8,7 +8,7 @@ use std::{
 
 use async_trait::async_trait;
 use ekiden_adapters::{
-    agents::{Action, Definition, Earlier, Host, Launch, Process, Setup, Verdict, Wrappers},
+    agents::{Action, Definition, Earlier, Host, Launch, Preset, Process, Rollout, Setup, Vendor, Verdict, Wrappers},
     git::Checkout,
     network::Network,
     sandbox::{Access, follow_links},
@@ -16,7 +16,7 @@ use ekiden_adapters::{
 use ekiden_schemas::{
     BoardName, Code,
     config::{Approvals, Toolset},
-    protocol::{AgentSpec, Report, Workspace},
+    protocol::{AgentSpec, Reading, Report, Workspace},
 };
 
 use super::{
@@ -27,7 +27,7 @@ use crate::{
     Result,
     confinement::{self, Limits},
     environment::{self, Variables, text},
-    home,
+    home, link, rollout,
     tool_calls::CallingRun,
 };
 
@@ -42,6 +42,8 @@ pub(crate) struct RunHost {
     /// None if nothing that the agent does is judged.
     limits: Option<Limits>,
     wrappers: Option<Wrappers>,
+    /// Whether the agent is Codex in a dispatched run, whose use is read from its own record.
+    has_rollout: bool,
 }
 
 impl RunHost {
@@ -62,6 +64,10 @@ impl RunHost {
         let folder = workspace.path();
         let mut host = Self::unjudged(run, agent, definition, folder);
         host.folder = workspace.work_folder();
+        host.has_rollout = definition.preset().and_then(Preset::vendor) == Some(Vendor::Codex);
+        if let Some(thread) = agent.conversation.as_ref().filter(|_| host.has_rollout) {
+            rollout::save(&run.home, run.id, &Rollout::of_earlier(&host.env, thread));
+        }
         if definition.is_command() {
             return Ok(host);
         }
@@ -101,7 +107,15 @@ impl RunHost {
             environment::drop_edited_programs(&mut env, &run.home, &edited_folders);
             programs = env.get("PATH").cloned();
         }
-        Self { run: run.clone(), folder: folder.to_owned(), env, programs, limits: None, wrappers: None }
+        Self {
+            run: run.clone(),
+            folder: folder.to_owned(),
+            env,
+            programs,
+            limits: None,
+            wrappers: None,
+            has_rollout: false,
+        }
     }
 
     /// What opens the agent in its earlier conversation, if it has one.
@@ -121,7 +135,11 @@ impl RunHost {
             env: self.env.clone(),
             files: home.run(*id),
             writable: Checkout::discover(&self.folder).map(|checkout| checkout.git_dirs()).unwrap_or_default(),
-            earlier: agent.conversation.clone().map(|conversation| Earlier { conversation, usage: agent.usage }),
+            earlier: agent.conversation.clone().map(|conversation| Earlier {
+                conversation,
+                usage: agent.usage,
+                was_cut_off: agent.was_cut_off,
+            }),
         }
     }
 }
@@ -176,6 +194,29 @@ impl Host for RunHost {
 
     fn transcribe(&self, text: &str) {
         self.run.transcribe(text);
+    }
+
+    fn conversing(&self, conversation: &str) {
+        let Run { home, id, .. } = &*self.run;
+        if self.has_rollout && rollout::load(home, *id).is_none_or(|rollout| rollout.thread != conversation) {
+            rollout::save(home, *id, &Rollout::of_new(&self.env, conversation));
+        }
+        self.run.note_conversation(Some(conversation));
+        if let Err(refusal) = self.run.link.report(Report::Conversing(conversation.to_owned())) {
+            tracing::warn!(%refusal, "the conversation is recorded only when the run ends");
+        }
+    }
+
+    fn used(&self, reading: Reading) {
+        self.run.report_use(reading);
+    }
+
+    async fn wait_for_news(&self) {
+        self.run.news.notified().await;
+    }
+
+    fn take_news(&self) -> Option<String> {
+        link::take_news(&*self.run.link).inspect_err(|refusal| tracing::warn!(%refusal, "news has to wait")).ok()?
     }
 
     fn saw(&self, action: &Action) {

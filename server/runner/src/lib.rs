@@ -17,6 +17,7 @@ mod land;
 mod link;
 mod policy;
 pub mod process;
+mod rollout;
 mod run;
 pub mod saves;
 pub mod session;

@@ -1,5 +1,7 @@
 //! A runner's way to the engine.
 
+use std::time::SystemTime;
+
 use async_trait::async_trait;
 use ekiden_schemas::{
     Code, Refusal,
@@ -26,4 +28,13 @@ pub(crate) fn unexpected(order: &Order) -> Refusal {
         Order::Stop { .. } => Code::Superseded.because("The run was ended before it began."),
         other => Code::Internal.because(format!("The engine gave an order that does not fit: {other:?}.")),
     }
+}
+
+/// Takes the news that is to be put before the run's model now.
+pub(crate) fn take_news(link: &dyn Link) -> Result<Option<String>> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    Ok(match link.report(Report::TakingNews { at_ms: now.as_millis().try_into().unwrap_or(i64::MAX) })? {
+        Order::Message { text, .. } => Some(text),
+        _ => None,
+    })
 }

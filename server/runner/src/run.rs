@@ -1,6 +1,7 @@
 //! What the parts of one run's runner share.
 
 use std::{
+    collections::VecDeque,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Instant,
@@ -9,12 +10,13 @@ use std::{
 use ekiden_adapters::agents::Turn;
 use ekiden_schemas::{
     BoardName, Home, Refusal, RunId, TaskId, config,
-    protocol::{Assignment, Cause, ConfinedCode, Facts, Found, Order, Report, Task},
+    protocol::{Assignment, Cause, ConfinedCode, Facts, Found, Order, Reading, Report, Task},
 };
+use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    Link, Result, enforcement::Enforcement, link, process::Keepers, settings::Settings, transcript::Transcript,
+    Link, Result, enforcement::Enforcement, link, process::Keepers, rollout, settings::Settings, transcript::Transcript,
 };
 
 pub(crate) struct Run {
@@ -30,6 +32,8 @@ pub(crate) struct Run {
     /// Whether the kernel confines its agent's commands.
     pub(crate) is_confined: bool,
     pub(crate) keepers: Keepers,
+    /// Signalled when the engine has news for its agent.
+    pub(crate) news: Notify,
     /// Git work, which cannot be stopped half way.
     blocking_tasks: TaskTracker,
     progress: Mutex<Progress>,
@@ -73,6 +77,7 @@ impl Run {
             link,
             is_confined,
             keepers: Keepers::new(home.clone(), id),
+            news: Notify::new(),
             blocking_tasks: TaskTracker::new(),
             progress: Mutex::new(progress),
         }
@@ -144,11 +149,23 @@ impl Run {
 
     /// Keeps what a turn gave, in case the run is ended during the next.
     pub(crate) fn note_turn(&self, turn: &Turn) {
-        let facts = &mut self.progress().facts;
-        facts.usage += turn.usage;
         if !turn.text.is_empty() {
-            facts.text.clone_from(&turn.text);
+            self.progress().facts.text.clone_from(&turn.text);
         }
+    }
+
+    /// Reports what the agent has used. What cannot be reported now goes with the next, or with the last report.
+    pub(crate) fn report_use(&self, reading: Reading) {
+        let mut unsent = VecDeque::from(std::mem::take(&mut self.progress().facts.readings));
+        unsent.push_back(reading);
+        while let Some(first) = unsent.front() {
+            if let Err(refusal) = self.link.report(Report::Used(first.clone())) {
+                tracing::warn!(%refusal, "what the agent used is not recorded yet");
+                break;
+            }
+            unsent.pop_front();
+        }
+        self.progress().facts.readings = unsent.into();
     }
 
     pub(crate) fn note_conversation(&self, conversation: Option<&str>) {
@@ -173,7 +190,9 @@ impl Run {
     /// All that there is to tell of the run.
     pub(crate) fn facts(&self, cause: Cause) -> Facts {
         let mut progress = self.progress();
-        Facts { cause, tail: progress.transcript.tail(), ..progress.facts.clone() }
+        let mut facts = Facts { cause, tail: progress.transcript.tail(), ..progress.facts.clone() };
+        facts.readings.extend(rollout::rest(&self.home, self.id));
+        facts
     }
 
     fn progress(&self) -> MutexGuard<'_, Progress> {

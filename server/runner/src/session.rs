@@ -165,7 +165,7 @@ async fn supervise(run: &Run, shutdown: &Shutdown, work: impl Future<Output = En
     tokio::select! {
         () = shutdown.token.cancelled() => {}
         why = until_stopped => drop(shutdown.reason.set(format!("The agent was ended. {why}"))),
-        ending = work => if let Ending::Failed(why) | Ending::NotStarted(why) | Ending::OutOfQuota(why) = ending {
+        ending = work => if let Ending::Failed(why) | Ending::NotStarted(why) | Ending::OutOfQuota(why) | Ending::LoggedOut(why) | Ending::Outage(why) = ending {
             shutdown.reason.set(run.masked(&why)).ok();
             cause = Cause::Failed(why);
         },

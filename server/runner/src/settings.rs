@@ -15,7 +15,7 @@ use ekiden_adapters::{
 };
 use ekiden_schemas::{
     Code, Home,
-    config::{Config, Sandbox},
+    config::{Config, Price, Sandbox},
     mask::Mask,
     text,
 };
@@ -203,6 +203,19 @@ fn first_mistake(config: &Config) -> Option<(Vec<String>, String)> {
         let mut targets = config.notify.iter().enumerate();
         targets.find_map(|(index, target)| Some(at(&["notify", &index.to_string()], &chat::address(target).err()?)))
     };
+    let amounts = [("run_usd", config.budget.run_usd), ("daily_usd", config.budget.daily_usd)];
+    let is_amount = |usd: f64| usd.is_finite() && usd >= 0.0;
+    if let Some((key, _)) = amounts.iter().find(|(_, usd)| !is_amount(*usd)) {
+        return Some(at(&["budget", key], &"give dollars, or 0 for no cap"));
+    }
+    if config.budget.reserve_percent > 99 {
+        return Some(at(&["budget", "reserve_percent"], &"give 0 to 99"));
+    }
+    let rates =
+        |price: &Price| [price.input, price.output].into_iter().chain(price.cache_read).chain(price.cache_write);
+    if let Some((model, _)) = config.prices.iter().find(|(_, price)| !rates(price).all(is_amount)) {
+        return Some(at(&["prices", model], &"give dollars for a million tokens, from 0 up"));
+    }
     bad_glob(&["kanban"], &config.kanban.allowed_checks)
         .or_else(|| bad_path(&[], &config.sandbox))
         .or_else(of_boards)

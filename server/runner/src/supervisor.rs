@@ -12,6 +12,7 @@ use tokio::sync::mpsc;
 use crate::{
     Link, Result, agent, check, confinement, git_host, land,
     process::{self},
+    rollout,
     run::Run,
     settings::Settings,
     transcript, unconfined, watch,
@@ -94,5 +95,10 @@ pub fn clear_up_lost(home: &Home, run: RunId, workspace: Option<&Workspace>) -> 
         workspace::publish(workspace.path()).ok();
     }
     confinement::clean_up(home, run);
-    Facts { tail: transcript::tail_of(home, run), found: land::found_after_loss(home, run), ..Cause::Lost.into() }
+    Facts {
+        readings: rollout::rest(home, run).into_iter().collect(),
+        tail: transcript::tail_of(home, run),
+        found: land::found_after_loss(home, run),
+        ..Cause::Lost.into()
+    }
 }

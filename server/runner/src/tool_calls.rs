@@ -7,11 +7,11 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use ekiden_adapters::agents::{Action, Preset, Vendor, Verdict};
+use ekiden_adapters::agents::{Action, HookEvent, Preset, Vendor, Verdict};
 use ekiden_schemas::{
     Code, Home, Reader, Refusal, RunId,
     config::Approvals,
-    protocol::{Order, Permissions, Question, Report},
+    protocol::{Order, Permissions, Question, Reading, Report},
     run::Denial,
 };
 
@@ -20,11 +20,15 @@ use crate::{
     confinement::{self, Limits},
     home, link,
     policy::{self, Decision, Policy},
+    rollout,
 };
 use ekiden_adapters::sandbox::follow_links;
 
 /// A hook's input holds whole files that are about to be written.
 const MAX_INPUT_BYTES: u64 = 64 << 20;
+
+/// A supervisor ends its agent within milliseconds, unless it is itself stopped.
+const MAX_WAIT_FOR_END: Duration = Duration::from_secs(3);
 
 /// The run whose agent makes the calls.
 pub struct CallingRun {
@@ -33,16 +37,28 @@ pub struct CallingRun {
     pub link: Arc<dyn Link>,
 }
 
-/// The hook that Claude Code, Codex and Hermes run before each tool call of a run. Gives what to print. Every
-/// failure here is an answer, and a denial.
+/// The hook that Claude Code, Codex and Hermes run before each tool call of a run, and after one or after a model
+/// request. Gives what to print. Every failure before a call is an answer, and a denial.
 pub fn pre_tool_hook(vendor: Vendor, input: impl Read, find_run: impl FnOnce() -> Result<CallingRun>) -> String {
     let answer = AssertUnwindSafe(|| {
         let mut bytes = Vec::new();
         let read = input.take(MAX_INPUT_BYTES).read_to_end(&mut bytes).map_err(serde_json::Error::io);
-        let action = read.and_then(|_| vendor.action(&bytes));
-        let action =
-            action.map_err(|error| Code::Invalid.because(format!("The hook's input could not be read: {error}.")))?;
-        find_run()?.answer_hook(vendor, &action)
+        let event = read.and_then(|_| vendor.event(&bytes));
+        let event =
+            event.map_err(|error| Code::Invalid.because(format!("The hook's input could not be read: {error}.")))?;
+        let nothing = || "{}".to_owned();
+        match event {
+            HookEvent::BeforeTool(action) => find_run()?.answer_hook(vendor, &action),
+            // There is nothing to deny after the fact, and what fails here is made up for when the turn ends.
+            HookEvent::AfterTool { name } => {
+                let news = find_run().and_then(|run| link::take_news(&*run.link)).ok().flatten();
+                Ok(news.map_or_else(nothing, |news| Vendor::answer_with_news(&name, &news)))
+            }
+            HookEvent::AfterRequest(request) => {
+                find_run().and_then(|run| run.report_use(request.into())).ok();
+                Ok(nothing())
+            }
+        }
     });
     let answer = catch_unwind(answer).unwrap_or_else(|_| Err(Refusal::after_panic()));
     answer.unwrap_or_else(|refusal| vendor.answer(&Verdict::Deny(refusal.words(Reader::Model))))
@@ -50,7 +66,9 @@ pub fn pre_tool_hook(vendor: Vendor, input: impl Read, find_run: impl FnOnce() -
 
 impl CallingRun {
     fn answer_hook(&self, vendor: Vendor, action: &Action) -> Result<String> {
+        rollout::report(&self.home, self.id, &*self.link)?;
         if let Order::Deny { reason } = self.link.report(Report::ToolCalled { action: action.to_string() })? {
+            self.report_use(Reading::default())?;
             return Ok(vendor.answer(&Verdict::Deny(reason)));
         }
         let permissions = self.permissions()?;
@@ -63,6 +81,14 @@ impl CallingRun {
         vendor
             .answer_confined(action, &confinement::wrappers(&self.home, self.id))
             .or_else(|reason| self.deny(action, reason).map(|verdict| vendor.answer(&verdict)))
+    }
+
+    /// If the run is being ended, this holds the agent up until it is, since any answer would cause one more request.
+    fn report_use(&self, reading: Reading) -> Result<()> {
+        if let Order::Stop { .. } = self.link.report(Report::Used(reading))? {
+            std::thread::sleep(MAX_WAIT_FOR_END);
+        }
+        Ok(())
     }
 
     /// Decides a call that has been reported, waiting for a person for as long as the engine does.

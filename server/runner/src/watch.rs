@@ -7,7 +7,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{run::Run, workspace};
 
-/// How long an agent that has finished its card may take to end its turn, which is when it reports its usage.
+/// How long an agent that has finished its card may take to end its turn, which is when it reports its own cost.
 const GRACE: Duration = Duration::from_mins(1);
 /// The same for an opaque agent, which has nothing more to report.
 const OPAQUE_GRACE: Duration = Duration::from_secs(10);
@@ -52,6 +52,7 @@ pub(crate) async fn until_stopped(
             Order::StopSoon => {
                 grace_ends.get_or_insert(Instant::now() + if is_opaque { OPAQUE_GRACE } else { GRACE });
             }
+            Order::HasNews => run.news.notify_one(),
             Order::RunCommand(command) => drop(commands.send(command)),
             _ => {}
         }

@@ -2,14 +2,16 @@
 
 use ekiden_schemas::{
     BoardName, Thread,
-    admin::{AskOverview, FailingTarget, FlakyCheck, Need, NeedKind, Overview, Pause, Unpause},
+    admin::{Pause, Unpause},
+    spend::Cost,
+    status::{AskOverview, FailingTarget, FinishedCard, FlakyCheck, Need, NeedKind, Overview},
     text,
 };
 
 use crate::{
     Result,
     commands::{
-        approval,
+        approval, cells,
         console::Console,
         output::{Output, Tone},
         runs,
@@ -48,11 +50,39 @@ fn show(out: &mut Output, overview: &Overview) {
         out.line("");
         show_flaky_check(out, check);
     }
+    for limit in &overview.limits {
+        out.line("");
+        out.styled(&[(Tone::Warn, &format!("{:9} ", "limit")), (Tone::Plain, limit)]);
+    }
+    show_finished(out, &overview.finished, overview.more_finished);
     if overview.runs.is_empty() {
         out.line("\nNo agent is at work.");
     } else {
         out.heading(&format!("At work ({})", overview.runs.len()));
         out.table(runs::table(&overview.runs));
+    }
+    if let Some(cost) = overview.spent_today.filter(|cost| *cost != Cost::default()) {
+        out.line(format!("\nSpent today: {cost}"));
+    }
+}
+
+fn show_finished(out: &mut Output, finished: &[FinishedCard], more: u64) {
+    if finished.is_empty() {
+        return;
+    }
+    out.heading(&format!("Finished since you last looked ({})", finished.len() as u64 + more));
+    for FinishedCard { board, task_id, title, summary, .. } in finished {
+        out.styled(&[
+            (Tone::Good, &format!("{:9} ", "done")),
+            (Tone::Plain, &format!("{task_id}  {title}")),
+            (Tone::Faint, &format!("  ({board})")),
+        ]);
+        if !summary.is_empty() {
+            out.indented(10, summary);
+        }
+    }
+    if more > 0 {
+        out.line(format!("And {} more: `ekiden kanban list --status done`.", cells::counted(more, "card")));
     }
 }
 
@@ -64,13 +94,15 @@ fn show_need(out: &mut Output, need: &Need) {
         NeedKind::Review => (Tone::Warn, format!("ekiden kanban show {id}; ekiden kanban review {id} approve")),
         NeedKind::Failure => (Tone::Bad, format!("ekiden kanban log {id}; ekiden kanban unblock {id}")),
         NeedKind::Agent => (Tone::Bad, "ekiden doctor".to_owned()),
+        NeedKind::Budget => (Tone::Bad, "ekiden spend".to_owned()),
+        NeedKind::Stranded => (Tone::Warn, format!("ekiden kanban show {id}")),
         NeedKind::Red => (Tone::Bad, format!("Mend the branch, or try again now: ekiden kanban land {id}")),
         NeedKind::Land => (Tone::Good, format!("ekiden kanban diff {id}; ekiden kanban land {id}")),
         NeedKind::Brake => (Tone::Warn, format!("ekiden kanban comment {id} TEXT --board {board}")),
     };
     let title = task.as_ref().map(|card| text::headline(&card.title)).unwrap_or_default();
     let kind = format!("{:9} ", kind.to_string());
-    let card = format!("{id}  {title}");
+    let card = if task.is_some() || need.kind == NeedKind::Brake { format!("{id}  {title}") } else { String::new() };
     out.styled(&[(tone, &kind), (Tone::Plain, &card), (Tone::Faint, &format!("  ({board})"))]);
     out.indented(10, &text::head(detail, 400));
     out.styled(&[(Tone::Faint, &format!("{:10}{next}", ""))]);

@@ -6,6 +6,7 @@ use ekiden_schemas::{
     Timestamp,
     card::Status,
     run::{RunStatus, Usage},
+    spend::Cost,
     text,
 };
 use indicatif::HumanCount;
@@ -74,14 +75,16 @@ pub(crate) fn tokens(count: u64) -> String {
     optional((count > 0).then_some(HumanCount(count)))
 }
 
-/// What was spent: money if the agent reported it, else tokens.
+/// What was spent: money, and the tokens that have no price.
 pub(crate) fn cost(usage: Usage) -> String {
-    match (usage.cost_usd, usage.input_tokens.saturating_add(usage.output_tokens)) {
-        (Some(_), _) | (None, 0) => dollars(usage),
-        (None, count) => counted(count, "token"),
-    }
+    Cost::from(usage).to_string()
 }
 
+/// The same, for a table that has the tokens too.
 pub(crate) fn dollars(usage: Usage) -> String {
-    optional(usage.cost_usd.map(|cost| if cost < 0.1 { format!("${cost:.3}") } else { format!("${cost:.2}") }))
+    match (usage.cost_usd.map(text::dollars), usage.unpriced_tokens) {
+        (dollars, 0) => optional(dollars),
+        (None, _) => "no price".to_owned(),
+        (Some(dollars), _) => format!("{dollars}, and some with no price"),
+    }
 }

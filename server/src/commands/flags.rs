@@ -24,6 +24,11 @@ pub(crate) fn seconds(text: &str) -> Result<u32, &'static str> {
     text.parse().ok().or_else(span).ok_or("give seconds, or a span such as 30s, 5m, 2h or 1d")
 }
 
+pub(crate) fn dollars(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_start_matches('$').parse::<f64>().ok();
+    number.filter(|usd| usd.is_finite() && *usd >= 0.0).ok_or("give dollars, such as 5 or 0.50")
+}
+
 /// A repeated flag that was not given leaves its field alone.
 pub(crate) fn given<T>(values: Vec<T>) -> Option<Vec<T>> {
     Some(values).filter(|values| !values.is_empty())

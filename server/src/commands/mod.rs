@@ -18,3 +18,4 @@ mod memory;
 pub(crate) mod runs;
 pub(crate) mod shared;
 pub(crate) mod slash;
+mod spend;

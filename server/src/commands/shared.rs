@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 
-use super::{console::Console, delegate, kanban, memory, runs};
+use super::{console::Console, delegate, kanban, memory, runs, spend};
 use crate::Result;
 
 /// The commands that are also slash commands.
@@ -16,6 +16,7 @@ pub(crate) enum SharedCommand {
     Runs(runs::List),
     Logs(runs::Logs),
     Cancel(runs::Cancel),
+    Spend(spend::Spend),
     Checkpoint(memory::Checkpoint),
     /// Resume from the last checkpoint, and look through what was saved and decided
     Handoff {
@@ -32,6 +33,7 @@ impl SharedCommand {
             Self::Runs(list) => list.run(console),
             Self::Logs(logs) => logs.run(console),
             Self::Cancel(cancel) => cancel.run(console),
+            Self::Spend(spend) => spend.run(console),
             Self::Checkpoint(checkpoint) => checkpoint.run(console),
             Self::Handoff { command } => command.unwrap_or_default().run(console),
         }

@@ -9,7 +9,7 @@ use super::style::{Tone, escape_to_one_line};
 const NARROWEST: u16 = 16;
 
 pub(crate) struct Table {
-    headings: &'static [&'static str],
+    headings: Vec<&'static str>,
     rows: Vec<Vec<Cell>>,
 }
 
@@ -33,8 +33,8 @@ impl<T: ToString> From<T> for Cell {
 }
 
 impl Table {
-    pub(crate) fn new(headings: &'static [&'static str]) -> Self {
-        Self { headings, rows: Vec::new() }
+    pub(crate) fn new(headings: &[&'static str]) -> Self {
+        Self { headings: headings.to_vec(), rows: Vec::new() }
     }
 
     pub(crate) fn row(&mut self, cells: impl IntoIterator<Item = Cell>) {

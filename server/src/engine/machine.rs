@@ -18,6 +18,9 @@ use ekiden_adapters::{
 use ekiden_core::rules::context::{Agent, Location, Machine, Position, Preset};
 use ekiden_schemas::{BoardName, Code, Commit, Timestamp, config};
 
+use jiff::tz::TimeZone;
+
+use super::connection;
 use crate::Result;
 
 /// Lasts for one transaction, so that a program installed since the last is found.
@@ -74,6 +77,14 @@ impl Machine for ThisMachine {
 
     fn are_ports_free(&self, mut ports: Range<u16>) -> bool {
         ports.all(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
+    }
+
+    fn is_locked(&self, file: &Path) -> bool {
+        connection::is_locked(file)
+    }
+
+    fn time_zone(&self) -> TimeZone {
+        TimeZone::system()
     }
 
     fn presets(&self) -> &[Preset] {

@@ -1,5 +1,6 @@
 //! Joins the rules to the world: it gives them the store, the config and the time, and carries out their effects.
 
+pub(crate) mod connection;
 pub(crate) mod disk;
 pub(crate) mod machine;
 mod runner_link;
@@ -142,12 +143,12 @@ impl Engine {
     }
 
     fn read_erased(&self, scope: &Scope, rule: ErasedReadRule) -> Result<()> {
-        self.store.read(|tx| self.with_ctx(tx, scope, rule))
+        self.store.read(|tx| self.read_in(tx, scope, rule))
     }
 
     fn write_erased(&self, scope: &Scope, rule: ErasedRule) -> Result<Vec<String>> {
         let (warnings, locks) = self.store.write(scope.settings.mask(), |tx| {
-            self.with_ctx(tx, scope, |read| {
+            self.read_in(tx, scope, |read| {
                 let effects = Effects::default();
                 let ctx = &Ctx::new(tx, &effects, *read);
                 dispatch::do_timed_work(ctx)?;
@@ -191,7 +192,8 @@ impl Engine {
         dispatch::admit(ctx)?.into_iter().map(lock).collect()
     }
 
-    fn with_ctx<T>(&self, tx: &ReadTx, scope: &Scope, rule: impl FnOnce(&ReadCtx) -> Result<T>) -> Result<T> {
+    /// Applies a rule in a transaction that is open already.
+    pub(crate) fn read_in<T>(&self, tx: &ReadTx, scope: &Scope, rule: impl FnOnce(&ReadCtx) -> Result<T>) -> Result<T> {
         rule(&ReadCtx {
             tx,
             now: machine::now(),

@@ -7,24 +7,34 @@ use ekiden_core::rules::{
     common::{boards, profiles},
     lifecycle::cancel,
     memory::standing,
-    runs::{approvals, listing},
+    runs::{approvals, listing, spending},
     tokens,
 };
 use ekiden_schemas::{
     admin::{
-        Amend, AskOverview, AskStats, Board, Boards, CancelRun, Cancelled, CreateBoard, CreateToken, DecideApproval,
-        Decompose, Empty, Events, ForgetApproval, Items, Land, Landing, ListApprovals, ListBoards, ListEvents,
-        ListItems, ListProfiles, ListRuns, ListTokens, NewToken, Overview, Pause, PendingApprovals, Profiles,
-        RetireItem, Retired, RevokeToken, Runs, Stats, SwitchBoard, Tokens, Unpause,
+        Amend, AskStats, Board, Boards, CancelRun, Cancelled, CreateBoard, CreateToken, DecideApproval, Decompose,
+        Empty, Events, ForgetApproval, Items, Land, Landing, ListApprovals, ListBoards, ListEvents, ListItems,
+        ListProfiles, ListRuns, ListTokens, NewToken, Pause, PendingApprovals, Profiles, RetireItem, Retired,
+        RevokeToken, Runs, Stats, SwitchBoard, Tokens, Unpause,
     },
     kanban::Moved,
+    spend::{AskSpend, Spend},
+    status::{AskOverview, Overview},
 };
 
 use super::call::{Call, Step};
 use crate::Result;
 
 pub(super) fn status(call: &Call, asked: AskOverview) -> Result<Step<Overview>> {
-    call.read_reply(|ctx| overview::overview(ctx, asked.board.as_ref()))
+    let (overview, looks) = call.read(|ctx| overview::overview(ctx, asked.board.as_ref()))?;
+    if asked.peek != Some(true) {
+        call.save_looks(&looks);
+    }
+    Ok(Step::Done(overview))
+}
+
+pub(super) fn spend(call: &Call, asked: AskSpend) -> Result<Step<Spend>> {
+    call.read_reply(|ctx| spending::spend(ctx, &asked))
 }
 
 pub(super) fn list_events(call: &Call, asked: ListEvents) -> Result<Step<Events>> {

@@ -3,7 +3,7 @@
 use ekiden_schemas::{Code, NextStep, Refusal, text};
 use serde_json::{Map, Value};
 
-use super::nearest::nearest;
+use super::{is_listed, nearest::nearest};
 use crate::Result;
 
 /// For one text, and for all the texts of one list.
@@ -30,6 +30,7 @@ fn coerce(schema: &Value, value: Value, path: &str) -> Result<Value> {
         "array" => list(&schema["items"], value, path),
         "string" => string(schema, value, path),
         "integer" => integer(schema, &value, path),
+        "number" => amount(&value, path),
         "boolean" => match scalar_text(&value).map(|word| word.trim().to_lowercase()).as_deref() {
             Some("true" | "yes" | "1") => Ok(true.into()),
             Some("false" | "no" | "0") => Ok(false.into()),
@@ -74,7 +75,7 @@ fn unknown_argument(known: &Value, name: &str, path: &str) -> Refusal {
     if let Some(near) = nearest(name, &names) {
         return refusal.next(format!("The nearest is `{near}`."));
     }
-    let listed: Vec<_> = names.into_iter().filter(|name| known[name]["x-listed"].is_null()).collect();
+    let listed: Vec<_> = names.into_iter().filter(|name| is_listed(&known[name], None)).collect();
     if listed.is_empty() {
         refusal.next("There are none.")
     } else {
@@ -168,6 +169,14 @@ fn integer(schema: &Value, value: &Value, path: &str) -> Result<Value> {
         Ok(_) => Err(wrong(path, &format!("a whole number from {least} to {most}"), value)),
         Err(_) => Err(wrong(path, "a whole number", value)),
     }
+}
+
+/// The only arguments with a fraction are dollars.
+fn amount(value: &Value, path: &str) -> Result<Value> {
+    let text = scalar_text(value).unwrap_or_default();
+    let number =
+        text.trim().trim_start_matches('$').parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0);
+    number.map(Into::into).ok_or_else(|| wrong(path, "a number from 0 up", value))
 }
 
 fn free_form(object: Value, path: &str) -> Result<Value> {

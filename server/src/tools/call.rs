@@ -12,6 +12,7 @@ use ekiden_core::{
         common::boards,
         context::{Ctx, ReadCtx},
     },
+    store::{Look, Tx},
 };
 use ekiden_schemas::{BoardName, DelegationId, TaskId, mask::MASKED};
 use serde::Serialize;
@@ -153,6 +154,15 @@ impl Call {
         self.pending().warnings.push(advice);
     }
 
+    /// Notes that the caller has been shown some finished cards. If that fails, they are only shown again.
+    pub(super) fn save_looks(&self, looks: &[Look]) {
+        if looks.is_empty() {
+            return;
+        }
+        let save = |tx: &Tx| looks.iter().try_for_each(|look| tx.save_look(&self.scope.caller.owner, look));
+        self.session.engine.store.write(self.scope.settings.mask(), save).ok();
+    }
+
     /// Notes that the reply reports how a delegation ended.
     pub(super) fn reports_end_of(&self, delegation: DelegationId) {
         self.pending().reported = Some(delegation);
@@ -173,8 +183,8 @@ impl Call {
 
     /// Removes and gives the caller's notices.
     ///
-    /// Every conversation of one local client has the same name. So a local caller gets only the notices of the board
-    /// that it is on, and of those that it has named.
+    /// Every conversation of one local client has the same name. So a caller gets none that is for another open
+    /// connection, and a local one gets only those of the board that it is on, and of those that it has named.
     pub(super) fn take_notices(&self) -> Result<Vec<String>> {
         let caller = &self.scope.caller;
         let engine = &self.session.engine;
@@ -200,7 +210,10 @@ impl Call {
             if let Some(delegation) = reported {
                 tx.drop_notices(&caller.owner, &delegation.to_string())?;
             }
-            let taken = boards.iter().map(|board| tx.take_notices(&caller.owner, board, MAX_NOTICE_CHARS));
+            let takes = |connection| {
+                engine.read_in(tx, &self.scope, |ctx| Ok(ctx.is_own_connection(connection))).unwrap_or(true)
+            };
+            let taken = boards.iter().map(|board| tx.take_notices(&caller.owner, board, MAX_NOTICE_CHARS, &takes));
             Ok(taken.collect::<Result<Vec<_>>>()?.concat())
         })
     }

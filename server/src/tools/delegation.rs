@@ -39,6 +39,7 @@ pub(super) fn delegate(call: &Call, asked: Delegate) -> Result<Step<DelegateRepl
 
 fn spawn(call: &Call, asked: Delegate) -> Result<Step<DelegateReply>> {
     let seconds = asked.wait_seconds;
+    call.session.show_connection()?;
     let (id, created) = call.write(|ctx| delegate::delegate(ctx, asked))?;
     call.wait(seconds, move |call, time| {
         Ok(finished(call, id, time)?.map(|delegation| DelegateReply::Spawned(Delegated { created, delegation })))

@@ -9,7 +9,7 @@ use ekiden_core::{
         board::{
             attachments, block, claims,
             complete::{self, Completion},
-            create, edit, review, threads, view, work,
+            create, edit, holdups, links, review, threads, view, work,
         },
         context::Ctx,
     },
@@ -28,18 +28,31 @@ use ekiden_schemas::{
 use super::{
     attachments::store_artifacts,
     call::{Call, Step},
+    workspaces,
 };
 use crate::Result;
+
+/// Ten pages of a reply.
+const MAX_SHOWN_DIFF_BYTES: usize = 90_000;
 
 pub(super) fn create(call: &Call, asked: Create) -> Result<Step<Created>> {
     call.write(|ctx| create::create(ctx, asked)).map(Step::Done)
 }
 
 pub(super) fn show(call: &Call, asked: Show) -> Result<Step<Shown>> {
-    call.read_reply(|ctx| match view::card_to_show(ctx, &asked)? {
-        Some(card) => view::show(ctx, &card, card_context::worker_context(ctx, &card)?),
+    let mut step = call.read_reply(|ctx| match view::card_to_show(ctx, &asked)? {
+        Some(card) => view::show(ctx, &card, &asked, || card_context::worker_context(ctx, &card)),
         None => view::show_main_channel(ctx, &asked),
-    })
+    })?;
+    if let Step::Done(Shown { task: Some(card), diff, .. }) = &mut step
+        && asked.diff == Some(true)
+    {
+        match workspaces::diff_of(call, card.id, MAX_SHOWN_DIFF_BYTES) {
+            Ok(found) => *diff = Some(found.diff),
+            Err(refusal) => call.warn(refusal.words(call.session.reader())),
+        }
+    }
+    Ok(step)
 }
 
 pub(super) fn list(call: &Call, asked: List) -> Result<Step<Listed>> {
@@ -54,16 +67,22 @@ pub(super) fn update(call: &Call, asked: Update) -> Result<Step<Moved>> {
         note_ignored_files(call, moved.task_id, unnoted)?;
     }
     if moved.status == Status::Archived {
-        call.session.engine.free_if_archived(moved.task_id);
+        let planned = call.read(|ctx| {
+            if ctx.card(moved.task_id)?.spec.is_plan { ctx.tx.parents(moved.task_id) } else { Ok(Vec::new()) }
+        })?;
+        for card in planned.into_iter().chain([moved.task_id]) {
+            call.session.engine.free_if_archived(card);
+        }
     }
     Ok(Step::Done(moved))
 }
 
 pub(super) fn link(call: &Call, asked: Link) -> Result<Step<Linked>> {
-    call.write(|ctx| edit::link(ctx, asked.parent_id, asked.child_id)).map(Step::Done)
+    call.write(|ctx| links::link(ctx, asked.parent_id, asked.child_id)).map(Step::Done)
 }
 
 pub(super) fn claim(call: &Call, asked: Claim) -> Result<Step<Claimed>> {
+    call.session.show_connection()?;
     let mut unnoted = None;
     let claimed = call.write(|ctx| {
         let Some(held) = claims::claim(ctx, &asked)? else { return Ok(Claimed::default()) };
@@ -182,7 +201,6 @@ pub(super) fn attachments(call: &Call, asked: ListAttachments) -> Result<Step<At
 
 pub(super) fn wait(call: &Call, asked: Wait) -> Result<Step<Waited>> {
     call.wait(asked.wait_seconds, move |call, time| {
-        let waited = call.read(|ctx| view::wait_reply(ctx, &asked.task_ids))?;
-        Ok((waited.settled || time.is_up()).then_some(waited))
+        call.read(|ctx| holdups::wait_reply(ctx, &asked.task_ids, time.is_up()))
     })
 }

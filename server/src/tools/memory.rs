@@ -71,7 +71,10 @@ pub(super) fn handoff(call: &Call, asked: Handoff) -> Result<Step<HandedOff>> {
         HandoffAction::Resume if asked.to.is_some() => Err(Code::Invalid
             .because("`to` is no argument of a resume.")
             .next("To hand work `to` a profile, give action pass.")),
-        HandoffAction::Resume => resume(call, &asked).map(Draft::finish),
+        HandoffAction::Resume => resume(call, &asked).map(|draft| {
+            call.save_looks(draft.look.as_slice());
+            draft.finish()
+        }),
         HandoffAction::Search if asked.query.is_none() => Err(Code::Invalid.because("A search needs a `query`.")),
         HandoffAction::List | HandoffAction::Search => call.read(|ctx| checkpoint::list(ctx, &asked)),
         HandoffAction::Show => call.read(|ctx| checkpoint::show(ctx, &asked)),

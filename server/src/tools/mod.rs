@@ -27,6 +27,7 @@ mod kanban;
 mod memory;
 mod removal;
 mod stored_files;
+mod takeover;
 mod workspaces;
 
 // What is no tool, by subject.

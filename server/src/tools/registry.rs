@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::{
     ReplyBody, admin, arguments, attachments,
     call::{Call, Step},
-    delegation, kanban, memory, removal, schema, workspaces,
+    delegation, kanban, memory, removal, schema, takeover, workspaces,
 };
 use crate::Result;
 
@@ -59,6 +59,7 @@ pub(crate) static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool(Memory, CHECKPOINTERS, memory::checkpoint),
         tool(Memory, ANYONE, memory::handoff),
         tool(Admin, OUTSIDE_RUNS, admin::status).read_only(),
+        tool(Admin, OUTSIDE_RUNS, admin::spend).read_only(),
         tool(Admin, OUTSIDE_RUNS, admin::list_events).read_only(),
         tool(Admin, OUTSIDE_RUNS, admin::list_boards).read_only(),
         tool(Admin, PEOPLE_AND_AGENTS, admin::create_board),
@@ -67,6 +68,7 @@ pub(crate) static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool(Admin, PEOPLE_AND_AGENTS, admin::pause),
         tool(Admin, PEOPLE_AND_AGENTS, admin::unpause),
         tool(Admin, PEOPLE_AND_AGENTS, admin::decompose),
+        tool(Admin, PEOPLE, takeover::take_over),
         tool(Admin, PEOPLE_AND_AGENTS, admin::amend),
         tool(Admin, PEOPLE, removal::delete_card),
         tool(Admin, ANYONE, workspaces::diff).read_only(),
@@ -104,7 +106,7 @@ type Handler = Box<dyn Fn(&Call, Map<String, Value>) -> Result<Step<ReplyBody>> 
 pub(crate) struct Tool {
     pub(crate) name: &'static str,
     pub(crate) group: Group,
-    pub(super) roles: &'static [Role],
+    pub(crate) roles: &'static [Role],
     /// Whether it never changes anything.
     pub(crate) reads_only: bool,
     /// Whether it is offered only to a run that can ask a person to let a command out of its sandbox.

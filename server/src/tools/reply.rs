@@ -1,6 +1,9 @@
 //! The reply object. A tool's reply is serialised once, and stays JSON text on its way to the client.
 
+use std::{collections::BTreeSet, fmt::Write};
+
 use ekiden_schemas::{Code, Reader, Refusal};
+use jiff::tz::TimeZone;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 
@@ -39,8 +42,30 @@ impl Reply {
                 object.extend([",\"", name, "\":", &json!(list).to_string()]);
             }
         }
+        if reader == Reader::Model {
+            add_dates(&mut object, &body.0);
+        }
         object.push('}');
         object
+    }
+}
+
+/// Adds `dates`, since a model cannot read Unix times. A quote within a string is escaped, so only keys can match.
+fn add_dates(object: &mut String, body: &str) {
+    let after_keys = body.match_indices("_at\":").map(|(at, key)| &body[at + key.len()..]);
+    let numbers = after_keys.map(|rest| &rest[..rest.find(|c: char| !c.is_ascii_digit()).unwrap_or_default()]);
+    let times: BTreeSet<i64> =
+        numbers.filter(|number| number.len() == 10).filter_map(|number| number.parse().ok()).collect();
+    let zone = TimeZone::system();
+    let mut separator = ",\"dates\":{";
+    for (seconds, time) in
+        times.iter().filter_map(|seconds| Some((seconds, jiff::Timestamp::from_second(*seconds).ok()?)))
+    {
+        write!(object, "{separator}\"{seconds}\":\"{}\"", time.display_with_offset(zone.to_offset(time))).ok();
+        separator = ",";
+    }
+    if !times.is_empty() {
+        object.push('}');
     }
 }
 

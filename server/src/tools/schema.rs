@@ -37,5 +37,7 @@ fn simplify(schema: &mut Schema) {
 
 /// Whether a tool or an argument is shown to this client. Any caller may use it all the same.
 pub(crate) fn is_listed(schema: &Value, client: Option<Vendor>) -> bool {
-    schema["x-listed"].as_str().is_none_or(|only| client.is_some_and(|client| client.to_string() == only))
+    schema["x-listed"]
+        .as_str()
+        .is_none_or(|only| only == "once" || client.is_some_and(|client| client.to_string() == only))
 }

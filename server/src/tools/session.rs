@@ -8,7 +8,7 @@ use std::{
 
 use ekiden_adapters::agents::{Vendor, chosen_account};
 use ekiden_core::{
-    model::{Caller, PERSON},
+    model::{Caller, Connection, PERSON},
     rules::{
         context::{Ctx, Location, ReadCtx},
         runs::{identity, tool_calls, unconfined},
@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use super::{OpenHome, TOOLS, Tool};
 use crate::{
     Result,
-    engine::{self, Engine, Scope, machine},
+    engine::{self, Engine, Scope, connection::ConnectionLock, machine},
 };
 
 /// Just under the 60 s after which the MCP SDKs abandon a request.
@@ -61,6 +61,7 @@ pub(crate) struct Session {
     pub(super) named_boards: Arc<Mutex<BTreeSet<BoardName>>>,
     /// The claims that [`Self::run_in_background`] renews.
     pub(super) renewed_claims: watch::Sender<Vec<RunId>>,
+    pub(super) connection: Option<Arc<ConnectionLock>>,
 }
 
 impl OpenHome {
@@ -111,6 +112,7 @@ impl Session {
             may_leave_sandbox: false,
             named_boards: Arc::default(),
             renewed_claims: watch::Sender::default(),
+            connection: None,
         }
     }
 
@@ -140,6 +142,22 @@ impl Session {
     /// The same caller, at a door whose replies a model reads.
     pub(crate) fn read_by_model(&self) -> Arc<Self> {
         Arc::new(Self { reader: Reader::Model, ..self.clone() })
+    }
+
+    /// The same caller, on an MCP connection of its own. `keeps_claims` says that it [renews them](Self::run_in_background).
+    pub(crate) fn on_new_connection(self: &Arc<Self>, keeps_claims: bool) -> Arc<Self> {
+        // A run is one caller, however many servers its agent starts.
+        if self.is_run() {
+            return self.clone();
+        }
+        let lock = ConnectionLock::new(&self.engine.home);
+        let caller = Caller { connection: Some(Connection { id: lock.id, keeps_claims }), ..self.caller.clone() };
+        Arc::new(Self { caller, connection: Some(Arc::new(lock)), ..Self::clone(self) })
+    }
+
+    /// Lets other processes see that the caller's connection is open.
+    pub(super) fn show_connection(&self) -> Result<()> {
+        self.connection.as_ref().map_or(Ok(()), |lock| lock.hold()).map_err(|error| self.engine.store.unusable(&error))
     }
 
     /// Whom refusals are worded for: a model on MCP and in a run, and a person elsewhere.

@@ -7,7 +7,7 @@ use ekiden_runner::{
     workspace::{self, Stage},
 };
 use ekiden_schemas::{
-    Code,
+    Code, TaskId,
     admin::{AskDiff, Diff, ReadTranscript, Transcript},
 };
 
@@ -32,18 +32,18 @@ pub(super) fn read_transcript(call: &Call, asked: ReadTranscript) -> Result<Step
 }
 
 pub(super) fn diff(call: &Call, asked: AskDiff) -> Result<Step<Diff>> {
+    diff_of(call, asked.task_id, MAX_DIFF_BYTES).map(Step::Done)
+}
+
+pub(super) fn diff_of(call: &Call, id: TaskId, max_bytes: usize) -> Result<Diff> {
     let (is_handed_in, card) = call.read(|ctx| {
-        let card = ctx.card(asked.task_id)?;
+        let card = ctx.card(id)?;
         Ok((work::is_handed_in(ctx, &card)?, card))
     })?;
     let worked_in = card.state.workspace.as_ref().filter(|workspace| workspace.git().is_some()).ok_or_else(|| {
         Code::Conflict.because(format!("{} has not been worked on in a git repository, so it has no diff.", card.id))
     })?;
     let stage = if is_handed_in { Stage::HandedIn } else { Stage::AtWork };
-    let diff = call.scope.settings.mask().apply(&workspace::diff(worked_in, stage, MAX_DIFF_BYTES)?);
-    Ok(Step::Done(Diff {
-        task_id: card.id,
-        branch: worked_in.worktree().map(|worktree| worktree.branch.clone()),
-        diff,
-    }))
+    let diff = call.scope.settings.mask().apply(&workspace::diff(worked_in, stage, max_bytes)?);
+    Ok(Diff { task_id: card.id, branch: worked_in.worktree().map(|worktree| worktree.branch.clone()), diff })
 }

@@ -41,9 +41,10 @@ export function size(bytes) {
   return bytes < 2 ** 20 ? `${Math.round(bytes / 1024)} KiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`;
 }
 
-/** Empty when the agent reported none. @param {Partial<Usage>} [usage] */
-export function cost({ cost_usd: dollars } = {}) {
-  return typeof dollars === "number" ? `$${dollars.toFixed(dollars > 0 && dollars < 0.01 ? 4 : 2)}` : "";
+/** Empty when nothing was used. @param {Partial<Usage>} [usage] */
+export function cost({ cost_usd: dollars, unpriced_tokens: unpriced } = {}) {
+  if (typeof dollars !== "number") return unpriced ? "no price" : "";
+  return `$${dollars.toFixed(dollars > 0 && dollars < 0.01 ? 4 : 2)}${unpriced ? ", and some with no price" : ""}`;
 }
 
 /** Empty when the agent reported none. @param {Partial<Usage>} [usage] */

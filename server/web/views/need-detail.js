@@ -47,6 +47,7 @@ export function approvalDetail({ approval_id, run_id, action, folder, expires_at
 
 /** @param {Need} need */
 export function needDetail({ kind, board, task, detail }) {
+  if (!task && kind !== "brake") return h("pre.code", detail);
   const id = task?.id ?? "main";
   return whenLoaded(read("kanban_show", { task_id: id, board }), (shown) => {
     const brief = shown.task?.body && section("Brief", markdown(shown.task.body));
@@ -67,7 +68,7 @@ export function needDetail({ kind, board, task, detail }) {
     return h(
       "div.sections.narrow",
       kind === "question" && [callout("ready", "question", markdown(detail)), unblockForm(id, "Answer and unblock")],
-      (kind === "agent" || kind === "red") && h("pre.code", detail),
+      ["agent", "red", "budget", "stranded"].includes(kind) && h("pre.code", detail),
       kind === "failure" && [h("pre.code", detail), unblockForm(id, "Try again")],
       kind === "brake" && callout("running", "loop", markdown(detail)),
       brief,

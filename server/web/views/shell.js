@@ -49,7 +49,7 @@ const VIEWS = [
   { name: "memory", title: "Memory", icon: "memory", show: memoryView },
 ];
 
-const overview = () => read("status", {}, anyEvent);
+const overview = () => read("status", { peek: true }, anyEvent);
 
 /** The board that was last drawn, for the keyboard's sake. */
 let currentBoard = "";

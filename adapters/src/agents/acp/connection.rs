@@ -99,7 +99,7 @@ impl Connection {
         let message = format!("The agent failed. {}{detail}", error.message);
         match dialect {
             _ if error.code == ErrorCode::AUTH_REQUIRED => {
-                Ending::Failed(one_line(&format!("The agent needs a login. Run it once by hand. {}", error.message)))
+                Ending::LoggedOut(one_line(&format!("The agent needs a login. Run it once by hand. {}", error.message)))
             }
             _ if is_quota(error) => Ending::OutOfQuota(one_line(&message)),
             Dialect::Plain => Ending::Failed(one_line(&message)),

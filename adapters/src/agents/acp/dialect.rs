@@ -79,7 +79,12 @@ impl Dialect {
             options["additionalDirectories"] = json!([setup.cwd]);
             options["plugins"] = plugins.into_iter().collect();
         }
-        Ok(Some(Map::from_iter([("claudeCode".to_owned(), json!({"options": options}))])))
+        let mut meta = json!({"options": options});
+        if !setup.hook.is_empty() {
+            // Only Claude Code's own events say what each request used. An editor's session has no use for them.
+            meta["emitRawSDKMessages"] = json!([{"type": "stream_event"}, {"type": "result"}]);
+        }
+        Ok(Some(Map::from_iter([("claudeCode".to_owned(), meta)])))
     }
 
     /// The prompt, escaped so that the agent does not take a mention in it for an order to read a file outside the
@@ -115,6 +120,21 @@ impl Dialect {
         })
     }
 
+    /// The request that puts news before the model during a turn. None if the agent has no such request, or takes the
+    /// news from our hook.
+    pub(super) fn steering(self) -> Option<Steering> {
+        match self {
+            Self::Hermes { .. } => Some(Steering::SlashCommand),
+            Self::Claude | Self::Codex { hooked: false } => Some(Steering::Extension),
+            Self::Plain | Self::Codex { hooked: true } => None,
+        }
+    }
+
+    /// Whether a message is the agent's receipt for news, which it sends as if the model had said it.
+    pub(super) fn is_receipt(self, text: &str) -> bool {
+        matches!(self, Self::Hermes { .. }) && text.starts_with("⏩ Steer queued")
+    }
+
     /// Whether a line of stderr is routine logging, which cannot be turned off and would bury the transcript.
     pub(super) fn is_routine_log(self, line: &str) -> bool {
         match self {
@@ -140,6 +160,30 @@ impl Dialect {
                 text.lines().last().filter(|line| signs.iter().any(|sign| line.starts_with(sign))).map(str::to_owned)
             }
             Self::Plain | Self::Claude => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Steering {
+    /// A second prompt, which starts with `/steer`.
+    SlashCommand,
+    /// `_session/steering`.
+    Extension,
+}
+
+impl Steering {
+    pub(super) fn request(self, session: &str, news: &str) -> (&'static str, Value) {
+        let prompt = |text: &str| json!([{"type": "text", "text": text}]);
+        match self {
+            Self::SlashCommand => {
+                ("session/prompt", json!({"sessionId": session, "prompt": prompt(&format!("/steer {news}"))}))
+            }
+            Self::Extension => {
+                // Otherwise a session that has just ended its turn would start another, which nobody waits for.
+                let meta = json!({"steering": {"idleBehavior": "promptRequired"}});
+                ("_session/steering", json!({"sessionId": session, "prompt": prompt(news), "_meta": meta}))
+            }
         }
     }
 }

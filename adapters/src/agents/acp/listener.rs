@@ -7,7 +7,11 @@ use std::{
 
 use agent_client_protocol::v1::schema::{
     ContentBlock, ContentChunk, MessageId, PermissionOptionKind, RequestPermissionOutcome, RequestPermissionRequest,
-    RequestPermissionResponse, SelectedPermissionOutcome, SessionUpdate, ToolCallStatus, ToolCallUpdate,
+    RequestPermissionResponse, SelectedPermissionOutcome, SessionUpdate, ToolCallStatus, ToolCallUpdate, UsageUpdate,
+};
+use ekiden_schemas::{
+    protocol::{ModelRequest, Reading},
+    run::Usage,
 };
 use serde_json::Value;
 
@@ -17,8 +21,10 @@ use super::{
     dialect::Product,
 };
 use crate::agents::{
-    Action, Host, Verdict,
+    Action, Earlier, Host, Verdict,
+    claude::{self, UsageReader},
     output::{MAX_TEXT, Tail, call_line, result_lines},
+    report,
 };
 
 /// How many calls are remembered, for updates and permission requests that give only an id.
@@ -41,8 +47,13 @@ struct State {
     /// Whether the transcript ends within a line.
     mid_line: bool,
     calls: VecDeque<Call>,
-    /// What the whole session has cost.
-    cost_usd: Option<f64>,
+    /// What the whole session has cost, as last reported.
+    cost_total: Option<f64>,
+    /// What the turn has cost so far, as one request. ACP has no word for a single one.
+    turn: ModelRequest,
+    claude: UsageReader,
+    /// What Claude Code says that the turn used.
+    claudes_turn: Option<Usage>,
     /// Whether Codex has said that the turn broke off. Its last message is then the error.
     has_failed: bool,
     product: Option<Product>,
@@ -59,14 +70,16 @@ enum CallSource {
 pub(super) struct Updates {
     /// The last message.
     pub(super) text: String,
-    /// What the session has cost.
+    /// What the turn has cost.
     pub(super) cost_usd: Option<f64>,
+    /// Its tokens too, if Claude Code has given them.
+    pub(super) claudes_turn: Option<Usage>,
     /// Whether the last message is an error, although the turn ended normally.
     pub(super) has_failed: bool,
 }
 
 impl Listener {
-    pub(super) fn new(host: Arc<dyn Host>, dialect: Dialect) -> Self {
+    pub(super) fn new(host: Arc<dyn Host>, dialect: Dialect, earlier: Option<&Earlier>) -> Self {
         let state = State {
             in_turn: false,
             text: Tail::new(MAX_TEXT),
@@ -74,7 +87,10 @@ impl Listener {
             message: None,
             mid_line: false,
             calls: VecDeque::new(),
-            cost_usd: None,
+            cost_total: earlier.and_then(|earlier| earlier.usage.cost_usd),
+            turn: ModelRequest::default(),
+            claude: UsageReader::new(earlier),
+            claudes_turn: None,
             has_failed: false,
             product: None,
         };
@@ -86,6 +102,8 @@ impl Listener {
         state.in_turn = true;
         state.has_failed = false;
         state.product = product;
+        state.turn =
+            ModelRequest { id: format!("{:x}", fastrand::u64(..)), sent_at_ms: Some(0), ..ModelRequest::default() };
         state.text.clear();
         state.calls.clear();
     }
@@ -94,17 +112,19 @@ impl Listener {
         let mut state = self.state();
         state.in_turn = false;
         self.end_line(&mut state);
-        Updates { text: state.text.text(), cost_usd: state.cost_usd, has_failed: state.has_failed }
+        Updates {
+            text: state.text.text(),
+            cost_usd: state.turn.usage.cost_usd,
+            claudes_turn: state.claudes_turn.take(),
+            has_failed: state.has_failed,
+        }
     }
 
     pub(super) fn on_update(&self, update: SessionUpdate) {
         self.host.transcribe("");
         let state = &mut *self.state();
         match update {
-            SessionUpdate::UsageUpdate(usage) => {
-                let dollars = usage.cost.filter(|cost| cost.currency == "USD").map(|cost| cost.amount);
-                state.cost_usd = dollars.or(state.cost_usd);
-            }
+            SessionUpdate::UsageUpdate(usage) => self.on_usage(state, usage),
             _ if !state.in_turn => {}
             SessionUpdate::AgentMessageChunk(chunk) => self.on_text(state, chunk),
             SessionUpdate::ToolCall(call) => drop(self.on_call(state, call.into(), CallSource::Update)),
@@ -152,9 +172,35 @@ impl Listener {
         }
     }
 
+    fn on_usage(&self, state: &mut State, update: UsageUpdate) {
+        let windows = claude::windows(&Value::from(update.meta)["_claude/rateLimit"]);
+        let mut reading = Reading { windows, ..Reading::default() };
+        let total = update.cost.filter(|cost| cost.currency == "USD").map(|cost| cost.amount);
+        // Outside a turn, a total is only what the session had cost before.
+        let growth = report::cost_growth(&mut state.cost_total, total).filter(|growth| state.in_turn && *growth > 0.0);
+        state.turn.usage += Usage { cost_usd: growth, ..Usage::default() };
+        // Claude Code has told of each request already.
+        if growth.is_some() && self.dialect != Dialect::Claude {
+            reading.requests.push(state.turn.clone());
+        }
+        if reading != Reading::default() {
+            self.host.used(reading);
+        }
+    }
+
+    /// Reads one of Claude Code's own events, which its adapter passes on.
+    pub(super) fn on_claude_event(&self, event: &Value) {
+        let state = &mut *self.state();
+        if event["type"] == "result" {
+            *state.claudes_turn.get_or_insert_default() += state.claude.of_turn(event);
+        } else if let Some(reading) = state.claude.read(event) {
+            self.host.used(reading);
+        }
+    }
+
     fn on_text(&self, state: &mut State, chunk: ContentChunk) {
         let ContentBlock::Text(content) = chunk.content else { return };
-        if content.text.is_empty() {
+        if content.text.is_empty() || self.dialect.is_receipt(&content.text) {
             return;
         }
         if std::mem::take(&mut state.call_since_text) || state.message != chunk.message_id {

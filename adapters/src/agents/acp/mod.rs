@@ -8,10 +8,10 @@ mod opencode;
 mod relay;
 mod session;
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use agent_client_protocol::{
-    Client, on_receive_notification, on_receive_request,
+    Client, Error, UntypedMessage, on_receive_notification, on_receive_request,
     v1::{
         ConnectionTo,
         schema::{PromptRequest, PromptResponse, RequestPermissionRequest, SessionId, SessionNotification, StopReason},
@@ -27,7 +27,7 @@ use listener::{Listener, Updates};
 pub use relay::{Relay, RelayClient};
 pub use session::{ClientOptions, OpenedSession};
 
-use super::{Agent, Ending, Host, Setup, Turn, report};
+use super::{Agent, Earlier, Ending, Host, Setup, Turn, report};
 
 pub(super) struct Acp {
     endpoint: Endpoint,
@@ -35,7 +35,7 @@ pub(super) struct Acp {
     setup: Setup,
     host: Arc<dyn Host>,
     session: Option<String>,
-    /// What the session has cost so far, and for opencode its tokens.
+    /// For opencode, the session's tokens so far.
     total: Usage,
     /// The open session, between turns. A turn takes it out, so that a turn that is abandoned or fails drops the
     /// process too.
@@ -60,7 +60,8 @@ impl Acp {
     }
 
     async fn start(&mut self) -> Result<ActiveSession, Ending> {
-        let listener = Arc::new(Listener::new(self.host.clone(), self.dialect));
+        let earlier = self.setup.earlier.clone();
+        let listener = Arc::new(Listener::new(self.host.clone(), self.dialect, earlier.as_ref()));
         let mut connection = self.connect(&listener).await?;
         let earlier = self.session.clone();
         match session::open(
@@ -74,6 +75,7 @@ impl Acp {
         .await
         {
             Ok(OpenedSession { session, product, .. }) => {
+                self.host.conversing(&session.to_string());
                 self.session = Some(session.to_string());
                 Ok(ActiveSession { connection, listener, session, product, spent: Usage::default() })
             }
@@ -83,12 +85,23 @@ impl Acp {
 
     async fn connect(&self, listener: &Arc<Listener>) -> Result<Connection, Ending> {
         let transport = Transport::open(&self.endpoint, self.dialect, &self.setup, &self.host).await?;
-        let (updates, requests) = (listener.clone(), listener.clone());
+        let updates = listener.clone();
+        let events = listener.clone();
+        let requests = listener.clone();
         let handlers = Client
             .v1()
             .on_receive_notification(
                 async move |notification: SessionNotification, _agent| {
                     updates.on_update(notification.update);
+                    Ok(())
+                },
+                on_receive_notification!(),
+            )
+            .on_receive_notification(
+                async move |notification: UntypedMessage, _agent| {
+                    if notification.method == "_claude/sdkMessage" {
+                        events.on_claude_event(&notification.params["message"]);
+                    }
                     Ok(())
                 },
                 on_receive_notification!(),
@@ -111,11 +124,14 @@ impl Acp {
             _ => self.start().await?,
         };
         active.listener.begin_turn(active.product);
-        let request =
-            PromptRequest::new(active.session.clone(), vec![self.dialect.escape_prompt(prompt, &self.setup).into()]);
-        let response = active.connection.agent.send_request(request).block_task().await;
-        let Updates { text, cost_usd, has_failed } = active.listener.end_turn();
-        let mut usage = Usage { cost_usd: report::cost_growth(&mut self.total.cost_usd, cost_usd), ..Usage::default() };
+        let response = self.prompt(&active, prompt).await;
+        let Updates { text, cost_usd, claudes_turn, has_failed } = active.listener.end_turn();
+        let mut usage = claudes_turn.unwrap_or(Usage { cost_usd, ..Usage::default() });
+        if let Some(conversation) = self.session.clone() {
+            let mut so_far = self.setup.earlier_usage();
+            so_far += usage;
+            self.setup.earlier = Some(Earlier { conversation, usage: so_far, was_cut_off: false });
+        }
         let response = match response {
             Ok(response) => response,
             Err(error) => {
@@ -133,7 +149,7 @@ impl Acp {
             // reminded to report.
             _ => Ending::Normal,
         };
-        let tokens = tokens(&response);
+        let tokens = if claudes_turn.is_some() { Usage::default() } else { tokens(&response) };
         if let Some(export) = self.export_command(&active) {
             // A run may have only one process at a time, so the agent is stopped for the export. The next turn loads
             // the session again.
@@ -145,6 +161,29 @@ impl Acp {
             self.idle = Some(active);
         }
         Ok(Turn { text, usage, ending })
+    }
+
+    /// Sends a prompt, and until it is answered, the news that comes.
+    async fn prompt(&self, active: &ActiveSession, prompt: &str) -> Result<PromptResponse, Error> {
+        let agent = &active.connection.agent;
+        let escaped = |text: &str| self.dialect.escape_prompt(text, &self.setup);
+        // The agent may have taken seconds to start.
+        let prompt = self.host.take_news().map_or_else(|| prompt.to_owned(), |news| format!("{prompt}\n\n{news}"));
+        let request = PromptRequest::new(active.session.clone(), vec![escaped(&prompt).into()]);
+        let mut response = pin!(agent.send_request(request).block_task());
+        let Some(steering) = self.dialect.steering() else { return response.await };
+        loop {
+            tokio::select! {
+                biased;
+                response = &mut response => return response,
+                () = self.host.wait_for_news() => {}
+            }
+            let Some(news) = self.host.take_news() else { continue };
+            let (method, params) = steering.request(&active.session.to_string(), &escaped(&news));
+            // News that no model request takes is given again when the turn ends, so a failure here loses nothing. It
+            // is awaited, since Hermes makes a turn of it if the first has just ended.
+            agent.send_request(UntypedMessage::new(method, params)?).block_task().await.ok();
+        }
     }
 
     fn export_command(&self, active: &ActiveSession) -> Option<Vec<String>> {
@@ -162,15 +201,17 @@ impl Agent for Acp {
     async fn turn(&mut self, prompt: &str) -> Turn {
         self.try_turn(prompt).await.unwrap_or_else(Turn::from)
     }
-
-    fn conversation(&self) -> Option<&str> {
-        self.session.as_deref()
-    }
 }
 
 fn tokens(response: &PromptResponse) -> Usage {
     let Some(usage) = &response.usage else { return Usage::default() };
     // Agents differ on whether `input_tokens` holds the cached ones. The total always does.
     let input_tokens = usage.total_tokens.saturating_sub(usage.output_tokens).max(usage.input_tokens);
-    Usage { input_tokens, output_tokens: usage.output_tokens, ..Usage::default() }
+    Usage {
+        input_tokens,
+        cache_read_tokens: usage.cached_read_tokens.unwrap_or_default(),
+        cache_write_tokens: usage.cached_write_tokens.unwrap_or_default(),
+        output_tokens: usage.output_tokens,
+        ..Usage::default()
+    }
 }

@@ -39,6 +39,8 @@ pub(super) async fn session_tokens(host: &dyn Host, export: Vec<String>) -> Opti
     let cached = report::count(&tokens["cache"], &["read", "write"]);
     Some(Usage {
         input_tokens: report::count(tokens, &["input"]).saturating_add(cached),
+        cache_read_tokens: report::count(&tokens["cache"], &["read"]),
+        cache_write_tokens: report::count(&tokens["cache"], &["write"]),
         output_tokens: report::count(tokens, &["output", "reasoning"]),
         ..Usage::default()
     })

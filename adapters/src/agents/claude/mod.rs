@@ -2,6 +2,7 @@
 
 mod project;
 mod settings;
+mod usage;
 
 use std::{io, ops::ControlFlow, sync::Arc};
 
@@ -10,6 +11,8 @@ use ekiden_schemas::run::Usage;
 pub(super) use project::{skills_plugin, without_outside_mentions};
 use serde_json::{Value, json};
 pub(super) use settings::{bounded_retries, ignores_project, settings, tools};
+
+pub(super) use usage::{UsageReader, windows};
 
 use super::{
     Agent, Ending, Host, Launch, SERVER, Setup, Turn, Vendor,
@@ -24,15 +27,14 @@ pub(super) struct Claude {
     setup: Setup,
     host: Arc<dyn Host>,
     session: Option<String>,
-    /// The conversation's cost so far. Claude Code reports tokens for each turn, but cost as a running total.
-    cost_usd: Option<f64>,
+    usage: UsageReader,
 }
 
 impl Claude {
     pub(super) fn new(command: Vec<String>, setup: Setup, host: Arc<dyn Host>) -> Self {
         let session = setup.earlier_conversation();
-        let cost_usd = setup.earlier_usage().cost_usd;
-        Self { command, setup, host, session, cost_usd }
+        let usage = UsageReader::new(setup.earlier.as_ref());
+        Self { command, setup, host, session, usage }
     }
 
     fn launch(&self) -> io::Result<Launch> {
@@ -62,7 +64,8 @@ impl Claude {
             ("--resume", self.session.as_deref()),
         ];
         let options = options.into_iter().filter_map(|(flag, value)| Some([flag, value?])).flatten();
-        let arguments = ["-p", "--verbose", "--strict-mcp-config"].into_iter().chain(options);
+        let arguments =
+            ["-p", "--verbose", "--include-partial-messages", "--strict-mcp-config"].into_iter().chain(options);
         Ok(Launch { command: with_arguments(&self.command, arguments), env: vec![bounded_retries()] })
     }
 }
@@ -75,18 +78,13 @@ impl Agent for Claude {
             Err(error) => return Ending::NotStarted(format!("Its skills were not copied: {error}")).into(),
         };
         let prompt = &without_outside_mentions(prompt, &self.setup.cwd);
-        let mut reader = EventReader::new(&*self.host, &mut self.session);
+        let mut reader = EventReader::new(&*self.host, &mut self.session, &mut self.usage);
         let exit = process::run(&*self.host, launch, prompt, Stdout::Events(&mut |event| reader.on_event(event))).await;
         let ending = match (reader.ending, exit) {
             (Some(ending), _) | (None, Err(ending)) => ending,
             (None, Ok(exit)) => exit.into_failure(),
         };
-        let usage = Usage { cost_usd: report::cost_growth(&mut self.cost_usd, reader.usage.cost_usd), ..reader.usage };
-        Turn { text: reader.text.text(), usage, ending }
-    }
-
-    fn conversation(&self) -> Option<&str> {
-        self.session.as_deref()
+        Turn { text: reader.text.text(), usage: reader.usage, ending }
     }
 }
 
@@ -94,6 +92,7 @@ impl Agent for Claude {
 struct EventReader<'a> {
     host: &'a dyn Host,
     session: &'a mut Option<String>,
+    usage_reader: &'a mut UsageReader,
     text: Tail,
     /// The kind of the API error that took the place of the last message.
     error: Option<String>,
@@ -103,10 +102,11 @@ struct EventReader<'a> {
 }
 
 impl<'a> EventReader<'a> {
-    fn new(host: &'a dyn Host, session: &'a mut Option<String>) -> Self {
+    fn new(host: &'a dyn Host, session: &'a mut Option<String>, usage_reader: &'a mut UsageReader) -> Self {
         Self {
             host,
             session,
+            usage_reader,
             text: Tail::new(MAX_TEXT),
             error: None,
             has_background_tasks: false,
@@ -116,9 +116,15 @@ impl<'a> EventReader<'a> {
     }
 
     fn on_event(&mut self, event: &Value) -> ControlFlow<()> {
+        if let Some(reading) = self.usage_reader.read(event) {
+            self.host.used(reading);
+        }
         let blocks = event["message"]["content"].as_array().into_iter().flatten();
         match (event["type"].as_str(), event["subtype"].as_str()) {
-            (Some("system"), Some("init")) => *self.session = event["session_id"].as_str().map(str::to_owned),
+            (Some("system"), Some("init")) => {
+                *self.session = event["session_id"].as_str().map(str::to_owned);
+                self.session.iter().for_each(|session| self.host.conversing(session));
+            }
             (Some("system"), Some("api_retry")) => {
                 self.host.transcribe(&format!("[The model gave {}; retrying.]\n", event["error_status"]));
             }
@@ -157,26 +163,24 @@ impl<'a> EventReader<'a> {
     }
 
     fn on_result(&mut self, result: &Value) {
-        let input = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
-        self.usage = Usage {
-            input_tokens: report::count(&result["usage"], &input),
-            output_tokens: report::count(&result["usage"], &["output_tokens"]),
-            tool_calls: 0,
-            cost_usd: result["total_cost_usd"].as_f64(),
-        };
+        self.usage = self.usage_reader.of_turn(result);
         for denial in result["permission_denials"].as_array().into_iter().flatten() {
             let tool = denial["tool_name"].as_str().unwrap_or_default();
             self.host.refused(&Vendor::Claude.action_for(tool, &denial["tool_input"], None));
         }
         let message = result["result"].as_str().or(result["errors"][0].as_str());
-        let quota = matches!(result["api_error_status"].as_u64(), Some(429 | 529))
-            || matches!(self.error.as_deref(), Some("rate_limit" | "billing_error"));
+
         // A model's failure also has the subtype `success`, so only `is_error` shows it.
         self.ending = Some(if result["subtype"] == "error_max_turns" {
             Ending::OutOfTurns
         } else if result["is_error"] == true {
             let message = message.unwrap_or("Claude Code failed without a message.");
-            if quota { Ending::OutOfQuota(one_line(message)) } else { report::failure(message) }
+            let by_status = result["api_error_status"].as_u64().and_then(|status| report::for_status(status, message));
+            match self.error.as_deref() {
+                Some("rate_limit" | "billing_error") => Ending::OutOfQuota(one_line(message)),
+                Some("authentication_failed") => Ending::LoggedOut(one_line(message)),
+                _ => by_status.unwrap_or_else(|| report::failure(message)),
+            }
         } else {
             if let Some(message) = message.filter(|message| !message.is_empty()) {
                 self.text.clear();

@@ -62,6 +62,10 @@ pub(super) fn settings_with_hook(setup: &Setup) -> Value {
     if let Some(hooks) = settings["hooks"]["PreToolUse"].as_array_mut() {
         hooks.push(json!({"hooks": [hook(&Vendor::Claude.fail_closed_command(&setup.hook))]}));
     }
+    // After a call, the same hook gives the model the news that came meanwhile.
+    for event in ["PostToolUse", "PostToolUseFailure"] {
+        settings["hooks"][event] = json!([{"hooks": [hook(&setup.hook)]}]);
+    }
     // Claude Code asks again about a call that our hook has allowed: for an `ask` rule, and for files such as .npmrc.
     let decision = json!({"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}});
     let allow = hook(&["/bin/echo".to_owned(), json!({"hookSpecificOutput": decision}).to_string()]);

@@ -3,6 +3,7 @@
 use ekiden_schemas::run::Usage;
 use serde_json::Value;
 
+use super::rollout;
 use crate::agents::{
     Action, Ending, FileChange, Host, Verb,
     output::{MAX_TEXT, Tail, call_line, result_lines},
@@ -28,14 +29,16 @@ impl<'a> EventReader<'a> {
     pub(super) fn on_event(&mut self, event: &Value) {
         let item = &event["item"];
         match event["type"].as_str().unwrap_or_default() {
-            "thread.started" => *self.thread = event["thread_id"].as_str().map(str::to_owned),
+            "thread.started" => {
+                *self.thread = event["thread_id"].as_str().map(str::to_owned);
+                self.thread.iter().for_each(|thread| self.host.conversing(thread));
+            }
             "item.started" if item["type"] != "file_change" => self.on_call(item),
             "item.completed" => self.on_item(item),
             // An `error` event is often only a warning or a retry, so it does not end the turn.
             "error" => self.host.transcribe(&format!("[{}]\n", text(&event["message"]))),
             "turn.completed" => {
-                self.total.input_tokens = report::count(&event["usage"], &["input_tokens"]);
-                self.total.output_tokens = report::count(&event["usage"], &["output_tokens"]);
+                self.total = rollout::tokens(&event["usage"]);
                 self.ending = Some(Ending::Normal);
             }
             "turn.failed" => self.ending = Some(report::failure(text(&event["error"]["message"]))),

@@ -4,6 +4,7 @@ mod events;
 pub(crate) mod hooks;
 mod probe;
 mod project;
+pub(super) mod rollout;
 
 use std::{ops::ControlFlow, sync::Arc};
 
@@ -60,13 +61,13 @@ impl Codex {
             settings.insert("projects".to_owned(), untrusted.collect());
         }
         settings.insert("hooks".to_owned(), hooks_table(&self.setup, Some(probe)));
-        if probe.hook.is_some() {
+        if probe.has_hook() {
             // Without network access, tests cannot even bind to loopback. It is safe to allow, since our hook decides
             // what runs.
             settings.insert("sandbox_workspace_write.network_access".to_owned(), json!(true));
         }
         let sandbox = match approvals {
-            _ if probe.hook.is_none() && !toolsets.contains(&Toolset::Edit) => "read-only",
+            _ if !probe.has_hook() && !toolsets.contains(&Toolset::Edit) => "read-only",
             // ekiden's sandbox takes the place of Codex's.
             _ if wrappers.is_some() => "danger-full-access",
             Approvals::Allow => "danger-full-access",
@@ -74,7 +75,9 @@ impl Codex {
         };
         let overrides: Vec<_> =
             settings.iter().map(|(key, value)| assignment(key, value)).chain([HOOKS_ON.to_owned()]).collect();
-        let arguments = ["exec", "--json", "--skip-git-repo-check", "-s", sandbox]
+        // Without `-C`, a thread is resumed in the folder in which it began.
+        let folder = path_text(cwd);
+        let arguments = ["exec", "--json", "--skip-git-repo-check", "-s", sandbox, "-C", &folder]
             .into_iter()
             .chain(model.iter().flat_map(|model| ["-m", model]))
             .chain(overrides.iter().flat_map(|assignment| ["-c", assignment]))
@@ -98,7 +101,7 @@ impl Codex {
         } else {
             prompt.to_owned()
         };
-        let hooked = self.probe.insert(probe).hook.is_some();
+        let hooked = self.probe.insert(probe).has_hook();
         let mut reader = EventReader::new(&*self.host, hooked, &mut self.thread);
         let mut on_event = |event: &Value| {
             reader.on_event(event);
@@ -114,10 +117,6 @@ impl Codex {
 impl Agent for Codex {
     async fn turn(&mut self, prompt: &str) -> Turn {
         self.try_turn(prompt).await.unwrap_or_else(Turn::from)
-    }
-
-    fn conversation(&self) -> Option<&str> {
-        self.thread.as_deref()
     }
 }
 
@@ -167,8 +166,9 @@ fn hook_line(setup: &Setup) -> String {
 /// The config table `hooks`: our hook and, once `probe` has given its hash, the entry that trusts it.
 fn hooks_table(setup: &Setup, probe: Option<&Probe>) -> Value {
     let hook = json!({"type": "command", "command": hook_line(setup), "timeout": Vendor::Codex.hook_timeout_seconds()});
-    let mut hooks = json!({"PreToolUse": [{"hooks": [hook]}]});
-    if let Some(TrustedHook { key, hash }) = probe.and_then(|probe| probe.hook.as_ref()) {
+    // After a call, the same hook gives the model the news that came meanwhile.
+    let mut hooks = json!({"PreToolUse": [{"hooks": [hook]}], "PostToolUse": [{"hooks": [hook]}]});
+    for TrustedHook { key, hash } in probe.iter().flat_map(|probe| &probe.hooks) {
         hooks["state"][key] = json!({"trusted_hash": hash, "enabled": true});
     }
     if let Some(probe) = probe

@@ -26,9 +26,9 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// What Codex reports of the user's config with our hook added.
 #[derive(Debug, Default)]
 pub(super) struct Probe {
-    /// How to trust our hook, if Codex took it. Codex silently skips an untrusted hook, and the flag that bypasses
+    /// How to trust our hook for each of its events, if Codex took it. Codex silently skips an untrusted hook, and the flag that bypasses
     /// trust would run a repository's hooks too.
-    pub(super) hook: Option<TrustedHook>,
+    pub(super) hooks: Vec<TrustedHook>,
     /// The keys of the other hooks. They could rewrite a command after ours has, or run the workspace's code.
     pub(super) other_hooks: Vec<String>,
     /// The MCP servers in the user's config. Codex fails if it is told to disable one that is not there.
@@ -55,16 +55,20 @@ impl Probe {
         let ignore = async { tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await };
         let pipes = async { tokio::join!(probe.ask(stdin, stdout, setup), ignore) };
         let _ = tokio::time::timeout(TIMEOUT, process::wait_and_drain(exit, pipes)).await;
-        if probe.hook.is_none() && setup.wrappers.is_some() {
+        if !probe.has_hook() && setup.wrappers.is_some() {
             return Err(Ending::NotStarted(
                 "Codex did not take ekiden's hook, so its commands cannot be confined. Update Codex to 0.172 or later, and see that its \
                  managed config allows hooks; or give the profile approvals = \"allow\"."
                     .to_owned(),
             ));
-        } else if probe.hook.is_none() {
+        } else if !probe.has_hook() {
             host.transcribe("[Codex did not take ekiden's hook, so only its sandbox limits this run.]\n");
         }
         Ok(probe)
+    }
+
+    pub(super) fn has_hook(&self) -> bool {
+        !self.hooks.is_empty()
     }
 
     /// The settings that turn off the user's entry for our server, and under `safe` every other: their tools would be
@@ -90,7 +94,7 @@ impl Probe {
                     self.other_hooks.push(hook.key);
                 }
             } else if setup.wrappers.is_none() || version[..] >= OLDEST_TO_CONFINE[..] {
-                self.hook = Some(TrustedHook { key: hook.key, hash: hook.current_hash });
+                self.hooks.push(TrustedHook { key: hook.key, hash: hook.current_hash });
             }
         }
         let question = json!({"id": "config", "method": "config/read", "params": {}});

@@ -2,12 +2,12 @@
 
 mod open;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use ekiden_schemas::config::{self, AgentKind};
 use url::Url;
 
-use super::{Preset, hermes};
+use super::{Preset, Vendor, hermes, process::with_arguments};
 
 /// How to start an agent: a preset, an entry in the config, or a preset that an entry adjusts.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -114,6 +114,23 @@ impl Definition {
     pub fn login_variables(&self) -> Vec<String> {
         let names = self.preset().map(|preset| [preset.keys(), &preset.inherits()].concat()).unwrap_or_default();
         names.into_iter().map(str::to_owned).collect()
+    }
+
+    /// The command line that opens a conversation for a person in the agent's own interface, if it has one. `folder` is
+    /// where it is to work, and `is_trusted` whether the settings there may be read, which an agent may have written.
+    pub fn interactive(&self, conversation: &str, folder: &Path, is_trusted: bool) -> Option<Vec<String>> {
+        let preset = self.preset()?;
+        let vendor = preset.vendor()?;
+        // An ACP adapter keeps its conversations where the vendor's own program does.
+        let is_adapter = matches!(preset, Preset::ClaudeAcp | Preset::CodexAcp);
+        let program = if is_adapter { vec![vendor.to_string()] } else { self.command.clone() };
+        let folder = folder.to_string_lossy();
+        let arguments: &[&str] = match vendor {
+            Vendor::Claude if !is_trusted => &["--resume", conversation, "--setting-sources", "user"],
+            Vendor::Claude | Vendor::Hermes => &["--resume", conversation],
+            Vendor::Codex => &["resume", conversation, "-C", &folder],
+        };
+        Some(with_arguments(&program, arguments.iter().copied()))
     }
 
     /// Whether ekiden can get between this agent and its shell.

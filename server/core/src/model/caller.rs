@@ -32,7 +32,18 @@ pub struct Caller {
     /// The ACP session from which it calls.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<SessionId>,
+    #[serde(skip)]
+    pub connection: Option<Connection>,
     pub lineage: Lineage,
+}
+
+/// One MCP connection. It tells apart the windows of one client, which all have one name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Connection {
+    /// Names its file in the home, which is locked for as long as it is open.
+    pub id: u64,
+    /// Whether its claims last for as long as it is open.
+    pub keeps_claims: bool,
 }
 
 /// Decides which tools a caller has.
@@ -82,6 +93,9 @@ pub struct Lineage {
     /// The run whose `max_tree_size` this counts toward.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tree: Option<RunId>,
+    /// The card whose work caused it, and whose budget it counts toward.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<TaskId>,
     /// The loosest approvals that a run may have.
     #[serde(rename = "ceiling", skip_serializing_if = "Option::is_none")]
     pub max_approvals: Option<Approvals>,
@@ -113,6 +127,7 @@ impl Caller {
             card: None,
             workspace: None,
             session: None,
+            connection: None,
             lineage: Lineage { on_behalf_of: name.to_owned(), vendor, ..Lineage::default() },
         }
     }

@@ -9,7 +9,7 @@ use ekiden_schemas::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{CardStatus, Lineage, Owner, Reviewer, Spec};
+use super::{CardStatus, Counted, Lineage, Owner, Reviewer, Spec};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Board {
@@ -40,7 +40,7 @@ pub struct Card {
     pub started_at: Option<Timestamp>,
     /// Kept through archiving, so that a finished parent stays finished.
     pub completed_at: Option<Timestamp>,
-    /// When a schedule or a back-off ends.
+    /// When a schedule or a back-off ends, or a done card recurs.
     pub due_at: Option<Timestamp>,
     /// The run that holds the card.
     pub current_run: Option<RunId>,
@@ -101,6 +101,21 @@ pub struct CardState {
     /// Its workers' `EKIDEN_SLOT`. It is kept while the card is open, since its set-up may have used it.
     #[serde(skip_serializing_if = "super::is_default")]
     pub slot_number: Option<u16>,
+    /// The plan that it is part of.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub plan: Option<TaskId>,
+    /// Whether it was archived along with that plan, and so comes back with it.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub archived_with_plan: bool,
+    /// Whether its next worker starts a new conversation, since the last one is about other work or another folder.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub starts_afresh: bool,
+    /// What the run that a cap stopped had used. Its next run goes on counting from there.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub carried: Counted,
+    /// Its runs that an outage ended in the middle of their work.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub outages: u32,
 }
 
 /// The conflict that a landing has sent a card back to resolve.
@@ -148,6 +163,22 @@ pub struct BlockReason {
     pub gave_up: bool,
     /// Triage or review, if it was blocked there and so goes back there.
     pub back_to: Option<Status>,
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub lifted_by: LiftedBy,
+    /// Whether it was blocked along with its plan, and so is unblocked along with that.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub with_plan: bool,
+}
+
+/// Who or what may end a block. A person always may.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LiftedBy {
+    #[default]
+    Anyone,
+    Person,
+    /// Room under the caps that stopped this run.
+    Budget(RunId),
 }
 
 /// The loop brake's counters for one thread.
@@ -166,6 +197,8 @@ pub struct ThreadState {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notice {
     pub to: Owner,
+    /// Which of the owner's connections it is for, while that is open.
+    pub connection: Option<u64>,
     pub board: BoardName,
     /// The id of the card or delegation that it is about.
     pub subject: String,
@@ -210,6 +243,7 @@ impl Card {
             start_at: self.state.start_at,
             block_kind: self.state.block_reason.as_ref().and_then(|block| block.kind),
             block_reason: self.state.block_reason.as_ref().map(|block| block.reason.clone()),
+            plan_id: self.state.plan,
             target: self.target().map(str::to_owned),
             uncommitted: self.state.uncommitted.clone(),
             shrunk_tests: self.state.shrunk_tests.clone(),

@@ -15,19 +15,24 @@ mod run;
 mod run_input;
 mod session;
 mod spec;
+mod spend;
 mod stored_run;
 mod stored_workspace;
 
-pub use caller::{Caller, Lineage, Owner, PERSON, Role};
-pub use card::{BlockReason, Board, Card, CardState, Conflict, GateBase, GateRecord, Notice, ThreadState};
+pub use caller::{Caller, Connection, Lineage, Owner, PERSON, Role};
+pub use card::{BlockReason, Board, Card, CardState, Conflict, GateBase, GateRecord, LiftedBy, Notice, ThreadState};
 pub use delegation::{Child, ChildReport, DelegationRecord};
 pub use memory::{CheckpointRecord, Decision, Notes, Rejection, RepositoryState};
 pub use moves::{CardStatus, Move, Queue};
-pub use profile::{QuotaHold, ResolvedProfile};
-pub use run::{AgentRun, Clash, Footprint, HandIn, LandingHold, QueuedLanding, RunRecord, RunState, UnconfinedCommand};
+pub use profile::{Hold, HoldKind, ResolvedProfile};
+pub use run::{
+    AgentRun, Clash, Continuity, Footprint, HandIn, LandingHold, QueuedLanding, RunRecord, RunState, Told,
+    UnconfinedCommand,
+};
 pub use run_input::{ChildInput, CompletionNotes, RunInput, Site, Submission};
 pub use session::{SessionRecord, SessionState};
 pub use spec::{Reviewer, Spec};
+pub use spend::{Charge, Counted, StoredUsage, Total};
 pub(crate) use stored_run::{StoredRun, StoredRunState};
 
 /// For `skip_serializing_if`.

@@ -28,11 +28,29 @@ impl ResolvedProfile {
     }
 }
 
-/// A profile that is out of quota.
-#[derive(Clone, Debug, PartialEq)]
-pub struct QuotaHold {
+/// A profile whose last runs met something that is no fault of their work's. It starts nothing before `until`.
+#[derive(Clone, Debug)]
+pub struct Hold {
     pub profile: String,
+    pub kind: HoldKind,
     pub until: Timestamp,
     pub times_in_a_row: u32,
     pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum HoldKind {
+    Quota,
+    Login,
+    Outage,
+    /// Its agent fails before it does anything, for no known reason. Often enough, that is taken for an outage.
+    Suspect,
+}
+
+impl HoldKind {
+    /// Whether a person is asked, and the profile is tried with one run at a time until that works.
+    pub fn is_fault(self) -> bool {
+        matches!(self, Self::Login | Self::Outage)
+    }
 }

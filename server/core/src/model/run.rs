@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use ekiden_schemas::{
-    BoardName, Commit, DelegationId, RunId, TaskId, Timestamp,
+    BoardName, Commit, DelegationId, EventId, RunId, TaskId, Timestamp,
     protocol::{CommandResult, Workspace},
     run::{Denial, Run, RunKind, RunStatus, Usage},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Caller, Child, Lineage, Owner, ResolvedProfile};
+use super::{Caller, Child, Connection, Counted, Lineage, Owner, ResolvedProfile, StoredUsage};
 
 /// A run, less its [`RunInput`](super::RunInput).
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +23,8 @@ pub struct RunRecord {
     pub profile: String,
     /// Whoever claimed, delegated or otherwise asked for it.
     pub owner: Owner,
+    /// The connection on which it was claimed or delegated.
+    pub connection: Option<Connection>,
     pub delegation: Option<DelegationId>,
     pub status: RunStatus,
     /// Whether it may still have processes. A run has its outcome before they are gone, and keeps its slot until then.
@@ -118,6 +120,31 @@ pub struct AgentRun {
     pub conversation: Option<String>,
     /// Whether it has had its one reminder since its last prompt.
     pub was_reminded: bool,
+    pub continuity: Continuity,
+}
+
+/// What one run of a conversation passes to the next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Continuity {
+    /// None until it has had its brief.
+    pub told: Option<Told>,
+    /// What the conversation's earlier runs used.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub earlier_usage: StoredUsage,
+    /// Whether one of its turns was cut off before the agent gave its totals.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub was_cut_off: bool,
+    /// What counts toward this run's caps beside its own use.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub carried: Counted,
+}
+
+/// The last event and the last standing item that a conversation is sure to know of.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Told {
+    pub event: EventId,
+    pub item: i64,
 }
 
 /// What a run's completion of its card gave, beside the summary.
@@ -163,7 +190,15 @@ pub struct UnconfinedCommand {
 
 impl AgentRun {
     pub fn new(profile: ResolvedProfile, timeout_seconds: Option<u32>) -> Self {
-        Self { profile, timeout_seconds, workspace: None, is_confined: false, conversation: None, was_reminded: false }
+        Self {
+            profile,
+            timeout_seconds,
+            workspace: None,
+            is_confined: false,
+            conversation: None,
+            was_reminded: false,
+            continuity: Continuity::default(),
+        }
     }
 }
 
@@ -244,6 +279,10 @@ impl RunRecord {
             card,
             profile: profile.to_owned(),
             owner: caller.owner.clone(),
+            connection: caller
+                .connection
+                .clone()
+                .filter(|_| matches!(state, RunState::Claim { lease_seconds: Some(_), .. } | RunState::Child { .. })),
             delegation: None,
             status: RunStatus::Queued,
             live: false,
@@ -287,6 +326,18 @@ impl RunRecord {
         if self.kind() == RunKind::Claim { self.owner.clone() } else { Owner::Run(self.id) }
     }
 
+    /// What its conversation has used, in this run and before.
+    pub(crate) fn conversation_usage(&self) -> Usage {
+        let mut usage = self.usage;
+        usage += self.state.agent().map(|agent| agent.continuity.earlier_usage.into()).unwrap_or_default();
+        usage
+    }
+
+    /// Whether its agent has had an answer from a model, as far as can be seen.
+    pub(crate) fn has_worked(&self) -> bool {
+        self.usage != Usage::default()
+    }
+
     /// Whether it has its outcome and no process left.
     pub fn is_over(&self) -> bool {
         !self.status.is_open() && !self.live
@@ -328,6 +379,7 @@ impl RunRecord {
     pub fn strip_for_export(&mut self) {
         self.has_begun = false;
         self.slot_number = None;
+        self.connection = None;
         self.hand_in.released.clear();
         self.hand_in.follow_ups.clear();
         let child = self.state.child().map(|child| {

@@ -51,6 +51,13 @@ pub struct Spec {
     pub max_retries: Option<u32>,
     #[serde(skip_serializing_if = "super::is_default")]
     pub branch: Option<String>,
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub budget_usd: Option<f64>,
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub repeat: Option<String>,
+    /// Whether it stands for a plan, whose cards are its parents. It never has a worker of its own.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub is_plan: bool,
 }
 
 impl Spec {
@@ -120,6 +127,9 @@ impl From<Spec> for card::Spec {
             max_runtime_seconds: spec.max_runtime_seconds,
             max_retries: spec.max_retries,
             branch: spec.branch,
+            budget_usd: spec.budget_usd,
+            repeat: spec.repeat,
+            is_plan: spec.is_plan,
         }
     }
 }
@@ -147,6 +157,9 @@ impl From<card::Spec> for Spec {
             max_runtime_seconds: spec.max_runtime_seconds,
             max_retries: spec.max_retries,
             branch: spec.branch,
+            budget_usd: spec.budget_usd,
+            repeat: spec.repeat,
+            is_plan: spec.is_plan,
         }
     }
 }

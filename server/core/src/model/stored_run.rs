@@ -3,14 +3,14 @@
 use ekiden_schemas::{
     BoardName, DelegationId, RunId, TaskId, Timestamp,
     config::{Approvals, Toolset},
-    run::{Denial, RunKind, RunStatus, Usage},
+    run::{Denial, RunKind, RunStatus},
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::{
-    AgentRun, Child, ChildReport, Footprint, HandIn, LandingHold, Lineage, Owner, QueuedLanding, ResolvedProfile,
-    RunRecord, RunState, stored_workspace::StoredWorkspace,
+    AgentRun, Child, ChildReport, Connection, Continuity, Footprint, HandIn, LandingHold, Lineage, Owner,
+    QueuedLanding, ResolvedProfile, RunRecord, RunState, StoredUsage, stored_workspace::StoredWorkspace,
 };
 use crate::Result;
 
@@ -80,6 +80,10 @@ pub(crate) struct StoredRunState {
     last_action: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     conversation: Option<String>,
+    #[serde(skip_serializing_if = "super::is_default")]
+    continuity: Continuity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    connection: Option<Connection>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     inbox: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -115,15 +119,6 @@ struct StoredProfile {
     toolsets: Vec<Toolset>,
     approvals: Approvals,
     fallback: Vec<String>,
-}
-
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct StoredUsage {
-    input_tokens: u64,
-    output_tokens: u64,
-    tool_calls: u32,
-    cost_usd: Option<f64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -166,7 +161,7 @@ impl From<StoredRun> for RunRecord {
     fn from(run: StoredRun) -> Self {
         let mut stored = run.state;
         let state = stored.take_state(run.kind);
-        let StoredUsage { input_tokens, output_tokens, tool_calls, cost_usd } = stored.usage;
+
         Self {
             id: run.id,
             board: run.board,
@@ -183,7 +178,8 @@ impl From<StoredRun> for RunRecord {
             summary: run.summary,
             error: run.error,
             lineage: run.lineage,
-            usage: Usage { input_tokens, output_tokens, tool_calls, cost_usd },
+            usage: stored.usage.into(),
+            connection: stored.connection,
             denied: stored
                 .denied
                 .into_iter()
@@ -204,11 +200,11 @@ impl From<StoredRun> for RunRecord {
 
 impl StoredRunState {
     pub(crate) fn of(run: &RunRecord) -> Self {
-        let Usage { input_tokens, output_tokens, tool_calls, cost_usd } = run.usage;
         let HandIn { evidence, metadata, released, follow_ups } = run.hand_in.clone();
         let mut stored = Self {
             begun: run.has_begun,
-            usage: StoredUsage { input_tokens, output_tokens, tool_calls, cost_usd },
+            usage: run.usage.into(),
+            connection: run.connection.clone(),
             denied: run
                 .denied
                 .iter()
@@ -290,6 +286,7 @@ impl StoredRunState {
         self.confined = run.is_confined;
         self.conversation.clone_from(&run.conversation);
         self.reminded = run.was_reminded;
+        self.continuity = run.continuity;
     }
 
     fn take_agent(&mut self) -> Option<AgentRun> {
@@ -313,6 +310,7 @@ impl StoredRunState {
             is_confined: self.confined,
             conversation: self.conversation.take(),
             was_reminded: self.reminded,
+            continuity: self.continuity,
         })
     }
 

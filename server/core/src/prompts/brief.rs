@@ -4,6 +4,7 @@ use ekiden_schemas::{
     BoardName, Code, Commit,
     card::Status,
     memory::{HandedOff, Handoff, ItemKind},
+    status::FinishedCard,
     text,
 };
 
@@ -11,11 +12,12 @@ use crate::{
     Result, markdown,
     model::{Role, RunRecord},
     rules::{
+        board::finished,
         common::{boards, holders},
         context::ReadCtx,
         memory::checkpoint,
     },
-    store::{CheckpointOf, Filter},
+    store::{CheckpointOf, Filter, Look, View},
 };
 
 /// Goes before a brief that nobody asked for: Hermes shows a model none of a server's instructions, and the others
@@ -40,6 +42,8 @@ enum Part {
     Rules,
     Rejections,
     Decisions,
+    Questions,
+    Finished,
     Cards,
     Delegations,
     Repository,
@@ -52,7 +56,7 @@ impl Part {
             Self::Rules | Self::Rejections => 0,
             Self::Claims | Self::Checkpoint | Self::NextSteps => 1,
             Self::Decisions => 2,
-            Self::Repository | Self::Delegations => 3,
+            Self::Repository | Self::Delegations | Self::Questions | Self::Finished => 3,
             Self::Cards => 4,
         }
     }
@@ -65,6 +69,8 @@ impl Part {
             Self::Rules => "Rules",
             Self::Rejections => "Rejected: do not propose these again",
             Self::Decisions => "Decided",
+            Self::Questions => "Blocked cards, each with its question",
+            Self::Finished => "Finished since you last looked",
             Self::Cards => "Open cards",
             Self::Delegations => "Delegations at work",
             Self::Repository => "Since that checkpoint",
@@ -94,6 +100,8 @@ pub struct Draft {
     unread: u64,
     /// The commit of the last checkpoint, from which to see how the repository has moved.
     pub since: Option<Commit>,
+    /// What to save once the caller has read of the finished cards.
+    pub look: Option<Look>,
 }
 
 /// A draft, cut down to its budget.
@@ -129,6 +137,9 @@ pub fn resume(ctx: &ReadCtx, asked: &Handoff) -> Result<Draft> {
         )?;
         draft.add_claims(ctx)?;
         draft.add_cards(ctx)?;
+        if ctx.caller.run().is_none() {
+            draft.add_finished(ctx)?;
+        }
     }
     draft.add_delegations(ctx)?;
     Ok(draft)
@@ -157,7 +168,15 @@ impl Draft {
                 ItemKind::Decision => (Part::Decisions, format!("- [{id}] {text}\n  Why: {why}")),
             }
         });
-        Ok(Self { board: board.clone(), opening, max_chars, items: items.collect(), unread: 0, since: None })
+        Ok(Self {
+            board: board.clone(),
+            opening,
+            max_chars,
+            items: items.collect(),
+            unread: 0,
+            since: None,
+            look: None,
+        })
     }
 
     fn add_checkpoint<'a>(&mut self, ctx: &ReadCtx, search: impl IntoIterator<Item = CheckpointOf<'a>>) -> Result<()> {
@@ -176,10 +195,32 @@ impl Draft {
 
     fn add_claims(&mut self, ctx: &ReadCtx) -> Result<()> {
         let runs = ctx.tx.claims_of(&ctx.caller.owner)?.into_iter().chain(ctx.own_run()?);
-        for (run, card) in runs.filter(|run| run.board == self.board).filter_map(|run| Some((run.id, run.card?))) {
-            self.items
-                .push((Part::Claims, format!("- {card} (run_id {run}): {}", text::headline(&ctx.card(card)?.title))));
+        for run in runs.filter(|run| run.board == self.board) {
+            let Some(card) = run.card else { continue };
+            let is_own = run.connection.is_none_or(|connection| ctx.is_own_connection(connection.id));
+            // A client's hook has no connection, and so cannot tell which window it serves.
+            let doubt = match (is_own, &ctx.caller.connection) {
+                (true, _) => "",
+                (false, None) => ", unless another window claimed it; handoff tells",
+                (false, Some(_)) => continue,
+            };
+            self.items.push((
+                Part::Claims,
+                format!("- {card} (run_id {}{doubt}): {}", run.id, text::headline(&ctx.card(card)?.title)),
+            ));
         }
+        Ok(())
+    }
+
+    fn add_finished(&mut self, ctx: &ReadCtx) -> Result<()> {
+        let finished = finished::since_last_look(ctx, &self.board, View::Brief, 10)?;
+        for FinishedCard { task_id, title, summary, .. } in finished.cards {
+            self.items.push((Part::Finished, format!("- {task_id}: {title}\n  {summary}").trim_end().to_owned()));
+        }
+        self.items.extend(
+            (finished.more > 0).then(|| (Part::Finished, format!("({} more: kanban_list has them.)", finished.more))),
+        );
+        self.look = finished.look;
         Ok(())
     }
 
@@ -195,8 +236,13 @@ impl Draft {
             self.unread += count - rows.len() as u64;
             for (row, _) in rows {
                 let assignee = row.assignee.map(|name| format!(", {name}")).unwrap_or_default();
-                self.items
-                    .push((Part::Cards, format!("- {} ({status}{assignee}): {}", row.id, text::headline(&row.title))));
+                let progress = row.progress.map(|progress| format!(", a plan, {progress}")).unwrap_or_default();
+                let line = format!("- {} ({status}{assignee}{progress}): {}", row.id, text::headline(&row.title));
+                let block = if status == Blocked { ctx.card(row.id)?.state.block_reason } else { None };
+                self.items.push(match block.filter(|block| !block.with_plan) {
+                    Some(block) => (Part::Questions, format!("{line}\n  {}", text::head(&block.reason, 400))),
+                    None => (Part::Cards, line),
+                });
                 shown += 1;
             }
         }

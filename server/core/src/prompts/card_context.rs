@@ -1,4 +1,4 @@
-//! What an agent is told about a card or a thread. Every part has a budget, so a brief stays under about 75,000
+//! What an agent is told about a card or a thread. Every part has a budget, so a brief stays under about 90,000
 //! characters however large the card grows.
 
 use ekiden_schemas::{
@@ -14,7 +14,7 @@ use crate::{
     markdown::{self, Page},
     model::Card,
     rules::{
-        board::{attachments, work},
+        board::{attachments, plans, work},
         context::ReadCtx,
     },
     store::CheckpointOf,
@@ -90,9 +90,21 @@ fn attempts(ctx: &ReadCtx, card: &Card, page: &mut Page) -> Result<()> {
     Ok(())
 }
 
-fn surroundings(ctx: &ReadCtx, card: &Card, page: &mut Page) -> Result<()> {
+/// The results of those done parents that `is_wanted`. A plan stands for its cards.
+pub(super) fn parents_results(
+    ctx: &ReadCtx,
+    card: &Card,
+    page: &mut Page,
+    is_wanted: impl Fn(&Card) -> Result<bool>,
+) -> Result<()> {
     const BUDGET: usize = 10_000;
-    let mut parents = ctx.tx.parents(card.id)?.into_iter().map(|id| ctx.card(id)).collect::<Result<Vec<_>>>()?;
+    let mut parents = Vec::new();
+    for id in ctx.tx.parents(card.id)? {
+        let parent = ctx.card(id)?;
+        if parent.completed_at.is_some() && is_wanted(&parent)? {
+            parents.extend(if parent.spec.is_plan { plans::cards(ctx, &parent)? } else { vec![parent] });
+        }
+    }
     parents.retain(|parent| parent.completed_at.is_some());
     parents.sort_by_key(|parent| parent.state.finished_by);
     let share = (BUDGET / parents.len().max(1)).saturating_sub(200).clamp(200, 4000);
@@ -121,6 +133,20 @@ fn surroundings(ctx: &ReadCtx, card: &Card, page: &mut Page) -> Result<()> {
         "kanban_show on a parent has its result",
     );
 
+    Ok(())
+}
+
+fn surroundings(ctx: &ReadCtx, card: &Card, page: &mut Page) -> Result<()> {
+    if let Some(plan) = card.state.plan.map(|id| ctx.tx.card(id)).transpose()?.flatten() {
+        let comments = ctx.tx.comments(&plan.board, Thread::Card(plan.id), 5)?;
+        let comments = comments.iter().map(|said| {
+            markdown::bullet(&format!("{}: {}", text::headline(&said.author), text::head(&said.body, 1000)))
+        });
+        let heading = format!("This card is part of the plan {}: {}", plan.id, text::headline(&plan.title));
+        let body = text::head(&ctx.tx.body(plan.id)?.unwrap_or_default(), 12_000).into_owned();
+        page.paragraph([format!("## {heading}"), body].into_iter().chain(comments).collect::<Vec<_>>().join("\n"));
+    }
+    parents_results(ctx, card, page, |_| Ok(true))?;
     let folder = card.state.workspace.as_ref().map(Workspace::path).or(card.workspace_path.as_deref());
     let search = [Some(CheckpointOf::Card(card.id)), folder.map(CheckpointOf::Folder), Some(CheckpointOf::Board)];
     page.paragraph(brief::background(ctx, &card.board, search.into_iter().flatten())?);

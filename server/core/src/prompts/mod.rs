@@ -2,6 +2,7 @@
 
 pub mod brief;
 pub mod card_context;
+pub(crate) mod resumed_prompt;
 pub(crate) mod run_prompt;
 
 pub mod hook_brief;

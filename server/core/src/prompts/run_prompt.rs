@@ -86,7 +86,7 @@ pub(crate) fn with_messages(prompt: &str, messages: &str) -> String {
     format!("{prompt}\n\n## Added since\n{messages}")
 }
 
-fn merge_to_finish(preparation: &Preparation) -> String {
+pub(super) fn merge_to_finish(preparation: &Preparation) -> String {
     let commits = text::list(&preparation.unmerged);
     let resolve = format!(
         "A merge is under way here, with conflicts in {}. Resolve them and commit.",

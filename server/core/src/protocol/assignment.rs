@@ -107,7 +107,8 @@ fn agent_spec(run: &RunRecord, agent: &AgentRun) -> AgentSpec {
         is_opaque: profile.is_opaque,
         account: run.lineage.account.clone(),
         conversation: agent.conversation.clone(),
-        usage: run.usage,
+        usage: run.conversation_usage(),
+        was_cut_off: agent.continuity.was_cut_off,
     }
 }
 

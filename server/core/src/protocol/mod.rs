@@ -7,23 +7,23 @@ pub use assignment::session_assignment;
 use ekiden_schemas::{
     RunId, Timestamp,
     protocol::{Order, Preparation, Question, Report, Workspace},
-    run::{Denial, RunStatus},
+    run::{Denial, RunKind, RunStatus},
 };
 
 use crate::{
     Result,
-    model::{Caller, RunRecord},
-    prompts::run_prompt,
+    model::{Caller, Owner, RunRecord},
+    prompts::{resumed_prompt, run_prompt},
     rules::{
         board::{gate, merge_queue},
         common::{holders, profiles},
         context::{Ctx, ReadCtx},
         delegation::control,
         lifecycle::{
-            finish, placement,
+            caps, finish, metering, placement, resumption,
             turns::{self, NextTurn},
         },
-        runs::{approvals, confined_code, identity, tool_calls},
+        runs::{approvals, confined_code, identity, notices, outcome, tool_calls},
     },
 };
 
@@ -63,8 +63,29 @@ pub fn on_report(ctx: &Ctx, id: RunId, report: Report) -> Result<Answer> {
                 agent.is_confined = is_confined;
                 agent.was_reminded = false;
             }
-            start_agent(ctx, run, &preparation)?
+            // Others may have spent a budget while its workspace was being set up.
+            if caps::stop_if_spent(ctx, &mut run)? { STOP } else { start_agent(ctx, run, &preparation)? }
         }
+        Report::Conversing(conversation) => {
+            if let Some(agent) = run.state.agent_mut() {
+                agent.conversation = Some(conversation);
+            }
+            ctx.tx.save_run(&run).map(|()| Order::GoOn)?
+        }
+        Report::ResumeFailed(preparation) if resumption::start_afresh(&mut run) => start_agent(ctx, run, &preparation)?,
+        Report::ResumeFailed(_) => Order::GoOn,
+        Report::Used(reading) => {
+            // At the end of a turn nothing more is spent unless there is another, and the answer may finish the job.
+            let is_between_requests =
+                reading.turn.is_none() && reading.requests.last().is_some_and(|last| !last.is_streaming);
+            metering::record(ctx, &mut run, reading)?;
+            if is_between_requests {
+                caps::stop_if_spent(ctx, &mut run)?;
+            }
+            if is_being_stopped(&run) { STOP } else { Order::GoOn }
+        }
+        Report::TakingNews { at_ms } => notices::send(ctx, id, &run.board, at_ms)?
+            .map_or(Order::GoOn, |text| Order::Message { text, resumes: true }),
         Report::Starting => {
             run.has_begun = true;
             ctx.tx.save_run(&run).map(|()| Order::GoOn)?
@@ -100,6 +121,11 @@ pub fn on_report(ctx: &Ctx, id: RunId, report: Report) -> Result<Answer> {
     Ok(Answer { order, retry_at: None })
 }
 
+/// Whether a run's processes are to be ended at once. One that has done its job is left to end its turn.
+fn is_being_stopped(run: &RunRecord) -> bool {
+    !run.status.is_open() && !matches!(run.status, RunStatus::Completed | RunStatus::Blocked)
+}
+
 /// What a runner causes is done by the server, on behalf of whoever caused the run.
 fn server_for(run: &RunRecord) -> Caller {
     let mut server = Caller::server();
@@ -107,17 +133,31 @@ fn server_for(run: &RunRecord) -> Caller {
     server
 }
 
-/// Gives the agent's first prompt. One that was started again for a message gets only that, in its old conversation.
+/// Gives the agent's first prompt. One that goes on in its earlier conversation gets only what is new.
 fn start_agent(ctx: &Ctx, mut run: RunRecord, preparation: &Preparation) -> Result<Order> {
     run.has_begun = true;
     let messages = control::take_messages(&mut run);
+    let now_told = outcome::told_so_far(ctx)?;
+    let mut earlier_told = None;
+    if let Some(agent) = run.state.agent_mut() {
+        earlier_told = agent.continuity.told.filter(|_| agent.conversation.is_some());
+        // If a resumed run is cut off, it is not known to have read its prompt, which is then said again.
+        agent.continuity.told = earlier_told.or(Some(now_told));
+    }
     ctx.tx.save_run(&run)?;
     confined_code::record(ctx, &run)?;
     let has_conversation = run.state.agent().is_some_and(|agent| agent.conversation.is_some());
     if let Some(text) = messages.clone().filter(|_| has_conversation) {
         return Ok(Order::Message { text, resumes: true });
     }
-    let prompt = run_prompt::first(&ctx.acting_as(&identity::caller_of(ctx, &run)?), &run, preparation)?;
+    let caller = identity::caller_of(ctx, &run)?;
+    let ctx = &ctx.acting_as(&caller);
+    if let Some(told) =
+        earlier_told.filter(|_| matches!(run.kind(), RunKind::Work | RunKind::Review | RunKind::Decompose))
+    {
+        return Ok(Order::Message { text: resumed_prompt::prompt(ctx, &run, told, preparation)?, resumes: true });
+    }
+    let prompt = run_prompt::first(ctx, &run, preparation)?;
     let text = messages.map(|messages| run_prompt::with_messages(&prompt, &messages)).unwrap_or(prompt);
     Ok(Order::Message { text, resumes: false })
 }
@@ -181,6 +221,9 @@ pub fn on_question(ctx: &Ctx, id: RunId, question: Question) -> Result<Progress>
                 Some(NextTurn::Reminder(undone)) => run_prompt::reminder(&undone),
                 None => return Ok(stop),
             };
+            if caps::stop_if_spent(ctx, &mut ctx.run(id)?)? {
+                return Ok(stop);
+            }
             Ok(Progress::Answered(Order::Message { text, resumes: true }))
         }
     }
@@ -203,7 +246,11 @@ pub fn resume(ctx: &Ctx, id: RunId, pending: Pending) -> Result<Progress> {
 pub fn unasked_order(ctx: &ReadCtx, id: RunId) -> Result<Option<Order>> {
     let run = ctx.run(id)?;
     Ok(match run.status {
-        RunStatus::Queued | RunStatus::Running => ctx.tx.allowed_command(id)?.is_none().then_some(Order::GoOn),
+        RunStatus::Queued | RunStatus::Running if ctx.tx.allowed_command(id)?.is_some() => None,
+        RunStatus::Queued | RunStatus::Running if ctx.tx.boards_with_notices(&Owner::Run(id))?.is_empty() => {
+            Some(Order::GoOn)
+        }
+        RunStatus::Queued | RunStatus::Running => Some(Order::HasNews),
         RunStatus::Completed | RunStatus::Blocked => Some(Order::StopSoon),
         _ => Some(Order::Stop { reason: run.error }),
     })

@@ -9,7 +9,7 @@ use ekiden_schemas::{
 };
 use serde_json::{Value, json};
 
-use super::{fake_git::FakeGit, invariants::Ledger, world::World};
+use super::{fake_git::FakeGit, invariants::Ledger, money::Money, world::World};
 use crate::{
     Result,
     model::{Caller, RunRecord},
@@ -17,11 +17,11 @@ use crate::{
         board::{
             block, claims,
             complete::{self, Completion},
-            create, edit, landing, review, threads,
+            create, edit, landing, links, review, threads,
         },
         common::{boards, profiles},
         delegation::{control, delegate},
-        lifecycle::cancel,
+        lifecycle::{cancel, turns},
     },
 };
 
@@ -29,13 +29,15 @@ const CONFIG: &str = r#"
     limits = { max_running = 3, max_tree_size = 5 }
     delegation = { max_concurrent_children = 2, max_spawn_depth = 2 }
     kanban = { orchestrator_profile = "bob", failure_limit = 3 }
-    profiles.first = { agent = "ann", fallback = ["bob"] }
+    budget = { daily_usd = 40, run_usd = 9 }
+    profiles.first = { agent = "ann", fallback = ["bob"], max_running = 2 }
 "#;
 
 pub(super) struct Simulation {
     world: World,
     ledger: Ledger,
     git: FakeGit,
+    money: Money,
     rng: fastrand::Rng,
     delegations: Vec<DelegationId>,
     /// Everyone who has held a card, long after they lost it too.
@@ -51,6 +53,7 @@ impl Simulation {
             world,
             ledger: Ledger::default(),
             git: FakeGit::default(),
+            money: Money::default(),
             rng,
             delegations: Vec::new(),
             holders: Vec::new(),
@@ -72,6 +75,21 @@ impl Simulation {
             assert!(!matches!(refusal.code(), Code::Internal | Code::Unavailable), "{refusal}");
         }
         self.ledger.check(&self.world);
+        self.money.check(&self.world);
+    }
+
+    /// A run's agent has a model request answered, which its runner may report twice.
+    fn spend(&mut self, run: &RunRecord) {
+        self.money.check(&self.world);
+        let (request, usd) = (self.rng.u64(..).to_string(), f64::from(self.rng.u8(1..6)));
+        self.money.add(&self.world, run, usd);
+        for _ in 0..self.rng.u8(1..3) {
+            self.world.spend(run.id, &request, usd);
+        }
+        self.money.check_total(&self.world);
+        let goes_on =
+            self.world.read(|ctx| Ok(ctx.run(run.id)?.status.is_open() && !turns::is_being_checked(ctx, run.id)?));
+        assert_eq!(self.money.spent(&self.world, run).filter(|_| goes_on), None, "run {} goes on past a cap", run.id);
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -102,13 +120,19 @@ impl Simulation {
                 self.holders.extend(claimed.map(|held| (who, held.card.id, held.run)));
                 Ok(())
             }
-            9 => world.write(&who, |ctx| edit::link(ctx, other, card)).map(drop),
+            9 => world.write(&who, |ctx| links::link(ctx, other, card)).map(drop),
             10 => world
                 .call(&who, |ctx, asked| block::block(ctx, &asked), json!({"task_id": card, "reason": "why"}))
                 .map(drop),
             11 | 12 => world.call(&who, block::unblock, json!({"task_id": card})).map(drop),
             13 => {
-                let change = [json!({"assignee": "bob"}), json!({"status": "archived"}), json!({"status": "todo"})];
+                let raised = world.card(card).spec.budget_usd.map(|usd| usd + 4.0);
+                let change = [
+                    json!({"assignee": "bob"}),
+                    json!({"status": "archived"}),
+                    json!({"status": "todo"}),
+                    json!({"budget_usd": raised}),
+                ];
                 let mut change = self.rng.choice(change).unwrap();
                 change["task_id"] = json!(card);
                 world.call(&who, edit::update, change).map(drop)
@@ -154,6 +178,7 @@ impl Simulation {
             "reviewer": self.pick(&[None, None, None, Some("bob"), Some("person")]),
             "start_at": self.one_in(8).then_some(start_at),
             "triage": self.one_in(12),
+            "budget_usd": self.one_in(3).then(|| self.rng.u8(1..8)),
         });
         if self.one_in(2) {
             fields["workspace_kind"] = json!("worktree");
@@ -162,8 +187,14 @@ impl Simulation {
             fields["forbidden_files"] = json!(self.one_in(3).then_some(["*.lock"]));
             fields["require"] = json!(self.one_in(3).then_some(["commit", "push"]));
         }
+        if self.one_in(6) {
+            fields["cards"] = json!([{"key": "a", "title": "A part"}, {"title": "A part", "parents": self.rng.bool().then_some(["a"])}]);
+        }
         let created = self.world.call(who, create::create, fields)?;
-        self.ledger.cards.extend(created.task_id);
+        for card in created.task_id.into_iter().chain(created.task_ids.into_values()) {
+            self.ledger.cards.push(card);
+            self.money.makers.extend(who.card.map(|maker| (card, maker)));
+        }
         Ok(())
     }
 
@@ -237,14 +268,24 @@ impl Simulation {
         }
         let why = || "why".to_owned();
         if self.one_in(8) || (!run.status.is_open() && self.rng.bool()) {
-            let causes =
-                [Cause::Lost, Cause::TurnEnded, Cause::Failed(why()), Cause::TimedOut(why()), Cause::OutOfQuota(why())];
+            let causes = [
+                Cause::Lost,
+                Cause::TurnEnded,
+                Cause::Failed(why()),
+                Cause::TimedOut(why()),
+                Cause::OutOfQuota(why()),
+                Cause::LoggedOut(why()),
+            ];
             self.world.finish(run.id, self.rng.choice(causes).unwrap());
             return Ok(());
         }
         let who = self.world.begin(run.id);
         if let Some(card) = run.card.filter(|_| run.kind() == RunKind::Work && !run.has_begun) {
             self.holders.push((who.clone(), card, run.id));
+        }
+        if run.state.agent().is_some() && self.one_in(4) {
+            self.spend(run);
+            return Ok(());
         }
         let may_delegate = run.kind() == RunKind::Work || run.state.child().is_some_and(|child| child.may_delegate);
         match (run.kind(), self.rng.u8(..6), run.card) {
@@ -296,6 +337,11 @@ impl Simulation {
     pub(super) fn finish_all_work(&mut self) {
         let person = Caller::person("person");
         self.world.write(&person, |ctx| boards::unpause(ctx, None)).unwrap();
+        self.world.config.budget.daily_usd = 0.0;
+        self.world.config.budget.run_usd = 0.0;
+        for card in self.ledger.cards.clone() {
+            self.world.call(&person, edit::update, json!({"task_id": card, "clear": ["budget_usd"]})).unwrap();
+        }
         for _ in 0..300 {
             for run in self.world.live_runs() {
                 let who = self.world.begin(run.id);
@@ -332,7 +378,10 @@ impl Simulation {
         let helped = match card.status() {
             Status::Blocked => world.call(person, block::unblock, json!({"task_id": id})).map(drop),
             Status::Triage => world.call(person, edit::update, json!({"task_id": id, "status": "todo"})).map(drop),
-            Status::Todo if !abandoned.is_empty() => {
+            Status::Todo if card.spec.is_plan && world.read(|ctx| Ok(!ctx.tx.has_open_planned_card(id)?)) => {
+                world.call(person, edit::update, json!({"task_id": id, "status": "archived"})).map(drop)
+            }
+            Status::Todo if !abandoned.is_empty() && !card.spec.is_plan => {
                 world.call(person, edit::update, json!({"task_id": id, "unlink": abandoned})).map(drop)
             }
             Status::Ready if card.assignee.is_none() => {

@@ -16,7 +16,7 @@ use super::{runner_cases::checked, world::World};
 use crate::{
     model::Caller,
     rules::{
-        board::{block, claims, complete, create, edit, hand_over, retention, review, view},
+        board::{block, claims, complete, create, edit, hand_over, links, retention, review, view},
         context::Ctx,
         delegation::{control, delegate},
         memory::checkpoint,
@@ -239,7 +239,7 @@ fn a_card_cannot_make_itself_new_parents_for_ever() {
         let run = only_run(&world);
         let worker = world.begin(run);
         let parent = world.new_card(&worker, json!({}));
-        world.write(&worker, |ctx| edit::link(ctx, parent, card)).unwrap();
+        world.write(&worker, |ctx| links::link(ctx, parent, card)).unwrap();
         world
             .call(&worker, |ctx, asked| block::block(ctx, &asked), json!({"reason": "First", "kind": "dependency"}))
             .unwrap();

@@ -3,9 +3,12 @@
 //! `EKIDEN_SIM_STEPS` sets the length of the run, and `EKIDEN_SIM_SEED` its first seed.
 
 mod actors;
+mod budget_cases;
 mod cases;
 mod fake_git;
 mod invariants;
+mod money;
+mod plan_cases;
 mod runner_cases;
 mod world;
 

@@ -6,8 +6,13 @@ use ekiden_schemas::{
     Code, Commit, Home, Reader, RunId, TaskId, Timestamp,
     config::{self, AgentKind, Config},
     mask::Mask,
-    protocol::{Facts, GitState, Order, Preparation, Question, Report, Task, Workspace, WorkspaceRequest, Worktree},
+    protocol::{
+        Facts, GitState, ModelRequest, Order, Preparation, Question, Report, Task, Workspace, WorkspaceRequest,
+        Worktree,
+    },
+    run::Usage,
 };
+use jiff::tz::TimeZone;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -34,6 +39,8 @@ pub(super) struct World {
     pub(super) now: Timestamp,
     pub(super) config: Config,
     pub(super) store: Store,
+    /// Another process's. The two take turns to write.
+    other_store: Store,
     /// The warnings of the last write.
     pub(super) warnings: Vec<String>,
     pub(super) home: Home,
@@ -80,6 +87,14 @@ impl Machine for FakeMachine {
         true
     }
 
+    fn is_locked(&self, _: &Path) -> bool {
+        false
+    }
+
+    fn time_zone(&self) -> TimeZone {
+        TimeZone::fixed(jiff::tz::offset(9))
+    }
+
     fn presets(&self) -> &[Preset] {
         &[]
     }
@@ -119,6 +134,7 @@ impl World {
             now: Timestamp(1_800_000_000),
             config,
             store: Store::new(home.clone()),
+            other_store: Store::new(home.clone()),
             warnings: Vec::new(),
             home,
             tip: commit('b'),
@@ -132,6 +148,7 @@ impl World {
 
     /// A write as the engine makes it, but the runs that it admits get no supervisor.
     pub(super) fn write<T>(&mut self, caller: &Caller, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
+        std::mem::swap(&mut self.store, &mut self.other_store);
         let (value, warnings) = self.store.write(&Mask::default(), |tx| {
             self.with_ctx(tx, caller, |read| {
                 let effects = Effects::default();
@@ -242,6 +259,13 @@ impl World {
             );
         }
         self.read(|ctx| identity::caller_of(ctx, &ctx.run(id)?))
+    }
+
+    /// Reports one model request of this cost, and gives the answer.
+    pub(super) fn spend(&mut self, id: RunId, request: &str, usd: f64) -> Order {
+        let usage = Usage { input_tokens: 100, cost_usd: Some(usd), ..Usage::default() };
+        self.report(id, &Report::Used(ModelRequest { id: request.to_owned(), usage, ..ModelRequest::default() }.into()))
+            .order
     }
 
     /// Gives the end of the back-off or the quota hold that this began.

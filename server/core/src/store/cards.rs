@@ -40,6 +40,12 @@ pub(super) fn card(row: &Row) -> Result<Card> {
     })
 }
 
+/// The same for titles that differ only in letter case and spacing.
+pub(super) fn title_key(title: &str) -> i64 {
+    let digest = text::digest(text::fold(title).split_whitespace().collect::<Vec<_>>().join(" "));
+    i64::from_str_radix(&digest[..15], 16).unwrap_or_default()
+}
+
 impl ReadTx<'_> {
     pub fn card(&self, id: TaskId) -> Result<Option<Card>> {
         self.one(&format!("SELECT {COLUMNS} FROM cards WHERE id = ?"), &[&id], card)
@@ -112,9 +118,9 @@ impl ReadTx<'_> {
         self.all(&sql, &[board, &(limit as u64)], card)
     }
 
-    /// The cards whose schedule or back-off has ended.
-    pub(crate) fn due_cards(&self, now: Timestamp) -> Result<Vec<Card>> {
-        self.all(&format!("SELECT {COLUMNS} FROM cards WHERE due_at <= ?"), &[&now], card)
+    /// The cards whose schedule or back-off has ended, or that are to recur.
+    pub(crate) fn due_cards(&self, now: Timestamp) -> Result<Vec<TaskId>> {
+        self.values("SELECT id FROM cards WHERE due_at <= ?", &[&now])
     }
 
     pub fn parents(&self, child: TaskId) -> Result<Vec<TaskId>> {
@@ -129,6 +135,29 @@ impl ReadTx<'_> {
     pub(crate) fn open_parents(&self, child: TaskId) -> Result<Vec<TaskId>> {
         let sql = "SELECT parent FROM links JOIN cards ON id = parent WHERE child = ? AND completed_at IS NULL";
         self.values(sql, &[&child])
+    }
+
+    pub(crate) fn has_open_parent(&self, child: TaskId) -> Result<bool> {
+        let sql = "SELECT 1 FROM links JOIN cards ON id = parent WHERE child = ? AND completed_at IS NULL";
+        Ok(self.value::<i64>(sql, &[&child])?.is_some())
+    }
+
+    /// The cards that wait for one that was archived unfinished, each with such a parent.
+    pub(crate) fn stranded_cards(&self, board: &BoardName, limit: usize) -> Result<Vec<(TaskId, TaskId)>> {
+        let sql = "SELECT child, parent FROM cards gone INDEXED BY cards_abandoned CROSS JOIN links ON parent = gone.id \
+                   CROSS JOIN cards waiting ON waiting.id = child \
+                   WHERE gone.board = ? AND gone.status = 'archived' AND gone.completed_at IS NULL \
+                   AND waiting.status = 'todo' AND waiting.spec ->> 'is_plan' IS NULL GROUP BY child LIMIT ?";
+        self.all(sql, &[board, &(limit as u64)], |row| Ok((row.get("child")?, row.get("parent")?)))
+    }
+
+    /// The cards whose run a budget has stopped.
+    pub(crate) fn cards_at_cap(&self) -> Result<Vec<Card>> {
+        let sql = format!(
+            "SELECT {COLUMNS} FROM cards INDEXED BY cards_at_cap \
+             WHERE status = 'blocked' AND state ->> '$.stop.lifted_by.budget' IS NOT NULL"
+        );
+        self.all(&sql, &[], card)
     }
 
     /// Whether `card` is `other`, or waits for it by any chain of links.
@@ -158,6 +187,18 @@ impl ReadTx<'_> {
 }
 
 impl Tx<'_> {
+    fn title_key(&self, card: &Card) -> i64 {
+        title_key(&self.mask().apply(&card.title))
+    }
+
+    /// Another open card on the same board with the same title. Only the latest with that title are looked at, so that
+    /// a title in daily use costs no more than another.
+    pub(crate) fn open_namesake(&self, card: &Card) -> Result<Option<TaskId>> {
+        let sql = "SELECT id FROM (SELECT id, board, status FROM cards WHERE title_key = ? ORDER BY seq DESC LIMIT 50) \
+                   WHERE board = ? AND id <> ? AND status NOT IN ('done', 'archived')";
+        self.value(sql, &[&self.title_key(card), &card.board, &card.id])
+    }
+
     pub(crate) fn fresh_card_id(&self) -> Result<TaskId> {
         self.fresh_id("cards")
     }
@@ -167,11 +208,11 @@ impl Tx<'_> {
         #[rustfmt::skip]
         let seq = self.insert(
             "cards",
-            &format!("{COLUMNS}, body"),
+            &format!("{COLUMNS}, body, title_key"),
             &[
                 &c.id, &c.board, &c.status(), &c.title, &c.assignee, &c.tenant, &c.priority, &c.created_by, &c.created_at,
                 &c.started_at, &c.completed_at, &c.due_at, &c.current_run, &c.workspace_kind, &c.workspace_path,
-                &c.spec, &c.lineage, &c.state, &body,
+                &c.spec, &c.lineage, &c.state, &body, &self.title_key(c),
             ],
         )?;
         self.index_labels(seq, c)
@@ -193,8 +234,9 @@ impl Tx<'_> {
         #[rustfmt::skip]
         let seq = self.value(
             "UPDATE cards SET title = ?, assignee = ?, tenant = ?, priority = ?, workspace_kind = ?, \
-             workspace_path = ?, spec = ?, lineage = ?, clash = NULL WHERE id = ? RETURNING seq",
-            &[&c.title, &c.assignee, &c.tenant, &c.priority, &c.workspace_kind, &c.workspace_path, &c.spec, &c.lineage, &c.id],
+             workspace_path = ?, spec = ?, lineage = ?, title_key = ?, clash = NULL WHERE id = ? RETURNING seq",
+            &[&c.title, &c.assignee, &c.tenant, &c.priority, &c.workspace_kind, &c.workspace_path, &c.spec, &c.lineage,
+              &self.title_key(c), &c.id],
         )?;
         let Some(seq) = seq else { return Ok(()) };
         self.execute("DELETE FROM labels WHERE card_seq = ?", &[&seq])?;

@@ -21,9 +21,9 @@ use rusqlite::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::FailureKind;
+use super::{FailureKind, View};
 use crate::model::{
-    CardState, Clash, Lineage, Notes, Owner, RepositoryState, RunInput, SessionState, Spec, StoredRunState,
+    CardState, Clash, HoldKind, Lineage, Notes, Owner, RepositoryState, RunInput, SessionState, Spec, StoredRunState,
 };
 
 pub(super) type Params<'a> = &'a [&'a dyn Param];
@@ -106,14 +106,14 @@ macro_rules! columns {
     )*};
 }
 
-columns!(bool, i32, i64, u32 => |this, _| this, |value| FromSql::column_result(value));
+columns!(bool, i32, i64, u32, f64 => |this, _| this, |value| FromSql::column_result(value));
 columns!(String => |this, mask| mask.changed(this).as_ref().unwrap_or(this), |value| FromSql::column_result(value));
 columns!(u64 => |this, _| i64::try_from(*this).unwrap_or(i64::MAX), |value| value.as_i64()?.try_into().map_err(FromSqlError::other));
 columns!(RunId, EventId, Timestamp => |this, _| this.0, |value| value.as_i64().map(Self));
 columns!(PathBuf => |this, _| this.to_string_lossy(), |value| value.as_str().map(Self::from));
 columns!(
     TaskId, DelegationId, CheckpointId, ItemId, BoardName, Thread, Owner, Status, WorkspaceKind, RunKind, RunStatus,
-    ItemKind, FailureKind, TokenRole, SessionId, ApprovalOutcome
+    ItemKind, FailureKind, HoldKind, View, TokenRole, SessionId, ApprovalOutcome
     => |this, _| this.to_string(), |value| value.as_str()?.parse().map_err(FromSqlError::other)
 );
 columns!(

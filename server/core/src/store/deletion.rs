@@ -15,6 +15,13 @@ impl Tx<'_> {
              id = ?1)",
             "UPDATE checkpoints SET card = NULL, notes = json_set(notes, '$.next_steps', NULL) WHERE card = ?1 AND \
              shared",
+            // What it caused goes on counting toward whatever caused it.
+            "UPDATE cards SET lineage = json_patch(lineage, (SELECT json_object('cause', coalesce(state ->> 'plan', \
+             lineage ->> 'cause')) FROM cards WHERE id = ?1)) WHERE lineage ->> 'cause' = ?1",
+            "UPDATE runs SET lineage = json_remove(lineage, '$.cause') WHERE lineage ->> 'cause' = ?1",
+            "UPDATE cards SET state = json_remove(state, '$.plan') WHERE state ->> 'plan' = ?1",
+            "UPDATE charges SET plan = NULL WHERE plan = ?1",
+            "UPDATE looks SET seen = (SELECT json_group_array(value) FROM json_each(seen) WHERE value <> ?1) WHERE instr(seen, ?1)",
             // A plan's key goes on giving its other cards.
             "UPDATE repeats SET answer = json_replace(answer, '$.task_ids', json(( SELECT json_group_object(id.key, \
                  id.value) FROM json_each(answer, '$.task_ids') id WHERE id.value <> ?1))) WHERE instr(answer, ?1)",
@@ -30,6 +37,8 @@ impl Tx<'_> {
             "repeats WHERE instr(answer, ?1)",
             "notices WHERE subject = ?1",
             "attachments WHERE card = ?1",
+            "totals WHERE payer = ?1",
+            "budget_alerts WHERE payer = ?1",
             "checkpoints WHERE card = ?1",
             "outbox WHERE announcement ->> 'task_id' = ?1",
             "events WHERE card = ?1",
@@ -47,6 +56,8 @@ impl Tx<'_> {
             "labels WHERE card_seq IN (SELECT seq FROM cards WHERE board = ?1)",
             "links WHERE child IN (SELECT id FROM cards WHERE board = ?1)",
             "attachments WHERE card IN (SELECT id FROM cards WHERE board = ?1)",
+            "totals WHERE payer IN (SELECT id FROM cards WHERE board = ?1)",
+            "budget_alerts WHERE payer IN (SELECT id FROM cards WHERE board = ?1)",
             "outbox WHERE announcement ->> 'board' = ?1",
             "history WHERE session IN (SELECT id FROM sessions WHERE state ->> 'board' = ?1)",
             "sessions WHERE state ->> 'board' = ?1",
@@ -71,16 +82,23 @@ impl Tx<'_> {
             "checkpoints",
             "items",
             "flaky_checks",
+            "looks",
             "events",
         ];
         for table in tables {
             self.execute(&format!("DELETE FROM {table} WHERE board = ?"), &[board])?;
         }
+        self.execute("UPDATE charges SET board = NULL, plan = NULL WHERE board = ?", &[board])?;
         self.delete_runs("board = ?1", &[board])
     }
 
     /// Deletes the runs that meet a condition, and all that names them.
     fn delete_runs(&self, condition: &str, params: Params) -> Result<()> {
+        // The money stays spent.
+        self.execute(
+            &format!("UPDATE charges SET run = NULL WHERE run IN (SELECT id FROM runs WHERE {condition})"),
+            params,
+        )?;
         let rows = [
             "events WHERE run IN (SELECT id FROM doomed) AND card IS NULL",
             "outbox WHERE announcement ->> 'run_id' IN (SELECT id FROM doomed)",
@@ -91,6 +109,7 @@ impl Tx<'_> {
             "delegations WHERE id IN (SELECT delegation FROM doomed)",
             "flaky_checks WHERE run IN (SELECT id FROM doomed)",
             "jobs WHERE run IN (SELECT id FROM doomed)",
+            "budget_alerts WHERE payer IN (SELECT CAST(id AS TEXT) FROM doomed)",
             "approvals WHERE run IN (SELECT id FROM doomed)",
             // The cards that a run made go on counting toward its tree.
             "trees WHERE root IN (SELECT id FROM doomed EXCEPT SELECT lineage ->> 'tree' FROM cards)",

@@ -1,6 +1,6 @@
 //! The checks that have failed and then passed on the same files.
 
-use ekiden_schemas::{BoardName, RunId, Timestamp, admin::FlakyCheck};
+use ekiden_schemas::{BoardName, RunId, Timestamp, status::FlakyCheck};
 
 use super::{ReadTx, Tx};
 use crate::Result;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ekiden_schemas::{
     BoardName, TaskId,
-    card::{Row, Status},
+    card::{PlanProgress, Row, Status},
     kanban::Order,
 };
 
@@ -47,7 +47,8 @@ impl Filter {
     }
 }
 
-const COLUMNS: &str = "id, title, status, assignee, priority, spec -> 'labels' AS labels";
+const COLUMNS: &str =
+    "id, title, status, assignee, priority, spec -> 'labels' AS labels, spec ->> 'is_plan' AS is_plan";
 
 fn row(row: &sql::Row) -> Result<Row> {
     Ok(Row {
@@ -58,6 +59,7 @@ fn row(row: &sql::Row) -> Result<Row> {
         priority: row.get("priority")?,
         labels: row.get::<Option<_>>("labels")?.unwrap_or_default(),
         parents: Vec::new(),
+        progress: row.get::<Option<bool>>("is_plan")?.map(|_| PlanProgress::default()),
     })
 }
 
@@ -113,17 +115,18 @@ impl ReadTx<'_> {
             .collect();
         let sql = format!("{} ORDER BY rank DESC, seq LIMIT ?2", arms.join(" UNION ALL "));
         self.all(&sql, &params, |found| {
-            let row = self.with_parents(row(found)?)?;
+            let row = self.with_links(row(found)?)?;
             let place = ListPosition { rank: found.get("rank")?, seq: found.get("seq")? };
             Ok((row, place))
         })
     }
 
     pub fn row(&self, id: TaskId) -> Result<Option<Row>> {
-        self.one(&format!("SELECT {COLUMNS} FROM cards WHERE id = ?"), &[&id], |found| self.with_parents(row(found)?))
+        self.one(&format!("SELECT {COLUMNS} FROM cards WHERE id = ?"), &[&id], |found| self.with_links(row(found)?))
     }
 
-    fn with_parents(&self, row: Row) -> Result<Row> {
-        Ok(Row { parents: self.parents(row.id)?, ..row })
+    fn with_links(&self, row: Row) -> Result<Row> {
+        let progress = row.progress.map(|_| self.plan_progress(row.id)).transpose()?;
+        Ok(Row { parents: self.parents(row.id)?, progress, ..row })
     }
 }

@@ -115,6 +115,17 @@ impl ReadTx<'_> {
         self.all(&sql, &[board, &include_ended], item)
     }
 
+    /// The place of the latest item of any board.
+    pub(crate) fn last_item_place(&self) -> Result<i64> {
+        Ok(self.value("SELECT max(seq) FROM items", &[])?.unwrap_or_default())
+    }
+
+    /// The items that stand and came after a place, oldest first.
+    pub(crate) fn items_after(&self, board: &BoardName, place: i64) -> Result<Vec<Item>> {
+        let sql = format!("SELECT {ITEM} FROM items WHERE +board = ? AND seq > ? AND end_reason IS NULL ORDER BY seq");
+        self.all(&sql, &[board, &place], item)
+    }
+
     pub fn rejections(&self, board: &BoardName) -> Result<Vec<Item>> {
         let sql = format!("SELECT {ITEM} FROM items WHERE board = ? AND kind = ? AND end_reason IS NULL");
         self.all(&sql, &[board, &ItemKind::Rejection], item)

@@ -12,12 +12,17 @@ mod deletion;
 mod events;
 mod export;
 mod flaky_checks;
+mod holds;
 mod idempotency;
+mod ledger;
 mod listing;
 mod lock;
+mod looks;
 mod memory;
 mod migrate;
+mod notices;
 mod outbox;
+mod plans;
 mod runs;
 mod sessions;
 mod sql;
@@ -44,7 +49,9 @@ use crate::Result;
 
 pub use events::EventHeader;
 pub use idempotency::KeySpace;
+pub(crate) use ledger::{Grouping, Posting};
 pub use listing::{Filter, ListPosition};
+pub use looks::{Look, View};
 pub use memory::CheckpointOf;
 pub use outbox::{FailureKind, Outgoing, TargetFailure};
 pub use sql::{ReadTx, Tx};
@@ -163,11 +170,12 @@ fn configure(connection: &Connection) -> rusqlite::Result<()> {
     connection.busy_timeout(Duration::from_secs(5))?;
     // Otherwise SQLite compiles a statement afresh whenever a value is bound that a partial index or a LIMIT could use.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    connection.set_prepared_statement_cache_capacity(96);
+    connection.set_prepared_statement_cache_capacity(128);
     // On macOS a plain fsync leaves the data in the drive's cache.
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")?;
     // Full-text indexes miss short Korean words, and LIKE misses decomposed Hangul and non-ASCII case.
     let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
+    connection.create_scalar_function("title_key", 1, flags, |call| Ok(cards::title_key(call.get_raw(0).as_str()?)))?;
     connection.create_scalar_function("holds_words", 2, flags, |call| {
         let haystack = text::fold(call.get_raw(0).as_str_or_null()?.unwrap_or_default());
         Ok(call.get_raw(1).as_str()?.split_whitespace().all(|word| haystack.contains(word)))

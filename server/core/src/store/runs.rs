@@ -1,11 +1,11 @@
-//! Runs, delegations and quota holds.
+//! Runs and delegations.
 
 use ekiden_schemas::{BoardName, Code, DelegationId, RunId, TaskId, Timestamp};
 
 use super::{ReadTx, Tx, columns::Params, sql::Row};
 use crate::{
     Result,
-    model::{DelegationRecord, Owner, QuotaHold, RunInput, RunRecord, StoredRun, StoredRunState, Submission},
+    model::{DelegationRecord, Owner, RunInput, RunRecord, StoredRun, StoredRunState, Submission},
 };
 
 const COLUMNS: &str = "kind, board, card, profile, owner, delegation, status, live, started_at, ended_at, expires_at, \
@@ -136,12 +136,20 @@ impl ReadTx<'_> {
         self.count("SELECT size FROM trees WHERE root = ?", &[&root])
     }
 
-    /// The earliest end of a lease, a schedule, a back-off or a quota hold. A hold's end needs no write, so one that
-    /// has passed does not count.
+    /// Whether a lease, a schedule or a back-off has ended.
+    pub(crate) fn has_due_work(&self, now: Timestamp) -> Result<bool> {
+        let sql = "SELECT 1 FROM runs WHERE expires_at <= ?1 UNION ALL SELECT 1 FROM cards WHERE due_at <= ?1";
+        Ok(self.value::<i64>(sql, &[&now])?.is_some())
+    }
+
+    /// The earliest end of a lease, a schedule, a back-off, a hold, a usage window or a day whose budget is spent. The last
+    /// three need no write, so one that has passed does not count.
     pub fn next_deadline(&self, now: Timestamp) -> Result<Option<Timestamp>> {
         let sql = "SELECT min(at) FROM (SELECT min(expires_at) AS at FROM runs WHERE expires_at IS NOT NULL \
                    UNION ALL SELECT min(due_at) FROM cards WHERE due_at IS NOT NULL \
-                   UNION ALL SELECT min(until) FROM holds WHERE until > ?)";
+                   UNION ALL SELECT min(until) FROM holds WHERE until > ?1 \
+                   UNION ALL SELECT min(resets_at) FROM usage_windows WHERE resets_at > ?1 \
+                   UNION ALL SELECT min(ends_at) FROM budget_alerts WHERE ends_at > ?1)";
         self.value(sql, &[&now])
     }
 
@@ -180,18 +188,6 @@ impl ReadTx<'_> {
         let page = format!("{DELEGATED} AND seq < ?3 ORDER BY seq DESC LIMIT ?4");
         let found = self.delegations_where(&page, &[board, &owner, &before, &limit])?;
         Ok((found, self.count(&format!("SELECT count(*) FROM delegations WHERE {DELEGATED}"), &[board, &owner])?))
-    }
-
-    /// Those that have ended too, since the next hold of the same profile is longer.
-    pub(crate) fn quota_holds(&self) -> Result<Vec<QuotaHold>> {
-        self.all("SELECT profile, until, strikes, reason FROM holds", &[], |row| {
-            Ok(QuotaHold {
-                profile: row.get("profile")?,
-                until: row.get("until")?,
-                times_in_a_row: row.get("strikes")?,
-                reason: row.get("reason")?,
-            })
-        })
     }
 }
 
@@ -243,14 +239,5 @@ impl Tx<'_> {
     pub fn save_delegation(&self, d: &DelegationRecord) -> Result<()> {
         let params: Params = &[&d.id, &d.board, &d.owner, &d.created_by, &d.created_at, &d.digest, &d.finished];
         self.put("delegations", DELEGATION, params)
-    }
-
-    pub(crate) fn save_quota_hold(&self, hold: &QuotaHold) -> Result<()> {
-        let QuotaHold { profile, until, times_in_a_row, reason } = hold;
-        self.put("holds", "profile, until, strikes, reason", &[profile, until, times_in_a_row, reason])
-    }
-
-    pub(crate) fn forget_ended_hold(&self, profile: &str, now: Timestamp) -> Result<()> {
-        self.execute("DELETE FROM holds WHERE profile = ? AND until <= ?", &[&profile, &now]).map(drop)
     }
 }

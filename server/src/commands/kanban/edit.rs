@@ -23,7 +23,7 @@ Examples:
   ekiden kanban create 'Announce the fix' --parent t_1a2b3c4d
   echo '[{"key": "api", "title": "Add the API"},
          {"title": "Use it", "parents": ["api"]}]' > plan.json
-  ekiden kanban create --plan plan.json"#;
+  ekiden kanban create 'The new API' --plan plan.json --assignee coder --budget 20"#;
 
 /// Add a card, or a whole plan of linked cards
 #[derive(Args)]
@@ -32,9 +32,9 @@ pub(crate) struct Create {
     /// What is to be done, in a line
     #[arg(required_unless_present = "plan")]
     title: Option<String>,
-    /// Read a JSON list of cards instead, or with - stdin; each has the tool's fields, and a key that others name in parents
+    /// Read a JSON list of cards, or with - stdin; each has the tool's fields, and a key that others name in parents.
+    /// The other flags are their defaults, and a TITLE makes the plan a card too
     #[arg(long, value_name = "FILE")]
-    #[arg(conflicts_with_all = ["title", "parents", "triage", "initial_status", "Fields"])]
     plan: Option<PathBuf>,
     /// A card that must be done first
     #[arg(long = "parent", value_name = "ID")]
@@ -158,9 +158,15 @@ struct Fields {
     /// The worktree's branch
     #[arg(long, value_name = "NAME", help_heading = "Running")]
     branch: Option<String>,
-    /// Not before this time, such as 2030-01-31T09:00:00+09:00
+    /// Not before this time, such as 2h, 2030-01-31 or 2030-01-31T09:00:00+09:00
     #[arg(long, value_name = "TIME", help_heading = "Running")]
     start_at: Option<String>,
+    /// Do it again at these times, in cron syntax and local time, such as '0 9 * * 1-5'
+    #[arg(long, value_name = "CRON", help_heading = "Running")]
+    repeat: Option<String>,
+    /// The most that it and all that it causes may cost; 0 is no cap
+    #[arg(long, alias = "budget-usd", value_name = "DOLLARS", help_heading = "Running", value_parser = flags::dollars)]
+    budget: Option<f64>,
     /// End a run after this long, such as 90, 5m or 2h
     #[arg(long, value_name = "SPAN", help_heading = "Running", value_parser = flags::seconds)]
     max_runtime: Option<u32>,
@@ -214,44 +220,43 @@ pub(crate) struct Decompose {
 impl Create {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
         let Self { title, plan, parents, triage, initial_status, idempotency_key, fields } = self;
-        let created = if let Some(plan) = plan {
-            console.call_by_name(kanban::Create::NAME, read_plan(console, &plan, idempotency_key)?)?
-        } else {
-            let parents = flags::given(parents);
-            let triage = triage.then_some(true);
-            let card = NewCard {
-                fields: fields.with_title(title),
-                parents,
-                triage,
-                initial_status,
-                completion_contract: None,
-            };
-            console.call(&kanban::Create { card, idempotency_key, ..kanban::Create::default() })?
+        let card = NewCard {
+            fields: fields.with_title(title),
+            parents: flags::given(parents),
+            triage: triage.then_some(true),
+            initial_status,
+            completion_contract: None,
+        };
+        let asked = kanban::Create { card, idempotency_key, ..kanban::Create::default() };
+        let created = match plan {
+            Some(plan) => console.call_by_name(kanban::Create::NAME, read_plan(console, &plan, &asked)?)?,
+            None => console.call(&asked)?,
         };
         console.out.report(&created, |out| show_created(out, &created));
         Ok(())
     }
 }
 
-/// A plan is a list of cards, or the tool's whole arguments.
-fn read_plan(console: &Console, file: &Path, key: Option<String>) -> Result<Value> {
+/// A plan is a list of cards, or the tool's whole arguments. What the flags give comes first.
+fn read_plan(console: &Console, file: &Path, flags: &kanban::Create) -> Result<Value> {
     let mut arguments = match console.read_json(file)? {
         Value::Array(cards) => json!({ "cards": cards }),
         arguments @ Value::Object(_) => arguments,
         _ => return Err(Code::Invalid.because(r#"A plan is a JSON list of cards, such as [{"title": "First"}]."#)),
     };
-    if let Some(key) = key {
-        arguments["idempotency_key"] = key.into();
+    for (name, value) in json!(flags).as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        arguments[name] = value.clone();
     }
     Ok(arguments)
 }
 
 fn show_created(out: &mut Output, created: &Created) {
     let done = if created.created { "Created" } else { "That key has already made" };
-    if let Some((id, status)) = created.task_id.zip(created.status) {
+    if let Some((id, status)) = created.task_id.zip(created.status).filter(|_| created.task_ids.is_empty()) {
         return show_moved(out, done, id, status, &[]);
     }
-    out.line(format!("{done} {} on {}", cells::counted(created.task_ids.len() as u64, "card"), created.board));
+    let plan = cells::optional(created.task_id.map(|id| format!("the plan {id} with ")));
+    out.line(format!("{done} {plan}{} on {}", cells::counted(created.task_ids.len() as u64, "card"), created.board));
     let mut table = Table::new(&["id", "key"]);
     created.task_ids.iter().for_each(|(key, id)| table.row([id.into(), key.into()]));
     out.table(table);
@@ -310,6 +315,8 @@ impl Fields {
             branch: self.branch,
             target: self.target,
             start_at: self.start_at,
+            repeat: self.repeat,
+            budget_usd: self.budget,
             max_runtime_seconds: self.max_runtime,
             max_retries: self.max_retries,
             tenant: self.tenant,
@@ -375,10 +382,10 @@ impl Decompose {
     }
 }
 
-fn unchanged(task_id: TaskId) -> Update {
+pub(super) fn unchanged(task_id: TaskId) -> Update {
     Update { task_id, status: None, unlink: None, clear: None, fields: kanban::Fields::default() }
 }
 
-fn update(console: &mut Console, done: &str, update: &Update) -> Result<()> {
+pub(super) fn update(console: &mut Console, done: &str, update: &Update) -> Result<()> {
     console.call_and_report(update, |out, card| show_moved(out, done, card.task_id, card.status, &card.released))
 }

@@ -10,6 +10,7 @@ use ekiden_schemas::{
     text,
 };
 
+use super::tree::{self, Branch};
 use crate::{
     Result,
     commands::{cells, console::Console, flags, output::Output, runs::PAGE, table::Table},
@@ -39,6 +40,9 @@ pub(crate) struct List {
     /// Archived cards too
     #[arg(long)]
     archived: bool,
+    /// Put each card below one that it waits for, or below its plan
+    #[arg(long)]
+    tree: bool,
     /// The order
     #[arg(long, value_name = "ORDER", ignore_case = true, default_value = "priority")]
     sort: Order,
@@ -79,7 +83,7 @@ impl List {
         listed.tasks.truncate(limit);
         listed.count = listed.tasks.len() as u64;
         listed.truncated = listed.count < listed.total;
-        console.out.report(&listed, |out| show(out, &listed, &asked));
+        console.out.report(&listed, |out| show(out, &listed, &asked, self.tree));
         Ok(())
     }
 }
@@ -109,7 +113,7 @@ fn sort(console: &mut Console, cards: &mut [Row], order: Order) -> Result<()> {
             // Rows are kept short for models, so they have no times.
             let mut times = HashMap::new();
             for card in &*cards {
-                let task = console.call(&Show { task_id: Some(Thread::Card(card.id)), board: None })?.task;
+                let task = console.call(&Show { task_id: Some(Thread::Card(card.id)), ..Show::default() })?.task;
                 let started = |task: &ekiden_schemas::card::Task| task.started_at.filter(|_| order == Order::Updated);
                 times.insert(card.id, task.map(|task| (started(&task), task.created_at)));
             }
@@ -122,7 +126,7 @@ fn sort(console: &mut Console, cards: &mut [Row], order: Order) -> Result<()> {
     Ok(())
 }
 
-fn show(out: &mut Output, listed: &Listed, asked: &kanban::List) {
+fn show(out: &mut Output, listed: &Listed, asked: &kanban::List, as_tree: bool) {
     let board = &listed.board;
     let counts = cells::counts(&listed.counts);
     let is_filtered = [&asked.assignee, &asked.label, &asked.tenant, &asked.query].into_iter().any(Option::is_some);
@@ -134,14 +138,21 @@ fn show(out: &mut Output, listed: &Listed, asked: &kanban::List) {
         });
     }
     let mut table = Table::new(&["id", "status", "pri", "assignee", "title"]);
-    for card in &listed.tasks {
+    let flat =
+        || listed.tasks.iter().map(|card| Branch { card, indent: String::new(), also_after: String::new() }).collect();
+    for Branch { card, indent, also_after } in if as_tree { tree::arrange(&listed.tasks) } else { flat() } {
+        let progress = cells::optional(card.progress.map(|progress| format!("  (plan: {progress})")));
         let labels = card.labels.iter().map(|label| format!("  #{label}"));
         table.row([
             card.id.into(),
             cells::status(card.status),
             cells::optional((card.priority != 0).then_some(card.priority)).into(),
             cells::optional(card.assignee.as_deref().map(text::headline)).into(),
-            std::iter::once(text::headline(&card.title)).chain(labels).collect::<String>().into(),
+            [indent, text::headline(&card.title), progress, also_after]
+                .into_iter()
+                .chain(labels)
+                .collect::<String>()
+                .into(),
         ]);
     }
     out.table(table);

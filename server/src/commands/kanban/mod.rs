@@ -5,6 +5,8 @@ mod edit;
 mod list;
 mod results;
 mod show;
+mod takeover;
+mod tree;
 mod watch;
 mod work;
 
@@ -41,6 +43,8 @@ pub(crate) enum Kanban {
     Comment(work::Comment),
     Attach(work::Attach),
     Review(work::Review),
+    Takeover(takeover::TakeOver),
+    Handback(takeover::HandBack),
     /// Make one card wait until another is done
     Link(edit::Pair),
     /// Stop one card from waiting for another
@@ -78,6 +82,8 @@ impl Kanban {
             Self::Comment(comment) => comment.run(console),
             Self::Attach(attach) => attach.run(console),
             Self::Review(review) => review.run(console),
+            Self::Takeover(takeover) => takeover.run(console),
+            Self::Handback(handback) => handback.run(console),
             Self::Link(pair) => pair.link(console),
             Self::Unlink(pair) => pair.unlink(console),
             Self::Assign(assign) => assign.run(console),

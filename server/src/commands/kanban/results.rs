@@ -98,7 +98,7 @@ impl Collect {
         let done = if dry_run { "Would remove" } else { "Removed" };
         console.call_and_report(&asked, |out, collected| {
             collected.removed.iter().for_each(|path| out.line(format!("{done} {}", path.display())));
-            collected.kept.iter().for_each(|(path, why)| out.line(format!("RunningProgram {}: {why}", path.display())));
+            collected.kept.iter().for_each(|(path, why)| out.line(format!("Kept {}: {why}", path.display())));
             if collected.events_removed > 0 {
                 out.line(format!("{done} {}", cells::counted(collected.events_removed, "event")));
             } else if collected.removed.is_empty() && collected.kept.is_empty() {

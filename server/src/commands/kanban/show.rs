@@ -4,8 +4,9 @@ use clap::Args;
 use ekiden_schemas::{
     Thread,
     card::{Attachment, Comment, Task},
+    event::{Change, Event},
     kanban::{self, ListAttachments, Shown},
-    run::Run,
+    run::{Run, RunKind},
     text,
 };
 use indicatif::HumanBytes;
@@ -39,7 +40,8 @@ pub(crate) struct Show {
 
 impl Show {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
-        let mut shown = console.call(&kanban::Show { task_id: self.id, board: None })?;
+        let mut shown =
+            console.call(&kanban::Show { task_id: self.id, history: Some(true), ..kanban::Show::default() })?;
         if let Some(name) = self.state_name {
             shown.runs.retain(|run| name.eq_ignore_ascii_case(run.status.into()));
         }
@@ -59,13 +61,22 @@ impl Show {
 
 fn show(out: &mut Output, card: &Task, shown: &Shown, attachments: &[Attachment]) {
     head(out, card);
-    let links = [("Parents", text::list(&shown.parents)), ("Children", text::list(&shown.children))];
-    facts(out, links.into_iter().chain([("Waiting", cells::optional(shown.waiting.as_deref()))]));
+    facts(
+        out,
+        [
+            ("Progress", cells::optional(shown.progress)),
+            ("Spent", cells::optional(shown.spent)),
+            (if card.spec.is_plan { "Cards" } else { "Parents" }, text::list(&shown.parents)),
+            ("Children", text::list(shown.children.iter().filter(|child| Some(**child) != card.plan_id))),
+            ("Waiting", cells::optional(shown.waiting.as_deref())),
+        ],
+    );
     brief(out, card);
     if let Some(gate) = shown.last_gate.as_ref().filter(|gate| !gate.passed) {
         section(out, &format!("The gate failed {}", cells::age(gate.checked_at)), Some(&gate.detail));
     }
-    let last = shown.runs.iter().filter(|run| run.summary.is_some() && run.error.is_none()).max_by_key(|run| run.id);
+    let last =
+        shown.runs.iter().rfind(|run| run.kind != RunKind::Review && run.summary.is_some() && run.error.is_none());
     let summary = last.and_then(|run| run.summary.as_ref()).filter(|summary| Some(*summary) != card.result.as_ref());
     section(out, "Summary", summary);
     section(out, "Result", card.result.as_ref());
@@ -75,6 +86,12 @@ fn show(out: &mut Output, card: &Task, shown: &Shown, attachments: &[Attachment]
         "Evidence",
         shown.runs.iter().rfind(|run| !run.evidence.is_empty()).map_or(&[], |run: &Run| &run.evidence),
     );
+    if let Some(Event { actor, change: Change::Reviewed { verdict, note }, .. }) =
+        shown.events.iter().rfind(|event| matches!(event.change, Change::Reviewed { .. }))
+    {
+        let note = cells::optional(note.as_ref().map(|note| format!(": {note}")));
+        section(out, &format!("Last verdict, by {actor}"), Some(&format!("{verdict}{note}")));
+    }
     let files = attachments.iter().map(|file| match (&file.url, &file.stored_path) {
         (Some(url), _) => format!("{}  {url}", file.filename),
         (None, path) => format!(
@@ -109,6 +126,7 @@ pub(super) fn head(out: &mut Output, card: &Task) {
         out,
         [
             ("Board", card.board.to_string()),
+            ("Plan", cells::optional(card.plan_id)),
             ("Assignee", cells::optional(card.assignee.as_ref())),
             ("Model", cells::optional(spec.model.as_ref())),
             ("Provider", cells::optional(spec.provider.as_ref())),
@@ -117,8 +135,10 @@ pub(super) fn head(out: &mut Output, card: &Task) {
             ("Tenant", cells::optional(card.tenant.as_ref())),
             ("Created", format!("{} by {}", cells::time(card.created_at), card.created_by)),
             ("Starts", cells::optional(card.start_at.map(cells::time))),
+            ("Repeats", cells::optional(spec.repeat.as_ref())),
+            ("Budget", cells::optional(spec.budget_usd.map(text::dollars))),
             ("Completed", cells::optional(card.completed_at.map(cells::time))),
-            ("Workspace", format!("{}{path}", card.workspace_kind)),
+            ("Workspace", cells::optional((!spec.is_plan).then(|| format!("{}{path}", card.workspace_kind)))),
             ("Branch", cells::optional(spec.branch.as_ref())),
             ("Target", cells::optional(card.target.as_ref())),
             ("Files", spec.files.join(", ")),

@@ -77,7 +77,7 @@ impl Watch {
             return;
         }
         // A card whose board has been removed since has nothing more to show.
-        let show = |id| console.call(&Show { task_id: Some(Thread::Card(id)), board: None }).ok()?.task;
+        let show = |id| console.call(&Show { task_id: Some(Thread::Card(id)), ..Show::default() }).ok()?.task;
         let card = event.task_id.and_then(show);
         let (assignee, tenant) =
             card.as_ref().map(|card| (card.assignee.as_deref(), card.tenant.as_deref())).unwrap_or_default();

@@ -31,7 +31,8 @@ pub(super) fn list(tools: impl Iterator<Item = &'static Tool>, client: Option<Ve
     tools.filter(|tool| is_listed(tool.arguments(), client)).map(entry).collect()
 }
 
-/// Drops the keywords and arguments that are not listed, and each description that has been `seen` before.
+/// Drops the keywords and arguments that are not listed, and each description or rare argument that has been `seen`
+/// before.
 fn shorten(schema: &mut Value, client: Option<Vendor>, seen: &mut HashSet<String>) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.retain(|keyword, value| match (keyword.as_str(), value) {
@@ -42,25 +43,37 @@ fn shorten(schema: &mut Value, client: Option<Vendor>, seen: &mut HashSet<String
         (keyword, _) => !UNLISTED_KEYWORDS.contains(&keyword),
     });
     if let Some(item) = schema.get_mut("items") {
+        // An item's type says nothing that its list has not.
+        item.as_object_mut().map(|item| item.shift_remove("description"));
         shorten(item, client, seen);
     }
     if let Some(Value::Object(fields)) = schema.get_mut("properties") {
         fields.retain(|_, field| is_listed(field, client));
+        let all = fields.len();
+        fields.retain(|name, field| field["x-listed"] != "once" || seen.insert(name.clone()));
+        let takes_more = fields.len() < all;
         fields.values_mut().for_each(|field| shorten(field, client, seen));
+        if takes_more {
+            schema.insert("additionalProperties".to_owned(), true.into());
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use ekiden_core::model::Role;
+
     use super::*;
     use crate::tools::{Group, TOOLS};
 
     #[test]
-    fn the_whole_list_stays_under_18_kb_and_no_schema_is_large_enough_for_codex_to_strip() {
-        for (client, limit) in [(None, 17_500), (Some(Vendor::Hermes), 18_000)] {
-            let listed = list(TOOLS.iter().filter(|tool| tool.group != Group::Admin), client);
+    fn the_whole_list_stays_under_16_kb_and_no_schema_is_large_enough_for_codex_to_strip() {
+        for client in [None, Some(Vendor::Hermes)] {
+            // No run is offered as much as an agent outside one.
+            let offered = TOOLS.iter().filter(|tool| tool.group != Group::Admin && tool.roles.contains(&Role::Agent));
+            let listed = list(offered, client);
             let text = serde_json::to_string(&listed).unwrap();
-            assert!(text.len() < limit, "{client:?}: {}", text.len());
+            assert!(text.len() < 15_900, "{client:?}: {}", text.len());
             for word in ["kanban_request_review", "kanban_request_changes", "subagent_id"] {
                 assert_eq!(text.contains(word), client.is_some(), "{word}");
             }

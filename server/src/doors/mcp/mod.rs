@@ -52,7 +52,7 @@ type Cursor = Option<PaginatedRequestParams>;
 /// Serves one client on stdin and stdout, until it goes away.
 pub(crate) fn serve_stdio(session: &Session, groups: Vec<Group>) -> Result<()> {
     let runtime = tools::runtime()?;
-    let session = session.read_by_model();
+    let session = session.read_by_model().on_new_connection(true);
     let shutdown = session.shutdown().clone();
     runtime.spawn(session.clone().run_in_background());
     let end_waits = || {

@@ -80,9 +80,11 @@ async fn content(session: &Arc<Session>, uri: &str) -> Result<(&'static str, Str
         Address::Board(board) => {
             (JSON, json!(session.call_silently(List { board, limit: Some(200), ..List::default() }).await?).to_string())
         }
-        Address::Card(id) => {
-            (JSON, json!(session.call_silently(Show { task_id: Some(id), board: None }).await?).to_string())
-        }
+        Address::Card(id) => (
+            JSON,
+            json!(session.call_silently(Show { task_id: Some(id), history: Some(true), ..Show::default() }).await?)
+                .to_string(),
+        ),
         Address::Handoff(checkpoint_id) => {
             let action = checkpoint_id.map(|_| HandoffAction::Show);
             match session.call_silently(Handoff { action, checkpoint_id, ..Handoff::default() }).await? {

@@ -103,5 +103,5 @@ async fn read(body: Body) -> Result<Screened, (StatusCode, Fault)> {
 }
 
 fn door(caller: &NetworkCaller, state: &McpState, carrier: Carrier) -> Door {
-    Door::new(caller.session.clone(), caller.groups.clone(), state.pages.clone(), carrier)
+    Door::new(caller.session.on_new_connection(false), caller.groups.clone(), state.pages.clone(), carrier)
 }

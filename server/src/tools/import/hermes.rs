@@ -110,8 +110,12 @@ fn add(importer: &mut Importer, board: &BoardName, record: Record) -> Result<()>
 
 fn card(task: Task, standing: CardProgress) -> Entry {
     let CardProgress { failures, gave_up, finished_by, feedback } = standing;
-    let block_reason =
-        task.block_reason.map(|reason| BlockReason { reason, kind: task.block_kind, gave_up, back_to: None });
+    let block_reason = task.block_reason.map(|reason| BlockReason {
+        reason,
+        kind: task.block_kind,
+        gave_up,
+        ..BlockReason::default()
+    });
     let card = Card {
         id: task.id,
         board: task.board,

@@ -144,7 +144,7 @@ fn create_follow_ups(ctx: &Ctx, card: &Card, titles: Vec<String>) -> Result<Vec<
             initial_status: is_held.then_some(InitialStatus::Blocked),
             ..NewCard::default()
         };
-        match create::one(ctx, &board, new, &rejections) {
+        match create::follow_up(ctx, &board, new, card, &rejections) {
             Ok(made) => {
                 ctx.tx.save_answer(&card.board, KeySpace::FollowUps, Some(&key), &made.id)?;
                 ids.push(made.id);

@@ -87,6 +87,9 @@ pub fn claim(ctx: &Ctx, asked: &Claim) -> Result<Option<Held>> {
     let footprint = Slot::for_card(RunKind::Claim, &card).footprint;
     let mut run =
         RunRecord::new(RunState::Claim { lease_seconds: Some(lease), footprint }, board, Some(card.id), ctx.caller);
+    if let Some(connection) = &mut run.connection {
+        connection.keeps_claims &= asked.ttl_seconds.unwrap_or_default() == 0;
+    }
     run.start(ctx.now);
     run.expires_at = Some(ctx.after(lease));
     ctx.wake_timers_by(ctx.after(lease));
@@ -219,8 +222,13 @@ pub fn renew(ctx: &Ctx, run: &mut RunRecord) -> Result<()> {
 pub(crate) fn lapse(ctx: &Ctx) -> Result<()> {
     for mut run in ctx.tx.lapsed_claims(ctx.now)? {
         let Some(id) = run.card else { continue };
-        // Its holder is only waiting for the server.
-        if ctx.tx.active_runs_of_card(id)?.iter().any(|other| other.kind() == RunKind::Check) {
+        // A server that is alive and has not renewed its claim has been asleep with the machine.
+        let is_kept = run
+            .connection
+            .as_ref()
+            .is_some_and(|connection| connection.keeps_claims && ctx.is_connected(connection.id));
+        // During a check, its holder is only waiting for the server.
+        if is_kept || ctx.tx.active_runs_of_card(id)?.iter().any(|other| other.kind() == RunKind::Check) {
             renew(ctx, &mut run)?;
             continue;
         }

@@ -201,6 +201,11 @@ fn overrides(ctx: &ReadCtx, card: &Card, asked: &Complete, is_holder: bool) -> R
 }
 
 fn check_can_complete(ctx: &ReadCtx, card: &Card, holder: Option<&RunRecord>, overrides: bool) -> Result<()> {
+    if card.spec.is_plan {
+        return Err(Code::Conflict
+            .because(format!("{} is a plan, and is done when its cards are.", card.id))
+            .next("Complete or archive those."));
+    }
     match (card.status(), holder) {
         (Status::Running, Some(run)) => holders::check_holder(ctx, card, run),
         (Status::Ready, _) => Ok(()),

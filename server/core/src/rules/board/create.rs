@@ -10,12 +10,14 @@ use ekiden_schemas::{
     text,
 };
 
-use super::{edit, fields, flow, inheritance};
+use serde_json::{Map, Value};
+
+use super::{block, fields, flow, inheritance, links, plans};
 use crate::{
     Result,
     model::{BlockReason, Board, Card, CardState, CardStatus, Move, RunRecord, RunState, Spec},
     rules::{
-        common::{boards, next_step, tree},
+        common::{boards, next_step, times, tree},
         context::{Ctx, ReadCtx},
         memory::rejections::Rejections,
     },
@@ -23,6 +25,20 @@ use crate::{
 };
 
 const MAX_KEY_CHARS: usize = 100;
+
+/// A call's defaults are copied into each card, so that their size in all must have a limit.
+const MAX_COPIED_BYTES: usize = 64 << 20;
+
+/// What a new card is to others.
+#[derive(Clone, Copy)]
+enum Origin<'a> {
+    Own,
+    /// It stands for a plan.
+    Whole,
+    /// It is one of this plan's cards.
+    Plan(TaskId),
+    FollowUp(&'a Card),
+}
 
 pub fn create(ctx: &Ctx, asked: Create) -> Result<Created> {
     let board = boards::for_writing(ctx, asked.board.as_ref())?;
@@ -42,27 +58,91 @@ pub fn create(ctx: &Ctx, asked: Create) -> Result<Created> {
             created.task_id = Some(card.id);
             created.status = Some(card.status());
         }
-        Some(cards) if says_nothing(&asked.card) => created.task_ids = plan(ctx, &board, cards)?,
-        Some(_) => return Err(Code::Invalid.because("With `cards`, put each card's fields inside it, not beside it.")),
+        Some(cards) => {
+            let mut defaults = asked.card;
+            let whole = defaults.fields.title.is_some().then(|| plan_card(ctx, &board, &mut defaults)).transpose()?;
+            created.task_id = whole.as_ref().map(|whole| whole.id);
+            created.status = whole.as_ref().map(Card::status);
+            let origin = created.task_id.map_or(Origin::Own, Origin::Plan);
+            created.task_ids = several(ctx, &board, cards, &defaults, origin)?;
+        }
     }
     ctx.tx.save_answer(&board.slug, KeySpace::of::<Create>(), key, &created)?;
     Ok(created)
 }
 
-fn says_nothing(card: &NewCard) -> bool {
-    let initial_status = card.initial_status.filter(|status| *status == InitialStatus::Running);
-    *card == NewCard { initial_status, ..NewCard::default() }
+/// A card of a plan, with each field that it leaves out taken from beside `cards`. It waits for the parents of both.
+fn with_defaults(card: NewCard, defaults: &NewCard) -> Result<NewCard> {
+    let mut defaults = defaults.clone();
+    let (own, shared) = (&card.fields, &mut defaults.fields);
+    // These mean something only together.
+    if own.workspace_kind.is_some() || own.workspace_path.is_some() {
+        shared.workspace_kind = None;
+        shared.workspace_path = None;
+    }
+    if own.model.is_some() || (own.assignee.is_some() && shared.assignee.is_some() && own.assignee != shared.assignee) {
+        shared.model = None;
+        shared.provider = None;
+    }
+    let parents = card.parents.iter().chain(&defaults.parents).flatten().cloned().collect();
+    let merged = || {
+        let mut merged = serde_json::to_value(defaults)?;
+        let given: Map<String, Value> = serde_json::from_value(serde_json::to_value(card)?)?;
+        for (name, value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
+            merged[name] = value;
+        }
+        serde_json::from_value::<NewCard>(merged)
+    };
+    let merged = merged().map_err(|error| Code::Invalid.because(format!("A card's fields are wrong: {error}.")))?;
+    Ok(NewCard { parents: Some(parents), ..merged })
 }
 
 pub fn one(ctx: &Ctx, board: &Board, new: NewCard, rejections: &Rejections) -> Result<Card> {
     tree::reserve(ctx, 1)?;
     let parents = new.parents.iter().flatten().map(|parent| existing_parent(ctx, board, parent));
     let parents = parents.collect::<Result<Vec<_>>>()?;
-    insert(ctx, board, new, &parents, rejections)
+    insert(ctx, board, new, &parents, Origin::Own, rejections)
 }
 
-fn plan(ctx: &Ctx, board: &Board, cards: Vec<PlannedCard>) -> Result<BTreeMap<String, TaskId>> {
+pub(super) fn follow_up(
+    ctx: &Ctx,
+    board: &Board,
+    new: NewCard,
+    earlier: &Card,
+    rejections: &Rejections,
+) -> Result<Card> {
+    tree::reserve(ctx, 1)?;
+    insert(ctx, board, new, &[], Origin::FollowUp(earlier), rejections)
+}
+
+/// Makes the card that stands for a plan, and leaves in `defaults` what is for its cards.
+fn plan_card(ctx: &Ctx, board: &Board, defaults: &mut NewCard) -> Result<Card> {
+    tree::reserve(ctx, 1)?;
+    let fields = plans::take_own_fields(&mut defaults.fields);
+    if let Some(pattern) = fields.repeat.as_ref().filter(|_| defaults.fields.start_at.is_none()) {
+        defaults.fields.start_at = Some(text::time(times::next_repeat(ctx, pattern)?));
+    }
+    let new =
+        NewCard { fields, triage: defaults.triage, initial_status: defaults.initial_status, ..NewCard::default() };
+    insert(ctx, board, new, &[], Origin::Whole, &Rejections::of(ctx, &board.slug)?)
+}
+
+fn several(
+    ctx: &Ctx,
+    board: &Board,
+    mut cards: Vec<PlannedCard>,
+    defaults: &NewCard,
+    origin: Origin,
+) -> Result<BTreeMap<String, TaskId>> {
     tree::reserve(ctx, cards.len())?;
+    if serde_json::to_vec(defaults).map_or(0, |json| json.len()).saturating_mul(cards.len()) > MAX_COPIED_BYTES {
+        return Err(Code::Limit
+            .because("The fields beside `cards`, copied into each card, would take over 64 MiB.")
+            .next("Give the plan a `title`, and its `body` is kept only once."));
+    }
+    for planned in &mut cards {
+        planned.card = with_defaults(std::mem::take(&mut planned.card), defaults)?;
+    }
     let name =
         |(index, card): (usize, &PlannedCard)| card.key.as_deref().map_or(index.to_string(), |key| key.trim().into());
     let keys: Vec<String> = cards.iter().enumerate().map(name).collect();
@@ -96,7 +176,7 @@ fn plan(ctx: &Ctx, board: &Board, cards: Vec<PlannedCard>) -> Result<BTreeMap<St
             |parent: &String| ids.get(parent.trim()).copied().map_or_else(|| existing_parent(ctx, board, parent), Ok);
         let parents = new.parents.iter().flatten().map(parent).collect::<Result<Vec<_>>>();
         let card = parents
-            .and_then(|parents| insert(ctx, board, new, &parents, &rejections))
+            .and_then(|parents| insert(ctx, board, new, &parents, origin, &rejections))
             .map_err(|refusal| refusal.context(&format!("No card was made, because of card `{}`:", keys[index])))?;
         ids.insert(keys[index].clone(), card.id);
     }
@@ -134,26 +214,57 @@ fn existing_parent(ctx: &ReadCtx, board: &Board, parent: &str) -> Result<TaskId>
     let id = parent.parse().map_err(|error| {
         Code::Invalid.because(format!("The parent {error}, nor a `key` in `cards`.")).next(next_step::name_card())
     })?;
-    edit::check_same_board(&ctx.card(id)?, &board.slug).map(|()| id)
+    links::check_same_board(&ctx.card(id)?, &board.slug).map(|()| id)
 }
 
-fn insert(ctx: &Ctx, board: &Board, mut new: NewCard, parents: &[TaskId], rejections: &Rejections) -> Result<Card> {
+fn insert(
+    ctx: &Ctx,
+    board: &Board,
+    mut new: NewCard,
+    parents: &[TaskId],
+    origin: Origin,
+    rejections: &Rejections,
+) -> Result<Card> {
     if new.completion_contract.is_some_and(|contract| contract.trim() != "local-only") {
         return Err(Code::Invalid
             .because("A `completion_contract` waits for a pull request's CI, which ekiden's gate does not read.")
             .next("Leave it out, and give `require` with pr, and the tests as `verify`."));
     }
     let mut own_run = ctx.own_run()?;
-    let mut card = blank(ctx, board)?;
+    let creator = ctx.caller.card.map(|id| ctx.card(id)).transpose()?;
+    let mut card = blank(ctx, board, creator.as_ref())?;
+    card.spec.is_plan = matches!(origin, Origin::Whole);
     let body = new.fields.body.take();
     fields::apply(ctx, board, &mut card, new.fields)?;
-    inheritance::inherit_gate(ctx, &mut card)?;
+    match (origin, &creator) {
+        (Origin::FollowUp(earlier), _) => inheritance::follow(ctx, earlier, &mut card),
+        (Origin::Own | Origin::Plan(_), Some(creator)) => inheritance::inherit_gate(ctx, creator, &mut card),
+        (Origin::Whole, _) | (_, None) => {}
+    }
+    // What a card of a plan makes for its own work is part of that plan too, unless it comes after the whole.
+    let of_creator = creator.and_then(|creator| creator.state.plan);
+    card.state.plan = match (origin, of_creator) {
+        (Origin::Plan(plan), _) => Some(plan),
+        (Origin::Own | Origin::Whole, Some(plan)) if ctx.card(plan)?.is_open() && !waits_for(ctx, parents, plan)? => {
+            Some(plan)
+        }
+        _ => None,
+    };
     fields::fix_gate_base(ctx, board, &mut card);
     fields::check_whole(&card)?;
     if card.spec.land && card.state.target.is_none() {
         ctx.warn("The checkout is on no branch, so there is none to land on. Switch to one before the card starts.");
     }
-    fields::warn_of_missing_agents(ctx, &card);
+    if !card.spec.is_plan {
+        fields::warn_of_missing_agents(ctx, &card);
+    }
+    if let Some(other) = ctx.tx.open_namesake(&card)?.filter(|other| Some(*other) != card.state.plan) {
+        let title = text::headline(&card.title);
+        ctx.warn(format!(
+            "The open card {other} has the same title as {}: {title:?}. Archive one if they are the same work.",
+            card.id
+        ));
+    }
     rejections.warn(ctx, &card.goal_texts(body.as_deref()));
 
     let mut parents = parents.to_vec();
@@ -163,19 +274,26 @@ fn insert(ctx: &Ctx, board: &Board, mut new: NewCard, parents: &[TaskId], reject
     }
     for parent in &parents {
         ctx.tx.link(*parent, card.id)?;
+        links::warn_if_own_card_comes_first(ctx, &ctx.card(*parent)?, card.id)?;
     }
+    card.state.plan.map(|plan| ctx.tx.link(card.id, plan)).transpose()?;
     if new.initial_status == Some(InitialStatus::Blocked) {
         card.status.apply(Move::Block)?;
         let back_to = (new.triage == Some(true)).then_some(Status::Triage);
-        card.state.block_reason =
-            Some(BlockReason { reason: "It was created blocked.".to_owned(), back_to, ..BlockReason::default() });
+        card.state.block_reason = Some(BlockReason {
+            reason: "It was created blocked.".to_owned(),
+            back_to,
+            lifted_by: block::lifter(ctx),
+            with_plan: plans::block_of_plan(ctx, &card)?.is_some(),
+            ..BlockReason::default()
+        });
     } else if new.triage == Some(true) {
         if ctx.config.kanban.auto_decompose {
             ctx.request_dispatch();
         }
     } else {
-        let open_parents = if parents.is_empty() { Vec::new() } else { ctx.tx.open_parents(card.id)? };
-        let queue = flow::choose_queue(ctx, &mut card, &open_parents);
+        let waits = card.spec.is_plan || (!parents.is_empty() && ctx.tx.has_open_parent(card.id)?);
+        let queue = flow::choose_queue(ctx, &mut card, waits);
         card.status.apply(Move::Queue(queue))?;
     }
     ctx.tx.insert_card(&card, body.as_deref())?;
@@ -188,22 +306,25 @@ fn insert(ctx: &Ctx, board: &Board, mut new: NewCard, parents: &[TaskId], reject
         parts.push(card.id);
         ctx.tx.save_run(run)?;
         if !ctx.tx.depends_on(card.id, whole)? {
-            edit::link(ctx, card.id, whole)?;
+            links::link(ctx, card.id, whole)?;
         }
     }
     Ok(card)
 }
 
-fn blank(ctx: &Ctx, board: &Board) -> Result<Card> {
+fn waits_for(ctx: &ReadCtx, parents: &[TaskId], other: TaskId) -> Result<bool> {
+    parents.iter().try_fold(false, |waits, parent| Ok(waits || ctx.tx.depends_on(*parent, other)?))
+}
+
+fn blank(ctx: &Ctx, board: &Board, creator: Option<&Card>) -> Result<Card> {
     // A worker's own worktree is no place to start from, as it goes away when its card lands.
-    let creator = ctx.caller.card.map(|id| ctx.card(id)).transpose()?;
-    let source = match &creator {
+    let source = match creator {
         Some(creator) => creator.state.source.clone(),
         None if board.repository && board.folder != ctx.location.repository => None,
         None => ctx.location.checkout.clone().filter(|_| ctx.caller.run().is_none()),
     };
     let (workspace_kind, workspace_path) = match creator {
-        Some(creator) if creator.workspace_path.is_some() => (creator.workspace_kind, creator.workspace_path),
+        Some(creator) if creator.workspace_path.is_some() => (creator.workspace_kind, creator.workspace_path.clone()),
         _ if board.repository => (WorkspaceKind::Worktree, None),
         _ => (WorkspaceKind::Scratch, None),
     };

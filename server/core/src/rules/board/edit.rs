@@ -1,17 +1,17 @@
 //! Changing a card's fields and links, and releasing or archiving it.
 
 use ekiden_schemas::{
-    BoardName, Code, NextStep, TaskId,
+    Code, NextStep, TaskId,
     card::Status,
     event::Change,
-    kanban::{Linked, Moved, NewStatus, Update},
+    kanban::{Moved, NewStatus, Update},
     protocol::Workspace,
     run::{RunKind, RunStatus},
     text,
 };
 use serde_json::{Map, Value};
 
-use super::{fields, flow, work};
+use super::{block, fields, flow, links, news, plans, takeover, work};
 use crate::{
     Result,
     model::{Card, Move, RunState},
@@ -38,6 +38,11 @@ pub fn update(ctx: &Ctx, mut asked: Update) -> Result<Moved> {
     fields::apply(ctx, &board, &mut card, asked.fields)?;
     fields::fix_gate_base(ctx, &board, &mut card);
     fields::check_whole(&card)?;
+    plans::check_fields(&before, &card)?;
+    refuse_larger_budget(ctx, &before, &card)?;
+    if card.status() == Status::Done && card.spec.repeat != before.spec.repeat {
+        flow::schedule_repeat(ctx, &mut card);
+    }
 
     if card != before || body != old_body {
         refuse_weaker_gate(ctx, &before, &card)?;
@@ -45,24 +50,14 @@ pub fn update(ctx: &Ctx, mut asked: Update) -> Result<Moved> {
         if body != old_body {
             ctx.tx.save_body(id, body.as_deref())?;
         }
-        let old = differences(&before, old_body, &card, body);
-        let changed = text::list(old.keys().filter(|name| !["priority", "labels", "tenant"].contains(&name.as_str())));
+        let old = differences(&before, old_body, &card, body.clone());
+        let news = news::describe_edit(&ctx.caller.name, &card, body, old.keys());
         ctx.log_card(&card, &Change::Edited { old })?;
         save_edited(ctx, &before, &mut card)?;
-        if !changed.is_empty() {
-            flow::hold_completion(
-                ctx,
-                &card,
-                &format!("{} changed the card's {changed}. Read it again.", ctx.caller.name),
-            )?;
-        }
+        news.map_or(Ok(()), |text| news::tell(ctx, &card, &text))?;
     }
     for parent_id in asked.unlink.into_iter().flatten() {
-        if ctx.tx.unlink(parent_id, id)? {
-            ctx.log_card(&card, &Change::Unlinked { parent_id })?;
-        } else {
-            ctx.warn(format!("{parent_id} is not a parent of {id}."));
-        }
+        links::unlink(ctx, parent_id, &card)?;
     }
     match asked.status {
         Some(NewStatus::Todo) => release(ctx, &mut card)?,
@@ -83,6 +78,7 @@ pub(crate) fn save_edited(ctx: &Ctx, before: &Card, card: &mut Card) -> Result<(
                 .because(format!("{} is being worked on, so its workspace cannot change.", card.id))
                 .next("Block it first."));
         }
+        card.state.starts_afresh = card.started_at.is_some();
         if let Some(left) = card.state.workspace.take().filter(Workspace::is_ours) {
             ctx.warn(format!("The card's earlier work stays in {}.", left.path().display()));
         }
@@ -172,13 +168,21 @@ fn refuse_weaker_gate(ctx: &ReadCtx, before: &Card, after: &Card) -> Result<()> 
     }
 }
 
+fn refuse_larger_budget(ctx: &ReadCtx, before: &Card, after: &Card) -> Result<()> {
+    let is_raised = before.spec.budget_usd.is_some_and(|old| after.spec.budget_usd.is_none_or(|new| new > old));
+    if is_raised && !ctx.caller.is_person() {
+        return Err(Code::Forbidden.because("Only a person raises a budget.").next(NextStep::new(
+            format!("Ask the user to run `ekiden kanban edit {} --budget DOLLARS`.", before.id),
+            "Raise it on a terminal, or with --as-person.",
+        )));
+    }
+    Ok(())
+}
+
 /// The earlier value of each field that changed, by its public name.
 fn differences(before: &Card, old_body: Option<String>, after: &Card, body: Option<String>) -> Map<String, Value> {
-    let fields = |card: &Card, body| match serde_json::to_value(card.to_task(body)) {
-        Ok(Value::Object(fields)) => fields,
-        _ => Map::new(),
-    };
-    let (mut old, new) = (fields(before, old_body), fields(after, body));
+    let mut old = news::public_fields(before, old_body);
+    let new = news::public_fields(after, body);
     for name in new.keys() {
         old.entry(name).or_insert(Value::Null);
     }
@@ -186,13 +190,22 @@ fn differences(before: &Card, old_body: Option<String>, after: &Card, body: Opti
     old
 }
 
-fn release(ctx: &Ctx, card: &mut Card) -> Result<()> {
+pub(super) fn release(ctx: &Ctx, card: &mut Card) -> Result<()> {
     match card.status() {
-        Status::Todo | Status::Scheduled | Status::Ready => flow::route(ctx, card),
+        Status::Todo | Status::Scheduled | Status::Ready => {
+            plans::release_cards(ctx, card, card.status())?;
+            *card = ctx.card(card.id)?;
+            flow::route(ctx, card)
+        }
         Status::Triage | Status::Done | Status::Archived => {
             flow::take_back(ctx, card, &format!("{} released the card.", ctx.caller.name))?;
             work::start_afresh(card);
             card.state.failures = 0;
+            card.state.starts_afresh = card.started_at.is_some();
+            if card.spec.is_plan {
+                plans::release_cards(ctx, card, card.status())?;
+                *card = ctx.card(card.id)?;
+            }
             if card.is_open() { flow::route(ctx, card) } else { flow::reopen(ctx, card) }
         }
         Status::Blocked => {
@@ -201,60 +214,55 @@ fn release(ctx: &Ctx, card: &mut Card) -> Result<()> {
         Status::Review => {
             Err(Code::Conflict.because(format!("{} is in review.", card.id)).next(next_step::review(card.id)))
         }
+        Status::Running if takeover::is_claimed_by_caller(ctx, card)? => takeover::hand_back(ctx, card),
         Status::Running => Err(Code::Conflict
             .because(format!("{} is running.", card.id))
             .next("Give it another assignee, or block it.")),
     }
 }
 
-fn archive(ctx: &Ctx, card: &mut Card) -> Result<()> {
+pub(super) fn archive(ctx: &Ctx, card: &mut Card) -> Result<()> {
     if !Move::Archive.is_legal_from(card.status()) {
         return Ok(());
     }
+    block::check_may_lift(ctx, card)?;
     flow::take_back(ctx, card, &format!("{} archived the card.", ctx.caller.name))?;
     card.status.apply(Move::Archive)?;
     card.due_at = None;
     card.state.block_reason = None;
-    let children = ctx.tx.children(card.id)?;
-    if card.completed_at.is_none() && !children.is_empty() {
-        let children = text::list(children);
-        ctx.warn(format!("{children} will go on waiting for this unfinished card. Release them with `unlink`."));
-    }
     ctx.tx.save_card(card)?;
-    ctx.log_card(card, &Change::Archived {})
-}
-
-pub fn link(ctx: &Ctx, parent_id: TaskId, child_id: TaskId) -> Result<Linked> {
-    let mut child = ctx.card(child_id)?;
-    check_same_board(&ctx.card(parent_id)?, &child.board)?;
-    if ctx.tx.depends_on(parent_id, child_id)? {
-        return Err(Code::Invalid.because(format!(
-            "That link would make a cycle, in which {child_id} waits for itself. A parent is a prerequisite: check \
-             that the two ids are not swapped."
-        )));
-    }
-    if ctx.tx.link(parent_id, child_id)? {
-        ctx.log_card(&child, &Change::Linked { parent_id })?;
-        flow::reroute(ctx, &mut child)?;
-    }
-    Ok(Linked { parent_id, child_id, status: child.status() })
-}
-
-pub(super) fn check_same_board(parent: &Card, board: &BoardName) -> Result<()> {
-    if parent.board == *board {
+    ctx.log_card(card, &Change::Archived {})?;
+    plans::archive_cards(ctx, card)?;
+    if card.completed_at.is_some() {
         return Ok(());
     }
-    Err(Code::Invalid
-        .because(format!(
-            "{} is on the board `{}`, not `{board}`, and a link cannot cross boards.",
-            parent.id, parent.board
-        ))
-        .next("Put both cards on one."))
+    let mut stranded = Vec::new();
+    for id in ctx.tx.children(card.id)? {
+        let mut child = ctx.card(id)?;
+        if child.spec.is_plan {
+            flow::reroute(ctx, &mut child)?;
+        } else if child.is_open() && !(card.state.archived_with_plan && child.state.plan == card.state.plan) {
+            stranded.push(id);
+        }
+    }
+    if !stranded.is_empty() {
+        let stranded = text::list(stranded);
+        ctx.warn(format!(
+            "{stranded} will go on waiting for {}, which is unfinished. Release them with `unlink`.",
+            card.id
+        ));
+    }
+    Ok(())
 }
 
 /// Asks for a run of the orchestrator profile that splits a triage card into parts.
 pub fn decompose(ctx: &Ctx, id: TaskId) -> Result<Moved> {
     let mut card = ctx.card(id)?;
+    if card.spec.is_plan {
+        return Err(Code::Conflict
+            .because(format!("{id} is a plan, and so has its parts already."))
+            .next(next_step::release(id)));
+    }
     if card.status() != Status::Triage {
         return Err(Code::Conflict.because(format!("{id} is {}, and only a triage card is decomposed.", card.status())));
     }

@@ -1,7 +1,7 @@
 //! Checks the fields that `kanban_create` and `kanban_update` share, and lays them on a card.
 
 use ekiden_schemas::{
-    Code, PathPatterns, Timestamp,
+    Code, PathPatterns,
     card::{Requirement, WorkspaceKind},
     checks,
     kanban::Fields,
@@ -14,7 +14,10 @@ use crate::{
     Result,
     model::{Board, Card, GateBase, Reviewer},
     rules::{
-        common::{next_step, paths, profiles},
+        common::{
+            next_step, paths, profiles,
+            times::{self, Direction},
+        },
         context::{Ctx, ReadCtx},
     },
 };
@@ -42,9 +45,25 @@ pub(super) fn apply(ctx: &ReadCtx, board: &Board, card: &mut Card, fields: Field
         check_verify(ctx, board, &verify)?;
         spec.verify = Some(verify);
     }
-    if let Some(start_at) = fields.start_at {
-        card.state.start_at = Some(parse_time(&start_at)?);
+    if let Some(pattern) = text::filled(fields.repeat)
+        .map(|pattern| pattern.trim().to_owned())
+        .filter(|pattern| spec.repeat.as_ref() != Some(pattern))
+    {
+        if ctx.caller.run().is_some() {
+            return Err(Code::Forbidden
+                .because("A run makes no card that recurs, since nothing would end that.")
+                .next("Leave `repeat` out."));
+        }
+        let first = times::next_repeat(ctx, &pattern)?;
+        if card.started_at.is_none() && !spec.is_plan {
+            card.state.start_at = Some(first);
+        }
+        spec.repeat = Some(pattern);
     }
+    if let Some(start_at) = fields.start_at {
+        card.state.start_at = Some(times::parse(ctx, "start_at", &start_at, Direction::Ahead)?);
+    }
+    spec.budget_usd = fields.budget_usd.or(spec.budget_usd).filter(|usd| *usd > 0.0);
     let lists = [
         (&mut spec.labels, fields.labels),
         (&mut spec.acceptance, fields.acceptance),
@@ -170,6 +189,8 @@ pub(super) fn clear(card: &mut Card, field: &str) -> Result<()> {
         "goal_mode" => spec.goal_mode = false,
         "tenant" => card.tenant = None,
         "start_at" => card.state.start_at = None,
+        "repeat" => spec.repeat = None,
+        "budget_usd" | "budget" => spec.budget_usd = None,
         "verify" => spec.verify = None,
         "inherited_checks" => spec.inherited_checks.clear(),
         "reviewer" => spec.reviewer = None,
@@ -243,19 +264,6 @@ fn check_verify(ctx: &ReadCtx, board: &Board, line: &str) -> Result<()> {
             .next("Put `env` before it."));
     }
     Ok(())
-}
-
-fn parse_time(text: &str) -> Result<Timestamp> {
-    // Replies give Unix seconds. Fewer digits would be a year or a date.
-    if let Some(at) = text.trim().parse().ok().filter(|at| (1_000_000_000..100_000_000_000).contains(at)) {
-        return Ok(Timestamp(at));
-    }
-    let time: jiff::Timestamp = text.trim().parse().map_err(|_| {
-        Code::Invalid
-            .because(format!("`start_at` is {:?}.", text::headline(text)))
-            .next("Give RFC 3339, such as 2030-01-31T09:00:00+09:00.")
-    })?;
-    Ok(Timestamp(time.as_second() + i64::from(time.subsec_nanosecond() > 0)))
 }
 
 fn check_workspace(ctx: &ReadCtx, board: &Board, card: &Card) -> Result<()> {

@@ -15,7 +15,7 @@ use crate::{
     Result,
     model::{BlockReason, Card, Move, Queue, Reviewer, RunRecord},
     rules::{
-        common::{profiles, tree},
+        common::{profiles, times, tree},
         context::{Ctx, ReadCtx},
         runs::outcome,
     },
@@ -25,6 +25,7 @@ use crate::{
 const MAX_BACKOFF_SECONDS: u32 = 3600;
 
 /// Puts an open card where nobody holds it: `todo` behind an open parent, `scheduled` before its time, else `ready`.
+/// A plan is `todo` until its cards are done, and then done itself.
 pub(crate) fn route(ctx: &Ctx, card: &mut Card) -> Result<()> {
     route_by(ctx, card, Move::Queue)
 }
@@ -32,14 +33,19 @@ pub(crate) fn route(ctx: &Ctx, card: &mut Card) -> Result<()> {
 /// [`route`], for a card that is done or archived. Its children wait for it again.
 pub(super) fn reopen(ctx: &Ctx, card: &mut Card) -> Result<()> {
     card.completed_at = None;
+    card.due_at = None;
+    card.state.archived_with_plan = false;
     route_by(ctx, card, Move::Reopen)?;
     reroute_children(ctx, card.id).map(drop)
 }
 
 fn route_by(ctx: &Ctx, card: &mut Card, step: fn(Queue) -> Move) -> Result<()> {
     let before = card.status();
-    let queue = choose_queue(ctx, card, &ctx.tx.open_parents(card.id)?);
+    let queue = choose_queue(ctx, card, card.spec.is_plan || ctx.tx.has_open_parent(card.id)?);
     card.status.apply(step(queue))?;
+    if card.spec.is_plan && !ctx.tx.has_open_planned_card(card.id)? && ctx.tx.plan_progress(card.id)?.done > 0 {
+        return finish(ctx, card, Move::Override).map(drop);
+    }
     ctx.tx.save_card(card)?;
     match card.status() {
         status if status == before => Ok(()),
@@ -49,11 +55,11 @@ fn route_by(ctx: &Ctx, card: &mut Card, step: fn(Queue) -> Move) -> Result<()> {
 }
 
 /// Frees a card of its holder and its block, and says where it is to wait. The caller moves and saves it.
-pub(super) fn choose_queue(ctx: &Ctx, card: &mut Card, open_parents: &[TaskId]) -> Queue {
+pub(super) fn choose_queue(ctx: &Ctx, card: &mut Card, has_open_parent: bool) -> Queue {
     let start_at = card.state.start_at.filter(|at| *at > ctx.now);
     let backoff = card.due_at.filter(|at| *at > ctx.now && card.status() != Status::Scheduled);
     let (queue, due_at) = match start_at {
-        _ if !open_parents.is_empty() => (Queue::Todo, None),
+        _ if has_open_parent => (Queue::Todo, None),
         Some(at) => (Queue::Scheduled, Some(at)),
         None => (Queue::Ready, backoff),
     };
@@ -95,6 +101,7 @@ pub(crate) fn request_review(ctx: &Ctx, card: &mut Card) -> Result<()> {
 pub(super) fn reroute(ctx: &Ctx, card: &mut Card) -> Result<()> {
     match card.status() {
         Status::Todo | Status::Ready => route(ctx, card),
+        Status::Done if card.spec.is_plan && ctx.tx.has_open_planned_card(card.id)? => reopen(ctx, card),
         // One that came from Hermes has no time, and waits for an unblock.
         Status::Scheduled if card.state.start_at.is_some() => route(ctx, card),
         _ => Ok(()),
@@ -152,7 +159,8 @@ pub(super) fn finish(ctx: &Ctx, card: &mut Card, step: Move) -> Result<Vec<TaskI
     card.status.apply(step)?;
     card.completed_at = Some(ctx.now);
     card.current_run = None;
-    card.due_at = None;
+    schedule_repeat(ctx, card);
+    card.state.outages = 0;
     card.state.failures = 0;
     card.state.rounds = 0;
     card.state.conflict = None;
@@ -163,9 +171,25 @@ pub(super) fn finish(ctx: &Ctx, card: &mut Card, step: Move) -> Result<Vec<TaskI
     reroute_children(ctx, card.id)
 }
 
+/// Sets when a done card recurs, if it does. The caller saves it.
+pub(super) fn schedule_repeat(ctx: &Ctx, card: &mut Card) {
+    card.due_at = card.spec.repeat.as_ref().and_then(|pattern| times::next_repeat(ctx, pattern).ok());
+    card.due_at.inspect(|at| ctx.wake_timers_by(*at));
+}
+
 /// Blocks a card that nobody holds.
 pub(crate) fn block(ctx: &Ctx, card: &mut Card, why: BlockReason) -> Result<()> {
     ctx.log_card(card, &Change::Blocked { reason: why.reason.clone(), kind: why.kind })?;
+    save_block(ctx, card, why)
+}
+
+/// As [`block`], where a person has no need to be notified.
+pub(super) fn block_quietly(ctx: &Ctx, card: &mut Card, why: BlockReason) -> Result<()> {
+    ctx.log_card(card, &Change::Status { status: Status::Blocked })?;
+    save_block(ctx, card, why)
+}
+
+fn save_block(ctx: &Ctx, card: &mut Card, why: BlockReason) -> Result<()> {
     card.status.apply(if why.gave_up { Move::GiveUp } else { Move::Block })?;
     card.current_run = None;
     card.due_at = None;
@@ -233,15 +257,4 @@ pub(super) fn send_back_blameless(ctx: &Ctx, card: &mut Card, note: &str) -> Res
 
 pub(super) fn moved(card: &Card) -> Moved {
     Moved { task_id: card.id, status: card.status(), released: Vec::new() }
-}
-
-/// Ends the schedules and back-offs that are due.
-pub(crate) fn wake_due_cards(ctx: &Ctx) -> Result<()> {
-    for mut card in ctx.tx.due_cards(ctx.now)? {
-        card.due_at = None;
-        ctx.tx.save_card(&card)?;
-        reroute(ctx, &mut card)?;
-        ctx.request_dispatch();
-    }
-    Ok(())
 }

@@ -1,15 +1,27 @@
-//! A card that a run makes is held to at least the gate of the run's own card, or that would be a way round it.
+//! A follow-up, and a card that a run makes, are held to at least the gate of the card that they come from,
+//! or that would be a way round it.
 
 use ekiden_schemas::{PathPatterns, card::WorkspaceKind};
 
 use crate::{
-    Result,
     model::{Card, Reviewer},
     rules::context::Ctx,
 };
 
-pub(super) fn inherit_gate(ctx: &Ctx, card: &mut Card) -> Result<()> {
-    let Some(creator) = ctx.caller.card.map(|id| ctx.card(id)).transpose()? else { return Ok(()) };
+/// A follow-up is the rest of a card's work, so it also has that card's requirements, and lands where that does.
+pub(super) fn follow(ctx: &Ctx, earlier: &Card, card: &mut Card) {
+    card.lineage.cause = Some(earlier.id);
+    card.workspace_kind = earlier.workspace_kind;
+    card.workspace_path.clone_from(&earlier.workspace_path);
+    card.state.source.clone_from(&earlier.state.source);
+    card.state.subfolder.clone_from(&earlier.state.subfolder);
+    card.state.target = earlier.target().map(str::to_owned);
+    card.spec.require.clone_from(&earlier.spec.require);
+    card.spec.land = earlier.spec.land;
+    inherit_gate(ctx, earlier, card);
+}
+
+pub(super) fn inherit_gate(ctx: &Ctx, creator: &Card, card: &mut Card) {
     if let Some(reviewer) = creator.reviewer() {
         let would_review_itself = reviewer.name().is_some() && reviewer.name() == card.assignee.as_deref();
         let reviewer = if would_review_itself || card.reviewer() == Some(&Reviewer::Person) {
@@ -24,7 +36,7 @@ pub(super) fn inherit_gate(ctx: &Ctx, card: &mut Card) -> Result<()> {
     }
     // An empty folder has none of the files that the checks are about, and nothing lands from it.
     if card.workspace_kind == WorkspaceKind::Scratch && creator.workspace_kind != WorkspaceKind::Scratch {
-        return Ok(());
+        return;
     }
     let spec = &mut card.spec;
     let mut forbidden = creator.spec.forbidden_files.clone();
@@ -42,5 +54,4 @@ pub(super) fn inherit_gate(ctx: &Ctx, card: &mut Card) -> Result<()> {
             Some(_) => {}
         }
     }
-    Ok(())
 }

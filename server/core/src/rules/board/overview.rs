@@ -4,29 +4,33 @@ use std::collections::BTreeMap;
 
 use ekiden_schemas::{
     BoardName, Code, EventId, Timestamp,
-    admin::{Events, ListEvents, Need, NeedKind, Overview, Spending, Stats},
+    admin::{Events, ListEvents, Spending, Stats},
     card::Status,
     protocol::{Workspace, Worktree},
     run::RunKind,
+    status::{Need, NeedKind, Overview},
 };
 
-use super::{merge_queue, view, work};
+use super::{finished, limits, links, merge_queue, view, work};
 use crate::{
     Result,
-    model::{BlockReason, Card, Lineage},
+    model::{BlockReason, Card, LiftedBy, Lineage},
     rules::{
         common::{boards, profiles},
         context::{ReadCtx, announcements},
     },
-    store::Filter,
+    store::{Filter, Look, View},
 };
 
 /// Cards of one status that are shown for one board.
 const SHOWN: usize = 100;
 
+const FINISHED_SHOWN: usize = 20;
+
 const FLAKE_SHOWN_SECONDS: i64 = 7 * 24 * 60 * 60;
 
-pub fn overview(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<Overview> {
+/// Also gives the looks to save, so that the same finished cards are not shown again.
+pub fn overview(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<(Overview, Vec<Look>)> {
     let boards = match named.or(ctx.location.board.as_ref()) {
         Some(slug) => vec![boards::existing(ctx, slug)?],
         None => boards::visible(ctx)?,
@@ -36,6 +40,10 @@ pub fn overview(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<Overview> {
         paused: ctx.tx.is_paused()?,
         paused_boards: boards.iter().filter(|board| board.paused).map(|board| board.slug.clone()).collect(),
         needs_you: Vec::new(),
+        finished: Vec::new(),
+        more_finished: 0,
+        spent_today: None,
+        limits: Vec::new(),
         flaky_checks: ctx.tx.flaky_checks_since(Timestamp(ctx.now.0 - FLAKE_SHOWN_SECONDS))?,
         approvals: ctx
             .tx
@@ -52,11 +60,17 @@ pub fn overview(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<Overview> {
         },
     };
     overview.flaky_checks.retain(|check| is_shown(&check.board));
+    let mut looks = Vec::new();
     for board in &boards {
         needs(ctx, &board.slug, &mut overview.needs_you)?;
+        let finished = finished::since_last_look(ctx, &board.slug, View::Status, FINISHED_SHOWN)?;
+        overview.finished.extend(finished.cards);
+        overview.more_finished += finished.more;
+        looks.extend(finished.look);
     }
+    limits::add_to(ctx, &boards, &mut overview)?;
     overview.needs_you.sort_by_key(|need| need.kind);
-    Ok(overview)
+    Ok((overview, looks))
 }
 
 fn needs(ctx: &ReadCtx, board: &BoardName, needs: &mut Vec<Need>) -> Result<()> {
@@ -65,9 +79,20 @@ fn needs(ctx: &ReadCtx, board: &BoardName, needs: &mut Vec<Need>) -> Result<()> 
         needs.push(Need { kind, board: board.clone(), task, detail });
         Result::<()>::Ok(())
     };
-    for card in ctx.tx.cards_in(board, Status::Blocked, SHOWN, |_| Ok(true))? {
-        let BlockReason { gave_up, reason, .. } = card.state.block_reason.unwrap_or_default();
-        add(if gave_up { NeedKind::Failure } else { NeedKind::Question }, Some(card.id), reason)?;
+    // A blocked plan speaks for its cards.
+    let has_own_block = |card: &Card| Ok(!card.state.block_reason.as_ref().is_some_and(|block| block.with_plan));
+    for card in ctx.tx.cards_in(board, Status::Blocked, SHOWN, has_own_block)? {
+        let BlockReason { gave_up, reason, lifted_by, .. } = card.state.block_reason.unwrap_or_default();
+        let kind = match lifted_by {
+            LiftedBy::Budget(_) => NeedKind::Budget,
+            _ if gave_up => NeedKind::Failure,
+            _ => NeedKind::Question,
+        };
+        add(kind, Some(card.id), reason)?;
+    }
+    for (card, archived) in ctx.tx.stranded_cards(board, SHOWN)? {
+        let facts = format!("It waits for {archived}, which was archived unfinished.");
+        add(NeedKind::Stranded, Some(card), ctx.advise(&facts, &links::free_stranded(archived)))?;
     }
     for name in ctx.tx.with_ready_cards(&profiles::names(ctx))? {
         let Err(lack) = profiles::resolve(ctx, &name, &Lineage::default()) else { continue };

@@ -5,14 +5,14 @@ use ekiden_schemas::{
     card::Comment,
     event::Change,
     kanban::{AddComment, Commented},
-    run::{RunKind, RunStatus},
+    run::RunStatus,
     text,
 };
 
-use super::{flow, message::Message};
+use super::{message::Message, news};
 use crate::{
     Result,
-    model::{AgentRun, Card, Notice, Role, RunRecord, RunState, ThreadState},
+    model::{AgentRun, Card, Role, RunRecord, RunState, ThreadState},
     rules::{
         common::{boards, holders, next_step, profiles, tree},
         context::{Ctx, ReadCtx},
@@ -79,18 +79,8 @@ pub fn record(ctx: &Ctx, board: &BoardName, card: Option<&Card>, body: String) -
         *has_commented = true;
         ctx.tx.save_run(&run)?;
     }
-    let holder = card.and_then(|card| card.current_run).map(|id| ctx.run(id)).transpose()?;
     let text = format!("{} commented on {thread}: {}", comment.author, text::head(&comment.body, 2000));
-    if let Some(card) = card {
-        flow::hold_completion(ctx, card, &text)?;
-    }
-    if holder.as_ref().is_some_and(|run| run.kind() == RunKind::Land) {
-        ctx.warn(format!(
-            "{thread} has passed its gate and is being landed, so no agent reads this. Block it to stop that."
-        ));
-    } else if let Some(to) = holder.map(|run| run.holder()).filter(|holder| *holder != ctx.caller.owner) {
-        ctx.tx.add_notice(&Notice { to, board: board.clone(), subject: thread.to_string(), text })?;
-    }
+    card.map_or(Ok(()), |card| news::tell(ctx, card, &text))?;
     Ok(comment_id)
 }
 

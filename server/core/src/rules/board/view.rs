@@ -1,17 +1,20 @@
 //! Showing and listing cards.
 
+use std::collections::BTreeMap;
+
 use ekiden_schemas::{
-    TaskId, Thread,
+    Reader, Thread,
     card::Status,
-    kanban::{List, Listed, Show, Shown, Waited},
+    kanban::{List, Listed, Show, Shown},
     run::RunKind,
+    spend::Cost,
     text,
 };
 
-use super::{merge_queue, threads, waiting, work};
+use super::{merge_queue, plans, threads, waiting, work};
 use crate::{
     Result,
-    model::Card,
+    model::{Card, LiftedBy},
     rules::{
         common::{boards, next_step, paging, profiles},
         context::ReadCtx,
@@ -29,18 +32,36 @@ pub fn show_main_channel(ctx: &ReadCtx, asked: &Show) -> Result<Shown> {
     Ok(Shown { comments: ctx.tx.comments(&board, Thread::Main, u32::MAX)?, ..Shown::default() })
 }
 
-pub fn show(ctx: &ReadCtx, card: &Card, worker_context: String) -> Result<Shown> {
-    let is_attempt = |kind| matches!(kind, RunKind::Claim | RunKind::Work | RunKind::Review | RunKind::Decompose);
+/// `context` gives the card's `worker_context`.
+pub fn show(ctx: &ReadCtx, card: &Card, asked: &Show, context: impl FnOnce() -> Result<String>) -> Result<Shown> {
+    // A model pays for every character, and seldom needs more of a card's past.
+    let is_short = ctx.reader == Reader::Model && asked.history != Some(true);
+    let is_result_only = is_short && !card.is_open();
+    let mut runs = ctx.tx.runs_of_card(card.id)?;
+    runs.retain(|run| matches!(run.kind(), RunKind::Claim | RunKind::Work | RunKind::Review | RunKind::Decompose));
+    if is_result_only {
+        let last_work = runs.iter().rposition(|run| matches!(run.kind(), RunKind::Claim | RunKind::Work));
+        runs.drain(..last_work.unwrap_or_default());
+    }
+    let has_had_agent = runs.iter().any(|run| run.kind() != RunKind::Claim) || card.completed_at.is_some();
+    let spent = has_had_agent.then(|| ctx.tx.total_of(&card.id)).transpose()?.map(|total| total.cost);
     Ok(Shown {
         task: Some(card.to_task(ctx.tx.body(card.id)?)),
         waiting: why_waiting(ctx, card)?,
         parents: ctx.tx.parents(card.id)?,
         children: ctx.tx.children(card.id)?,
         last_gate: card.state.gate.clone().map(Into::into),
-        worker_context,
+        progress: card.spec.is_plan.then(|| ctx.tx.plan_progress(card.id)).transpose()?,
+        spent: spent.filter(|cost| *cost != Cost::default() && !card.spec.is_plan),
+        worker_context: if is_result_only { String::new() } else { context()? },
         comments: ctx.tx.comments(&card.board, Thread::Card(card.id), u32::MAX)?,
-        runs: ctx.tx.runs_of_card(card.id)?.into_iter().filter(|run| is_attempt(run.kind())).map(Into::into).collect(),
-        events: ctx.tx.latest_events(card.id, 50)?,
+        runs: runs.into_iter().map(Into::into).collect(),
+        events: if is_result_only {
+            Vec::new()
+        } else {
+            ctx.tx.latest_events(card.id, if is_short { 5 } else { 50 })?
+        },
+        diff: None,
     })
 }
 
@@ -52,10 +73,19 @@ pub(crate) fn why_waiting(ctx: &ReadCtx, card: &Card) -> Result<Option<String>> 
             .map_or_else(|| "It has passed its gate, and is being landed.".to_owned(), |held| held.reason),
         (_, Some(run)) if run.kind() == RunKind::Review => format!("`{}` is reviewing it.", run.profile),
         (_, Some(run)) if run.kind() == RunKind::Decompose => format!("`{}` is decomposing it.", run.profile),
+        (Status::Done, _) if let Some(at) = card.due_at => {
+            format!("It is done for now, and recurs at {}.", text::time(at))
+        }
         (Status::Running | Status::Done | Status::Archived, _) => return Ok(None),
+        (Status::Todo, _) if card.spec.is_plan => plans::why_waiting(ctx, card)?,
         (Status::Blocked, _) => {
-            let reason = card.state.block_reason.as_ref().map_or("", |block| block.reason.as_str());
-            format!("It is blocked until {}: {}", next_step::an_unblock(ctx.reader), text::head(reason, 4000))
+            let block = card.state.block_reason.clone().unwrap_or_default();
+            let until = match block.lifted_by {
+                LiftedBy::Anyone => next_step::an_unblock(ctx.reader),
+                LiftedBy::Person => "a person runs `ekiden kanban unblock`",
+                LiftedBy::Budget(_) => "its budget has room",
+            };
+            format!("It is blocked until {until}: {}", text::head(&block.reason, 4000))
         }
         (Status::Todo, _) => {
             let parent = |id| ctx.card(id).map(|parent| format!("{id} ({})", parent.status()));
@@ -67,9 +97,9 @@ pub(crate) fn why_waiting(ctx: &ReadCtx, card: &Card) -> Result<Option<String>> 
             None => format!("It is scheduled with no time, and waits for {}.", next_step::an_unblock(ctx.reader)),
         },
         (Status::Review, _) => {
-            [vec![waiting::why_no_run(ctx, card)?], work::notes_for_review(card)].concat().join("\n")
+            [vec![waiting::why_no_run(ctx, card)?.reason], work::notes_for_review(card)].concat().join("\n")
         }
-        (Status::Triage | Status::Ready, _) => waiting::why_no_run(ctx, card)?,
+        (Status::Triage | Status::Ready, _) => waiting::why_no_run(ctx, card)?.reason,
     }))
 }
 
@@ -118,26 +148,7 @@ pub fn list(ctx: &ReadCtx, asked: List) -> Result<Listed> {
         count,
         truncated,
         tasks: rows.into_iter().map(|(row, _)| row).collect(),
+        profiles: if asked.profiles == Some(true) { profiles::summaries(ctx) } else { BTreeMap::new() },
         next_cursor,
     })
-}
-
-/// The cards' rows, and whether none of them will move again without a person.
-pub fn wait_reply(ctx: &ReadCtx, ids: &[TaskId]) -> Result<Waited> {
-    let mut waited = Waited { settled: true, tasks: Vec::new() };
-    for id in ids {
-        let card = ctx.card(*id)?;
-        waited.settled &= match card.status() {
-            Status::Done | Status::Blocked | Status::Archived => true,
-            Status::Review => profiles::reviewer_of(ctx, &card).is_none(),
-            Status::Running if let Some(run) = ctx.holder_of(&card)? => {
-                // Another card may yet mend a red target.
-                merge_queue::why_held(ctx, &run)?.is_some_and(|held| held.is_red)
-                    && !ctx.tx.active_runs()?.iter().any(|other| other.live && other.board == card.board)
-            }
-            _ => false,
-        };
-        waited.tasks.extend(ctx.tx.row(*id)?);
-    }
-    Ok(waited)
 }

@@ -10,7 +10,7 @@ use ekiden_schemas::{
 use super::paths;
 use crate::{
     Result,
-    model::Board,
+    model::{Board, Hold},
     rules::context::{Ctx, ReadCtx},
     store::Filter,
 };
@@ -160,6 +160,18 @@ pub fn pause(ctx: &Ctx, named: Option<&BoardName>) -> Result<()> {
 
 /// Lifts one board's pause, or the home's. With the home not paused, it lifts every board's.
 pub fn unpause(ctx: &Ctx, named: Option<&BoardName>) -> Result<()> {
+    if ctx.caller.boards.is_empty() {
+        for hold in ctx.tx.holds()?.into_iter().filter(|hold| hold.kind.is_fault()) {
+            ctx.tx.save_hold(&Hold { until: ctx.now, ..hold })?;
+        }
+        // With no pause to lift, a person means what else holds work, as after a change of subscription.
+        if ctx.caller.is_person() && !ctx.tx.is_paused()? && !ctx.tx.boards()?.iter().any(|board| board.paused) {
+            ctx.tx.forget_windows()?;
+            for hold in ctx.tx.holds()? {
+                ctx.tx.save_hold(&Hold { until: ctx.now, ..hold })?;
+            }
+        }
+    }
     set_paused(ctx, named, false)
 }
 

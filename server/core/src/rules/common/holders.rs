@@ -1,6 +1,6 @@
 //! Which card a call is about, and whether its caller holds that card.
 
-use ekiden_schemas::{Code, NextStep, RunId, TaskId, text};
+use ekiden_schemas::{Code, NextStep, RunId, TaskId, run::RunKind, text};
 
 use super::{boards, next_step};
 use crate::{
@@ -42,11 +42,27 @@ pub fn card_to_change(ctx: &ReadCtx, named: Option<TaskId>) -> Result<Card> {
     Ok(card)
 }
 
-/// The cards that the caller has claimed on its present board. One name may be at work in several repositories.
+/// The cards that the caller has claimed on its present board. One name may be at work in several repositories, and in
+/// several windows. A window that has claimed none has those that no open window has.
 pub fn held(ctx: &ReadCtx) -> Result<Vec<TaskId>> {
     let board = boards::current(ctx, None)?.slug;
     let claims = ctx.tx.claims_of(&ctx.caller.owner)?;
-    Ok(claims.iter().filter(|claim| claim.board == board).filter_map(|claim| claim.card).collect())
+    let (own, others): (Vec<_>, Vec<_>) = claims.iter().filter(|claim| claim.board == board).partition(|claim| {
+        claim.connection.as_ref().map(|connection| connection.id) == ctx.caller.connection.as_ref().map(|own| own.id)
+    });
+    let is_left =
+        |claim: &&RunRecord| claim.connection.as_ref().is_none_or(|connection| ctx.is_own_connection(connection.id));
+    let claims = if own.is_empty() { others.into_iter().filter(is_left).collect() } else { own };
+    Ok(claims.iter().filter_map(|claim| claim.card).collect())
+}
+
+/// Whether the caller works on a card, as its worker or by a claim.
+pub(crate) fn is_worked_by_caller(ctx: &ReadCtx, card: &Card) -> Result<bool> {
+    Ok(ctx.holder_of(card)?.is_some_and(|run| {
+        matches!(run.kind(), RunKind::Work | RunKind::Claim)
+            && run.holder() == ctx.caller.owner
+            && run.connection.is_none_or(|connection| ctx.is_own_connection(connection.id))
+    }))
 }
 
 /// The caller's claimed card, if it has just one.

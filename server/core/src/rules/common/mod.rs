@@ -1,10 +1,14 @@
 //! What the other rules share: which board, card, profile or path is meant, the limits, and the scheduler.
 
 pub mod boards;
+pub(crate) mod budgets;
 pub mod holders;
+pub(crate) mod holds;
 pub mod paths;
+pub(crate) mod prices;
 pub mod profiles;
 pub(crate) mod scheduler;
+pub(crate) mod times;
 pub(crate) mod tree;
 
 pub(crate) mod next_step;

@@ -1,6 +1,9 @@
 //! Profiles: the built-in roles, the config laid over them, and which agent plays each.
 
-use std::collections::HashSet;
+use std::{
+    collections::{BTreeMap, HashSet},
+    num::NonZeroU32,
+};
 
 use ekiden_schemas::{Code, Refusal, admin::Profile, config::Toolset, text};
 use strum::VariantArray;
@@ -98,6 +101,20 @@ pub fn in_use(ctx: &ReadCtx) -> Vec<String> {
     names(ctx).into_iter().filter(is_used).collect()
 }
 
+/// A line on each profile that has an agent, for whoever chooses an assignee.
+pub(crate) fn summaries(ctx: &ReadCtx) -> BTreeMap<String, String> {
+    let summary = |profile: ResolvedProfile| {
+        let model = profile.model.map(|model| format!(" with {model}")).unwrap_or_default();
+        let purpose = profile.instructions.unwrap_or_default();
+        let purpose = text::headline(purpose.split_inclusive(". ").next().unwrap_or_default());
+        (
+            profile.name,
+            format!("{}{model}; {}. {purpose}", profile.agent, text::list(profile.toolsets)).trim_end().to_owned(),
+        )
+    };
+    names(ctx).iter().filter_map(|name| resolve(ctx, name, &ctx.caller.lineage).ok()).map(summary).collect()
+}
+
 pub fn exists(ctx: &ReadCtx, name: &str) -> bool {
     is_agent(ctx, name) || ctx.config.profiles.contains_key(name) || BUILT_IN.iter().any(|role| role.name == name)
 }
@@ -151,6 +168,7 @@ pub fn describe(ctx: &ReadCtx, name: &str, lineage: &Lineage) -> Profile {
         toolsets: entry.toolsets.unwrap_or_else(|| role.map_or(Toolset::VARIANTS, |role| role.toolsets).to_vec()),
         approvals: lineage.max_approvals.map_or(approvals, |loosest| loosest.min(approvals)),
         fallback: entry.fallback,
+        max_running: entry.max_running.map(NonZeroU32::get),
     }
 }
 

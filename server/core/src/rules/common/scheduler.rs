@@ -21,9 +21,18 @@ pub(crate) struct Scheduler {
     pub max_children: usize,
     /// For each board that has such a limit.
     pub max_checks: BTreeMap<BoardName, usize>,
+    /// For each profile that has such a limit.
+    pub max_of_profile: BTreeMap<String, ProfileLimit>,
     pub paused: bool,
     pub paused_boards: Vec<BoardName>,
     pub slots: Vec<Slot>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum ProfileLimit {
+    MaxRunning(usize),
+    /// Its login or its service has failed, so one run tries it before the others start.
+    Trial,
 }
 
 /// What the scheduler knows of a run that is at work, or that is asked for.
@@ -33,6 +42,7 @@ pub(crate) struct Slot {
     pub kind: RunKind,
     pub board: BoardName,
     pub card: Option<TaskId>,
+    pub profile: String,
     /// A child's parent.
     pub parent: Option<Owner>,
     pub footprint: Option<Footprint>,
@@ -59,6 +69,10 @@ pub(crate) enum WaitReason {
     Checks(usize),
     #[error("All {0} slots of limits.max_running are taken. It starts when one is free.")]
     Slots(usize),
+    #[error("`{0}` has {1} run(s) at work, which is its max_running.")]
+    Profile(String, usize),
+    #[error("`{0}` has been failing, and one run is trying it again first.")]
+    Trial(String),
 }
 
 impl Scheduler {
@@ -68,6 +82,10 @@ impl Scheduler {
     }
 
     pub(crate) fn with_runs(ctx: &ReadCtx, active: &[RunRecord]) -> Result<Self> {
+        let configured = ctx.config.profiles.iter().filter_map(|(name, profile)| {
+            Some((name.clone(), ProfileLimit::MaxRunning(profile.max_running?.get() as usize)))
+        });
+        let failing = ctx.tx.holds()?.into_iter().filter(|hold| hold.kind.is_fault());
         Ok(Self {
             max_running: ctx.config.limits.max_running.get() as usize,
             max_children: ctx.config.delegation.max_concurrent_children.get() as usize,
@@ -77,6 +95,7 @@ impl Scheduler {
                 .iter()
                 .filter_map(|(slug, board)| Some((slug.clone(), board.max_checks?.get() as usize)))
                 .collect(),
+            max_of_profile: configured.chain(failing.map(|hold| (hold.profile, ProfileLimit::Trial))).collect(),
             paused: ctx.tx.is_paused()?,
             paused_boards: ctx.tx.boards()?.into_iter().filter(|board| board.paused).map(|board| board.slug).collect(),
             slots: active.iter().filter(|run| run.status != RunStatus::Queued).map(Slot::for_run).collect(),
@@ -112,7 +131,51 @@ impl Scheduler {
         if wanted.counts_toward_limit() && !borrows_slot && self.is_full() {
             return Err(WaitReason::Slots(self.max_running));
         }
-        Ok(())
+        self.check_profile(wanted)
+    }
+
+    fn check_profile(&self, wanted: &Slot) -> Result<(), WaitReason> {
+        let Some(limit) = self.max_of_profile.get(&wanted.profile).filter(|_| wanted.counts_toward_limit()) else {
+            return Ok(());
+        };
+        // A run lends its place to those below it here too, or it would wait for them for ever.
+        let has_lent = |slot: &Slot| {
+            slot.run.is_some()
+                && self.slots.iter().any(|child| child.parent_run() == slot.run && child.profile == slot.profile)
+        };
+        let would_lend = |slot: &Slot| {
+            std::iter::successors(wanted.parent_run(), |run| self.parent_of(*run)).any(|run| Some(run) == slot.run)
+        };
+        let at_work = self
+            .slots
+            .iter()
+            .filter(|slot| {
+                slot.counts_toward_limit() && slot.profile == wanted.profile && !has_lent(slot) && !would_lend(slot)
+            })
+            .count();
+        match *limit {
+            ProfileLimit::MaxRunning(most) if at_work >= most => Err(WaitReason::Profile(wanted.profile.clone(), most)),
+            ProfileLimit::Trial if at_work > 0 => Err(WaitReason::Trial(wanted.profile.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether no card can start with this profile.
+    pub(crate) fn is_profile_full(&self, profile: &str) -> bool {
+        let any = Slot {
+            run: None,
+            kind: RunKind::Work,
+            board: BoardName::default(),
+            card: None,
+            profile: profile.to_owned(),
+            parent: None,
+            footprint: None,
+        };
+        self.check_profile(&any).is_err()
+    }
+
+    fn parent_of(&self, run: RunId) -> Option<RunId> {
+        self.slots.iter().find(|slot| slot.run == Some(run))?.parent_run()
     }
 
     /// Why a card overlaps one at work, if it does.
@@ -185,6 +248,7 @@ impl Slot {
             kind: run.kind(),
             board: run.board.clone(),
             card: run.card,
+            profile: run.profile.clone(),
             parent: (run.kind() == RunKind::Child).then(|| run.owner.clone()),
             footprint: run.state.footprint().cloned(),
         }
@@ -204,6 +268,7 @@ impl Slot {
             kind,
             board: card.board.clone(),
             card: Some(card.id),
+            profile: String::new(),
             parent: None,
             footprint: edits.then_some(footprint),
         }
@@ -261,7 +326,7 @@ mod tests {
 
     fn slot(kind: RunKind, number: u32, parent: Option<Owner>) -> Slot {
         let (run, card) = (Some(RunId(number.into())), (kind != RunKind::Child).then(|| number.into()));
-        Slot { run, kind, board: BoardName::default(), card, parent, footprint: None }
+        Slot { profile: String::new(), run, kind, board: BoardName::default(), card, parent, footprint: None }
     }
 
     fn child_of(parent: i64, number: u32) -> Slot {

@@ -5,9 +5,9 @@
 
 use ekiden_schemas::{
     EventId, Thread,
-    admin::FailingTarget,
     config::{Config, Notify, NotifyEvent},
     event::{Announcement, Change},
+    status::FailingTarget,
     text,
 };
 
@@ -39,6 +39,10 @@ pub(super) fn queue(tx: &Tx, config: &Config, id: EventId, header: &EventHeader,
         Change::Completed { summary } => (NotifyEvent::Completed, Some(summary), None),
         Change::LoopBraked { .. } => {
             (NotifyEvent::LoopBraked, None, Some(format!("--board {board} kanban comment {thread} TEXT")))
+        }
+        Change::BudgetReached { reason, .. } => (NotifyEvent::Budget, Some(reason), Some("status".to_owned())),
+        Change::ProfileHeld { question: Some(question), .. } => {
+            (NotifyEvent::ProfileHeld, Some(question), Some("status".to_owned()))
         }
         _ => return Ok(false),
     };

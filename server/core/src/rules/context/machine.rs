@@ -7,6 +7,8 @@ use std::{
 
 use ekiden_schemas::{Commit, config};
 
+use jiff::tz::TimeZone;
+
 use crate::Result;
 
 /// The engine implements this, and the simulation fakes it. Each method takes a few system calls at most.
@@ -25,6 +27,11 @@ pub trait Machine {
     /// The tips of the branches of the repository that a folder is in.
     fn branch_tips(&self, folder: &Path) -> Vec<Commit>;
     fn are_ports_free(&self, ports: Range<u16>) -> bool;
+
+    /// Whether a process holds the lock on a file.
+    fn is_locked(&self, file: &Path) -> bool;
+
+    fn time_zone(&self) -> TimeZone;
     /// The agents that need no entry in the config, in order of preference.
     fn presets(&self) -> &[Preset];
     /// What an agent can do, given its entry in the config if it has one.

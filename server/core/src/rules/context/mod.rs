@@ -123,6 +123,16 @@ impl ReadCtx<'_> {
         }
     }
 
+    pub(crate) fn is_connected(&self, connection: u64) -> bool {
+        self.machine.is_locked(&self.home.connections().join(connection.to_string()))
+    }
+
+    /// Whether what a connection of the caller's name claimed or delegated is the caller's. Once that connection has
+    /// closed, it is anyone's of that name, so that a client that was restarted goes on with its work.
+    pub fn is_own_connection(&self, connection: u64) -> bool {
+        self.caller.connection.as_ref().is_some_and(|own| own.id == connection) || !self.is_connected(connection)
+    }
+
     /// The first second at which at least `seconds` have passed, since `now` is rounded down.
     pub fn after(&self, seconds: u32) -> Timestamp {
         self.now.plus(seconds.saturating_add(1))

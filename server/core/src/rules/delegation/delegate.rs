@@ -16,7 +16,7 @@ use crate::{
         AgentRun, Board, Child, ChildInput, DelegationRecord, ResolvedProfile, RunInput, RunRecord, RunState, Site,
     },
     rules::{
-        common::{boards, paths, profiles, tree},
+        common::{boards, holders, paths, profiles, tree},
         context::{Ctx, ReadCtx},
         memory::rejections::Rejections,
         runs::outcome,
@@ -118,6 +118,9 @@ fn queue_child(ctx: &Ctx, board: &Board, delegation: DelegationId, task: ChildTa
     let state = RunState::Child { agent: AgentRun::new(profile, timeout_seconds), child: Box::new(child) };
     let mut run = RunRecord::new(state, board.slug.clone(), parent.and_then(|parent| parent.card), ctx.caller);
     run.delegation = Some(delegation);
+    if ctx.caller.run().is_none() {
+        run.lineage.cause = holders::only_held(ctx)?;
+    }
     outcome::queue(ctx, &mut run, Some(&RunInput::Child(ChildInput { goal: task.goal, context: task.context, site })))
 }
 

@@ -12,12 +12,9 @@ use crate::{
     Result,
     model::{DelegationRecord, RunRecord},
     rules::{
-        common::{
-            boards, paging,
-            scheduler::{Scheduler, Slot},
-        },
+        common::{boards, paging},
         context::ReadCtx,
-        runs::approvals,
+        runs::{admission, approvals},
     },
 };
 
@@ -63,7 +60,7 @@ fn result(ctx: &ReadCtx, child: RunRecord, task_index: u32) -> Result<ChildResul
     let mut waiting = None;
     let mut approvals = Vec::new();
     if child.status == RunStatus::Queued {
-        waiting = Scheduler::load(ctx)?.check(&Slot::for_run(&child)).err().map(|wait| wait.to_string());
+        waiting = admission::why_queued(ctx, &child)?;
     } else if child.status == RunStatus::Running {
         approvals = approvals::waiting(ctx)?.into_iter().filter(|approval| approval.run_id == child.id).collect();
     }

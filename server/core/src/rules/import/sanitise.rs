@@ -4,7 +4,7 @@ use std::path::Component;
 
 use ekiden_schemas::{Timestamp, card::Status, run::RunStatus};
 
-use crate::model::{BlockReason, Card, CardState, CardStatus, Lineage, RunRecord};
+use crate::model::{BlockReason, Card, CardState, CardStatus, LiftedBy, Lineage, RunRecord};
 
 pub fn card(card: &mut Card) {
     if card.status() == Status::Running {
@@ -16,7 +16,9 @@ pub fn card(card: &mut Card) {
         Status::Archived => card.completed_at,
         _ => None,
     };
-    card.due_at = card.due_at.filter(|_| card.status() == Status::Scheduled);
+    card.due_at = card.due_at.filter(|_| {
+        card.status() == Status::Scheduled || (card.status() == Status::Done && card.spec.repeat.is_some())
+    });
     card.current_run = None;
     card.workspace_path.take_if(|path| path.is_relative());
     lineage(&mut card.lineage);
@@ -35,11 +37,18 @@ pub fn card(card: &mut Card) {
         subfolder,
         uncommitted,
         shrunk_tests,
+        plan,
+        archived_with_plan,
         ..
     } = std::mem::take(&mut card.state);
     let unexplained =
         || BlockReason { reason: "It was blocked when it was imported.".to_owned(), ..BlockReason::default() };
     let block_reason = (card.status() == Status::Blocked).then(|| block_reason.unwrap_or_else(unexplained));
+    // The run that a cap stopped is not in this home.
+    let block_reason = block_reason.map(|block| match block.lifted_by {
+        LiftedBy::Budget(_) => BlockReason { lifted_by: LiftedBy::Person, ..block },
+        _ => block,
+    });
     let failures = failures.min(u16::MAX.into());
     let rounds = rounds.min(u16::MAX.into());
     card.state = CardState {
@@ -56,6 +65,8 @@ pub fn card(card: &mut Card) {
         subfolder: subfolder.components().filter(|part| matches!(part, Component::Normal(_))).collect(),
         uncommitted,
         shrunk_tests,
+        plan,
+        archived_with_plan,
         ..CardState::default()
     };
 }

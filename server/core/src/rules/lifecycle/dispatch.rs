@@ -6,48 +6,50 @@ use ekiden_schemas::{
     run::{RunKind, RunStatus},
 };
 
-use super::slot_numbers::SlotNumbers;
+use super::{caps, resumption, slot_numbers::SlotNumbers};
 use crate::{
     Result,
-    model::{AgentRun, Caller, Card, Clash, Lineage, RunRecord, RunState},
+    model::{AgentRun, Caller, Card, Clash, Lineage, ResolvedProfile, RunRecord, RunState},
     rules::{
         board::{
-            claims, flow, merge_queue,
+            claims, flow, merge_queue, recurrence,
             waiting::{self, Duty, WantedRun},
         },
         common::{
+            budgets::{self, Budget},
+            holds::Holds,
             profiles,
             scheduler::{self, Scheduler, Slot},
         },
         context::{Ctx, ReadCtx},
+        runs::admission,
     },
     store::Startable,
 };
 
 /// Does the timed work that is due: leases, schedules and back-offs.
 pub fn do_timed_work(ctx: &Ctx) -> Result<()> {
-    if is_due(ctx)? {
+    if ctx.tx.has_due_work(ctx.now)? {
         let server = Caller::server();
         let ctx = &ctx.acting_as(&server);
         claims::lapse(ctx)?;
-        flow::wake_due_cards(ctx)?;
+        recurrence::wake_due_cards(ctx)?;
     }
     Ok(())
 }
 
 /// Whether [`do_timed_work`] or [`admit`] would change anything.
 pub fn has_work(ctx: &ReadCtx) -> Result<bool> {
-    Ok(is_due(ctx)? || plan(ctx).map(|plan| !plan.starts.is_empty() || !plan.clashes.is_empty())?)
-}
-
-fn is_due(ctx: &ReadCtx) -> Result<bool> {
-    Ok(ctx.tx.next_deadline(ctx.now)?.is_some_and(|at| at <= ctx.now))
+    Ok(ctx.tx.has_due_work(ctx.now)?
+        || !caps::cards_with_room(ctx)?.is_empty()
+        || plan(ctx).map(|plan| !plan.starts.is_empty() || !plan.clashes.is_empty())?)
 }
 
 /// Marks as live every run that the limits allow. The caller must start a runner for each.
 pub fn admit(ctx: &Ctx) -> Result<Vec<RunId>> {
     let server = Caller::server();
     let ctx = &ctx.acting_as(&server);
+    caps::resume_cards_with_room(ctx)?;
     let mut admitted = Vec::new();
     loop {
         let Plan { starts, clashes, may_have_more } = plan(ctx)?;
@@ -92,7 +94,8 @@ enum Start {
 
 /// Makes the run that a card wants, and gives it the card.
 fn run_for_card(ctx: &Ctx, mut card: Card, wanted: WantedRun) -> Result<RunRecord> {
-    let agent = AgentRun::new(wanted.profile, card.spec.max_runtime_seconds);
+    let mut agent = AgentRun::new(wanted.profile, card.spec.max_runtime_seconds);
+    resumption::take_over(ctx, &mut card, wanted.duty.into(), &mut agent)?;
     let state = match wanted.duty {
         Duty::Work => RunState::Work { agent, footprint: Slot::for_card(RunKind::Work, &card).footprint },
         Duty::Review => RunState::Review { agent },
@@ -116,22 +119,29 @@ fn plan(ctx: &ReadCtx) -> Result<Plan> {
     runs.retain(|run| run.status == RunStatus::Queued);
     runs.sort_by_key(|run| scheduler::precedence(run.kind()));
     let mut plan = Plan::default();
-    for run in runs {
+    let holds = Holds::load(ctx)?;
+    for mut run in runs {
+        if admission::obstacle(ctx, &holds, &mut run)?.is_some() {
+            continue;
+        }
         let slot = Slot::for_run(&run);
         if scheduler.check(&slot).is_ok() && merge_queue::why_held(ctx, &run)?.is_none() {
             scheduler.slots.push(slot);
             plan.starts.push(Start::Queued(Box::new(run)));
         }
     }
-    if scheduler.paused || scheduler.is_full() {
+    if scheduler.paused || scheduler.is_full() || budgets::of_today(ctx)?.iter().any(Budget::is_spent) {
         return Ok(plan);
     }
 
     let kanban = &ctx.config.kanban;
-    let holds = ctx.tx.quota_holds()?;
     // Leaving out whole profiles here keeps a long queue that cannot start from being read at every commit.
     let can_work = |name: &String| {
-        kanban.dispatch && waiting::resolve_or_fall_back(ctx, &holds, name, &Lineage::default()).is_ok()
+        let may_start = |profile: ResolvedProfile| {
+            !profile.fallback.is_empty()
+                || !(holds.profiles.iter().any(|hold| hold.profile == *name) || scheduler.is_profile_full(name))
+        };
+        kanban.dispatch && profiles::resolve(ctx, name, &Lineage::default()).is_ok_and(may_start)
     };
     let mut startable = Startable {
         assignees: ctx.tx.with_ready_cards(&profiles::names(ctx))?.into_iter().filter(can_work).collect(),
@@ -147,7 +157,10 @@ fn plan(ctx: &ReadCtx) -> Result<Plan> {
     }
     ctx.tx.visit_startable(&startable, |card| {
         let Ok(wanted) = waiting::wanted_run(ctx, &holds, &scheduler, &card) else { return Ok(true) };
-        let slot = Slot::for_card(wanted.duty.into(), &card);
+        if budgets::spent_for_card(ctx, &card)?.is_some() {
+            return Ok(true);
+        }
+        let slot = wanted.slot(&card);
         if let Some(clash) = scheduler.clash_of(&slot) {
             plan.clashes.push((card.id, clash));
         } else if scheduler.admit(slot).is_ok() {

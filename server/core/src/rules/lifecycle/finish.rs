@@ -2,23 +2,32 @@
 
 use ekiden_schemas::{
     RunId, TaskId, Timestamp,
-    card::BlockKind,
+    card::{BlockKind, Status},
     event::Change,
     protocol::{Cause, Facts, Found, Workspace},
     run::{RunKind, RunStatus},
     text,
 };
 
+use super::{metering, setbacks};
 use crate::{
     Result,
-    model::{BlockReason, Card, ChildReport, Owner, QuotaHold, ResolvedProfile, RunRecord, RunState},
+    model::{BlockReason, Card, ChildReport, HoldKind, Owner, RunRecord, RunState},
     rules::{
         board::{accept, flow, landing_result, threads},
-        common::{holders, profiles},
+        common::{
+            budgets::{self, Budget},
+            holders,
+            holds::Holds,
+        },
         context::{Ctx, ReadCtx},
-        runs::{identity, outcome},
+        runs::{admission, identity, outcome},
     },
+    store::Filter,
 };
+
+/// A card whose work keeps ending in an outage may be its cause, so further ones count as its failures.
+const MAX_OUTAGES: u32 = 5;
 
 /// Records that a run's processes are gone, and gives it an outcome if it has none. Gives the end of the back-off or
 /// the quota hold that this began.
@@ -30,8 +39,12 @@ pub fn finish(ctx: &Ctx, id: RunId, mut facts: Facts) -> Result<Option<Timestamp
     if let Some(failure) = failure_despite_success(ctx, &run, &facts)? {
         facts.cause = Cause::Failed(failure);
     }
-    run.usage += facts.usage;
+    for reading in std::mem::take(&mut facts.readings) {
+        metering::record(ctx, &mut run, reading)?;
+    }
+    let was_cut_off = run.state.agent().is_some() && ctx.tx.close_charges(id)?;
     if let Some(agent) = run.state.agent_mut() {
+        agent.continuity.was_cut_off |= was_cut_off;
         agent.conversation = facts.conversation.clone().or(agent.conversation.take());
         if let (Some(Workspace::Worktree(worktree)), Some(branch)) = (&mut agent.workspace, &facts.other_branch) {
             worktree.branch.clone_from(branch);
@@ -41,12 +54,7 @@ pub fn finish(ctx: &Ctx, id: RunId, mut facts: Facts) -> Result<Option<Timestamp
         let report = child.report.as_ref().map(|report| report.summary.clone());
         run.summary = report.or_else(|| text::filled(Some(facts.text.clone())));
     }
-    let mut retry_at = None;
-    match &facts.cause {
-        Cause::OutOfQuota(reason) => retry_at = Some(hold_profile(ctx, &run.profile, reason)?),
-        Cause::Ended | Cause::TurnEnded => ctx.tx.forget_ended_hold(&run.profile, ctx.now)?,
-        _ => {}
-    }
+    let mut retry_at = note_profile(ctx, &run, &facts)?;
 
     if let (RunState::Land(_), Some(Found::Landing(landing))) = (&run.state, &facts.found) {
         landing_result::record(ctx, &run, landing)?;
@@ -55,7 +63,7 @@ pub fn finish(ctx: &Ctx, id: RunId, mut facts: Facts) -> Result<Option<Timestamp
             outcome::requeue(ctx, &mut run)?;
         }
     } else if run.status.is_open() {
-        retry_at = give_outcome(ctx, &mut run, &facts)?.or(retry_at);
+        retry_at = give_outcome(ctx, &mut run, &facts)?.max(retry_at);
     }
 
     run.live = false;
@@ -66,7 +74,7 @@ pub fn finish(ctx: &Ctx, id: RunId, mut facts: Facts) -> Result<Option<Timestamp
     } else {
         outcome::after_last_process(ctx, &run)?;
     }
-    Ok(retry_at.filter(|_| run.kind() != RunKind::Session))
+    Ok(retry_at.max(next_room(ctx, &run)?).filter(|_| run.kind() != RunKind::Session))
 }
 
 /// Why a command that exited with 0 has failed all the same.
@@ -117,7 +125,12 @@ fn status(cause: &Cause) -> RunStatus {
         Cause::Ended | Cause::TurnEnded => RunStatus::Completed,
         Cause::TimedOut(_) => RunStatus::TimedOut,
         Cause::OutOfTurns => RunStatus::OutOfBudget,
-        Cause::Failed(_) | Cause::OutOfQuota(_) | Cause::NotStarted(_) | Cause::Lost => RunStatus::Failed,
+        Cause::Failed(_)
+        | Cause::OutOfQuota(_)
+        | Cause::LoggedOut(_)
+        | Cause::Outage(_)
+        | Cause::NotStarted(_)
+        | Cause::Lost => RunStatus::Failed,
     }
 }
 
@@ -125,7 +138,11 @@ fn status(cause: &Cause) -> RunStatus {
 fn reason(cause: &Cause) -> Option<String> {
     match cause {
         Cause::Ended | Cause::TurnEnded => None,
-        Cause::Failed(why) | Cause::TimedOut(why) | Cause::NotStarted(why) => Some(why.clone()),
+        Cause::Failed(why)
+        | Cause::TimedOut(why)
+        | Cause::LoggedOut(why)
+        | Cause::Outage(why)
+        | Cause::NotStarted(why) => Some(why.clone()),
         Cause::OutOfTurns => Some("The agent reached its own limit on turns or tokens.".to_owned()),
         Cause::OutOfQuota(why) => Some(format!("Out of quota: {why}")),
         Cause::Lost => Some("Its supervisor was killed, or the machine restarted.".to_owned()),
@@ -136,24 +153,6 @@ fn end_by_cause(ctx: &Ctx, run: &mut RunRecord, cause: &Cause) -> Result<()> {
     outcome::end(ctx, run, status(cause), reason(cause).as_deref())
 }
 
-/// Holds a profile that is out of quota, for longer each time in a row.
-fn hold_profile(ctx: &Ctx, profile: &str, reason: &str) -> Result<Timestamp> {
-    let earlier = ctx.tx.quota_holds()?.into_iter().find(|hold| hold.profile == profile);
-    if let Some(hold) = earlier.as_ref().filter(|hold| hold.until > ctx.now) {
-        return Ok(hold.until);
-    }
-    let times_in_a_row = earlier.map_or(1, |hold| hold.times_in_a_row.saturating_add(1));
-    let until = ctx.after(flow::backoff(ctx, times_in_a_row).max(times_in_a_row));
-    ctx.tx.save_quota_hold(&QuotaHold {
-        profile: profile.to_owned(),
-        until,
-        times_in_a_row,
-        reason: text::headline(reason),
-    })?;
-    ctx.wake_timers_by(until);
-    ctx.log_board(None, &Change::ProfileHeld { profile: profile.to_owned(), until }).map(|()| until)
-}
-
 fn child_left(ctx: &Ctx, run: &mut RunRecord, cause: &Cause) -> Result<()> {
     let is_opaque = run.state.agent().is_some_and(|agent| agent.profile.is_opaque);
     let has_messages = run.state.child().is_some_and(|child| !child.inbox.is_empty());
@@ -161,7 +160,7 @@ fn child_left(ctx: &Ctx, run: &mut RunRecord, cause: &Cause) -> Result<()> {
     match (cause, reported_failure) {
         // A message came as it was finishing.
         (Cause::Ended | Cause::TurnEnded, _) if has_messages => outcome::requeue(ctx, run),
-        (Cause::OutOfQuota(_), None) if fall_back(ctx, run) => outcome::requeue(ctx, run),
+        (_, None) if setback(cause).is_some() && fall_back(ctx, run)? => outcome::requeue(ctx, run),
         (_, Some(true)) => outcome::end(ctx, run, RunStatus::Failed, Some("It reported failure.")),
         (Cause::Failed(_) | Cause::TimedOut(_), Some(_)) if is_opaque => end_by_cause(ctx, run, cause),
         (_, Some(_)) => outcome::end(ctx, run, RunStatus::Completed, None),
@@ -174,20 +173,53 @@ fn child_left(ctx: &Ctx, run: &mut RunRecord, cause: &Cause) -> Result<()> {
 }
 
 /// Moves a run to the next of its fallback profiles that can work, and tells whether there was one.
-fn fall_back(ctx: &ReadCtx, run: &mut RunRecord) -> bool {
-    let Some(agent) = run.state.agent_mut() else { return false };
-    let mut untried = agent.profile.fallback.clone().into_iter();
-    let Some(next) = untried.find_map(|name| profiles::resolve(ctx, &name, &run.lineage).ok()) else { return false };
-    run.profile.clone_from(&next.name);
-    agent.profile = ResolvedProfile { fallback: untried.collect(), ..next };
-    agent.conversation = None;
-    true
+fn fall_back(ctx: &ReadCtx, run: &mut RunRecord) -> Result<bool> {
+    let Some(agent) = run.state.agent() else { return Ok(false) };
+    let next = Holds::load(ctx)?.first_free(ctx, &agent.profile.fallback, &run.lineage);
+    Ok(next.map(|next| admission::hand_to(run, next)).is_some())
+}
+
+/// The kind of hold that a cause calls for, with the reason, if it is no fault of the run's work.
+fn setback(cause: &Cause) -> Option<(HoldKind, &str)> {
+    match cause {
+        Cause::OutOfQuota(why) => Some((HoldKind::Quota, why)),
+        Cause::LoggedOut(why) => Some((HoldKind::Login, why)),
+        Cause::Outage(why) => Some((HoldKind::Outage, why)),
+        _ => None,
+    }
+}
+
+/// Holds the run's profile or lets it go, as its end calls for. Gives the end of the hold.
+fn note_profile(ctx: &Ctx, run: &RunRecord, facts: &Facts) -> Result<Option<Timestamp>> {
+    let is_seen = run.state.agent().is_some_and(|agent| !agent.profile.is_opaque) && run.kind() != RunKind::Session;
+    match (&facts.cause, setback(&facts.cause)) {
+        (_, Some((kind, why))) => setbacks::hold(ctx, run, kind, why),
+        (Cause::Failed(why), _) if is_seen && run.status.is_open() && !run.has_worked() => {
+            setbacks::hold(ctx, run, HoldKind::Suspect, why)
+        }
+        (Cause::Ended | Cause::TurnEnded, _) if !matches!(run.status, RunStatus::Cancelled | RunStatus::Reclaimed) => {
+            setbacks::note_success(ctx, run).map(|()| None)
+        }
+        _ => Ok(None),
+    }
+}
+
+/// When a spent day or a used-up subscription ends, if work may be waiting for that.
+fn next_room(ctx: &Ctx, run: &RunRecord) -> Result<Option<Timestamp>> {
+    if !run.has_worked() {
+        return Ok(None);
+    }
+    let day = budgets::of_today(ctx)?.iter().filter(|budget| budget.is_spent()).find_map(Budget::ends_at);
+    let Some(room) = day.max(setbacks::reset_of(ctx, run)?) else { return Ok(None) };
+    let counts = ctx.tx.counts(&run.board, &Filter::default())?;
+    let has_cards = [Status::Ready, Status::Review, Status::Blocked].iter().any(|status| counts.contains_key(status));
+    Ok((has_cards || ctx.tx.active_runs()?.iter().any(|other| other.status == RunStatus::Queued)).then_some(room))
 }
 
 /// A woken profile that has not commented has its last words posted for it.
 fn woken_profile_left(ctx: &Ctx, run: &mut RunRecord, facts: &Facts) -> Result<()> {
     if matches!(run.state, RunState::Reply { has_commented: false, .. }) {
-        if matches!(facts.cause, Cause::OutOfQuota(_)) && fall_back(ctx, run) {
+        if setback(&facts.cause).is_some() && fall_back(ctx, run)? {
             return outcome::requeue(ctx, run);
         }
         let answer = match reason(&facts.cause) {
@@ -227,6 +259,7 @@ fn card_agent_left(ctx: &Ctx, run: &mut RunRecord, facts: &Facts) -> Result<Opti
         };
         format!("It ended without {duty}.")
     });
+    card.state.outages += u32::from(matches!(facts.cause, Cause::Outage(_)) && run.has_worked());
     let has_made_parts = matches!(&run.state, RunState::Decompose { parts, .. } if !parts.is_empty());
     let held = last_check(ctx, run, card.id)?.filter(|check| check.status == RunStatus::Blocked);
     match &facts.cause {
@@ -246,7 +279,7 @@ fn card_agent_left(ctx: &Ctx, run: &mut RunRecord, facts: &Facts) -> Result<Opti
             outcome::end(ctx, run, status(cause), Some(&why))?;
             count_failure(ctx, run, &mut card, cause, &why)?;
         }
-        Cause::OutOfQuota(_) => {
+        cause if setback(cause).is_some() && card.state.outages <= MAX_OUTAGES => {
             outcome::end(ctx, run, RunStatus::RateLimited, Some(&why))?;
             put_back(ctx, run, &mut card)?;
         }
@@ -285,7 +318,7 @@ fn count_failure(ctx: &Ctx, run: &RunRecord, card: &mut Card, cause: &Cause, why
             flow::block(
                 ctx,
                 card,
-                BlockReason { reason, kind: Some(BlockKind::Capability), gave_up: true, back_to: None },
+                BlockReason { reason, kind: Some(BlockKind::Capability), gave_up: true, ..BlockReason::default() },
             )
         }
         _ => {

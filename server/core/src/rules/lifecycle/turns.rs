@@ -10,14 +10,14 @@ use crate::{
         common::holders,
         context::{Agent, Ctx, ReadCtx},
         delegation::control,
-        runs::identity,
+        runs::{identity, notices},
     },
 };
 
 /// What an agent is given next.
 #[derive(Debug, PartialEq)]
 pub enum NextTurn {
-    /// The messages that its parent has sent.
+    /// The messages that its parent has sent, or the news about its card that came too late for its turn.
     FollowUp(String),
     Reminder(Undone),
 }
@@ -59,7 +59,8 @@ pub fn next(ctx: &Ctx, mut run: RunRecord, agent: &Agent) -> Result<Option<NextT
         return Ok(None);
     }
     let was_reminded = run.state.agent().is_some_and(|agent| agent.was_reminded);
-    let next = match control::take_messages(&mut run) {
+    let news = if agent.keeps_conversation { take_news(ctx, &run)? } else { None };
+    let next = match control::take_messages(&mut run).or(news) {
         Some(messages) => Some(NextTurn::FollowUp(messages)),
         None if was_reminded || !agent.keeps_conversation || !agent.has_our_tools => None,
         None => undone(ctx, &run)?.map(NextTurn::Reminder),
@@ -69,6 +70,13 @@ pub fn next(ctx: &Ctx, mut run: RunRecord, agent: &Agent) -> Result<Option<NextT
         ctx.tx.save_run(&run)?;
     }
     Ok(next)
+}
+
+fn take_news(ctx: &Ctx, run: &RunRecord) -> Result<Option<String>> {
+    let Some(card) = run.card.filter(|_| run.kind() == RunKind::Work) else { return Ok(None) };
+    let unread = ctx.tx.notices_about(&run.holder(), &card)?;
+    ctx.tx.drop_notices(&run.holder(), &card)?;
+    Ok((!unread.is_empty()).then(|| notices::in_words(&unread)))
 }
 
 fn undone(ctx: &ReadCtx, run: &RunRecord) -> Result<Option<Undone>> {

@@ -16,6 +16,7 @@ use crate::{
     rules::{
         common::boards,
         context::{Ctx, ReadCtx},
+        runs::notices,
     },
 };
 
@@ -42,6 +43,7 @@ pub(super) fn add(ctx: &Ctx, board: &BoardName, notes: &Notes) -> Result<Vec<Add
     let standing: HashMap<_, _> = standing.into_iter().map(|item| ((item.kind, gist(&item.text)), item)).collect();
     let mut seen = HashSet::new();
     let mut added = Vec::new();
+    let at_work = ctx.tx.open_runs()?;
     for (kind, text, why) in decisions.chain(rejections).chain(rules) {
         if text.trim().is_empty() || !seen.insert((kind, gist(text))) {
             continue;
@@ -65,6 +67,7 @@ pub(super) fn add(ctx: &Ctx, board: &BoardName, notes: &Notes) -> Result<Vec<Add
             Item { id, kind, text: text.clone(), why: why.cloned(), created_by, created_at: ctx.now, end_reason: None };
         ctx.tx.save_item(board, &item)?;
         ctx.log_board(Some(board), &Change::StandingAdded { item_id: id, kind })?;
+        notices::tell_of_item(ctx, board, &item, &at_work)?;
         added.push(Added { id, kind });
     }
     Ok(added)

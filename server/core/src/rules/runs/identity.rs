@@ -33,8 +33,10 @@ pub fn caller_of(ctx: &ReadCtx, run: &RunRecord) -> Result<Caller> {
         card: run.card.filter(|_| run.kind() != RunKind::Child),
         workspace: run.workspace().map(|workspace| workspace.path().to_owned()),
         session: None,
+        connection: None,
         lineage: Lineage {
             tree: run.lineage.tree.or(Some(run.id)),
+            cause: run.card.or(run.lineage.cause),
             max_approvals: Some(agent.map_or_else(Approvals::default, |agent| agent.profile.approvals)),
             vendor: vendor.or_else(|| run.lineage.vendor.clone()),
             caused_by_confined_run: run.lineage.caused_by_confined_run || agent.is_some_and(|agent| agent.is_confined),

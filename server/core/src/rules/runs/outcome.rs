@@ -9,7 +9,7 @@ use ekiden_schemas::{
 
 use crate::{
     Result,
-    model::{Notice, Owner, RunInput, RunRecord},
+    model::{Notice, Owner, RunInput, RunRecord, Told},
     rules::context::Ctx,
     store::Topic,
 };
@@ -38,13 +38,23 @@ pub fn end(ctx: &Ctx, run: &mut RunRecord, status: RunStatus, why: Option<&str>)
     let was_active = run.is_active();
     run.end(status, ctx.now);
     run.error = why.map(str::to_owned);
+    if run.kind() != RunKind::Claim {
+        let had_notices = ctx.tx.drop_all_notices(&Owner::Run(run.id))?;
+        // An agent that ends its own run has read all that was sent to it. After any other end, that is said again.
+        if let Some(agent) = run
+            .state
+            .agent_mut()
+            .filter(|_| !had_notices && matches!(status, RunStatus::Completed | RunStatus::Blocked))
+        {
+            agent.continuity.told = Some(told_so_far(ctx)?);
+        }
+    }
     ctx.tx.save_run(run)?;
     ctx.log_run(run, &Change::RunEnded { kind: run.kind(), status, reason: why.map(text::headline) })?;
     if run.kind() == RunKind::Claim {
         run.card.map_or(Ok(()), |card| ctx.tx.drop_notices(&run.owner, &card))?;
     } else {
         cancel_below(ctx, run.id)?;
-        ctx.tx.drop_all_notices(&Owner::Run(run.id))?;
     }
     if run.live {
         ctx.tx.notify(Topic::Run(run.id));
@@ -52,6 +62,10 @@ pub fn end(ctx: &Ctx, run: &mut RunRecord, status: RunStatus, why: Option<&str>)
         after_last_process(ctx, run)?;
     }
     Ok(())
+}
+
+pub(crate) fn told_so_far(ctx: &Ctx) -> Result<Told> {
+    Ok(Told { event: ctx.tx.last_event_id()?, item: ctx.tx.last_item_place()? })
 }
 
 fn cancel_below(ctx: &Ctx, run: RunId) -> Result<()> {
@@ -80,7 +94,14 @@ pub(crate) fn after_last_process(ctx: &Ctx, run: &RunRecord) -> Result<()> {
     let id = delegation.id;
     let statuses = text::list(children.iter().map(|child| child.status));
     let text = format!("Delegation {id} has finished ({statuses}). Call delegate_status with that id for the results.");
-    ctx.tx.add_notice(&Notice { to: delegation.owner, board: delegation.board, subject: id.to_string(), text })
+    let connection = run.connection.as_ref().map(|connection| connection.id);
+    ctx.tx.add_notice(&Notice {
+        to: delegation.owner,
+        connection,
+        board: delegation.board,
+        subject: id.to_string(),
+        text,
+    })
 }
 
 /// Ends a run in the caller's name.

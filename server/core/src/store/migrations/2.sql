@@ -54,3 +54,88 @@ CREATE TABLE flaky_checks (
     run     INTEGER NOT NULL,
     PRIMARY KEY (board, verify)
 ) STRICT, WITHOUT ROWID;
+
+-- A digest of the folded title, to find a card that has the same.
+ALTER TABLE cards ADD COLUMN title_key INTEGER;
+UPDATE cards SET title_key = title_key(title);
+CREATE INDEX cards_by_title ON cards (title_key);
+CREATE INDEX cards_abandoned ON cards (board) WHERE status = 'archived' AND completed_at IS NULL;
+CREATE INDEX cards_at_cap ON cards (board) WHERE status = 'blocked' AND state ->> '$.stop.lifted_by.budget' IS NOT NULL;
+UPDATE cards SET state = json_set(state, '$.stop.lifted_by', 'person')
+    WHERE status = 'blocked' AND state ->> '$.stop.gave_up' = 0 AND 'person' =
+        (SELECT actor FROM events WHERE card = cards.id AND change ->> 'kind' = 'blocked' ORDER BY events.id DESC LIMIT 1);
+
+ALTER TABLE notices ADD COLUMN connection INTEGER;
+-- When a runner put it before its agent, in Unix milliseconds. It is kept until a later model request has had it.
+ALTER TABLE notices ADD COLUMN sent_at_ms INTEGER;
+
+-- When each caller last read a board's finished cards, in `status` or in the brief.
+CREATE TABLE looks (
+    board TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    view  TEXT NOT NULL,
+    at    INTEGER NOT NULL,
+    seen  TEXT NOT NULL, -- JSON: the ids of the cards that had been done in that very second
+    PRIMARY KEY (board, owner, view)
+) STRICT, WITHOUT ROWID;
+
+ALTER TABLE holds ADD COLUMN kind TEXT NOT NULL DEFAULT 'quota';
+CREATE TABLE usage_windows (
+    account      TEXT NOT NULL,
+    name         TEXT NOT NULL,
+    used_percent REAL NOT NULL,
+    resets_at    INTEGER NOT NULL,
+    PRIMARY KEY (account, name)
+) STRICT, WITHOUT ROWID;
+
+-- The ledger: one row for each model request. Deleting a run, a plan or a board takes only its name out.
+CREATE TABLE charges (
+    run                INTEGER,
+    request            TEXT NOT NULL,
+    at                 INTEGER NOT NULL,
+    day                TEXT NOT NULL,    -- The local date.
+    board              TEXT,
+    plan               TEXT,
+    profile            TEXT NOT NULL,
+    model              TEXT,
+    input_tokens       INTEGER NOT NULL, -- With the cached ones.
+    cache_read_tokens  INTEGER NOT NULL,
+    cache_write_tokens INTEGER NOT NULL,
+    output_tokens      INTEGER NOT NULL,
+    cost_usd           REAL,             -- NULL if the model has no known price.
+    counted_usd        REAL NOT NULL,
+    is_open            INTEGER NOT NULL, -- Whether its turn has yet to end.
+    UNIQUE (run, request)
+) STRICT;
+CREATE INDEX charges_by_time ON charges (at);
+
+-- Sums of the ledger, so that a cap is checked with one read. `payer` is a local date or a card's id.
+CREATE TABLE totals (
+    payer           TEXT PRIMARY KEY,
+    tokens          INTEGER NOT NULL,
+    unpriced_tokens INTEGER NOT NULL,
+    cost_usd        REAL,
+    counted_usd     REAL NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- The budgets that a person has been told of. `payer` is as in `totals`, or a run's id.
+CREATE TABLE budget_alerts (
+    payer    TEXT NOT NULL,
+    cap      TEXT NOT NULL,
+    is_spent INTEGER NOT NULL,
+    ends_at  INTEGER, -- For a day.
+    PRIMARY KEY (payer, cap, is_spent)
+) STRICT, WITHOUT ROWID;
+
+INSERT INTO charges
+    SELECT id, 'before the ledger', at, date(at, 'unixepoch', 'localtime'), board, NULL, profile, model, input, 0, 0, output,
+        cost, coalesce(cost, 0), 0
+    FROM (SELECT id, board, profile, coalesce(ended_at, started_at, 0) AS at, state ->> '$.staffing.profile.model' AS model,
+            min(state ->> '$.usage.input_tokens', 1 << 40) AS input, min(state ->> '$.usage.output_tokens', 1 << 40) AS output,
+            state ->> '$.usage.cost_usd' AS cost FROM runs)
+    WHERE input > 0 OR output > 0 OR cost > 0;
+INSERT INTO totals
+    SELECT payer, sum(tokens), sum(iif(cost_usd IS NULL, tokens, 0)), sum(cost_usd), sum(counted_usd)
+    FROM (SELECT day AS payer, input_tokens + output_tokens AS tokens, cost_usd, counted_usd FROM charges
+        UNION ALL SELECT card, input_tokens + output_tokens, cost_usd, counted_usd FROM charges JOIN runs ON id = run WHERE card IS NOT NULL)
+    GROUP BY payer;
