@@ -36,6 +36,11 @@ def work_requests(model):
     return [request for request in model.requests if not request.reply.text.startswith("MOCK")]
 
 
+def first_after(model, words):
+    """The text of the conversation's first request after it was told `words`."""
+    return next(request.text for request in model.asked(words) if request in work_requests(model))
+
+
 def assert_ledger_has_every_request(machine, model):
     until(lambda: not machine.call("runs_list", active=True)["runs"])
     total, count = machine.call("spend")["total"], len(work_requests(model))
@@ -59,7 +64,7 @@ def test_news_is_in_the_very_next_request_and_a_review_goes_on_in_the_conversati
 
     as_person(machine, "kanban_review", task_id=card, verdict="request_changes", note="review-note")
     assert settle(machine, card)["status"] == "review"
-    resumed = model.asked("review-note")[0].text
+    resumed = first_after(model, "review-note")
     assert "touch begun" in resumed
     assert [resumed.count(words) for words in ["card-body", "a-comment", "a-rule"]] == [1, 1, 1]
     assert_ledger_has_every_request(machine, model)
@@ -84,7 +89,7 @@ def test_a_killed_run_is_counted_once_and_its_worker_goes_on(machine, model, chi
     paused_in(machine, card)
     kill_supervisor(machine)
     assert settle(machine, card)["status"] == "done"
-    assert "first-step" in model.asked("Go on with card")[0].text
+    assert "first-step" in first_after(model, "Go on with card")
     assert_ledger_has_every_request(machine, model)
 
 
@@ -101,7 +106,7 @@ def test_a_worker_that_never_stops_is_ended_at_its_cap_and_goes_on_once_that_is_
     config = machine.ekiden_home / "config.toml"
     config.write_text(config.read_text().replace(f"run_tokens = {cap}", "run_tokens = 0"))
     assert settle(machine, card)["status"] == "done"
-    assert "step-1" in model.asked("Go on with card")[0].text
+    assert "step-1" in first_after(model, "Go on with card")
 
 
 @pytest.mark.parametrize("child", [CLAUDE, CODEX, HERMES], ids=str)

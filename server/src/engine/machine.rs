@@ -116,6 +116,7 @@ fn describe(preset: agents::Preset) -> Preset {
         install_command: preset.install(),
         over_acp: preset.over_acp().map(|adapter| adapter.to_string()),
         takes_provider: preset == agents::Preset::Hermes,
+        forgets_news: preset == agents::Preset::Hermes,
     }
 }
 

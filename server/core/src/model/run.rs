@@ -129,6 +129,9 @@ pub struct AgentRun {
 pub struct Continuity {
     /// None until it has had its brief.
     pub told: Option<Told>,
+    /// How far its last prompt went, for an agent that saves nothing of what it is told in mid-turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_prompt: Option<Told>,
     /// What the conversation's earlier runs used.
     #[serde(skip_serializing_if = "super::is_default")]
     pub earlier_usage: StoredUsage,

@@ -143,6 +143,8 @@ fn start_agent(ctx: &Ctx, mut run: RunRecord, preparation: &Preparation) -> Resu
         earlier_told = agent.continuity.told.filter(|_| agent.conversation.is_some());
         // If a resumed run is cut off, it is not known to have read its prompt, which is then said again.
         agent.continuity.told = earlier_told.or(Some(now_told));
+        let preset = profiles::agent(ctx, &agent.profile.agent).ok().and_then(|agent| agent.preset);
+        agent.continuity.last_prompt = preset.is_some_and(|preset| preset.forgets_news).then_some(now_told);
     }
     ctx.tx.save_run(&run)?;
     confined_code::record(ctx, &run)?;

@@ -57,6 +57,8 @@ pub struct Preset {
     /// The preset that reaches the same agent over ACP.
     pub over_acp: Option<String>,
     pub takes_provider: bool,
+    /// Whether the conversation that it saves lacks the news that it was given in mid-turn.
+    pub forgets_news: bool,
 }
 
 /// What the rules know of an agent.

@@ -46,7 +46,7 @@ pub fn end(ctx: &Ctx, run: &mut RunRecord, status: RunStatus, why: Option<&str>)
             .agent_mut()
             .filter(|_| !had_notices && matches!(status, RunStatus::Completed | RunStatus::Blocked))
         {
-            agent.continuity.told = Some(told_so_far(ctx)?);
+            agent.continuity.told = Some(agent.continuity.last_prompt.unwrap_or(told_so_far(ctx)?));
         }
     }
     ctx.tx.save_run(run)?;
