@@ -1,6 +1,6 @@
 //! Runs a check, a set-up or a command that a person has allowed, under a keeper.
 
-use std::{fmt, path::Path, time::Duration};
+use std::{convert::Infallible, fmt, path::Path, time::Duration};
 
 use ekiden_adapters::sandbox::Access;
 use ekiden_schemas::{
@@ -51,13 +51,26 @@ pub(crate) async fn run_check(run: &Run, line: &str, folder: &Path) -> Result<()
     let seconds = run.settings.config.check_timeout_seconds(&run.board);
     let check =
         run_in_workspace(run, shlex::split(line).unwrap_or_default(), folder, Confine::IfUntrusted, run.slot_number);
-    if let Ok(result) = tokio::time::timeout(Duration::from_secs(seconds.into()), check).await {
-        return result;
+    tokio::select! {
+        biased;
+        result = check => return result,
+        () = tokio::time::sleep(Duration::from_secs(seconds.into())) => {}
+        never = keep_from_idling(run) => match never {},
     }
     run.keepers.end_all().await;
     let tail = run.tail();
     let output = text::tail(tail.trim_end(), QUOTED_OUTPUT);
     Err(format!("`{line}` ran past its limit of {seconds} s (check_timeout_seconds). The end of its output:\n{output}"))
+}
+
+/// A check has a time limit of its own, so its silence must not count against the idle limit.
+async fn keep_from_idling(run: &Run) -> Infallible {
+    let idle_limit = Duration::from_secs(run.settings.config.limits.idle_timeout_seconds.into());
+    while !idle_limit.is_zero() {
+        run.note_sign_of_life();
+        tokio::time::sleep(idle_limit / 10).await;
+    }
+    std::future::pending().await
 }
 
 /// Runs a check or a set-up. If it fails, gives why, with the end of its output.
