@@ -58,8 +58,8 @@ pub struct MergeFacts {
 pub enum MergeResult {
     /// Its parents that came along, and last the card itself.
     Merged(Vec<MergedWork>),
-    /// The target has its work.
-    AlreadyThere(MergedWork),
+    /// The target has its work. This lists those of its parents that are there too, and last the card itself.
+    AlreadyThere(Vec<MergedWork>),
     Conflicted {
         files: Vec<String>,
     },

@@ -78,8 +78,9 @@ impl Landing {
     /// Adds a card, after those of its parents whose work is missing.
     fn add(&self, trial: &Checkout, card: &CardToLand) -> Result<MergeResult> {
         let start = trial.head()?;
+        let parents = || card.parents.iter().filter(|parent| parent.work.repository == card.work.repository);
         let mut missing = Vec::new();
-        for parent in card.parents.iter().filter(|parent| parent.work.repository == card.work.repository) {
+        for parent in parents() {
             workspace::publish_work(&self.repository, &parent.work)?;
             if !trial.has_work(&start, &parent.work)? {
                 missing.push(parent);
@@ -118,7 +119,16 @@ impl Landing {
         Ok(match added {
             Some(Added::Conflicted(files)) => MergeResult::Conflicted { files },
             Some(Added::ReplayConflicted { files, base }) => MergeResult::ReplayConflicted { files, base },
-            _ if itself.commit == start => MergeResult::AlreadyThere(itself),
+            _ if itself.commit == start => {
+                // They may have come with the card, in a move that was never reported.
+                let mut there = Vec::new();
+                for parent in parents().filter(|parent| parent.is_checked && !missing.contains(parent)) {
+                    if trial.own_commits(&parent.work)?.has_work() {
+                        there.push(merged_work(parent.card, &parent.work, start.clone()));
+                    }
+                }
+                MergeResult::AlreadyThere(there.into_iter().chain([itself]).collect())
+            }
             _ => MergeResult::Merged(merged.into_iter().chain([itself]).collect()),
         })
     }

@@ -34,7 +34,7 @@ pub(crate) fn record(ctx: &Ctx, leader: &RunRecord, facts: &LandingFacts) -> Res
             MergeResult::Merged(_) => failed.push(run),
             // It was merged onto cards that did not land, so nothing is known of it.
             _ if !failed.is_empty() => {}
-            MergeResult::AlreadyThere(work) => record_landed(ctx, &mut run, merge, std::slice::from_ref(work), facts)?,
+            MergeResult::AlreadyThere(works) => record_landed(ctx, &mut run, merge, works, facts)?,
             _ if !run.status.is_open() => {}
             MergeResult::Conflicted { files } => after_conflict(ctx, &mut run, files, facts)?,
             MergeResult::Deferred { files } => hold(ctx, &mut run, LandingHold::Conflicts { files: files.clone() })?,
