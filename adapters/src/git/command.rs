@@ -36,7 +36,7 @@ const SETTINGS: [&str; 9] = [
 
 /// How long a call is retried while a lock file is in its way. Git does not wait for the lock of an index, which an
 /// editor's `git status` may hold at any moment.
-const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How long a call in a workspace may take. A filter that an agent named there may never end.
 const WORKSPACE_TIMEOUT: Duration = Duration::from_mins(20);
@@ -89,7 +89,8 @@ impl Checkout {
         Ok(merge.args(plain.split(' ')).args(words.split(' ')))
     }
 
-    fn git_with(&self, setting: Option<&str>, words: &'static str) -> Git<'_> {
+    /// As [`Self::git`], with one more `NAME=VALUE` in its config.
+    pub(super) fn git_with(&self, setting: Option<&str>, words: &'static str) -> Git<'_> {
         let action = words.split(" -").next().unwrap_or(words);
         let git = Git { checkout: self, action, arguments: Vec::new(), env: Vec::new(), stdin: None, scratch: None };
         git.args(SETTINGS.into_iter().chain(setting).flat_map(|setting| ["-c", setting])).args(words.split(' '))

@@ -80,7 +80,7 @@ fn a_landing_that_is_killed_after_it_moved_the_branch_is_recorded_though_it_was_
     let world = World::new();
     world.repository("shop", &[]);
     let git = std::fs::read_link(world.root().join("bin/git")).unwrap();
-    let pause = "case \"$*\" in *--ff-only*) touch .git/moved; while test -f .git/moved; do sleep 0.05; done;; esac";
+    let pause = "case \"$*\" in *ekiden-land*) touch .git/moved; while test -f .git/moved; do sleep 0.05; done;; esac";
     world.program("git", &format!("{} \"$@\" || exit\n{pause}", git.display()));
     world.agent("worker", script().commit("work.txt", ""));
     let card = world.lead().card(json!({"assignee": "worker", "land": true}));

@@ -45,8 +45,10 @@ pub(super) fn remove(home: &Home, run: RunId) {
     fs::remove_file(path(home, run)).ok();
 }
 
-/// What a lost landing would have reported, if it moved the branch.
+/// Clears up after a lost landing, and gives what it would have reported if it moved the branch.
 pub(crate) fn found_after_loss(home: &Home, run: RunId) -> Option<Found> {
     let Journal { repository, head, facts } = serde_json::from_slice(&fs::read(path(home, run)).ok()?).ok()?;
-    Checkout::open(&repository)?.was_moved_to(&facts.target, &head).ok()?.then(|| Found::Landing(Box::new(facts)))
+    let has_moved =
+        Checkout::open(&repository)?.recover_fast_forward(&facts.target, facts.tip.as_ref()?, &head).ok()?;
+    has_moved.then(|| Found::Landing(Box::new(facts)))
 }
