@@ -50,6 +50,7 @@ pub use history::OwnCommits;
 pub use land::FastForward;
 pub use merge::Unmerged;
 pub use publish::Publication;
+pub use record::OwedTeardown;
 pub use relocate::follow_repository;
 pub use removal::Obstacle;
 pub use state::{NewCommits, Position, State};

@@ -10,7 +10,7 @@ use std::{
     time::SystemTime,
 };
 
-use ekiden_schemas::RunId;
+use ekiden_schemas::{BoardName, RunId, TaskId};
 use serde::{Deserialize, Serialize};
 
 use super::{Checkout, Commit, Error, Result, command::FileLock, confine, files};
@@ -43,10 +43,20 @@ pub(super) struct Record {
     pub(super) set_up: Option<String>,
     /// The commits of others that we have begun to merge into it.
     pub(super) merged_in: Vec<Commit>,
-    /// The run, and its slot number, whose set-up has not been torn down.
-    pub(super) owes_teardown: Option<(RunId, Option<u16>)>,
+    pub(super) owed_teardown: Option<OwedTeardown>,
     /// In a trial folder, the latest checks, whether each passed, and when.
     pub(super) verdicts: Vec<(String, bool, SystemTime)>,
+}
+
+/// The run whose set-up has not been torn down, with all that it takes to do so once that run is gone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OwedTeardown {
+    pub run: RunId,
+    pub board: BoardName,
+    pub card: Option<TaskId>,
+    pub slot_number: Option<u16>,
+    /// Whether the folder may hold code that a confined agent wrote.
+    pub is_untrusted: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

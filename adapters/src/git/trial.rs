@@ -30,7 +30,7 @@ impl Checkout {
         let earlier = earlier.unwrap_or_default();
         let mut record = LockedRecord::begin(lock, self, Stage::Disposable)?;
         record.verdicts.clone_from(&earlier.verdicts);
-        record.owes_teardown = earlier.owes_teardown;
+        record.owed_teardown.clone_from(&earlier.owed_teardown);
         let trial = record.checkout();
         let last = earlier.head.as_ref().filter(|_| path.is_dir());
         if last.is_some_and(|last| trial.reuse(self, &earlier, last, commit, &mut record).is_ok()) {

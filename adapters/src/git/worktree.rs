@@ -7,10 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ekiden_schemas::RunId;
-
 use super::{
-    Checkout, Commit, Error, Result,
+    Checkout, Commit, Error, OwedTeardown, Result,
     clone::Start,
     command::text,
     files,
@@ -124,14 +122,13 @@ impl Checkout {
         record.save()
     }
 
-    /// The run, and its slot number, whose set-up in this clone has not been torn down.
-    pub fn owed_teardown(&self) -> Option<(RunId, Option<u16>)> {
-        Record::read(self.root()).ok().flatten()?.owes_teardown
+    pub fn owed_teardown(&self) -> Option<OwedTeardown> {
+        Record::read(self.root()).ok().flatten()?.owed_teardown
     }
 
-    pub fn owe_teardown(&self, by: Option<(RunId, Option<u16>)>) -> Result<()> {
+    pub fn owe_teardown(&self, by: Option<OwedTeardown>) -> Result<()> {
         let mut record = LockedRecord::of(self)?;
-        record.owes_teardown = by;
+        record.owed_teardown = by;
         record.save()
     }
 

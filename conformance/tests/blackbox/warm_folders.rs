@@ -107,3 +107,29 @@ fn a_deleted_cards_folder_goes_and_its_commits_stay() {
     assert!(!world.records("worker")[0].cwd.exists());
     assert_eq!(world.git(&["show", &format!("ekiden/{card}:work.txt")]), "kept");
 }
+
+#[test]
+fn gc_runs_a_teardown_that_a_kill_skipped_once_no_run_has_that_slot() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.program("note", "echo $1 $EKIDEN_SLOT >> $HOME/$EKIDEN_TASK");
+    world.config("boards.shop", json!({"setup": ["note", "setup"], "teardown": ["note", "teardown"]}));
+    world.agent("worker", script().hold());
+    let card = world.person().card(json!({"assignee": "worker", "max_retries": 1}));
+    let folder = world.recorded("worker", |run| run.holding).cwd;
+    world.kill_all();
+    world.reaches(&card, "blocked");
+    world.person().ok("kanban_update", json!({"task_id": card, "status": "archived"}));
+    let after_gc = |asked| {
+        world.person().ok("kanban_gc", asked);
+        (world.read(world.user().join(&card)), folder.exists())
+    };
+    assert_eq!(after_gc(json!({"dry_run": true})), ("setup 1\n".to_owned(), true));
+
+    world.person().card(json!({"assignee": "worker"}));
+    assert_eq!(world.started("worker", 2)[1].env["EKIDEN_SLOT"], "1");
+    assert_eq!(after_gc(json!({})), ("setup 1\n".to_owned(), true));
+    world.release("worker");
+    is_quiet(&world);
+    assert_eq!(after_gc(json!({})), ("setup 1\nteardown 1\n".to_owned(), false));
+}

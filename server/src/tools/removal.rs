@@ -12,7 +12,7 @@ use ekiden_core::rules::{
 };
 use ekiden_runner::workspace::{self, Removal, Removed};
 use ekiden_schemas::{
-    Commit, Home, TaskId,
+    Commit, TaskId,
     admin::{Collect, Collected, Delete, Empty, RemoveBoard},
 };
 
@@ -25,9 +25,9 @@ pub(super) fn collect(call: &Call, asked: Collect) -> Result<Step<Collected>> {
         retention::due(ctx, asked.log_retention_days)
     })?;
     if asked.dry_run == Some(true) {
-        return Ok(Step::Done(remove(&call.session.engine.home, &due, Removal::DryRun).collected));
+        return Ok(Step::Done(remove(call, &due, Removal::DryRun).collected));
     }
-    let Swept { mut collected, merged } = remove(&call.session.engine.home, &due, Removal::ForReal);
+    let Swept { mut collected, merged } = remove(call, &due, Removal::ForReal);
     collected.events_removed = call.write(|ctx| {
         retention::forget_removed(ctx, &due)?;
         merged.into_iter().try_for_each(|(card, branch, commit)| retention::note_merged(ctx, card, branch, commit))?;
@@ -46,7 +46,7 @@ pub(super) fn remove_board(call: &Call, asked: RemoveBoard) -> Result<Step<Empty
 
 /// No later `gc` knows of what stays, so the caller is told of it now.
 fn remove_for_good(call: &Call, removable: &Removable) -> Result<Step<Empty>> {
-    for (path, why) in remove(&call.session.engine.home, removable, Removal::ForReal).collected.kept {
+    for (path, why) in remove(call, removable, Removal::ForReal).collected.kept {
         let Some(worktree) = removable.workspaces.get(&path).and_then(finished_worktree) else {
             call.warn(format!("{} stays. {why}", path.display()));
             continue;
@@ -79,7 +79,12 @@ impl Swept {
 }
 
 /// Only what is in the home is ever deleted, whatever the store says.
-fn remove(home: &Home, removable: &Removable, removal: Removal) -> Swept {
+fn remove(call: &Call, removable: &Removable, removal: Removal) -> Swept {
+    let home = &call.session.engine.home;
+    let tear_down = |path: &Path| match removal {
+        Removal::ForReal => workspace::tear_down_skipped(home, &call.scope.settings, path, &removable.slots_in_use),
+        Removal::DryRun => Ok(()),
+    };
     let mut swept = Swept::default();
     for (path, found) in
         removable.workspaces.iter().filter(|(path, _)| path.starts_with(home.workspaces()) && path.exists())
@@ -88,7 +93,8 @@ fn remove(home: &Home, removable: &Removable, removal: Removal) -> Swept {
             swept.note(path, remove_path(path, removal));
             continue;
         };
-        match worktree.remove(removal, |_| Ok(())).unwrap_or_else(|refusal| Removed::No(refusal.to_string())) {
+        let removed = tear_down(path).and_then(|()| worktree.remove(removal, |_| Ok(())));
+        match removed.unwrap_or_else(|refusal| Removed::No(refusal.to_string())) {
             Removed::Merged { branch, commit } => {
                 swept.merged.extend(found.card.map(|card| (card, branch, commit)));
                 swept.note(path, None);
@@ -105,7 +111,8 @@ fn remove(home: &Home, removable: &Removable, removal: Removal) -> Swept {
         swept.note(path, remove_path(path, removal));
     }
     for path in workspace::warm_folders(home).iter().filter(|_| removable.warm_folders) {
-        let removed = if removal == Removal::ForReal { workspace::remove_warm_folder(path) } else { Ok(()) };
+        let remove = |()| if removal == Removal::ForReal { workspace::remove_warm_folder(path) } else { Ok(()) };
+        let removed = tear_down(path).and_then(remove);
         swept.note(path, removed.err().map(|refusal| refusal.to_string()));
     }
     swept

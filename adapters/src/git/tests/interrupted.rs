@@ -63,7 +63,9 @@ fn a_branch_that_the_user_moves_or_renames_during_a_move_stays_as_they_left_it()
     for (line, status) in [(amend, "## main"), ("git branch -m trunk", "## trunk")] {
         let landing = Interrupted::by(line);
         assert_eq!((landing.land().unwrap(), landing.status().as_str()), (FastForward::Moved, status));
-        assert!(!sh(&landing.shop.main, "git rev-list --walk-reflogs HEAD --branches").contains(landing.merged.as_str()));
+        assert!(
+            !sh(&landing.shop.main, "git rev-list --walk-reflogs HEAD --branches").contains(landing.merged.as_str())
+        );
     }
 }
 

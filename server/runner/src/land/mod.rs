@@ -79,11 +79,12 @@ pub(crate) async fn land(run: &Arc<Run>, task: &LandTask) -> Result<()> {
     Ok(())
 }
 
-/// Keeps the trial folder for the next landing, unless this one was called off before it found anything.
+/// Keeps the trial folder for the next landing, unless this one was called off before it found anything. One whose
+/// teardown a kill has skipped stays too.
 pub(crate) fn leave_trial_folder(run: &Run, task: &LandTask, found: Option<&Found>) {
     let folder = warm::landing_folder(&run.home, &run.board, &task.repository);
     let left = match Checkout::open(&folder) {
-        Some(trial) if found.is_some() => trial.release_trial(),
+        Some(trial) if found.is_some() || trial.owed_teardown().is_some() => trial.release_trial(),
         _ => Checkout::remove_trial(&folder),
     };
     if let Err(error) = left {

@@ -7,6 +7,7 @@ mod publish;
 mod removal;
 mod save;
 mod set_up;
+mod teardown;
 pub(crate) mod warm;
 mod worktree;
 
@@ -17,6 +18,8 @@ pub use publish::publish;
 pub(crate) use publish::{other_branch, publish_at_exit, publish_own, publish_work};
 pub use removal::{Finished, Removal, Removed};
 pub(crate) use save::save_users_work;
-pub(crate) use set_up::{Purpose, set_up, set_up_again, tear_down_all};
+pub(crate) use set_up::{Purpose, set_up, set_up_again};
+pub(crate) use teardown::tear_down_all;
+pub use teardown::tear_down_skipped;
 pub use warm::{remove_warm_folder, warm_folders};
 pub(crate) use worktree::open_repository;

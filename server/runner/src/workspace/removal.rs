@@ -43,6 +43,9 @@ impl Finished<'_> {
         if let Some(why) = self.holds_deliverables()? {
             return Ok(Removed::No(why));
         }
+        if removal == Removal::ForReal && self.checkout().is_some_and(|found| found.owed_teardown().is_some()) {
+            return Ok(Removed::No("A kill skipped its teardown. `ekiden kanban gc` runs that.".to_owned()));
+        }
         let repository = worktree::open_repository(&git.repository)?;
         // A base branch goes when it has been merged itself.
         let base = match &git.base_branch {

@@ -1,23 +1,17 @@
-//! Gives a worktree what it needs to build: the ignored files that are listed for it, and its dependencies. A board's
-//! `teardown` gives back what its `setup` took outside.
+//! Gives a worktree what it needs to build: the ignored files that are listed for it, and its dependencies.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
 
 use ekiden_adapters::{git::Checkout, projects, sandbox};
 use ekiden_schemas::{Code, text};
 
+use super::teardown::{owe_teardown, tear_down, teardown_of};
 use crate::{
     Result,
     command::{self, Confine},
     process,
     run::Run,
 };
-
-/// A run's result waits for its teardown, so that may not take for ever.
-const TEARDOWN_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// What a worktree is set up for.
 #[derive(Clone, Copy)]
@@ -57,12 +51,11 @@ async fn run_setup(run: &Run, source: &Checkout, worktree: &Checkout, setup: Vec
     // It may write its ports into a file.
     let mark = text::digest(serde_json::json!([setup, run.slot_number]).to_string());
     if teardown_of(run).is_some() {
-        if worktree.owed_teardown().is_some_and(|(other, _)| other != run.id && !process::is_lost(&run.home, other)) {
+        if worktree.owed_teardown().is_some_and(|owed| owed.run != run.id && !process::is_lost(&run.home, owed.run)) {
             return Ok(());
         }
         tear_down(run, worktree).await;
-        worktree.owe_teardown(Some((run.id, run.slot_number)))?;
-        run.note_set_up(worktree.root());
+        owe_teardown(run, worktree)?;
     } else if worktree.set_up_mark().as_ref() == Some(&mark) && !worktree.is_trial() {
         return Ok(());
     }
@@ -120,28 +113,4 @@ async fn copy_included(run: &Run, source: &Checkout, worktree: &Checkout, ignore
         Ok(source.copy_included(&worktree)?)
     })
     .await
-}
-
-fn teardown_of(run: &Run) -> Option<Vec<String>> {
-    let board = run.board_config().filter(|board| board.setup.as_ref().is_some_and(|setup| !setup.is_empty()))?;
-    board.teardown.clone().filter(|teardown| !teardown.is_empty())
-}
-
-/// Undoes each set-up that the run has begun.
-pub(crate) async fn tear_down_all(run: &Run) {
-    for worktree in run.take_set_up_folders().iter().filter_map(|folder| Checkout::open(folder)) {
-        tear_down(run, &worktree).await;
-    }
-}
-
-/// A failure is in the transcript, and changes no result.
-async fn tear_down(run: &Run, worktree: &Checkout) {
-    let (Some(teardown), Some((_, slot_number))) = (teardown_of(run), worktree.owed_teardown()) else { return };
-    let command = command::run_in_workspace(run, teardown, worktree.root(), Confine::IfUntrusted, slot_number);
-    let result = tokio::time::timeout(TEARDOWN_TIMEOUT, command).await;
-    run.keepers.end_all().await;
-    if let Err(fault) = result.unwrap_or_else(|_| Err("It ran for too long.".to_owned())) {
-        run.transcribe(&format!("[ekiden] The board's teardown did not succeed. {}\n", text::headline(&fault)));
-    }
-    worktree.owe_teardown(None).ok();
 }

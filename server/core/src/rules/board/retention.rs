@@ -31,6 +31,8 @@ pub struct Removable {
     pub paths: Vec<PathBuf>,
     /// Whether the folders that are kept only to spare a cold build may go too.
     pub warm_folders: bool,
+    /// The slot numbers of live runs, whose ports and services no late teardown may touch.
+    pub slots_in_use: Vec<u16>,
     pub(super) runs: Vec<SweptRun>,
 }
 
@@ -75,6 +77,8 @@ impl Removable {
     pub(super) fn spare_folders_in_use(mut self, ctx: &ReadCtx) -> Result<Self> {
         let in_use = FoldersInUse::load(ctx)?;
         self.workspaces.retain(|path, _| !in_use.has_one_within(ctx, path));
+        let live = ctx.tx.active_runs()?.into_iter().filter(|run| run.live);
+        self.slots_in_use = live.filter_map(|run| run.slot_number).collect();
         Ok(self)
     }
 }
