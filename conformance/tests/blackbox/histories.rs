@@ -148,6 +148,9 @@ impl History {
                 assert!(is_a_cards(file), "{file} rode along in {line}\n{log}");
             }
         }
+        assert!(!world.cwd().join(".git/index.lock").exists(), "the index was left locked");
+        let dirty = world.git(&["status", "--porcelain"]);
+        assert!(!dirty.contains("t_"), "a card's file looks like the person's edit:\n{dirty}\n{log}");
         moves.len()
     }
 }

@@ -242,3 +242,28 @@ fn a_landed_worktree_stays_while_it_has_an_ignored_deliverable_or_another_card_n
         assert!(world.records("worker")[0].cwd.exists() && world.read("work.txt") == "done\n");
     }
 }
+
+#[test]
+fn a_card_with_nothing_to_land_is_not_done() {
+    let taken_back = script().commit("work.txt", "").sh("git revert --no-edit HEAD");
+    for worker in [script(), script().sh("git commit -q --allow-empty -m Nothing"), taken_back] {
+        let world = World::new();
+        world.repository("shop", &[]);
+        world.agent("worker", worker);
+        let card = world.lead().card(json!({"assignee": "worker", "land": true, "max_retries": 1}));
+        world.reaches(&card, "blocked");
+        assert!(world.show(&card)["last_gate"].mentions("nothing to land"));
+        assert_eq!(world.git(&["rev-list", "--count", "main"]), "1");
+    }
+}
+
+#[test]
+fn a_silent_check_outlasts_the_idle_limit_and_not_its_own() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.config("limits", json!({"idle_timeout_seconds": 3}));
+    world.config("kanban", json!({"check_timeout_seconds": 5}));
+    let card = world.person().card(json!({"verify": "sleep 600"}));
+    let refusal = world.lead().refused("gate_failed", "kanban_complete", json!({"task_id": card, "summary": "Done"}));
+    assert!(refusal.contains("ran past its limit of 5 s"), "{refusal}");
+}

@@ -1,6 +1,9 @@
-//! Batches, conflicts, flakes and a red target.
+//! Batches, conflicts, flakes, a red target, and kills.
 
-use ekiden_conformance::{Caller, Json, World, json, script, until};
+use std::fs;
+
+use ekiden_conformance::{Caller, Json, World, binary, json, script, until};
+use rustix::process::Signal;
 
 use crate::landing::files_on;
 
@@ -79,7 +82,7 @@ fn a_card_waits_for_a_red_target_and_lands_after_the_card_that_mends_it() {
 fn a_landing_that_is_killed_after_it_moved_the_branch_is_recorded_though_it_was_cancelled() {
     let world = World::new();
     world.repository("shop", &[]);
-    let git = std::fs::read_link(world.root().join("bin/git")).unwrap();
+    let git = fs::read_link(world.root().join("bin/git")).unwrap();
     let pause = "case \"$*\" in *ekiden-land*) touch .git/moved; while test -f .git/moved; do sleep 0.05; done;; esac";
     world.program("git", &format!("{} \"$@\" || exit\n{pause}", git.display()));
     world.agent("worker", script().commit("work.txt", ""));
@@ -90,4 +93,47 @@ fn a_landing_that_is_killed_after_it_moved_the_branch_is_recorded_though_it_was_
     let _server = world.lead().mcp();
     world.reaches(&card, "done");
     assert_eq!(world.show(&card)["task"]["landed"], world.git(&["rev-parse", "main"]));
+}
+
+/// Starts a card whose landing has written `a` in the user's checkout, and waits with `b` while `.git/hold` is there.
+fn held_in_mid_move(world: &World) -> String {
+    world.repository("shop", &[(".gitattributes", "b filter=hold\n")]);
+    let hold = "while test -f .git/hold; do touch .git/held; sleep 0.05; done; cat";
+    world.git(&["config", "filter.hold.smudge", hold]);
+    world.write(".git/hold", "");
+    world.agent("worker", script().commit("a", "one").commit("b", "two"));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true}));
+    until("the move to begin", || world.cwd().join(".git/held").exists());
+    assert_eq!(world.read("a"), "one");
+    card
+}
+
+#[test]
+fn a_move_goes_on_to_its_end_when_ekiden_is_killed_in_the_middle() {
+    let world = World::new();
+    let card = held_in_mid_move(&world);
+    for process in world.processes() {
+        if fs::read_link(format!("/proc/{}/exe", process.pid)).is_ok_and(|exe| exe == binary()) {
+            process.signal(Signal::KILL);
+            process.gone();
+        }
+    }
+    fs::remove_file(world.cwd().join(".git/hold")).unwrap();
+    until("every process to end", || world.processes().is_empty());
+    assert_eq!((world.git(&["status", "--porcelain"]).as_str(), world.read("b").as_str()), ("", "two"));
+    // Nothing is left of the move in any branch or log by the time that ekiden looks.
+    world.git(&["reset", "--hard", "HEAD~"]);
+    world.git(&["reflog", "expire", "--expire=all", "--all"]);
+    world.reaches(&card, "done");
+    assert!(!world.cwd().join("a").exists());
+}
+
+#[test]
+fn a_move_that_is_killed_with_its_git_is_taken_back_and_made_again() {
+    let world = World::new();
+    let card = held_in_mid_move(&world);
+    world.kill_all();
+    fs::remove_file(world.cwd().join(".git/hold")).unwrap();
+    world.reaches(&card, "done");
+    assert_eq!((world.git(&["status", "--porcelain"]).as_str(), world.read("b").as_str()), ("", "two"));
 }

@@ -291,3 +291,89 @@ fn a_file_that_only_the_target_had_is_missed_when_the_card_deletes_it() {
     world.reaches(&card, "blocked");
     assert!(world.show(&card)["last_gate"].mentions("must not change: tests/new"));
 }
+
+#[test]
+fn a_replay_that_conflicts_and_has_several_bases_goes_to_a_person() {
+    let world = shop();
+    for branch in ["one", "two"] {
+        world.git(&["switch", "-c", branch, "main"]);
+        commit(&world, &format!("{branch}.txt"), "private\n");
+    }
+    world.git(&["switch", "main"]);
+    world.agent("worker", script().sh("git merge -q one; git merge -q --no-edit two").commit("one.txt", "changed\n"));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true}));
+    world.reaches(&card, "review");
+    assert!(world.show(&card)["waiting"].mentions("cannot be told which side is meant in one.txt"));
+    assert_eq!((files_on(&world, "main").as_str(), world.records("worker").len()), ("README.md", 1));
+}
+
+#[test]
+fn a_parent_that_lands_with_its_child_is_checked_again() {
+    let world = shop();
+    world.config("kanban", json!({"max_review_rounds": 1}));
+    world.agent("worker", script().sh("touch f$START; git add -A; git commit -qm work"));
+    let parent = world.person().card(json!({"assignee": "worker", "verify": "test ! -f f1"}));
+    let card = world.person().card(json!({"assignee": "worker", "land": true, "parents": [parent]}));
+    world.reaches(&card, "blocked");
+    assert!(world.show(&card)["task"]["block_reason"].mentions("-f f1"));
+    assert_eq!(files_on(&world, "main"), "README.md");
+}
+
+#[test]
+fn a_card_that_is_found_on_its_target_is_recorded_as_landed_with_its_parent() {
+    let world = shop();
+    world.agent("worker", script().sh("touch f$START; git add -A; git commit -qm work"));
+    world.agent("reader", script());
+    let parents = ["worker", "reader"].map(|name| world.lead().card(json!({"assignee": name})));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true, "reviewer": "person", "parents": parents}));
+    world.reaches(&card, "review");
+    world.git(&["merge", &format!("ekiden/{card}")]);
+    world.person().ok("kanban_review", json!({"task_id": card, "verdict": "approve"}));
+    world.reaches(&card, "done");
+    let has_landed = |card: &String| world.show(card)["events"].column("kind").contains(&"landed".to_owned());
+    assert_eq!([&card, &parents[0], &parents[1]].map(has_landed), [true, true, false]);
+}
+
+#[test]
+fn a_card_that_is_reopened_on_a_shared_branch_keeps_its_own_commits_and_gains_no_others() {
+    let world = shop();
+    world.agent("worker", script().sh("touch f$START; git add -A; git commit -qm work"));
+    let first = world.lead().card(json!({"assignee": "worker", "branch": "till"}));
+    world.reaches(&world.lead().card(json!({"assignee": "worker", "branch": "till", "parents": [first]})), "done");
+    world.lead().ok("kanban_update", json!({"task_id": first, "status": "todo"}));
+    world.reaches(&first, "done");
+    assert_eq!(files_on(&world, "till"), "README.md f0 f1 f2");
+    world.person().ok("kanban_land", json!({"task_id": first}));
+    assert_eq!(files_on(&world, "main"), "README.md f0 f2");
+}
+
+#[test]
+fn gc_records_work_as_landed_on_the_branch_that_took_its_targets_place() {
+    let world = shop();
+    private_branch(&world);
+    world.agent("worker", script().commit("work.txt", ""));
+    let card = world.lead().card(json!({"assignee": "worker"}));
+    world.reaches(&card, "done");
+    until("every process to end", || world.processes().is_empty());
+    world.git(&["merge", &format!("ekiden/{card}")]);
+    world.git(&["switch", "main"]);
+    world.git(&["merge", "wip"]);
+    world.git(&["branch", "-d", "wip"]);
+    world.person().ok("kanban_gc", json!({}));
+    let landing = world.person().ok("kanban_land", json!({"task_id": card}));
+    assert_eq!([landing["branch"].text(), landing["commit"].text()], ["main", &world.git(&["rev-parse", "main"])]);
+    assert!(!world.records("worker")[0].cwd.exists());
+}
+
+#[test]
+fn a_landed_card_that_is_given_another_target_lands_there_too() {
+    let world = shop();
+    world.git(&["branch", "release"]);
+    commit(&world, "later.txt", "");
+    world.agent("worker", script().commit("work.txt", ""));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true}));
+    world.reaches(&card, "done");
+    world.person().run(&["kanban", "edit", &card, "--target", "release"]);
+    world.person().ok("kanban_land", json!({"task_id": card}));
+    assert_eq!(files_on(&world, "release"), "README.md work.txt");
+}
