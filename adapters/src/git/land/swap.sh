@@ -3,7 +3,11 @@
 ref=$1 old=$2 new=$3 was_checked_out=$4 index=$5 draft=$6 receipts=$7
 
 # While the index is locked, the user can neither commit, nor reset or switch the files. The lock names its move.
-(set -C; echo "$new" >"$index.lock") 2>/dev/null || { test -e "$index.lock" && echo busy; exit; }
+if ! said=$(exec 2>&1; set -C; { echo "$new" || ! rm -f "$index.lock"; } >"$index.lock"); then
+    # The other git may have let go by now, so only the shell's error tells.
+    case $said in *exists* | *existing*) echo busy ;; *) printf 'failed\n%s' "$said" ;; esac
+    exit 0
+fi
 
 # Once the lock is gone, a draft that is still there means that the files may be half updated.
 stop() { rm -f "$index.lock"; printf '%s\n%s' "$1" "$said"; exit 0; }
