@@ -26,7 +26,7 @@ impl Checkout {
         let mut found: BTreeSet<_> =
             self.full_state()?.dirty.into_iter().filter(|file| incoming.contains(file)).collect();
         found.extend(self.untracked_in_place_of_added(step)?);
-        Ok((!found.is_empty()).then(|| Vec::from_iter(found.into_iter().take(MAX_NAMED)).join(", ")))
+        Ok((!found.is_empty()).then(|| found.into_iter().take(MAX_NAMED).collect::<Vec<_>>().join(", ")))
     }
 
     /// The untracked files, ignored or not, that are where the move adds a file or a folder.
@@ -53,7 +53,7 @@ impl Checkout {
 
     /// What is at the path `file`, or in the place of one of its folders.
     fn occupant<'a>(&self, file: &'a Path) -> Option<&'a Path> {
-        let from_top = Vec::from_iter(file.ancestors()).into_iter().rev().skip(1);
+        let from_top = file.ancestors().collect::<Vec<_>>().into_iter().rev().skip(1);
         let mut existing = from_top.map_while(|path| Some((path, self.root().join(path).symlink_metadata().ok()?)));
         existing.find(|(path, found)| *path == file || !found.is_dir()).map(|(path, _)| path)
     }
