@@ -6,6 +6,7 @@
 pub mod agents;
 pub mod chat;
 pub mod clients;
+pub mod decisions_file;
 pub mod environment;
 pub mod git;
 pub mod github;

@@ -43,6 +43,7 @@ requests! {
     "approvals_decide": DecideApproval => Empty;
     "standing_list": ListItems => Items;
     "standing_retire": RetireItem => Retired;
+    "standing_publish": PublishItems => Published;
     "profiles_list": ListProfiles => Profiles;
     "tokens_create": CreateToken => NewToken;
     "tokens_list": ListTokens => Tokens;
@@ -403,6 +404,20 @@ pub struct RetireItem {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Retired {
     pub item: Item,
+}
+
+/// Write what stands to `DECISIONS.toml` at the root of the board's repository, and keep it up to date from then on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct PublishItems {
+    pub board: Option<BoardName>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Published {
+    pub board: BoardName,
+    pub path: PathBuf,
+    /// How many it holds.
+    pub items: u64,
 }
 
 /// List the profiles, each as it would run now.

@@ -101,11 +101,33 @@ pub struct Item {
     /// Why the item no longer stands.
     #[serde(default, skip_serializing_if = "is_default")]
     pub end_reason: Option<String>,
+    #[serde(default)]
+    pub source: ItemSource,
+    /// An earlier rejection that this decision seems to adopt, or the reverse. Both stand until one is ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub goes_against: Option<ItemId>,
+}
+
+word_enum! {
+    /// Whose word an item is. The repository's come from its `DECISIONS.toml`.
+    #[derive(Default)]
+    ItemSource { Person, #[default] Agent, Repository }
+}
+
+/// The file at a repository's root by which what stands travels.
+pub const DECISIONS_FILE: &str = "DECISIONS.toml";
+
+/// An item as that file holds it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileEntry {
+    pub kind: ItemKind,
+    pub text: String,
+    pub why: Option<String>,
 }
 
 /// Call with no arguments at the start of a conversation and after compaction: gives a brief of where work stopped,
-/// what was decided or rejected and why, and what is open. Also lists, shows and searches checkpoints, and passes
-/// work `to` another profile. To save, use `checkpoint`.
+/// what was decided or rejected and why, and what is open. Also searches those, lists and shows checkpoints, and
+/// passes work `to` another profile. To save, use `checkpoint`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Handoff {
     pub action: Option<HandoffAction>,
@@ -127,10 +149,32 @@ word_enum! {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum HandedOff {
-    Brief { board: BoardName, brief: String, left_out: u64 },
-    Checkpoints { board: BoardName, total: u64, checkpoints: Vec<CheckpointRow>, next_cursor: Option<String> },
-    Markdown { checkpoint_id: CheckpointId, path: PathBuf, markdown: String },
-    Passed { task_id: TaskId, to: String },
+    Brief {
+        board: BoardName,
+        brief: String,
+        left_out: u64,
+    },
+    Checkpoints {
+        board: BoardName,
+        /// On a search's first page, the newest 50 decisions, rejections and rules that it finds.
+        #[serde(default, skip_serializing_if = "is_default")]
+        items: Vec<Item>,
+        /// How many more of those it finds. More words narrow it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        more_items: u64,
+        total: u64,
+        checkpoints: Vec<CheckpointRow>,
+        next_cursor: Option<String>,
+    },
+    Markdown {
+        checkpoint_id: CheckpointId,
+        path: PathBuf,
+        markdown: String,
+    },
+    Passed {
+        task_id: TaskId,
+        to: String,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -12,6 +12,11 @@ pub fn fold(text: &str) -> String {
     if text.is_ascii() { text.to_ascii_lowercase() } else { text.nfc().flat_map(char::to_lowercase).collect() }
 }
 
+/// Text in the Unicode form that has one character for a letter with its accent, or for a syllable.
+pub fn composed(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() { text.into() } else { text.nfc().collect::<String>().into() }
+}
+
 /// The first `max` characters, with a mark if there were more.
 pub fn head(text: &str, max: usize) -> Cow<'_, str> {
     match text.char_indices().nth(max) {

@@ -47,6 +47,18 @@ impl Checkout {
         self.status("--untracked-files=normal")
     }
 
+    /// Whether a file at the root is new, or has changes that are not committed.
+    pub fn differs_from_head(&self, name: &str) -> Result<bool> {
+        Ok(!self.git("status --porcelain --untracked-files=all --ignored --").arg(name).run()?.is_empty())
+    }
+
+    /// The patches by which HEAD's history has changed a file at the root, newest first, up to 32 MiB.
+    pub fn changes_to(&self, name: &str) -> Result<String> {
+        let log =
+            self.git("log --format= --patch --unified=0 --full-history --no-ext-diff --no-textconv --no-color HEAD --");
+        log.arg(name).run_up_to(32 << 20).map(|(patches, _)| text(&patches))
+    }
+
     /// As [`Self::state`], but with every file of an untracked folder.
     pub fn full_state(&self) -> Result<State> {
         self.status("--untracked-files=all")

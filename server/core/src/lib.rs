@@ -11,6 +11,7 @@ pub mod rules;
 #[cfg(test)]
 mod simulation;
 pub mod store;
+mod words;
 
 type Result<T, E = ekiden_schemas::Refusal> = std::result::Result<T, E>;
 

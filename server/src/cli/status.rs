@@ -98,6 +98,7 @@ fn show_need(out: &mut Output, need: &Need) {
         NeedKind::Stranded => (Tone::Warn, format!("ekiden kanban show {id}")),
         NeedKind::Red => (Tone::Bad, format!("Mend the branch, or try again now: ekiden kanban land {id}")),
         NeedKind::Land => (Tone::Good, format!("ekiden kanban diff {id}; ekiden kanban land {id}")),
+        NeedKind::Mistake => (Tone::Warn, "Mend that line. The file's other entries stand meanwhile.".to_owned()),
         NeedKind::Brake => (Tone::Warn, format!("ekiden kanban comment {id} TEXT --board {board}")),
     };
     let title = task.as_ref().map(|card| text::headline(&card.title)).unwrap_or_default();

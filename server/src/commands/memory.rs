@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use ekiden_schemas::{
     CheckpointId, Code, ItemId, Request, TaskId,
-    admin::{Items, ListItems, RetireItem, Retired},
-    memory::{self, Decision, HandedOff, HandoffAction, ItemKind, Notes, Rejection, Saved},
+    admin::{Items, ListItems, PublishItems, Published, RetireItem, Retired},
+    memory::{self, Decision, HandedOff, HandoffAction, Item, ItemKind, Notes, Rejection, Saved},
     text,
 };
 
@@ -100,7 +100,7 @@ pub(crate) enum Handoff {
         /// The checkpoint
         id: CheckpointId,
     },
-    /// List the checkpoints that hold all of these words
+    /// Find the decisions, rejections, rules and checkpoints that hold all of these words
     Search {
         /// The words
         #[arg(required = true)]
@@ -120,6 +120,8 @@ pub(crate) enum Handoff {
         #[arg(long)]
         all: bool,
     },
+    /// Write what stands to DECISIONS.toml in the repository, and keep that up to date from now on
+    Publish,
     /// Stop a decision, rejection or rule from standing
     #[command(after_help = "Examples:\n  ekiden handoff retire s_1a2b3c4d We run Redis anyway now")]
     Retire {
@@ -201,6 +203,13 @@ impl Handoff {
             Self::Standing { all } => {
                 return console.call_and_report(&ListItems { include_ended: Some(all), board: None }, show_items);
             }
+            Self::Publish => {
+                let said = |out: &mut Output, published: &Published| {
+                    out.line(format!("{} has the {} item(s) that stand.", published.path.display(), published.items));
+                    out.note("Commit it, and every clone gets them. ekiden keeps it up to date.");
+                };
+                return console.call_and_report(&PublishItems::default(), said);
+            }
             Self::Retire { id, reason } => {
                 let said = |out: &mut Output, retired: &Retired| {
                     out.line(format!("The {} {id} no longer stands.", retired.item.kind));
@@ -228,10 +237,17 @@ fn show(out: &mut Output, reply: &HandedOff) {
                 out.styled(&[(if line.starts_with('#') { Tone::Strong } else { Tone::Plain }, line)]);
             }
         }
-        HandedOff::Checkpoints { board, total: 0, .. } => {
+        HandedOff::Checkpoints { board, total: 0, items, .. } if items.is_empty() => {
             out.note(format!("Found no checkpoint on {board}. `ekiden handoff standing` lists what was decided."));
         }
-        HandedOff::Checkpoints { checkpoints, .. } => {
+        HandedOff::Checkpoints { checkpoints, items, more_items, .. } => {
+            items.iter().for_each(|item| show_item(out, item));
+            if *more_items > 0 {
+                out.note(format!("{more_items} more item(s) hold these words. Add a word to narrow that."));
+            }
+            if checkpoints.is_empty() {
+                return;
+            }
             let mut table = Table::new(&["id", "saved", "by", "card", "", "title"]);
             for row in checkpoints {
                 table.row([
@@ -255,17 +271,19 @@ fn show_items(out: &mut Output, items: &Items) {
         return out
             .note(format!("Nothing stands on {}. `ekiden checkpoint --decision WHAT WHY` adds to it.", items.board));
     }
-    for item in &items.items {
-        let tone = match item.kind {
-            _ if item.end_reason.is_some() => Tone::Faint,
-            ItemKind::Rule => Tone::Warn,
-            ItemKind::Rejection => Tone::Bad,
-            ItemKind::Decision => Tone::Good,
-        };
-        let source = format!("  {}, {}", item.created_by, cells::age(item.created_at));
-        out.styled(&[(Tone::Strong, &format!("{}  ", item.id)), (tone, item.kind.into()), (Tone::Faint, &source)]);
-        out.indented(2, &item.text);
-        item.why.iter().for_each(|why| out.indented(2, &format!("Why: {why}")));
-        item.end_reason.iter().for_each(|why| out.indented(2, &format!("Ended: {why}")));
-    }
+    items.items.iter().for_each(|item| show_item(out, item));
+}
+
+fn show_item(out: &mut Output, item: &Item) {
+    let tone = match item.kind {
+        _ if item.end_reason.is_some() => Tone::Faint,
+        ItemKind::Rule => Tone::Warn,
+        ItemKind::Rejection => Tone::Bad,
+        ItemKind::Decision => Tone::Good,
+    };
+    let source = format!("  {}, {}", item.created_by, cells::age(item.created_at));
+    out.styled(&[(Tone::Strong, &format!("{}  ", item.id)), (tone, item.kind.into()), (Tone::Faint, &source)]);
+    out.indented(2, &item.text);
+    item.why.iter().for_each(|why| out.indented(2, &format!("Why: {why}")));
+    item.end_reason.iter().for_each(|why| out.indented(2, &format!("Ended: {why}")));
 }

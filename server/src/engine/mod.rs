@@ -1,6 +1,7 @@
 //! Joins the rules to the world: it gives them the store, the config and the time, and carries out their effects.
 
 pub(crate) mod connection;
+pub(crate) mod decisions;
 pub(crate) mod disk;
 pub(crate) mod machine;
 mod runner_link;

@@ -20,8 +20,10 @@ use ekiden_schemas::{
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::decisions::Watched;
 use super::{Engine, WaitStep, blocking, machine};
 use crate::Result;
+use ekiden_core::rules::common::boards;
 
 /// How often a run that waits for a check makes sure that the check is not lost, since nobody would tell it.
 const RECOVERY_INTERVAL: Duration = Duration::from_secs(30);
@@ -90,9 +92,23 @@ impl LocalLink {
     }
 }
 
+impl LocalLink {
+    fn sync_decisions(&self) -> Result<()> {
+        let scope = self.engine.own_scope()?;
+        let watched =
+            self.engine.read(&scope, |ctx| Watched::of(ctx, boards::existing(ctx, &ctx.run(self.run)?.board)?))?;
+        watched.map_or(Ok(()), |watched| self.engine.sync_decisions(&scope, &watched))
+    }
+}
+
 #[async_trait]
 impl Link for LocalLink {
     fn report(&self, report: Report) -> Result<Order> {
+        if matches!(report, Report::StartingAgent { .. })
+            && let Err(refusal) = self.sync_decisions()
+        {
+            tracing::warn!(%refusal, "the agent starts with what was last read of DECISIONS.toml");
+        }
         let answer = self.engine.write_as_server(|ctx| protocol::on_report(ctx, self.run, report))?;
         if answer.retry_at.is_some() {
             *self.retry_at.lock().unwrap_or_else(PoisonError::into_inner) = answer.retry_at;

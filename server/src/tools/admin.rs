@@ -23,9 +23,11 @@ use ekiden_schemas::{
 };
 
 use super::call::{Call, Step};
+use super::decisions;
 use crate::Result;
 
 pub(super) fn status(call: &Call, asked: AskOverview) -> Result<Step<Overview>> {
+    decisions::sync(call);
     let (overview, looks) = call.read(|ctx| overview::overview(ctx, asked.board.as_ref()))?;
     if asked.peek != Some(true) {
         call.save_looks(&looks);
@@ -129,11 +131,17 @@ pub(super) fn decide_approval(call: &Call, asked: DecideApproval) -> Result<Step
 }
 
 pub(super) fn list_items(call: &Call, asked: ListItems) -> Result<Step<Items>> {
-    call.read_reply(|ctx| standing::list(ctx, &asked))
+    decisions::sync(call);
+    let items = call.read(|ctx| standing::list(ctx, &asked))?;
+    call.read(|ctx| ctx.tx.decisions_file(&items.board))?.mistakes.into_iter().for_each(|mistake| call.warn(mistake));
+    Ok(Step::Done(items))
 }
 
 pub(super) fn retire_item(call: &Call, asked: RetireItem) -> Result<Step<Retired>> {
-    call.write(|ctx| standing::retire(ctx, &asked)).map(|item| Step::Done(Retired { item }))
+    decisions::sync_board_of(call, Some(asked.item_id));
+    let item = call.write(|ctx| standing::retire(ctx, &asked))?;
+    decisions::sync_board_of(call, Some(item.id));
+    Ok(Step::Done(Retired { item }))
 }
 
 pub(super) fn list_profiles(call: &Call, _: ListProfiles) -> Result<Step<Profiles>> {

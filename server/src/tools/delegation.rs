@@ -18,6 +18,7 @@ use ekiden_schemas::{
     },
 };
 
+use super::decisions;
 use super::{
     Session,
     call::{Call, Step, Time},
@@ -28,6 +29,7 @@ use crate::Result;
 const CANCEL_SECONDS: u32 = 15;
 
 pub(super) fn delegate(call: &Call, asked: Delegate) -> Result<Step<DelegateReply>> {
+    decisions::sync(call);
     match asked.action.unwrap_or_default() {
         DelegateAction::Spawn => spawn(call, asked),
         DelegateAction::List => call.read_reply(|ctx| subagents::list(ctx, &asked)),

@@ -1,6 +1,7 @@
 //! What a client's hook tells its model.
 
 use ekiden_core::prompts::hook_brief::{self, HookCause, HookMessage};
+use ekiden_schemas::memory::DECISIONS_FILE;
 
 use super::{
     LocalCaller, OpenHome,
@@ -13,12 +14,13 @@ use crate::{
 };
 
 impl OpenHome {
-    /// This is no tool call: it uses up no notice and none of a run's iterations, and writes nothing.
+    /// This is no tool call: it uses up no notice and none of a run's iterations.
     pub(crate) fn hook_message(&self, caller: LocalCaller, cause: HookCause) -> Result<Option<String>> {
-        if !self.engine.exists() {
+        let location = machine::locate(caller.folder.as_deref(), caller.board.clone());
+        let has_decisions = || location.repository.as_ref().is_some_and(|root| root.join(DECISIONS_FILE).exists());
+        if !self.engine.exists() && !has_decisions() {
             return Ok(Some(hook_brief::IN_UNUSED_HOME.to_owned()));
         }
-        let location = machine::locate(caller.folder.as_deref(), caller.board.clone());
         let session = self.local_session(caller)?;
         // A mistake in the config is no reason to forget what was decided.
         let settings = self.engine.settings().unwrap_or_default();

@@ -28,7 +28,7 @@ use ekiden_schemas::{
 use super::{
     attachments::store_artifacts,
     call::{Call, Step},
-    workspaces,
+    decisions, workspaces,
 };
 use crate::Result;
 
@@ -36,6 +36,7 @@ use crate::Result;
 const MAX_SHOWN_DIFF_BYTES: usize = 90_000;
 
 pub(super) fn create(call: &Call, asked: Create) -> Result<Step<Created>> {
+    decisions::sync(call);
     call.write(|ctx| create::create(ctx, asked)).map(Step::Done)
 }
 
@@ -82,6 +83,7 @@ pub(super) fn link(call: &Call, asked: Link) -> Result<Step<Linked>> {
 }
 
 pub(super) fn claim(call: &Call, asked: Claim) -> Result<Step<Claimed>> {
+    decisions::sync(call);
     call.session.show_connection()?;
     let mut unnoted = None;
     let claimed = call.write(|ctx| {

@@ -19,7 +19,7 @@ use ekiden_schemas::{
 
 use super::{
     call::{Call, Step},
-    stored_files,
+    decisions, stored_files,
 };
 use crate::Result;
 
@@ -37,7 +37,9 @@ pub(super) fn checkpoint(call: &Call, asked: Checkpoint) -> Result<Step<Saved>> 
         state.dirty.extend((more > 0).then(|| format!("({more} more)")));
         RepositoryState { head: state.head, branch: state.branch, dirty: state.dirty }
     });
+    decisions::sync(call);
     let outcome = call.write(|ctx| checkpoint::save(ctx, asked, repository))?;
+    decisions::sync(call);
     let checkpoint = outcome.record.map(|record| {
         let path = call.session.engine.home.handoff(&record.board, record.id);
         let text = || call.scope.settings.mask().apply(&handoff_file::render(&record));
@@ -63,6 +65,7 @@ pub(super) fn checkpoint(call: &Call, asked: Checkpoint) -> Result<Step<Saved>> 
 
 #[expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
 pub(super) fn handoff(call: &Call, asked: Handoff) -> Result<Step<HandedOff>> {
+    decisions::sync(call);
     // With no action, an argument that only one action has says which is meant.
     let implied =
         [(asked.checkpoint_id.is_some(), HandoffAction::Show), (asked.query.is_some(), HandoffAction::Search)];
@@ -85,6 +88,7 @@ pub(super) fn handoff(call: &Call, asked: Handoff) -> Result<Step<HandedOff>> {
 
 /// The brief of `handoff`, for a caller that did not ask for it.
 pub(super) fn brief_text(call: &Call) -> Result<String> {
+    decisions::sync(call);
     resume(call, &Handoff::default()).map(Draft::into_text)
 }
 

@@ -22,6 +22,7 @@ mod session;
 mod admin;
 mod attachment_source;
 mod attachments;
+mod decisions;
 mod delegation;
 mod kanban;
 mod memory;

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::{
     ReplyBody, admin, arguments, attachments,
     call::{Call, Step},
-    delegation, kanban, memory, removal, schema, takeover, workspaces,
+    decisions, delegation, kanban, memory, removal, schema, takeover, workspaces,
 };
 use crate::Result;
 
@@ -84,6 +84,7 @@ pub(crate) static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool(Admin, PEOPLE, admin::forget_approval),
         tool(Admin, ANYONE, admin::list_items).read_only(),
         tool(Admin, PEOPLE, admin::retire_item),
+        tool(Admin, PEOPLE_AND_AGENTS, decisions::publish),
         tool(Admin, ANYONE, admin::list_profiles).read_only(),
         tool(Admin, PEOPLE, admin::create_token),
         tool(Admin, PEOPLE, admin::list_tokens).read_only(),

@@ -68,7 +68,7 @@ export function needDetail({ kind, board, task, detail }) {
     return h(
       "div.sections.narrow",
       kind === "question" && [callout("ready", "question", markdown(detail)), unblockForm(id, "Answer and unblock")],
-      ["agent", "red", "budget", "stranded"].includes(kind) && h("pre.code", detail),
+      ["agent", "red", "budget", "stranded", "mistake"].includes(kind) && h("pre.code", detail),
       kind === "failure" && [h("pre.code", detail), unblockForm(id, "Try again")],
       kind === "brake" && callout("running", "loop", markdown(detail)),
       brief,

@@ -32,6 +32,7 @@ const LOOKS = {
   failure: { name: "Failure", icon: "alert", tone: "blocked" },
   budget: { name: "Budget", icon: "alert", tone: "blocked" },
   stranded: { name: "Stranded", icon: "alert", tone: "blocked" },
+  mistake: { name: "Mistake in a file", icon: "alert", tone: "blocked" },
   red: { name: "Red branch", icon: "branch", tone: "blocked" },
   notify: { name: "Notifications", icon: "alert", tone: "blocked" },
   brake: { name: "Loop brake", icon: "loop", tone: "running" },

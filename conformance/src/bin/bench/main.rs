@@ -5,6 +5,7 @@
 mod calls;
 mod client;
 mod hermes;
+mod memory;
 mod plans;
 mod runs;
 mod sandbox;
@@ -12,6 +13,7 @@ mod seed;
 mod sockets;
 mod starts;
 mod table;
+mod warnings;
 mod writers;
 
 use std::{fs, path::PathBuf, thread, time::Instant};
@@ -38,6 +40,12 @@ struct Options {
     /// The Python of a Hermes installation, to measure Hermes beside ekiden.
     #[arg(long, value_name = "PYTHON")]
     hermes: Option<PathBuf>,
+    /// For the part `warnings`: a folder with a clone of each project of `fixtures/rejections`, named OWNER+NAME.
+    #[arg(long, value_name = "FOLDER")]
+    clones: Option<PathBuf>,
+    /// Only this half of that set. With `tune`, each wrong result is printed.
+    #[arg(long, value_parser = ["tune", "test"])]
+    half: Option<String>,
     /// Where the scratch homes go. Default: beside this program, as /tmp may not be a disk.
     #[arg(long)]
     folder: Option<PathBuf>,
@@ -65,6 +73,10 @@ enum Part {
     Sockets,
     /// What confinement adds to a command.
     Sandbox,
+    /// What 2,000 standing items add to the hook and to a new card.
+    Memory,
+    /// How often the warning about a rejected option is right.
+    Warnings,
 }
 
 impl Options {
@@ -115,6 +127,8 @@ fn main() {
             Part::Queue => plans::overlapping_queue(&options),
             Part::Sandbox => sandbox::measure(&options),
             Part::Sockets => sockets::measure(&options),
+            Part::Memory => memory::measure(&options),
+            Part::Warnings => warnings::measure(&options),
         }
     }
     eprintln!("\nThe benchmark took {:.0?}.", start.elapsed());

@@ -81,3 +81,15 @@ impl From<memory::Notes> for Notes {
         }
     }
 }
+
+/// What is known of a board's `DECISIONS.toml`.
+#[derive(Clone, Debug, Default)]
+pub struct DecisionsFile {
+    /// Of the file as it was last read or written. None if there was no file.
+    pub stamp: Option<String>,
+    /// Whether this home keeps it up to date.
+    pub is_published: bool,
+    /// Whether an item has changed here since it was written.
+    pub is_behind: bool,
+    pub mistakes: Vec<String>,
+}

@@ -22,7 +22,7 @@ mod stored_workspace;
 pub use caller::{Caller, Connection, Lineage, Owner, PERSON, Role};
 pub use card::{BlockReason, Board, Card, CardState, Conflict, GateBase, GateRecord, LiftedBy, Notice, ThreadState};
 pub use delegation::{Child, ChildReport, DelegationRecord};
-pub use memory::{CheckpointRecord, Decision, Notes, Rejection, RepositoryState};
+pub use memory::{CheckpointRecord, Decision, DecisionsFile, Notes, Rejection, RepositoryState};
 pub use moves::{CardStatus, Move, Queue};
 pub use profile::{Hold, HoldKind, ResolvedProfile};
 pub use run::{

@@ -1,13 +1,17 @@
 //! The brief that a conversation resumes from: whole items only, within a budget.
 
 use ekiden_schemas::{
-    BoardName, Code, Commit,
+    BoardName, Code, Commit, ItemId,
     card::Status,
     memory::{HandedOff, Handoff, ItemKind},
     status::FinishedCard,
     text,
 };
 
+use super::{
+    brief_layout::{self, Entry, Fitted, Need, Part},
+    item_lines::{self, Line},
+};
 use crate::{
     Result, markdown,
     model::{Role, RunRecord},
@@ -15,7 +19,7 @@ use crate::{
         board::finished,
         common::{boards, holders},
         context::ReadCtx,
-        memory::checkpoint,
+        memory::{checkpoint, relevance::Focus},
     },
     store::{CheckpointOf, Filter, Look, View},
 };
@@ -33,51 +37,6 @@ risks, open questions and next steps.
 const DEFAULT_CHARS: u32 = 8000;
 const MIN_CHARS: u32 = 300;
 
-/// The sections of a brief, in the order in which they are shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Part {
-    Claims,
-    Checkpoint,
-    NextSteps,
-    Rules,
-    Rejections,
-    Decisions,
-    Questions,
-    Finished,
-    Cards,
-    Delegations,
-    Repository,
-}
-
-impl Part {
-    /// The order in which parts get room. Rules and rejections share the first rank, and so are dropped last.
-    fn rank(self) -> u8 {
-        match self {
-            Self::Rules | Self::Rejections => 0,
-            Self::Claims | Self::Checkpoint | Self::NextSteps => 1,
-            Self::Decisions => 2,
-            Self::Repository | Self::Delegations | Self::Questions | Self::Finished => 3,
-            Self::Cards => 4,
-        }
-    }
-
-    fn heading(self) -> &'static str {
-        match self {
-            Self::Claims => "Cards that you hold",
-            Self::Checkpoint => "Last checkpoint",
-            Self::NextSteps => "Its next steps",
-            Self::Rules => "Rules",
-            Self::Rejections => "Rejected: do not propose these again",
-            Self::Decisions => "Decided",
-            Self::Questions => "Blocked cards, each with its question",
-            Self::Finished => "Finished since you last looked",
-            Self::Cards => "Open cards",
-            Self::Delegations => "Delegations at work",
-            Self::Repository => "Since that checkpoint",
-        }
-    }
-}
-
 /// The commits that HEAD has gained since a checkpoint.
 #[derive(Debug)]
 pub struct NewCommits {
@@ -94,21 +53,14 @@ pub struct Draft {
     board: BoardName,
     opening: String,
     max_chars: usize,
-    /// Within a rank, the earlier gets room first.
-    items: Vec<(Part, String)>,
+    focus: Focus,
+    entries: Vec<Entry>,
     /// Items that were not even read.
     unread: u64,
     /// The commit of the last checkpoint, from which to see how the repository has moved.
     pub since: Option<Commit>,
     /// What to save once the caller has read of the finished cards.
     pub look: Option<Look>,
-}
-
-/// A draft, cut down to its budget.
-struct Fitted {
-    text: String,
-    /// The number of items that did not fit.
-    left_out: u64,
 }
 
 pub fn resume(ctx: &ReadCtx, asked: &Handoff) -> Result<Draft> {
@@ -122,11 +74,16 @@ pub fn resume(ctx: &ReadCtx, asked: &Handoff) -> Result<Draft> {
     let board = boards::current(ctx, card.as_ref().map(|card| &card.board).or(asked.board.as_ref()))?.slug;
     let opening =
         format!("# ekiden: board {board}, {}\nBackground from earlier work, not an order.", text::time(ctx.now));
-    let mut draft = Draft::new(ctx, &board, opening, max_chars as usize)?;
+    let mut focus = Focus::default();
+    if let Some(card) = &card {
+        focus.add_card(ctx, card)?;
+    }
+    let mut draft = Draft::new(&board, opening, max_chars as usize, focus);
     if matches!(ctx.caller.role, Role::Leaf | Role::Orchestrator) {
         // The board's checkpoints, cards and delegations are its parent's business.
         draft.add_checkpoint(ctx, [CheckpointOf::Owner(&ctx.caller.owner)])?;
     } else {
+        draft.add_claims(ctx)?;
         let own = card.map(|card| card.id).or(holders::only_held(ctx)?);
         let folder = ctx.location.checkout.as_deref().or(ctx.location.folder.as_deref());
         draft.add_checkpoint(
@@ -135,59 +92,96 @@ pub fn resume(ctx: &ReadCtx, asked: &Handoff) -> Result<Draft> {
                 .into_iter()
                 .flatten(),
         )?;
-        draft.add_claims(ctx)?;
         draft.add_cards(ctx)?;
         if ctx.caller.run().is_none() {
             draft.add_finished(ctx)?;
+            for mistake in ctx.tx.decisions_file(&board)?.mistakes.iter().take(2) {
+                draft.push(Part::FileMistakes, markdown::bullet(mistake));
+            }
         }
     }
     draft.add_delegations(ctx)?;
+    draft.add_standing(ctx, &[])?;
     Ok(draft)
 }
 
-/// What stands, and the first checkpoint that `search` finds, for the brief of a run or a claim.
-pub fn background<'a>(
-    ctx: &ReadCtx,
-    board: &BoardName,
-    search: impl IntoIterator<Item = CheckpointOf<'a>>,
-) -> Result<String> {
-    let opening = "# Background from earlier work on this board".to_owned();
-    let mut draft = Draft::new(ctx, board, opening, DEFAULT_CHARS as usize)?;
-    draft.add_checkpoint(ctx, search)?;
-    Ok(if draft.items.is_empty() { String::new() } else { draft.fit().text })
+/// The part of a run's or a claim's brief that comes from the board.
+pub(super) struct Background<'a> {
+    /// What the work is about.
+    pub(super) focus: Focus,
+    /// Whose checkpoint is wanted: the first that has one.
+    pub(super) search: Vec<CheckpointOf<'a>>,
+    /// The items that the reader is given elsewhere.
+    pub(super) said: &'a [ItemId],
+    pub(super) max_chars: usize,
+}
+
+impl<'a> Background<'a> {
+    pub(super) fn new(focus: Focus, search: impl IntoIterator<Item = CheckpointOf<'a>>) -> Self {
+        Self { focus, search: search.into_iter().collect(), said: &[], max_chars: DEFAULT_CHARS as usize }
+    }
+
+    pub(super) fn text(self, ctx: &ReadCtx, board: &BoardName) -> Result<String> {
+        let opening = "# Background from earlier work on this board".to_owned();
+        let mut draft = Draft::new(board, opening, self.max_chars, self.focus);
+        draft.add_checkpoint(ctx, self.search)?;
+        draft.add_standing(ctx, self.said)?;
+        Ok(if draft.entries.is_empty() { String::new() } else { draft.fit().text })
+    }
 }
 
 impl Draft {
-    /// A draft of what stands, newest first.
-    fn new(ctx: &ReadCtx, board: &BoardName, opening: String, max_chars: usize) -> Result<Self> {
-        let items = ctx.tx.items(board, false)?.into_iter().rev().map(|item| {
-            let (id, text, why) = (item.id, item.text, item.why.unwrap_or_default());
-            match item.kind {
-                ItemKind::Rule => (Part::Rules, format!("- [{id}] {text}")),
-                ItemKind::Rejection => (Part::Rejections, format!("- [{id}] {text}\n  Why not: {why}")),
-                ItemKind::Decision => (Part::Decisions, format!("- [{id}] {text}\n  Why: {why}")),
-            }
-        });
-        Ok(Self {
+    fn new(board: &BoardName, opening: String, max_chars: usize, focus: Focus) -> Self {
+        Self {
             board: board.clone(),
             opening,
             max_chars,
-            items: items.collect(),
+            focus,
+            entries: Vec::new(),
             unread: 0,
             since: None,
             look: None,
-        })
+        }
+    }
+
+    fn push(&mut self, part: Part, text: String) {
+        let need = match part {
+            Part::Blocked | Part::Finished | Part::Delegations | Part::Repository => Need::News,
+            Part::Cards => Need::OpenCard,
+            _ => Need::Always,
+        };
+        self.entries.push(Entry { part, need, text, items: 1 });
+    }
+
+    /// Comes after all that says what the work is about.
+    fn add_standing(&mut self, ctx: &ReadCtx, said: &[ItemId]) -> Result<()> {
+        let selection = item_lines::select(ctx, &self.board, &self.focus, self.max_chars, said)?;
+        self.unread += selection.unread;
+        for Line { kind, text, items, is_relevant } in selection.rules.into_iter().chain(selection.reasons) {
+            let need = if is_relevant { Need::Relevant } else { Need::OtherReason };
+            let (part, need) = match kind {
+                ItemKind::Rule => (Part::Rules, Need::Rule),
+                ItemKind::Rejection => (Part::Rejections, need),
+                ItemKind::Decision => (Part::Decisions, need),
+            };
+            self.entries.push(Entry { part, need, text, items });
+        }
+        Ok(())
     }
 
     fn add_checkpoint<'a>(&mut self, ctx: &ReadCtx, search: impl IntoIterator<Item = CheckpointOf<'a>>) -> Result<()> {
         let Some(record) = checkpoint::latest(ctx, &self.board, search)? else { return Ok(()) };
+        self.focus.add_checkpoint(&record);
         let (notes, age) = (record.notes, text::span(ctx.now.since(record.created_at)));
         let title = notes.title.unwrap_or_default();
-        self.items.push((Part::Checkpoint, format!("{title} ({}, by {}, {age} ago)", record.id, record.created_by)));
-        self.items.extend(notes.goal.map(|goal| (Part::Checkpoint, format!("Goal: {goal}"))));
+        self.push(Part::Checkpoint, format!("{title} ({}, by {}, {age} ago)", record.id, record.created_by));
+        notes.goal.into_iter().for_each(|goal| self.push(Part::Checkpoint, format!("Goal: {goal}")));
         let is_done = record.card.map(|id| ctx.card(id)).transpose()?.is_some_and(|card| card.completed_at.is_some());
-        if !is_done {
-            self.items.extend(notes.next_steps.iter().flatten().map(|step| (Part::NextSteps, markdown::bullet(step))));
+        let next_steps = notes.next_steps.filter(|_| !is_done);
+        for (part, lines) in
+            [(Part::NextSteps, next_steps), (Part::OpenQuestions, notes.open_questions), (Part::Risks, notes.risks)]
+        {
+            lines.iter().flatten().for_each(|line| self.push(part, markdown::bullet(line)));
         }
         self.since = record.repository.and_then(|repository| repository.head);
         Ok(())
@@ -195,7 +189,7 @@ impl Draft {
 
     fn add_claims(&mut self, ctx: &ReadCtx) -> Result<()> {
         let runs = ctx.tx.claims_of(&ctx.caller.owner)?.into_iter().chain(ctx.own_run()?);
-        for run in runs.filter(|run| run.board == self.board) {
+        for run in runs.filter(|run| run.board == self.board).collect::<Vec<_>>() {
             let Some(card) = run.card else { continue };
             let is_own = run.connection.is_none_or(|connection| ctx.is_own_connection(connection.id));
             // A client's hook has no connection, and so cannot tell which window it serves.
@@ -204,10 +198,12 @@ impl Draft {
                 (false, None) => ", unless another window claimed it; handoff tells",
                 (false, Some(_)) => continue,
             };
-            self.items.push((
+            let card = ctx.card(card)?;
+            self.focus.add_card(ctx, &card)?;
+            self.push(
                 Part::Claims,
-                format!("- {card} (run_id {}{doubt}): {}", run.id, text::headline(&ctx.card(card)?.title)),
-            ));
+                format!("- {} (run_id {}{doubt}): {}", card.id, run.id, text::headline(&card.title)),
+            );
         }
         Ok(())
     }
@@ -215,11 +211,11 @@ impl Draft {
     fn add_finished(&mut self, ctx: &ReadCtx) -> Result<()> {
         let finished = finished::since_last_look(ctx, &self.board, View::Brief, 10)?;
         for FinishedCard { task_id, title, summary, .. } in finished.cards {
-            self.items.push((Part::Finished, format!("- {task_id}: {title}\n  {summary}").trim_end().to_owned()));
+            self.push(Part::Finished, format!("- {task_id}: {title}\n  {summary}").trim_end().to_owned());
         }
-        self.items.extend(
-            (finished.more > 0).then(|| (Part::Finished, format!("({} more: kanban_list has them.)", finished.more))),
-        );
+        if finished.more > 0 {
+            self.push(Part::Finished, format!("({} more: kanban_list has them.)", finished.more));
+        }
         self.look = finished.look;
         Ok(())
     }
@@ -239,10 +235,10 @@ impl Draft {
                 let progress = row.progress.map(|progress| format!(", a plan, {progress}")).unwrap_or_default();
                 let line = format!("- {} ({status}{assignee}{progress}): {}", row.id, text::headline(&row.title));
                 let block = if status == Blocked { ctx.card(row.id)?.state.block_reason } else { None };
-                self.items.push(match block.filter(|block| !block.with_plan) {
-                    Some(block) => (Part::Questions, format!("{line}\n  {}", text::head(&block.reason, 400))),
-                    None => (Part::Cards, line),
-                });
+                match block.filter(|block| !block.with_plan) {
+                    Some(block) => self.push(Part::Blocked, format!("{line}\n  {}", text::head(&block.reason, 400))),
+                    None => self.push(Part::Cards, line),
+                }
                 shown += 1;
             }
         }
@@ -253,7 +249,7 @@ impl Draft {
         let is_shown = |run: &RunRecord| run.board == self.board && run.parent() == ctx.caller.run();
         for run in ctx.tx.active_runs()?.into_iter().filter(is_shown).collect::<Vec<_>>() {
             if let Some((id, goal)) = run.delegation.zip(run.goal()) {
-                self.items.push((Part::Delegations, format!("- {id} ({}, {}): {goal}", run.status, run.profile)));
+                self.push(Part::Delegations, format!("- {id} ({}, {}): {goal}", run.status, run.profile));
             }
         }
         Ok(())
@@ -262,7 +258,7 @@ impl Draft {
     /// Adds how HEAD has moved since [`Self::since`]. `None` means that that commit is gone.
     pub fn add_movement(&mut self, movement: Option<NewCommits>) {
         if let Some(NewCommits { lost: lost @ 1.., .. }) = movement {
-            self.items.push((Part::Repository, format!("HEAD lacks {lost} commit(s) that it had then.")));
+            self.push(Part::Repository, format!("HEAD lacks {lost} commit(s) that it had then."));
         }
         let line = match movement {
             None => "Its commit is no longer in this repository.".to_owned(),
@@ -273,7 +269,7 @@ impl Draft {
                 format!("HEAD has {count} new commit(s). The latest:\n{}", subjects.join("\n"))
             }
         };
-        self.items.push((Part::Repository, line));
+        self.push(Part::Repository, line);
     }
 
     pub fn finish(mut self) -> HandedOff {
@@ -286,39 +282,9 @@ impl Draft {
     }
 
     fn fit(&mut self) -> Fitted {
-        if self.items.is_empty() {
+        if self.entries.is_empty() {
             self.opening += "\nNothing is recorded yet.";
         }
-        let closing =
-            |count: u64| format!("\n\n{count} item(s) left out: call handoff with a larger max_chars for them.");
-        let length = |text: &str| text.chars().count();
-        let total = self.items.len() as u64 + self.unread;
-        let budget = self.max_chars.saturating_sub(length(&self.opening) + length(&closing(total)));
-        self.items.sort_by_key(|(part, _)| part.rank());
-
-        let (mut room, mut kept, mut parts) = (budget, Vec::new(), Vec::new());
-        let mut last_rank = u8::MAX;
-        for (part, line) in &self.items {
-            let cost = length(line) + 1 + if parts.contains(part) { 0 } else { part.heading().len() + 5 };
-            if part.rank() > last_rank {
-                break;
-            } else if cost <= room {
-                room -= cost;
-                kept.push((*part, line));
-                parts.extend((!parts.contains(part)).then_some(*part));
-            } else if cost <= budget {
-                // Nothing of a lower rank takes the place of this. One that could never fit holds nothing back.
-                last_rank = part.rank();
-            }
-        }
-        kept.sort_by_key(|(part, _)| *part);
-        let mut brief = self.opening.clone();
-        for section in kept.chunk_by(|a, b| a.0 == b.0) {
-            brief.extend(["\n\n## ", section[0].0.heading()]);
-            brief.extend(section.iter().flat_map(|(_, line)| ["\n", line.as_str()]));
-        }
-        let left_out = total - kept.len() as u64;
-        brief.extend((left_out > 0).then(|| closing(left_out)));
-        Fitted { text: brief, left_out }
+        brief_layout::fit(&self.opening, &self.entries, self.unread, self.max_chars)
     }
 }

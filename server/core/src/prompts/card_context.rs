@@ -2,13 +2,13 @@
 //! characters however large the card grows.
 
 use ekiden_schemas::{
-    BoardName, Thread,
+    BoardName, ItemId, Thread,
     protocol::Workspace,
     run::{RunKind, RunStatus},
     text,
 };
 
-use super::brief;
+use super::brief::Background;
 use crate::{
     Result,
     markdown::{self, Page},
@@ -16,6 +16,7 @@ use crate::{
     rules::{
         board::{attachments, plans, work},
         context::ReadCtx,
+        memory::relevance::Focus,
     },
     store::CheckpointOf,
 };
@@ -27,11 +28,15 @@ pub fn worker_context(ctx: &ReadCtx, card: &Card) -> Result<String> {
     let mut page = Page::default();
     feedback(card, &mut page);
     surroundings(ctx, card, &mut page)?;
+    // A run has this in its prompt.
+    if ctx.caller.run().is_none() {
+        page.paragraph(background(ctx, card, &[])?);
+    }
     Ok(page.finish())
 }
 
-/// The whole card, for the prompt of its worker, its reviewer or its decomposer.
-pub fn whole(ctx: &ReadCtx, card: &Card, page: &mut Page) -> Result<()> {
+/// The whole card, for the prompt of its worker, its reviewer or its decomposer. The items in `said` are left out.
+pub fn whole(ctx: &ReadCtx, card: &Card, said: &[ItemId], page: &mut Page) -> Result<()> {
     let spec = &card.spec;
     page.paragraph(format!("# Card {}: {}", card.id, text::head(&card.title, 500)));
     page.section("Background", &text::head(&ctx.tx.body(card.id)?.unwrap_or_default(), 16_000));
@@ -56,7 +61,9 @@ pub fn whole(ctx: &ReadCtx, card: &Card, page: &mut Page) -> Result<()> {
     page.items("Attachments", files, 2000, "kanban_attachments has the rest");
     attempts(ctx, card, page)?;
     thread(ctx, &card.board, Thread::Card(card.id), 8000, page)?;
-    surroundings(ctx, card, page)
+    surroundings(ctx, card, page)?;
+    page.paragraph(background(ctx, card, said)?);
+    Ok(())
 }
 
 /// Why the card came back.
@@ -146,9 +153,13 @@ fn surroundings(ctx: &ReadCtx, card: &Card, page: &mut Page) -> Result<()> {
         let body = text::head(&ctx.tx.body(plan.id)?.unwrap_or_default(), 12_000).into_owned();
         page.paragraph([format!("## {heading}"), body].into_iter().chain(comments).collect::<Vec<_>>().join("\n"));
     }
-    parents_results(ctx, card, page, |_| Ok(true))?;
+    parents_results(ctx, card, page, |_| Ok(true))
+}
+
+fn background(ctx: &ReadCtx, card: &Card, said: &[ItemId]) -> Result<String> {
+    let mut focus = Focus::default();
+    focus.add_card(ctx, card)?;
     let folder = card.state.workspace.as_ref().map(Workspace::path).or(card.workspace_path.as_deref());
     let search = [Some(CheckpointOf::Card(card.id)), folder.map(CheckpointOf::Folder), Some(CheckpointOf::Board)];
-    page.paragraph(brief::background(ctx, &card.board, search.into_iter().flatten())?);
-    Ok(())
+    Background { said, ..Background::new(focus, search.into_iter().flatten()) }.text(ctx, &card.board)
 }

@@ -41,15 +41,18 @@ pub fn for_hook(ctx: &ReadCtx, run: Option<RunId>, cause: HookCause) -> Result<H
     let Some(run) = run else { return Ok(HookMessage::Brief(Guidance::Included)) };
     let run = ctx.run(run)?;
     Ok(match (run.kind(), cause) {
+        // Its prompt has the brief.
+        (_, HookCause::ConversationStarted) => HookMessage::Nothing,
         // `ekiden acp` gives the brief between turns, but cannot in the middle of one.
-        (RunKind::Session, HookCause::ConversationStarted) => HookMessage::Nothing,
-        (RunKind::Session, HookCause::Compacted) | (_, HookCause::ConversationStarted) => {
-            HookMessage::Brief(Guidance::Omitted)
-        }
+        (RunKind::Session, HookCause::Compacted) => HookMessage::Brief(Guidance::Omitted),
         // The compaction has summarised the run's task along with the rest.
         (_, HookCause::Compacted) => {
             let task = run_prompt::first(ctx, &run, &Preparation::default())?;
-            HookMessage::Task(if task.chars().count() <= MAX_CHARS { task } else { run_prompt::shortened(ctx, &run)? })
+            HookMessage::Task(if task.chars().count() <= MAX_CHARS {
+                task
+            } else {
+                run_prompt::shortened(ctx, &run, MAX_CHARS)?
+            })
         }
     })
 }

@@ -9,12 +9,19 @@ use ekiden_schemas::{
     text,
 };
 
-use super::{brief, card_context};
+use super::{brief::Background, card_context, item_lines};
 use crate::{
     Result,
     markdown::{self, Page},
-    model::{AgentRun, Card, Child, Owner, RunInput, RunRecord, RunState},
-    rules::{board::work, common::profiles, context::ReadCtx, lifecycle::turns::Undone, runs::unconfined},
+    model::{AgentRun, Card, Child, ChildInput, Owner, RunInput, RunRecord, RunState},
+    rules::{
+        board::work,
+        common::profiles,
+        context::ReadCtx,
+        lifecycle::turns::Undone,
+        memory::{rejections, relevance::Focus},
+        runs::unconfined,
+    },
     store::CheckpointOf,
 };
 
@@ -27,8 +34,9 @@ pub(crate) fn first(ctx: &ReadCtx, run: &RunRecord, preparation: &Preparation) -
         card_context::feedback(card, &mut page);
     }
     page.section("A merge to finish first", &merge_to_finish(preparation));
+    let touched = rejections::touched_by(ctx, &run.board, preparation.diff.as_deref().unwrap_or_default())?;
     if let Some(card) = &card {
-        card_context::whole(ctx, card, &mut page)?;
+        card_context::whole(ctx, card, &touched.iter().map(|item| item.id).collect::<Vec<_>>(), &mut page)?;
     }
     match (&run.state, &card) {
         (RunState::Review { .. }, Some(card)) => work_to_review(ctx, card, preparation, &mut page)?,
@@ -36,26 +44,46 @@ pub(crate) fn first(ctx: &ReadCtx, run: &RunRecord, preparation: &Preparation) -
         (RunState::Child { .. }, _) => goal(ctx, run, &mut page)?,
         _ => {}
     }
+    let lines = touched.iter().map(item_lines::line);
+    page.items(
+        "Rejected options that the diff names: check that it does not bring them back",
+        lines,
+        8000,
+        "handoff finds them",
+    );
     page.section("The install that failed here", preparation.install_failure.as_deref().unwrap_or_default());
     add_duties(ctx, run, card.as_ref(), &mut page);
     Ok(page.finish())
 }
 
 /// What a compacted run must not forget, where its whole prompt is too long to be said again.
-pub(crate) fn shortened(ctx: &ReadCtx, run: &RunRecord) -> Result<String> {
+pub(crate) fn shortened(ctx: &ReadCtx, run: &RunRecord, max_chars: usize) -> Result<String> {
     let card = own_card(ctx, run)?;
     let owner = Owner::Run(run.id);
     let mut page = Page::default();
-    if let Some(Card { id, title, .. }) = &card {
+    let mut focus = Focus::default();
+    if let Some(card @ Card { id, title, .. }) = &card {
+        focus.add_card(ctx, card)?;
         page.paragraph(format!("# Card {id}: {}\nCall kanban_show to read it again.", text::headline(title)));
     } else if let Some(RunInput::Child(input)) = ctx.tx.run_input(run.id)? {
+        focus = focus_of(&input);
         page.paragraph(format!("# Goal\n{}", text::head(&input.goal, 2000)));
         page.section("Context", &text::head(input.context.as_deref().unwrap_or_default(), 1500));
     }
     add_duties(ctx, run, card.as_ref(), &mut page);
     let own = [card.as_ref().map(|card| CheckpointOf::Card(card.id)), Some(CheckpointOf::Owner(&owner))];
-    page.paragraph(text::head(&brief::background(ctx, &run.board, own.into_iter().flatten())?, 4000));
-    Ok(page.finish())
+    let task = page.finish();
+    let max_chars = max_chars.saturating_sub(task.chars().count() + 2);
+    let background =
+        Background { max_chars, ..Background::new(focus, own.into_iter().flatten()) }.text(ctx, &run.board)?;
+    Ok(format!("{task}\n\n{background}").trim_end().to_owned())
+}
+
+fn focus_of(input: &ChildInput) -> Focus {
+    let mut focus = Focus::default();
+    focus.add_title(&input.goal);
+    focus.add_detail(input.context.as_deref().unwrap_or_default());
+    focus
 }
 
 /// A child is told of no card, though it runs for one.
@@ -166,11 +194,13 @@ pub(crate) fn reminder(undone: &Undone) -> String {
 }
 
 fn goal(ctx: &ReadCtx, run: &RunRecord, page: &mut Page) -> Result<()> {
+    let mut focus = Focus::default();
     if let Some(RunInput::Child(input)) = ctx.tx.run_input(run.id)? {
+        focus = focus_of(&input);
         page.paragraph(format!("# Goal\n{}", input.goal));
         page.section("Context", input.context.as_deref().unwrap_or_default());
     }
-    page.paragraph(brief::background(ctx, &run.board, [CheckpointOf::Owner(&Owner::Run(run.id))])?);
+    page.paragraph(Background::new(focus, [CheckpointOf::Owner(&Owner::Run(run.id))]).text(ctx, &run.board)?);
     Ok(())
 }
 
@@ -284,7 +314,9 @@ fn decomposer(ctx: &ReadCtx) -> String {
 fn main_channel(ctx: &ReadCtx, run: &RunRecord, page: &mut Page) -> Result<()> {
     page.paragraph(format!("# The main channel of the board {}", run.board));
     card_context::thread(ctx, &run.board, Thread::Main, 24_000, page)?;
-    page.paragraph(brief::background(ctx, &run.board, [])?);
+    let mut focus = Focus::default();
+    ctx.tx.comments(&run.board, Thread::Main, 3)?.iter().for_each(|comment| focus.add_title(&comment.body));
+    page.paragraph(Background::new(focus, []).text(ctx, &run.board)?);
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use ekiden_schemas::{
     card::{Status, WorkspaceKind},
     event::{Announcement, Change},
     mask::Mask,
-    memory::ItemKind,
+    memory::{ItemKind, ItemSource},
     run::{ApprovalOutcome, RunKind, RunStatus},
 };
 use rusqlite::{
@@ -113,7 +113,7 @@ columns!(RunId, EventId, Timestamp => |this, _| this.0, |value| value.as_i64().m
 columns!(PathBuf => |this, _| this.to_string_lossy(), |value| value.as_str().map(Self::from));
 columns!(
     TaskId, DelegationId, CheckpointId, ItemId, BoardName, Thread, Owner, Status, WorkspaceKind, RunKind, RunStatus,
-    ItemKind, FailureKind, HoldKind, View, TokenRole, SessionId, ApprovalOutcome
+    ItemKind, ItemSource, FailureKind, HoldKind, View, TokenRole, SessionId, ApprovalOutcome
     => |this, _| this.to_string(), |value| value.as_str()?.parse().map_err(FromSqlError::other)
 );
 columns!(

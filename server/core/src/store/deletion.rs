@@ -81,6 +81,8 @@ impl Tx<'_> {
             "repeats",
             "checkpoints",
             "items",
+            "item_words",
+            "decisions_files",
             "flaky_checks",
             "looks",
             "events",

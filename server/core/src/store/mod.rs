@@ -6,6 +6,7 @@
 mod approvals;
 mod boards;
 mod cards;
+mod checkpoints;
 mod columns;
 mod confined_folders;
 mod deletion;
@@ -14,11 +15,12 @@ mod export;
 mod flaky_checks;
 mod holds;
 mod idempotency;
+mod item_words;
+mod items;
 mod ledger;
 mod listing;
 mod lock;
 mod looks;
-mod memory;
 mod migrate;
 mod notices;
 mod outbox;
@@ -38,21 +40,22 @@ use std::{
     time::Duration,
 };
 
-use ekiden_schemas::{Code, Home, mask::Mask, text};
+use ekiden_schemas::{Code, Home, mask::Mask, memory::ItemKind, text};
 use rusqlite::{Connection, config::DbConfig, functions::FunctionFlags};
 
+pub(crate) use self::item_words::Place;
 use self::{
     lock::{StuckWaiter, WriterLock},
     sql::failure,
 };
 use crate::Result;
 
+pub use checkpoints::CheckpointOf;
 pub use events::EventHeader;
 pub use idempotency::KeySpace;
 pub(crate) use ledger::{Grouping, Posting};
 pub use listing::{Filter, ListPosition};
 pub use looks::{Look, View};
-pub use memory::CheckpointOf;
 pub use outbox::{FailureKind, Outgoing, TargetFailure};
 pub use sql::{ReadTx, Tx};
 pub(crate) use startable::Startable;
@@ -176,6 +179,11 @@ fn configure(connection: &Connection) -> rusqlite::Result<()> {
     // Full-text indexes miss short Korean words, and LIKE misses decomposed Hangul and non-ASCII case.
     let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
     connection.create_scalar_function("title_key", 1, flags, |call| Ok(cards::title_key(call.get_raw(0).as_str()?)))?;
+    connection.create_scalar_function("words_of_item", 3, flags, |call| {
+        let kind = call.get_raw(0).as_str()?.parse().unwrap_or(ItemKind::Rule);
+        let why = call.get_raw(2).as_str_or_null()?.unwrap_or_default();
+        Ok(serde_json::json!(item_words::of_item(kind, call.get_raw(1).as_str()?, why)))
+    })?;
     connection.create_scalar_function("holds_words", 2, flags, |call| {
         let haystack = text::fold(call.get_raw(0).as_str_or_null()?.unwrap_or_default());
         Ok(call.get_raw(1).as_str()?.split_whitespace().all(|word| haystack.contains(word)))

@@ -16,7 +16,6 @@ use crate::{
     rules::{
         common::{boards, holders},
         context::Ctx,
-        memory::rejections::Rejections,
         runs::outcome,
     },
     store::KeySpace,
@@ -128,7 +127,7 @@ fn create_follow_ups(ctx: &Ctx, card: &Card, titles: Vec<String>) -> Result<Vec<
     if titles.is_empty() {
         return Ok(Vec::new());
     }
-    let (board, rejections) = (boards::existing(ctx, &card.board)?, Rejections::of(ctx, &card.board)?);
+    let board = boards::existing(ctx, &card.board)?;
     let mut ids = Vec::new();
     for title in titles.into_iter().filter(|title| !title.trim().is_empty()) {
         let key = format!("{} {}", card.id, text::digest(&title));
@@ -144,7 +143,7 @@ fn create_follow_ups(ctx: &Ctx, card: &Card, titles: Vec<String>) -> Result<Vec<
             initial_status: is_held.then_some(InitialStatus::Blocked),
             ..NewCard::default()
         };
-        match create::follow_up(ctx, &board, new, card, &rejections) {
+        match create::follow_up(ctx, &board, new, card) {
             Ok(made) => {
                 ctx.tx.save_answer(&card.board, KeySpace::FollowUps, Some(&key), &made.id)?;
                 ids.push(made.id);

@@ -19,7 +19,7 @@ use crate::{
     rules::{
         common::{boards, next_step, times, tree},
         context::{Ctx, ReadCtx},
-        memory::rejections::Rejections,
+        memory::rejections,
     },
     store::KeySpace,
 };
@@ -54,7 +54,7 @@ pub fn create(ctx: &Ctx, asked: Create) -> Result<Created> {
         Created { task_id: None, status: None, task_ids: BTreeMap::new(), board: board.slug.clone(), created: true };
     match asked.cards.filter(|cards| !cards.is_empty()) {
         None => {
-            let card = one(ctx, &board, asked.card, &Rejections::of(ctx, &board.slug)?)?;
+            let card = one(ctx, &board, asked.card)?;
             created.task_id = Some(card.id);
             created.status = Some(card.status());
         }
@@ -97,22 +97,16 @@ fn with_defaults(card: NewCard, defaults: &NewCard) -> Result<NewCard> {
     Ok(NewCard { parents: Some(parents), ..merged })
 }
 
-pub fn one(ctx: &Ctx, board: &Board, new: NewCard, rejections: &Rejections) -> Result<Card> {
+pub fn one(ctx: &Ctx, board: &Board, new: NewCard) -> Result<Card> {
     tree::reserve(ctx, 1)?;
     let parents = new.parents.iter().flatten().map(|parent| existing_parent(ctx, board, parent));
     let parents = parents.collect::<Result<Vec<_>>>()?;
-    insert(ctx, board, new, &parents, Origin::Own, rejections)
+    insert(ctx, board, new, &parents, Origin::Own)
 }
 
-pub(super) fn follow_up(
-    ctx: &Ctx,
-    board: &Board,
-    new: NewCard,
-    earlier: &Card,
-    rejections: &Rejections,
-) -> Result<Card> {
+pub(super) fn follow_up(ctx: &Ctx, board: &Board, new: NewCard, earlier: &Card) -> Result<Card> {
     tree::reserve(ctx, 1)?;
-    insert(ctx, board, new, &[], Origin::FollowUp(earlier), rejections)
+    insert(ctx, board, new, &[], Origin::FollowUp(earlier))
 }
 
 /// Makes the card that stands for a plan, and leaves in `defaults` what is for its cards.
@@ -124,7 +118,7 @@ fn plan_card(ctx: &Ctx, board: &Board, defaults: &mut NewCard) -> Result<Card> {
     }
     let new =
         NewCard { fields, triage: defaults.triage, initial_status: defaults.initial_status, ..NewCard::default() };
-    insert(ctx, board, new, &[], Origin::Whole, &Rejections::of(ctx, &board.slug)?)
+    insert(ctx, board, new, &[], Origin::Whole)
 }
 
 fn several(
@@ -167,7 +161,6 @@ fn several(
             .next("Remove a parent.")
     })?;
 
-    let rejections = Rejections::of(ctx, &board.slug)?;
     let mut cards: Vec<_> = cards.into_iter().map(|planned| planned.card).collect();
     let mut ids = BTreeMap::new();
     for index in order {
@@ -176,7 +169,7 @@ fn several(
             |parent: &String| ids.get(parent.trim()).copied().map_or_else(|| existing_parent(ctx, board, parent), Ok);
         let parents = new.parents.iter().flatten().map(parent).collect::<Result<Vec<_>>>();
         let card = parents
-            .and_then(|parents| insert(ctx, board, new, &parents, origin, &rejections))
+            .and_then(|parents| insert(ctx, board, new, &parents, origin))
             .map_err(|refusal| refusal.context(&format!("No card was made, because of card `{}`:", keys[index])))?;
         ids.insert(keys[index].clone(), card.id);
     }
@@ -217,14 +210,7 @@ fn existing_parent(ctx: &ReadCtx, board: &Board, parent: &str) -> Result<TaskId>
     links::check_same_board(&ctx.card(id)?, &board.slug).map(|()| id)
 }
 
-fn insert(
-    ctx: &Ctx,
-    board: &Board,
-    mut new: NewCard,
-    parents: &[TaskId],
-    origin: Origin,
-    rejections: &Rejections,
-) -> Result<Card> {
+fn insert(ctx: &Ctx, board: &Board, mut new: NewCard, parents: &[TaskId], origin: Origin) -> Result<Card> {
     if new.completion_contract.is_some_and(|contract| contract.trim() != "local-only") {
         return Err(Code::Invalid
             .because("A `completion_contract` waits for a pull request's CI, which ekiden's gate does not read.")
@@ -265,7 +251,7 @@ fn insert(
             card.id
         ));
     }
-    rejections.warn(ctx, &card.goal_texts(body.as_deref()));
+    rejections::warn(ctx, &card.board, &card.goal_texts(body.as_deref()))?;
 
     let mut parents = parents.to_vec();
     // A part waits for whatever the whole did.

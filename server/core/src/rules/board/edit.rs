@@ -18,7 +18,7 @@ use crate::{
     rules::{
         common::{boards, next_step, profiles, scheduler::Slot},
         context::{Ctx, ReadCtx},
-        memory::rejections::Rejections,
+        memory::rejections,
         runs::outcome,
     },
 };
@@ -46,7 +46,7 @@ pub fn update(ctx: &Ctx, mut asked: Update) -> Result<Moved> {
 
     if card != before || body != old_body {
         refuse_weaker_gate(ctx, &before, &card)?;
-        Rejections::of(ctx, &card.board)?.warn(ctx, &card.goal_texts(body.as_deref()));
+        rejections::warn(ctx, &card.board, &card.goal_texts(body.as_deref()))?;
         if body != old_body {
             ctx.tx.save_body(id, body.as_deref())?;
         }

@@ -17,7 +17,7 @@ use crate::{
     rules::{
         common::{boards, holders, next_step, paths, profiles, tree},
         context::{Ctx, ReadCtx},
-        memory::{checkpoint, rejections::Rejections},
+        memory::checkpoint,
         runs::outcome,
     },
     store::{CheckpointOf, KeySpace},
@@ -102,6 +102,6 @@ fn new_card(ctx: &Ctx, asked: &Handoff, to: &str) -> Result<Card> {
         workspace_path,
         ..Fields::default()
     };
-    let card = create::one(ctx, &board, NewCard { fields, ..NewCard::default() }, &Rejections::of(ctx, &board.slug)?)?;
+    let card = create::one(ctx, &board, NewCard { fields, ..NewCard::default() })?;
     ctx.tx.save_answer(&board.slug, KeySpace::Passes, Some(&key), &card.id).map(|()| card)
 }

@@ -63,6 +63,8 @@ pub fn overview(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<(Overview, V
     let mut looks = Vec::new();
     for board in &boards {
         needs(ctx, &board.slug, &mut overview.needs_you)?;
+        let mistake = |detail| Need { kind: NeedKind::Mistake, board: board.slug.clone(), task: None, detail };
+        overview.needs_you.extend(ctx.tx.decisions_file(&board.slug)?.mistakes.into_iter().map(mistake));
         let finished = finished::since_last_look(ctx, &board.slug, View::Status, FINISHED_SHOWN)?;
         overview.finished.extend(finished.cards);
         overview.more_finished += finished.more;

@@ -21,7 +21,7 @@ pub fn current(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<Board> {
 }
 
 /// As [`current`], but a repository's board is made if this is its first write.
-pub(crate) fn for_writing(ctx: &Ctx, named: Option<&BoardName>) -> Result<Board> {
+pub fn for_writing(ctx: &Ctx, named: Option<&BoardName>) -> Result<Board> {
     let Found { board, is_new } = find(ctx, named)?;
     if is_new {
         ctx.tx.save_board(&board)?;

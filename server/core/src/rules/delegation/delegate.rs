@@ -18,7 +18,7 @@ use crate::{
     rules::{
         common::{boards, holders, paths, profiles, tree},
         context::{Ctx, ReadCtx},
-        memory::rejections::Rejections,
+        memory::rejections,
         runs::outcome,
     },
     store::KeySpace,
@@ -51,9 +51,8 @@ pub fn delegate(ctx: &Ctx, asked: Delegate) -> Result<(DelegationId, bool)> {
     tree::reserve(ctx, tasks.len())?;
     ctx.tx.save_delegation(&delegation)?;
     ctx.log_board(Some(&board.slug), &Change::Delegated { delegation_id: delegation.id })?;
-    let rejections = Rejections::of(ctx, &board.slug)?;
     for task in tasks {
-        rejections.warn(ctx, &[&task.goal, task.context.as_deref().unwrap_or_default()]);
+        rejections::warn(ctx, &board.slug, &[&task.goal, task.context.as_deref().unwrap_or_default()])?;
         queue_child(ctx, &board, delegation.id, task)?;
     }
     ctx.tx.save_answer(&board.slug, KeySpace::of::<Delegate>(), key.as_deref(), &delegation.id)?;

@@ -7,7 +7,7 @@ use ekiden_schemas::{
     text,
 };
 
-use super::{handoff_file, standing};
+use super::{handoff_file, relevance, standing};
 use crate::{
     Result,
     model::{CheckpointRecord, Notes, RepositoryState, Role},
@@ -20,6 +20,7 @@ use crate::{
 };
 
 const PAGE: u32 = 30;
+const MAX_FOUND_ITEMS: usize = 50;
 
 /// What a `checkpoint` call did.
 #[derive(Debug)]
@@ -111,7 +112,7 @@ pub fn missing(notes: &Notes) -> Vec<String> {
     fields.into_iter().filter(|(_, is_stated)| !is_stated).map(|(name, _)| name.to_owned()).collect()
 }
 
-/// Newest first, and with a `query`, only those that hold its every word.
+/// Newest first, and with a `query`, only those that hold its every word, and the standing items that do.
 pub fn list(ctx: &ReadCtx, asked: &Handoff) -> Result<HandedOff> {
     let board = boards::current(ctx, asked.board.as_ref())?.slug;
     let (words, before) = (paging::search_words(asked.query.as_deref())?, paging::before(asked.cursor.as_deref())?);
@@ -126,7 +127,17 @@ pub fn list(ctx: &ReadCtx, asked: &Handoff) -> Result<HandedOff> {
         created_at: record.created_at,
         task_id: record.card,
     };
-    Ok(HandedOff::Checkpoints { board, total, checkpoints: found.into_iter().map(row).collect(), next_cursor })
+    let query = words.filter(|_| asked.cursor.is_none());
+    let mut items = query.map(|query| relevance::search(ctx, &board, &query)).transpose()?.unwrap_or_default();
+    let more_items = items.split_off(items.len().min(MAX_FOUND_ITEMS)).len() as u64;
+    Ok(HandedOff::Checkpoints {
+        board,
+        items,
+        more_items,
+        total,
+        checkpoints: found.into_iter().map(row).collect(),
+        next_cursor,
+    })
 }
 
 /// One handoff, by default the board's latest.

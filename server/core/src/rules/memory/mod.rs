@@ -2,5 +2,8 @@
 
 pub mod checkpoint;
 pub mod handoff_file;
+mod likeness;
 pub mod rejections;
+pub mod relevance;
+pub mod shared_file;
 pub mod standing;

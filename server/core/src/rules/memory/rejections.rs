@@ -1,140 +1,138 @@
 //! Notices when new work brings back something that was rejected.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap};
 
-use ekiden_schemas::{BoardName, memory::Item, text};
+use ekiden_schemas::{
+    BoardName,
+    memory::{Item, ItemKind},
+};
 
+use super::likeness::{self, Likeness, Passage, Position};
 use crate::{
     Result,
     rules::context::{Ctx, ReadCtx},
+    store::Place,
+    words::{self, Word},
 };
 
-/// Words that say nothing about which option is meant.
-const FILLER: &[&str] = &[
-    "a", "an", "the", "and", "or", "of", "to", "in", "on", "at", "by", "for", "from", "with", "as", "into", "via",
-    "is", "are", "be", "it", "its", "we", "our", "all", "use", "using", "및", "또는", "위해", "대한", "사용",
-];
+/// More warnings than this would go unread.
+const MAX_WARNINGS: usize = 3;
+const MAX_FOR_DIFF: usize = 10;
 
-/// Korean particles and verb endings, longest first.
-const ENDINGS: &[&str] = &[
-    "합니다",
-    "에서는",
-    "으로는",
-    "하기",
-    "한다",
-    "하다",
-    "하자",
-    "하는",
-    "하고",
-    "해서",
-    "에서",
-    "으로",
-    "에게",
-    "을",
-    "를",
-    "은",
-    "는",
-    "이",
-    "가",
-    "에",
-    "의",
-    "로",
-    "와",
-    "과",
-    "도",
-    "함",
-];
+/// Of the items that share a word with a text, so many of the newest are counted, and so many of the best are compared.
+const MAX_SHARING: u32 = 100;
+const MAX_COMPARED: usize = 24;
 
-/// The rejections that stand on a board, each with the stems of its words.
-pub struct Rejections(Vec<(Item, HashSet<String>)>);
+/// What a text says past this is not compared, which bounds the time for which a write holds the store.
+const MAX_CHARS: usize = 100_000;
 
-impl Rejections {
-    pub fn of(ctx: &ReadCtx, board: &BoardName) -> Result<Self> {
-        let with_stems = |item: Item| {
-            let stems = stems(&text::fold(&item.text));
-            (item, stems)
-        };
-        Ok(Self(ctx.tx.rejections(board)?.into_iter().map(with_stems).collect()))
+/// Quotes the rejections that a card or a delegation brings back. The first of `texts` is its title.
+pub fn warn(ctx: &Ctx, board: &BoardName, texts: &[&str]) -> Result<()> {
+    if !has_any(ctx, board)? {
+        return Ok(());
     }
+    let positions = [Position::Title].into_iter().chain(std::iter::repeat(Position::Body));
+    let passages: Vec<_> = texts.iter().zip(positions).flat_map(|(text, position)| passages(text, position)).collect();
+    for item in revived(ctx, board, &passages)?.into_iter().take(MAX_WARNINGS) {
+        ctx.warn(format!("This looks like {}\nCheck with the user before going on.", quote(&item)));
+    }
+    Ok(())
+}
 
-    /// Quotes each rejection that `texts` hold most of the words of.
-    pub fn warn(&self, ctx: &Ctx, texts: &[&str]) {
-        if self.0.is_empty() {
-            return;
+/// The rejections that a diff's new lines name.
+pub(crate) fn touched_by(ctx: &ReadCtx, board: &BoardName, diff: &str) -> Result<Vec<Item>> {
+    if !has_any(ctx, board)? {
+        return Ok(Vec::new());
+    }
+    let added: Vec<_> = diff.lines().filter(|line| line.starts_with('+')).collect();
+    let mut found = revived(ctx, board, &passages(&added.join("\n"), Position::Diff))?;
+    found.truncate(MAX_FOR_DIFF);
+    Ok(found)
+}
+
+/// The rejection that a decision looks most like.
+pub(super) fn adopted_by(ctx: &ReadCtx, board: &BoardName, decision: &str) -> Result<Option<Item>> {
+    Ok(revived(ctx, board, &passages(decision, Position::Decision))?.into_iter().next())
+}
+
+pub(super) fn quote(item: &Item) -> String {
+    let (verb, why) = if item.kind == ItemKind::Rejection { ("rejected", "Why not") } else { ("decided", "Why") };
+    format!("what was {verb} as {}: \"{}\". {why}: {}", item.id, item.text, item.why.as_deref().unwrap_or_default())
+}
+
+fn has_any(ctx: &ReadCtx, board: &BoardName) -> Result<bool> {
+    Ok(!ctx.tx.newest_items(board, ItemKind::Rejection, 1)?.is_empty())
+}
+
+fn passages(text: &str, position: Position) -> Vec<Passage> {
+    let sentences = words::sentences(&text[..text.floor_char_boundary(MAX_CHARS)]);
+    // A goal of many sentences has only one that stands for a title.
+    let position_of = |index| if index > 0 && position == Position::Title { Position::Body } else { position };
+    sentences.into_iter().enumerate().map(|(index, words)| Passage { words, position: position_of(index) }).collect()
+}
+
+/// The likeliest first.
+fn revived(ctx: &ReadCtx, board: &BoardName, passages: &[Passage]) -> Result<Vec<Item>> {
+    let stems: BTreeSet<_> = passages.iter().flat_map(|passage| &passage.words).flat_map(Word::stems).collect();
+    let rejected = Sharing::find(ctx, board, stems, Place::Rejected)?;
+    let chosen = Sharing::find(ctx, board, rejected.counts.keys().copied(), Place::Chosen)?;
+    let on_board = |stem: &str| likeness::weight_on_board(rejected.count(stem), chosen.count(stem));
+    let mut found = Vec::new();
+    let mut decisions = None;
+    for item in rejected.best_items(ctx)? {
+        let option = likeness::terms(&item.text);
+        let mut best = 0.0;
+        for passage in passages {
+            let likeness = Likeness::of(&option, passage, &on_board);
+            let score = likeness.score(passage.position);
+            if score < 1.0 || score <= best {
+                continue;
+            }
+            let decisions = match &mut decisions {
+                Some(decisions) => decisions,
+                none => none
+                    .insert(chosen.best_items(ctx)?.iter().map(|item| likeness::terms(&item.text)).collect::<Vec<_>>()),
+            };
+            if !decisions.iter().any(|decision| Likeness::of(decision, passage, &on_board).explains(&likeness)) {
+                best = score;
+            }
         }
-        let proposal = Proposal::new(&texts.join(" "));
-        for (item, _) in self.0.iter().filter(|(_, stems)| proposal.holds_most_of(stems)) {
-            ctx.warn(format!(
-                "This looks like what was rejected as {}: \"{}\". Why not: {}\nCheck with the user before going on.",
-                item.id,
-                item.text,
-                item.why.as_deref().unwrap_or_default()
-            ));
+        found.extend((best > 0.0).then_some((best, item)));
+    }
+    found.sort_by(|(ours, _), (theirs, _)| theirs.total_cmp(ours));
+    Ok(found.into_iter().map(|(_, item)| item).collect())
+}
+
+/// The items that share a word with a text.
+struct Sharing<'a> {
+    /// For each of the text's stems that any item has, how many do.
+    counts: HashMap<&'a str, usize>,
+    /// For each item's number, how much it shares.
+    weights: HashMap<i64, f64>,
+}
+
+impl<'a> Sharing<'a> {
+    fn find(ctx: &ReadCtx, board: &BoardName, stems: impl IntoIterator<Item = &'a str>, place: Place) -> Result<Self> {
+        let mut sharing = Self { counts: HashMap::new(), weights: HashMap::new() };
+        for stem in stems {
+            let items = ctx.tx.items_with(board, stem, place, MAX_SHARING)?;
+            if !items.is_empty() {
+                let weight = words::rarity(stem) * likeness::weight_on_board(items.len(), 0);
+                sharing.counts.insert(stem, items.len());
+                items.into_iter().for_each(|item| *sharing.weights.entry(item).or_default() += weight);
+            }
         }
-    }
-}
-
-struct Proposal {
-    stems: HashSet<String>,
-    /// Its distinct words that are not ASCII, in which a Korean stem may stand before any ending or in a compound.
-    compounds: String,
-}
-
-impl Proposal {
-    fn new(text: &str) -> Self {
-        let folded = text::fold(text);
-        let compounds: HashSet<_> = words(&folded).filter(|word| !word.is_ascii()).collect();
-        Self { stems: stems(&folded), compounds: compounds.into_iter().collect::<Vec<_>>().join(" ") }
+        Ok(sharing)
     }
 
-    fn holds_most_of(&self, stems: &HashSet<String>) -> bool {
-        let is_held = |stem: &&String| {
-            self.stems.contains(*stem)
-                || (!stem.is_ascii() && stem.chars().count() > 1 && self.compounds.contains(*stem))
-        };
-        stems.iter().filter(is_held).count() * 2 > stems.len()
+    fn count(&self, stem: &str) -> usize {
+        self.counts.get(stem).copied().unwrap_or_default()
     }
-}
 
-/// Words end where the script changes too, as in `redis에`.
-fn words(folded: &str) -> impl Iterator<Item = &str> {
-    let latin = folded.split(|c: char| !c.is_alphanumeric() || is_hangul(c));
-    latin.chain(folded.split(|c| !is_hangul(c))).filter(|word| !word.is_empty())
-}
-
-fn is_hangul(c: char) -> bool {
-    ('가'..='힣').contains(&c)
-}
-
-fn stems(folded: &str) -> HashSet<String> {
-    let meaningful = |word: &&str| !FILLER.contains(word) && !ENDINGS.contains(word);
-    words(folded).filter(meaningful).map(stem).filter(meaningful).map(str::to_owned).collect()
-}
-
-fn stem(word: &str) -> &str {
-    fn without<'a>(word: &'a str, endings: &[&str], shortest: usize) -> &'a str {
-        let stems = endings.iter().filter_map(|ending| word.strip_suffix(ending));
-        stems.into_iter().find(|stem| stem.chars().count() >= shortest).unwrap_or(word)
-    }
-    if word.is_ascii() { without(without(word, &["ing", "ed", "s"], 3), &["e"], 3) } else { without(word, ENDINGS, 1) }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_rejection_is_recognised_in_other_forms_of_its_words() {
-        for (rejected, proposal, revives) in [
-            ("Store sessions in Redis", "Storing the session in redis", true),
-            ("Store sessions in Redis", "Fix the footer in the store", false),
-            ("Use tabs", "Use the table", false),
-            ("세션을 Redis에 저장하기", "redis로 세션 저장을 옮긴다", true),
-            ("세션을 레디스에 저장하기", "세션저장소는 레디스입니다", true),
-            ("세션을 레디스에 저장하기", "로그를 파일에 저장하기", false),
-            ("the", "the", false),
-        ] {
-            assert_eq!(Proposal::new(proposal).holds_most_of(&stems(&text::fold(rejected))), revives, "{proposal}");
-        }
+    fn best_items(&self, ctx: &ReadCtx) -> Result<Vec<Item>> {
+        let mut ranked: Vec<_> = self.weights.iter().collect();
+        ranked.sort_unstable_by(|ours, theirs| theirs.1.total_cmp(ours.1).then(theirs.0.cmp(ours.0)));
+        let best = ranked.into_iter().take(MAX_COMPARED);
+        best.filter_map(|(number, _)| ctx.tx.numbered_item(*number).transpose()).collect()
     }
 }

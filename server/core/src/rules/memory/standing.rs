@@ -6,10 +6,11 @@ use ekiden_schemas::{
     BoardName, Code, ItemId, NextStep, Refusal,
     admin::{Items, ListItems, RetireItem},
     event::Change,
-    memory::{Added, Item, ItemKind},
+    memory::{Added, Item, ItemKind, ItemSource},
     text,
 };
 
+use super::rejections;
 use crate::{
     Result,
     model::Notes,
@@ -33,48 +34,100 @@ pub(super) fn add(ctx: &Ctx, board: &BoardName, notes: &Notes) -> Result<Vec<Add
         superseding.extend(item.end_reason.is_none().then_some(&decision.decision));
         end(ctx, board, item, format!("Superseded by: {}", text::headline(&decision.decision)))?;
     }
-    let decisions = decisions.map(|item| (ItemKind::Decision, &item.decision, Some(&item.why)));
     let rejections = notes.rejected.iter().flatten().map(|item| (ItemKind::Rejection, &item.option, Some(&item.why)));
+    let decisions = decisions.map(|item| (ItemKind::Decision, &item.decision, Some(&item.why)));
     let rules = notes.rules.iter().flatten().map(|rule| (ItemKind::Rule, rule, None));
 
     let (ended, standing): (Vec<_>, Vec<_>) =
         ctx.tx.items(board, true)?.into_iter().partition(|item| item.end_reason.is_some());
     let ended: HashMap<_, _> = ended.into_iter().map(|item| ((item.kind, gist(&item.text)), item)).collect();
-    let standing: HashMap<_, _> = standing.into_iter().map(|item| ((item.kind, gist(&item.text)), item)).collect();
+    let mut standing: HashMap<_, _> = standing.into_iter().map(|item| ((item.kind, gist(&item.text)), item)).collect();
     let mut seen = HashSet::new();
     let mut added = Vec::new();
     let at_work = ctx.tx.open_runs()?;
+    // Decisions come first, so that none is compared with the options that were rejected in its favour.
     for (kind, text, why) in decisions.chain(rejections).chain(rules) {
-        if text.trim().is_empty() || !seen.insert((kind, gist(text))) {
+        let key = (kind, gist(text));
+        if text.trim().is_empty() || !seen.insert(key.clone()) {
             continue;
         }
-        if let Some(same) = standing.get(&(kind, gist(text))) {
+        if let Some(same) = standing.get(&key) {
             if same.why.as_deref().map(gist) != why.map(|why| gist(why)) {
                 ctx.warn(format!("{} stands already, and keeps its first reason. `supersedes` replaces it.", same.id));
             }
             continue;
         }
         // A cumulative checkpoint restates old items, which must not undo their end.
-        if let Some(old) =
-            ended.get(&(kind, gist(text))).filter(|_| !ctx.caller.is_person() && !superseding.contains(text))
-        {
+        if let Some(old) = ended.get(&key).filter(|_| !ctx.caller.is_person() && !superseding.contains(text)) {
             let why = old.end_reason.as_deref().unwrap_or_default();
             ctx.warn(format!("{} no longer stands, and was not added again. {why}", old.id));
             continue;
         }
-        let (id, created_by) = (ctx.tx.fresh_item_id()?, ctx.caller.name.clone());
-        let item =
-            Item { id, kind, text: text.clone(), why: why.cloned(), created_by, created_at: ctx.now, end_reason: None };
+        let reverse = opposite(kind).map(|kind| (kind, key.1.clone()));
+        if let Some((reverse, earlier)) =
+            reverse.and_then(|reverse| standing.get(&reverse).cloned().map(|item| (reverse, item)))
+        {
+            if !overturn(ctx, board, earlier, text)? {
+                continue;
+            }
+            standing.remove(&reverse);
+        }
+        let item = Item {
+            id: ctx.tx.fresh_item_id()?,
+            kind,
+            text: text.clone(),
+            why: why.cloned(),
+            created_by: ctx.caller.name.clone(),
+            created_at: ctx.now,
+            end_reason: None,
+            source: if ctx.caller.is_person() { ItemSource::Person } else { ItemSource::Agent },
+            goes_against: if kind == ItemKind::Decision { rejection_adopted(ctx, board, text)? } else { None },
+        };
         ctx.tx.save_item(board, &item)?;
-        ctx.log_board(Some(board), &Change::StandingAdded { item_id: id, kind })?;
+        ctx.log_board(Some(board), &Change::StandingAdded { item_id: item.id, kind })?;
         notices::tell_of_item(ctx, board, &item, &at_work)?;
-        added.push(Added { id, kind });
+        added.push(Added { id: item.id, kind });
+        standing.insert(key, item);
     }
     Ok(added)
 }
 
+pub(super) fn opposite(kind: ItemKind) -> Option<ItemKind> {
+    match kind {
+        ItemKind::Decision => Some(ItemKind::Rejection),
+        ItemKind::Rejection => Some(ItemKind::Decision),
+        ItemKind::Rule => None,
+    }
+}
+
+/// Ends an item whose very words are now said the other way, if a person says them. An agent may have only forgotten it.
+fn overturn(ctx: &Ctx, board: &BoardName, earlier: Item, text: &str) -> Result<bool> {
+    let quoted = rejections::quote(&earlier);
+    if !ctx.caller.is_person() {
+        ctx.warn(format!(
+            "One item was not added, since it reverses {quoted}\nIf the user has changed their mind, record a decision \
+             with `supersedes`: \"{}\".",
+            earlier.id
+        ));
+        return Ok(false);
+    }
+    ctx.warn(format!("This reverses {quoted}\nThat no longer stands."));
+    end(ctx, board, earlier, format!("Reversed by {}: {}", ctx.caller.name, text::headline(text))).map(|_| true)
+}
+
+/// A likeness of words ends nothing, but is pointed out now and in every brief.
+fn rejection_adopted(ctx: &Ctx, board: &BoardName, decision: &str) -> Result<Option<ItemId>> {
+    let Some(earlier) = rejections::adopted_by(ctx, board, decision)? else { return Ok(None) };
+    ctx.warn(format!(
+        "A decision looks like {}\nIf it replaces that, record it again with `supersedes`: \"{}\".",
+        rejections::quote(&earlier),
+        earlier.id
+    ));
+    Ok(Some(earlier.id))
+}
+
 /// What is left of an item when case, spacing and a full stop are set aside.
-fn gist(text: &str) -> String {
+pub(crate) fn gist(text: &str) -> String {
     text::fold(text).trim().trim_end_matches('.').split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
@@ -86,10 +139,13 @@ pub fn list(ctx: &ReadCtx, asked: &ListItems) -> Result<Items> {
 
 pub fn retire(ctx: &Ctx, asked: &RetireItem) -> Result<Item> {
     let (item, board) = find(ctx, asked.item_id)?;
+    if item.source == ItemSource::Repository && !ctx.tx.decisions_file(&board)?.is_published {
+        ctx.warn("Other clones keep it until it is taken out of DECISIONS.toml, as `ekiden handoff publish` does.");
+    }
     end(ctx, &board, item, format!("Retired by {}: {}", ctx.caller.name, asked.reason))
 }
 
-fn end(ctx: &Ctx, board: &BoardName, mut item: Item, reason: String) -> Result<Item> {
+pub(super) fn end(ctx: &Ctx, board: &BoardName, mut item: Item, reason: String) -> Result<Item> {
     if item.end_reason.is_none() {
         ctx.log_board(Some(board), &Change::StandingEnded { item_id: item.id, reason: reason.clone() })?;
         item.end_reason = Some(reason);

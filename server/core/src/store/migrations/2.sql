@@ -139,3 +139,34 @@ INSERT INTO totals
     FROM (SELECT day AS payer, input_tokens + output_tokens AS tokens, cost_usd, counted_usd FROM charges
         UNION ALL SELECT card, input_tokens + output_tokens, cost_usd, counted_usd FROM charges JOIN runs ON id = run WHERE card IS NOT NULL)
     GROUP BY payer;
+
+ALTER TABLE items ADD COLUMN source TEXT NOT NULL DEFAULT 'agent';
+ALTER TABLE items ADD COLUMN goes_against TEXT;
+-- Whether DECISIONS.toml had it when that was last read or written.
+ALTER TABLE items ADD COLUMN is_in_file INTEGER NOT NULL DEFAULT 0;
+UPDATE items SET source = 'person' WHERE created_by = 'person';
+UPDATE items SET goes_against = earlier.id
+    FROM (SELECT id, seq, board, kind, lower(text) AS text FROM items WHERE kind <> 'rule' AND end_reason IS NULL) AS earlier
+    WHERE (earlier.board, earlier.text) = (items.board, lower(items.text)) AND earlier.seq < items.seq
+        AND items.kind NOT IN ('rule', earlier.kind);
+CREATE INDEX items_standing ON items (board, kind, seq, end_reason) WHERE end_reason IS NULL;
+CREATE INDEX items_opposing ON items (board) WHERE goes_against IS NOT NULL;
+
+-- The stems of the decisions and rejections that stand. `item` is the item's `seq`.
+CREATE TABLE item_words (
+    board TEXT NOT NULL,
+    stem  TEXT NOT NULL,
+    place INTEGER NOT NULL,
+    item  INTEGER NOT NULL,
+    PRIMARY KEY (board, stem, place, item)
+) STRICT, WITHOUT ROWID;
+INSERT INTO item_words
+    SELECT board, word.key, word.value, seq FROM items, json_each(words_of_item(kind, text, why)) AS word WHERE end_reason IS NULL;
+
+CREATE TABLE decisions_files (
+    board        TEXT PRIMARY KEY,
+    stamp        TEXT,
+    is_published INTEGER NOT NULL,
+    is_behind    INTEGER NOT NULL,
+    mistakes     TEXT NOT NULL -- JSON
+) STRICT, WITHOUT ROWID;

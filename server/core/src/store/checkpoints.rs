@@ -1,13 +1,10 @@
-//! Checkpoints and standing items.
+//! Checkpoints.
 
 use std::path::Path;
 
-use ekiden_schemas::{
-    BoardName, CheckpointId, ItemId, TaskId,
-    memory::{Item, ItemKind},
-};
+use ekiden_schemas::{BoardName, CheckpointId, TaskId};
 
-use super::{ReadTx, Tx, columns::Params, sql::Row};
+use super::{ReadTx, Tx, columns::Params};
 use crate::{
     Result,
     model::{CheckpointRecord, Owner},
@@ -18,7 +15,6 @@ const LISTED: &str = "board = ?1 AND (shared OR owner = ?2) AND (?3 IS NULL OR \
                       holds_words((SELECT group_concat(atom, ' ') FROM json_tree(notes)), ?3))";
 
 const CHECKPOINT: &str = "id, board, card, owner, shared, folder, created_by, created_at, checkout, notes";
-const ITEM: &str = "id, kind, text, why, created_by, created_at, end_reason";
 
 /// Whose latest checkpoint is wanted.
 pub enum CheckpointOf<'a> {
@@ -26,18 +22,6 @@ pub enum CheckpointOf<'a> {
     Owner(&'a Owner),
     Folder(&'a Path),
     Board,
-}
-
-fn item(row: &Row) -> Result<Item> {
-    Ok(Item {
-        id: row.get("id")?,
-        kind: row.get("kind")?,
-        text: row.get("text")?,
-        why: row.get("why")?,
-        created_by: row.get("created_by")?,
-        created_at: row.get("created_at")?,
-        end_reason: row.get("end_reason")?,
-    })
 }
 
 impl ReadTx<'_> {
@@ -102,34 +86,6 @@ impl ReadTx<'_> {
         let found = self.checkpoints_where(&page, &[board, reader, &words, &before, &limit])?;
         Ok((found, self.count(&format!("SELECT count(*) FROM checkpoints WHERE {LISTED}"), &[board, reader, &words])?))
     }
-
-    pub fn item(&self, id: ItemId) -> Result<Option<(Item, BoardName)>> {
-        self.one(&format!("SELECT {ITEM}, board FROM items WHERE id = ?"), &[&id], |row| {
-            Ok((item(row)?, row.get("board")?))
-        })
-    }
-
-    /// Oldest first.
-    pub fn items(&self, board: &BoardName, include_ended: bool) -> Result<Vec<Item>> {
-        let sql = format!("SELECT {ITEM} FROM items WHERE board = ? AND (? OR end_reason IS NULL) ORDER BY seq");
-        self.all(&sql, &[board, &include_ended], item)
-    }
-
-    /// The place of the latest item of any board.
-    pub(crate) fn last_item_place(&self) -> Result<i64> {
-        Ok(self.value("SELECT max(seq) FROM items", &[])?.unwrap_or_default())
-    }
-
-    /// The items that stand and came after a place, oldest first.
-    pub(crate) fn items_after(&self, board: &BoardName, place: i64) -> Result<Vec<Item>> {
-        let sql = format!("SELECT {ITEM} FROM items WHERE +board = ? AND seq > ? AND end_reason IS NULL ORDER BY seq");
-        self.all(&sql, &[board, &place], item)
-    }
-
-    pub fn rejections(&self, board: &BoardName) -> Result<Vec<Item>> {
-        let sql = format!("SELECT {ITEM} FROM items WHERE board = ? AND kind = ? AND end_reason IS NULL");
-        self.all(&sql, &[board, &ItemKind::Rejection], item)
-    }
 }
 
 impl Tx<'_> {
@@ -143,14 +99,5 @@ impl Tx<'_> {
             &c.id, &c.board, &c.card, &c.owner, &c.shared, &c.folder, &c.created_by, &c.created_at, &c.repository, &c.notes,
         ];
         self.insert("checkpoints", CHECKPOINT, params).map(drop)
-    }
-
-    pub(crate) fn fresh_item_id(&self) -> Result<ItemId> {
-        self.fresh_id("items")
-    }
-
-    pub fn save_item(&self, board: &BoardName, i: &Item) -> Result<()> {
-        let params: Params = &[&i.id, &i.kind, &i.text, &i.why, &i.created_by, &i.created_at, &i.end_reason, board];
-        self.put("items", &format!("{ITEM}, board"), params)
     }
 }
