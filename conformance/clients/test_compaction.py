@@ -1,5 +1,6 @@
 """Reasons survive compaction, and in Hermes a finished unit of work is followed by exactly one."""
 
+import json
 import shutil
 
 import pytest
@@ -9,7 +10,10 @@ from harness.memory import COMPLETE, SUMMARISER, SUMMARY, compactions
 
 DECISIONS = [{"decision": f"Use design {n}", "why": f"it alone passed load test {n} of the shop"} for n in range(10)]
 REJECTED = [{"option": f"Use vendor {n}", "why": f"it lost orders in outage {n} of last year"} for n in range(10)]
-REASONS = [item["why"] for item in DECISIONS + REJECTED]
+RULES = [f"Module {n} never grows a plugin system" for n in range(15)]
+NEXT_STEP = "Write to both suppliers"
+KEPT = [NEXT_STEP, *RULES, *(item["why"] for item in DECISIONS + REJECTED)]
+CROWD = [{"option": f"Keep the logs in place {n}", "why": "nobody here can operate it"} for n in range(2000)]
 WHY_NOT = COMPLETE["rejected"][0]["why"]
 # Hermes keeps the first three messages and at least the last eight through a compaction.
 TURNS_TO_BURY = 6
@@ -47,22 +51,25 @@ def disconnect_hook(machine, client):
     shutil.rmtree(machine.home / ".hermes/plugins", ignore_errors=True)
 
 
-@pytest.mark.parametrize(("hooked", "expected"), [(True, 20), (False, 0)], ids=["hook", "control"])
+@pytest.mark.parametrize("hooked", [True, False], ids=["hook", "control"])
 @pytest.mark.parametrize("client", CLIENTS)
-def test_twenty_reasons_through_three_compactions(machine, model, client, hooked, expected):
+def test_twenty_reasons_among_two_thousand_through_three_compactions(machine, model, client, hooked):
     machine.ekiden("setup", client)
     if not hooked:
         disconnect_hook(machine, client)
-    decide = Rule("we-decide", [Call("ekiden__checkpoint", {"decisions": DECISIONS, "rejected": REJECTED})])
+    card = machine.call("kanban_create", title="Settle the design and the vendor")["task_id"]
+    notes = {"title": "feat: begin", "next_steps": [NEXT_STEP], "rules": RULES, "decisions": DECISIONS, "rejected": REJECTED}
+    decide = Rule("we-decide", [Call("ekiden__kanban_claim", {"task_id": card}), Call("ekiden__checkpoint", notes)])
 
     def count(sent):
-        return sum(reason in sent for reason in REASONS)
+        return sum(words in sent for words in KEPT)
 
     with start(machine, model, client, decide) as agent:
         chat = Chat(agent, model)
         chat.chatter()
         chat.say("we-decide")
-        assert count(chat.say()) == 20, "the conversation holds them until it is compacted"
+        assert count(chat.say()) == len(KEPT), "the conversation holds them until it is compacted"
+        machine.ekiden("call", "checkpoint", "-", stdin=json.dumps({"rejected": CROWD}))
         counts = []
         for _ in range(3):
             chat.chatter()
@@ -70,8 +77,8 @@ def test_twenty_reasons_through_three_compactions(machine, model, client, hooked
             counts.append(count(chat.say()))
 
     assert compactions(model) == 3
-    assert counts == [expected] * 3
-    assert count(machine.call("handoff")["brief"]) == 20
+    assert counts == [len(KEPT) if hooked else 0] * 3
+    assert count(machine.call("handoff", task_id=card)["brief"]) == len(KEPT)
 
 
 def test_hermes_compacts_once_after_a_complete_checkpoint_and_at_no_other_time(machine, model):

@@ -295,11 +295,11 @@ fn the_hook_in_a_run_that_starts_or_was_compacted() {
         (world, said)
     };
     let (world, said) = answers("Add up the prices.");
-    assert_prompt(&world, "hook_in_run", &context(&said[0]));
-    assert_prompt(&world, "hook_in_compacted_run", &context(&said[1]));
+    assert_eq!(said.len(), 1, "at its start, the run has all in its prompt");
+    assert_prompt(&world, "hook_in_compacted_run", &context(&said[0]));
     // A client would put so long a task in a file, where the model would not see it.
     let (world, said) = answers(&"Add up the prices. ".repeat(600));
-    assert_prompt(&world, "hook_in_compacted_run_with_long_task", &context(&said[1]));
+    assert_prompt(&world, "hook_in_compacted_run_with_long_task", &context(&said[0]));
 }
 
 #[test]

@@ -49,17 +49,18 @@ pub(crate) fn measure(options: &Options) {
     let set = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/rejections")).unwrap();
     let mut projects: Vec<Project> =
         set.map(|file| serde_json::from_slice(&fs::read(file.unwrap().path()).unwrap()).unwrap()).collect();
-    projects.retain(|project| options.half.as_ref().is_none_or(|half| *half == project.half));
+
     projects.sort_by(|ours, theirs| (&ours.half, &ours.repository).cmp(&(&theirs.half, &theirs.repository)));
-    let rows: Vec<_> = projects.iter().map(|project| row(options, project, clones)).collect();
+    let chosen = projects.iter().filter(|project| options.half.as_ref().is_none_or(|half| *half == project.half));
+    let rows: Vec<_> = chosen.map(|project| row(options, project, &projects, clones)).collect();
     table(
         "Warnings about rejected options",
-        &["Half", "Project", "Rejections", "Rewordings caught", "False alarms"],
+        &["Half", "Project", "Rejections", "Rewordings caught", "False alarms, its own cards", "Other projects' cards"],
         rows,
     );
 }
 
-fn row(options: &Options, project: &Project, clones: &Path) -> Vec<String> {
+fn row(options: &Options, project: &Project, all: &[Project], clones: &Path) -> Vec<String> {
     let clone = clones.join(project.repository.replace('/', "+"));
     let files: HashMap<_, _> =
         project.records.iter().map(|record| (&record.path, read(&clone, &project.commit, &record.path))).collect();
@@ -103,12 +104,16 @@ fn row(options: &Options, project: &Project, clones: &Path) -> Vec<String> {
             explain("False alarm", card, &said);
         }
     }
+    let others = all.iter().filter(|other| other.repository != project.repository);
+    let foreign: Vec<_> = others.flat_map(|other| &other.unrelated).collect();
+    let foreign_alarms = foreign.iter().filter(|card| !warnings(card).is_empty()).count();
     vec![
         project.half.clone(),
         project.repository.clone(),
         project.records.iter().map(|record| record.rejected.len()).sum::<usize>().to_string(),
         format!("{caught} of {}", project.revivals.len()),
         format!("{alarms} of {}", project.unrelated.len()),
+        format!("{foreign_alarms} of {}", foreign.len()),
     ]
 }
 

@@ -46,6 +46,8 @@ pub(crate) struct Word {
     pub(crate) is_negated: bool,
     /// Whether it has a capital that its place does not explain.
     pub(crate) is_name: bool,
+    /// Which clause of its sentence it is in.
+    pub(crate) clause: usize,
 }
 
 impl Word {
@@ -87,11 +89,14 @@ fn words(sentence: &str) -> Vec<Word> {
         && pieces(sentence).count() > 2;
     let mut words: Vec<Word> = Vec::new();
     let mut is_first = true;
-    for clause in sentence.split([',', ':', '(', ')']) {
+    let clauses =
+        sentence.split([',', '(', ')', '–', '—']).flat_map(|part| part.split(": ")).flat_map(|part| part.split(" - "));
+    for (clause, text) in clauses.enumerate() {
         let (mut negated, clause_start) = (0, words.len());
-        for piece in pieces(clause) {
+        for piece in text.split_whitespace().filter(|word| !word.contains("://")).flat_map(pieces) {
             let folded = text::fold(piece);
-            let is_name = !std::mem::take(&mut is_first) && !is_title_case && piece.starts_with(char::is_uppercase);
+            let explained = usize::from(std::mem::take(&mut is_first) || is_title_case);
+            let is_name = piece.chars().skip(explained).any(char::is_uppercase);
             if NEGATIONS.contains(&folded.as_str()) {
                 negated = NEGATED_WORDS;
             } else if CLAUSE_BREAKS.contains(&folded.as_str()) {
@@ -99,7 +104,7 @@ fn words(sentence: &str) -> Vec<Word> {
             } else if korean::negates(&folded) {
                 words[clause_start..].iter_mut().rev().take(NEGATED_WORDS).for_each(|word| word.is_negated = true);
             } else if let Some(stem) = stem(&folded) {
-                words.push(Word { parts: parts(piece, &stem), stem, is_negated: negated > 0, is_name });
+                words.push(Word { parts: parts(piece, &stem), stem, is_negated: negated > 0, is_name, clause });
                 negated = negated.saturating_sub(1);
             }
         }

@@ -31,7 +31,7 @@ pub fn warn(ctx: &Ctx, board: &BoardName, texts: &[&str]) -> Result<()> {
     if !has_any(ctx, board)? {
         return Ok(());
     }
-    let positions = [Position::Title].into_iter().chain(std::iter::repeat(Position::Body));
+    let positions = [Position::Title, Position::Opening].into_iter().chain(std::iter::repeat(Position::Body));
     let passages: Vec<_> = texts.iter().zip(positions).flat_map(|(text, position)| passages(text, position)).collect();
     for item in revived(ctx, board, &passages)?.into_iter().take(MAX_WARNINGS) {
         ctx.warn(format!("This looks like {}\nCheck with the user before going on.", quote(&item)));
@@ -66,8 +66,8 @@ fn has_any(ctx: &ReadCtx, board: &BoardName) -> Result<bool> {
 
 fn passages(text: &str, position: Position) -> Vec<Passage> {
     let sentences = words::sentences(&text[..text.floor_char_boundary(MAX_CHARS)]);
-    // A goal of many sentences has only one that stands for a title.
-    let position_of = |index| if index > 0 && position == Position::Title { Position::Body } else { position };
+    let is_first_only = matches!(position, Position::Title | Position::Opening);
+    let position_of = |index| if index > 0 && is_first_only { Position::Body } else { position };
     sentences.into_iter().enumerate().map(|(index, words)| Passage { words, position: position_of(index) }).collect()
 }
 
@@ -83,17 +83,16 @@ fn revived(ctx: &ReadCtx, board: &BoardName, passages: &[Passage]) -> Result<Vec
         let option = likeness::terms(&item.text);
         let mut best = 0.0;
         for passage in passages {
-            let likeness = Likeness::of(&option, passage, &on_board);
-            let score = likeness.score(passage.position);
-            if score < 1.0 || score <= best {
+            let likeness = Likeness::of(&option, passage);
+            let Some(score) = likeness.score(passage.position, on_board).filter(|score| *score > best) else {
                 continue;
-            }
+            };
             let decisions = match &mut decisions {
                 Some(decisions) => decisions,
                 none => none
                     .insert(chosen.best_items(ctx)?.iter().map(|item| likeness::terms(&item.text)).collect::<Vec<_>>()),
             };
-            if !decisions.iter().any(|decision| Likeness::of(decision, passage, &on_board).explains(&likeness)) {
+            if !decisions.iter().any(|decision| Likeness::of(decision, passage).explains(&likeness)) {
                 best = score;
             }
         }
