@@ -12,7 +12,8 @@ DECISIONS = [{"decision": f"Use design {n}", "why": f"it alone passed load test 
 REJECTED = [{"option": f"Use vendor {n}", "why": f"it lost orders in outage {n} of last year"} for n in range(10)]
 RULES = [f"Module {n} never grows a plugin system" for n in range(15)]
 NEXT_STEP = "Write to both suppliers"
-KEPT = [NEXT_STEP, *RULES, *(item["why"] for item in DECISIONS + REJECTED)]
+REASONS = [item["why"] for item in DECISIONS + REJECTED]
+KEPT = [NEXT_STEP, *RULES, *REASONS]
 CROWD = [{"option": f"Keep the logs in place {n}", "why": "nobody here can operate it"} for n in range(2000)]
 WHY_NOT = COMPLETE["rejected"][0]["why"]
 # Hermes keeps the first three messages and at least the last eight through a compaction.

@@ -23,6 +23,7 @@ pub enum Vendor {
 }
 
 #[derive(Deserialize)]
+#[expect(clippy::struct_field_names, reason = "the agents name these fields")]
 struct Input {
     hook_event_name: Option<String>,
     tool_name: Option<String>,

@@ -27,7 +27,7 @@ const QUOTA: &[&str] = &[
 ];
 
 /// The HTTP statuses that mean a rate limit, an overload or an empty account.
-const QUOTA_STATUSES: [u64; 4] = [402, 429, 503, 529];
+const QUOTA_STATUSES: [u64; 3] = [402, 429, 529];
 
 /// How they word a login that is missing, wrong or expired.
 const LOGIN: &[&str] = &[
@@ -152,14 +152,15 @@ mod tests {
             "unexpected status 402 Payment Required: no funds",
             "exceeded retry limit, last status: 429",
             "API Error: 529 {}",
-            "HTTP 503: try later",
         ] {
             assert_eq!(failure(message), Ending::OutOfQuota(message.into()));
         }
         for message in ["unexpected status 401 Unauthorized", "Not logged in · Please run /login"] {
             assert_eq!(failure(message), Ending::LoggedOut(message.into()));
         }
-        for message in ["API Error: 500 {}", "API Error: Unable to connect to API (ECONNREFUSED)"] {
+        for message in
+            ["HTTP 503: try later", "API Error: 500 {}", "API Error: Unable to connect to API (ECONNREFUSED)"]
+        {
             assert_eq!(failure(message), Ending::Outage(message.into()));
         }
         for message in ["unexpected status 400 Bad Request", "HTTP 4290", "The prompt has 402 images."] {

@@ -104,7 +104,9 @@ fn show_need(out: &mut Output, need: &Need) {
     let title = task.as_ref().map(|card| text::headline(&card.title)).unwrap_or_default();
     let kind = format!("{:9} ", kind.to_string());
     let card = if task.is_some() || need.kind == NeedKind::Brake { format!("{id}  {title}") } else { String::new() };
-    out.styled(&[(tone, &kind), (Tone::Plain, &card), (Tone::Faint, &format!("  ({board})"))]);
+    // A held profile and a day's budget concern every board.
+    let place = if card.is_empty() && need.kind != NeedKind::Mistake { String::new() } else { format!("  ({board})") };
+    out.styled(&[(tone, &kind), (Tone::Plain, &card), (Tone::Faint, &place)]);
     out.indented(10, &text::head(detail, 400));
     out.styled(&[(Tone::Faint, &format!("{:10}{next}", ""))]);
 }

@@ -152,6 +152,11 @@ pub(crate) fn wait(console: &mut Console, mut delegation: Delegation) -> Result<
     if console.out.shows_progress() {
         console.out.note(format!("Ctrl-C stops only the waiting. `ekiden cancel {id}` ends the work."));
     }
+    if !console.out.shows_progress() {
+        for child in &delegation.results {
+            child.waiting.iter().for_each(|why| console.out.note(format!("Run {} waits. {why}", child.run_id)));
+        }
+    }
     let progress = Progress::start(console.out, "");
     while delegation.status == delegation::Progress::Running {
         progress.say(&activity(&delegation));

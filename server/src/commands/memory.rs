@@ -241,7 +241,9 @@ fn show(out: &mut Output, reply: &HandedOff) {
             out.note(format!("Found no checkpoint on {board}. `ekiden handoff standing` lists what was decided."));
         }
         HandedOff::Checkpoints { checkpoints, items, more_items, .. } => {
-            items.iter().for_each(|item| show_item(out, item));
+            for item in items {
+                show_item(out, item);
+            }
             if *more_items > 0 {
                 out.note(format!("{more_items} more item(s) hold these words. Add a word to narrow that."));
             }

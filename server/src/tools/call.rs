@@ -210,10 +210,10 @@ impl Call {
             if let Some(delegation) = reported {
                 tx.drop_notices(&caller.owner, &delegation.to_string())?;
             }
-            let takes = |connection| {
+            let is_own = |connection| {
                 engine.read_in(tx, &self.scope, |ctx| Ok(ctx.is_own_connection(connection))).unwrap_or(true)
             };
-            let taken = boards.iter().map(|board| tx.take_notices(&caller.owner, board, MAX_NOTICE_CHARS, &takes));
+            let taken = boards.iter().map(|board| tx.take_notices(&caller.owner, board, MAX_NOTICE_CHARS, &is_own));
             Ok(taken.collect::<Result<Vec<_>>>()?.concat())
         })
     }

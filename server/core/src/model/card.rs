@@ -107,6 +107,15 @@ pub struct CardState {
     /// Whether it was archived along with that plan, and so comes back with it.
     #[serde(skip_serializing_if = "super::is_default")]
     pub archived_with_plan: bool,
+    /// The block of its own that it had then, and has again when it comes back.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub archived_block: Option<BlockReason>,
+    /// Whether a worker added it to that plan, for one round only.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub was_added_to_plan: bool,
+    /// The claim of the person who last took it over.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub takeover: Option<RunId>,
     /// Whether its next worker starts a new conversation, since the last one is about other work or another folder.
     #[serde(skip_serializing_if = "super::is_default")]
     pub starts_afresh: bool,

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{cases::lead, world::World};
 use crate::{
     model::Caller,
-    rules::board::{block, claims, complete, create, edit, holdups, links},
+    rules::board::{block, claims, complete, create, edit, holdups, links, takeover},
 };
 
 /// A plan in which `b` waits for `a`, and `c` for nothing. Gives the plan's card and these three.
@@ -196,4 +196,72 @@ fn times_are_read_as_people_give_them() {
         wrong["title"] = json!("A card");
         assert_eq!(world.call(&lead(), create::create, wrong).unwrap_err().code(), Code::Invalid);
     }
+}
+
+#[test]
+fn what_a_worker_added_to_a_plan_is_done_only_once() {
+    let mut world = World::new("");
+    let [whole, a, b, c] = plan(&mut world, json!({}));
+    let worker = Caller { card: Some(a), ..lead() };
+    let added = world.call(&worker, create::create, json!({"title": "Fix what I found"})).unwrap().task_id.unwrap();
+    assert_eq!(world.card(added).state.plan, Some(whole));
+    for card in [a, b, c, added] {
+        finish(&mut world, card);
+    }
+    set_status(&mut world, whole, "todo");
+    assert_eq!(statuses(&world, [a, b, c, added]), [Ready, Todo, Ready, Done]);
+}
+
+#[test]
+fn a_block_holds_the_cards_that_come_to_its_plan_and_outlasts_an_archiving() {
+    let mut world = World::new("");
+    let person = Caller::person("ada");
+    let [whole, a, b, c] = plan(&mut world, json!({}));
+    let other = world.call(&lead(), create::create, json!({"title": "Other"})).unwrap().task_id.unwrap();
+    finish(&mut world, c);
+    stop(&mut world, &person, b, "Never without Legal");
+    stop(&mut world, &person, whole, "Freeze");
+    set_status(&mut world, c, "todo");
+    world.write(&lead(), |ctx| links::link(ctx, other, whole)).unwrap();
+    assert_eq!(statuses(&world, [a, b, c, other]), [Blocked; 4]);
+
+    world.call(&person, edit::update, json!({"task_id": whole, "status": "archived"})).unwrap();
+    set_status(&mut world, whole, "todo");
+    assert_eq!(statuses(&world, [a, b, c, other]), [Ready, Blocked, Ready, Ready]);
+    assert_eq!(questions(&mut world, &[b]).unwrap()[&b], "Never without Legal");
+}
+
+#[test]
+fn an_agent_takes_no_card_out_of_a_budget() {
+    let mut world = World::new("");
+    let [outer, ..] = plan(&mut world, json!({"budget_usd": 1}));
+    let [inner, a, ..] = plan(&mut world, json!({}));
+    world.write(&lead(), |ctx| links::link(ctx, inner, outer)).unwrap();
+    set_status(&mut world, a, "archived");
+    let refusal = world.call(&lead(), edit::update, json!({"task_id": inner, "unlink": [a]})).unwrap_err();
+    assert_eq!(refusal.code(), Code::Forbidden);
+}
+
+#[test]
+fn a_card_that_a_person_has_taken_over_is_not_an_agents_to_move() {
+    let mut world = World::new("");
+    let person = Caller::person("ada");
+    let [_, a, b, _] = plan(&mut world, json!({"start_at": "3d"}));
+    world.write(&person, |ctx| takeover::stop_work(ctx, a)).unwrap();
+    world.write(&person, |ctx| takeover::claim(ctx, a).map(drop)).unwrap();
+    for change in [json!({"task_id": a, "assignee": "other"}), json!({"task_id": a, "status": "archived"})] {
+        assert_eq!(world.call(&lead(), edit::update, change).unwrap_err().code(), Code::Forbidden);
+    }
+    assert_eq!(questions(&mut world, &[b]).unwrap()[&a], "ada has taken it over.");
+    world.call(&person, edit::update, json!({"task_id": a, "status": "todo"})).unwrap();
+    assert_eq!(world.card(a).status(), Scheduled);
+}
+
+#[test]
+fn a_new_repeat_moves_a_plans_first_time_and_a_time_of_day_is_no_span() {
+    let mut world = World::new("");
+    let [whole, a, ..] = plan(&mut world, json!({"repeat": "0 6 1 1 *"}));
+    world.call(&lead(), edit::update, json!({"task_id": whole, "repeat": "30 7 * * *"})).unwrap();
+    let other = world.call(&lead(), create::create, json!({"title": "Other", "start_at": "07:30:00"})).unwrap();
+    assert_eq!(world.card(a).due_at, world.card(other.task_id.unwrap()).due_at);
 }

@@ -1,7 +1,7 @@
 //! How much a word says, where nothing is known of the board.
 //!
 //! The lists hold stems, sorted by their bytes. Most were counted in the READMEs and top-level comments of 1,532
-//! packages of crates.io, PyPI, npm and Debian, leaving out names: `common.txt` has those that at least 70 packages use,
+//! Rust, Python, JavaScript and Debian packages, leaving out names: `common.txt` has those that at least 70 packages use,
 //! `ordinary.txt` those of 20 and `uncommon.txt` those of 5. Everyday words of products, and Korean ones, were added.
 
 use std::sync::LazyLock;
@@ -41,6 +41,6 @@ mod tests {
     fn the_lists_are_sorted_and_know_the_stemmers_stems() {
         assert!(LISTS.iter().all(|(stems, _)| stems.is_sorted()));
         let of = |word| rarity(&super::super::stem(word).unwrap());
-        assert_eq!(["depending", "invoices", "tenacity"].map(of), [COMMON, UNCOMMON, RARE]);
+        assert!(["depending", "sessions", "invoices", "tenacity"].map(of).is_sorted_by(|ours, theirs| ours < theirs));
     }
 }

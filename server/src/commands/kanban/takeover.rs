@@ -9,8 +9,8 @@ use std::{
 use clap::Args;
 use ekiden_schemas::{
     Code, TaskId, Thread, admin,
-    card::Status,
     kanban::{AddComment, NewStatus, Show, Update},
+    run::RunKind,
 };
 use signal_hook::consts::SIGINT;
 
@@ -81,9 +81,9 @@ fn open(console: &mut Console, card: TaskId, program: &str, arguments: &[String]
 
 impl HandBack {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
-        let card = console.call(&Show { task_id: Some(Thread::Card(self.id)), ..Show::default() })?.task;
+        let shown = console.call(&Show { task_id: Some(Thread::Card(self.id)), ..Show::default() })?;
         // For any other card, the same update would release or reopen it.
-        if card.is_none_or(|card| card.status != Status::Running) {
+        if !shown.runs.iter().any(|run| run.kind == RunKind::Claim && run.status.is_open()) {
             return Err(Code::Conflict
                 .because(format!("You hold no claim on {}.", self.id))
                 .next(format!("`ekiden kanban show {}` says where it stands.", self.id)));

@@ -17,7 +17,7 @@ use crate::{
     Result,
     model::{BlockReason, Board, Card, CardState, CardStatus, Move, RunRecord, RunState, Spec},
     rules::{
-        common::{boards, next_step, times, tree},
+        common::{boards, next_step, profiles, times, tree},
         context::{Ctx, ReadCtx},
         memory::rejections,
     },
@@ -234,8 +234,11 @@ fn insert(ctx: &Ctx, board: &Board, mut new: NewCard, parents: &[TaskId], origin
         (Origin::Own | Origin::Whole, Some(plan)) if ctx.card(plan)?.is_open() && !waits_for(ctx, parents, plan)? => {
             Some(plan)
         }
+        // One that waits for a claim would keep the plan open, though all that was planned is done.
+        (Origin::FollowUp(earlier), _) if profiles::worker_of(ctx, &card).is_some() => earlier.state.plan,
         _ => None,
     };
+    card.state.was_added_to_plan = card.state.plan.is_some() && !matches!(origin, Origin::Plan(_));
     fields::fix_gate_base(ctx, board, &mut card);
     fields::check_whole(&card)?;
     if card.spec.land && card.state.target.is_none() {
@@ -284,6 +287,9 @@ fn insert(ctx: &Ctx, board: &Board, mut new: NewCard, parents: &[TaskId], origin
     }
     ctx.tx.insert_card(&card, body.as_deref())?;
     ctx.log_card(&card, &Change::Created { status: card.status() })?;
+    if card.status() != Status::Blocked {
+        plans::follow_block(ctx, &mut card)?;
+    }
 
     // A decomposer's cards are the parts of its own, which waits for them.
     if let Some(run) = &mut own_run

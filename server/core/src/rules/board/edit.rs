@@ -54,6 +54,7 @@ pub fn update(ctx: &Ctx, mut asked: Update) -> Result<Moved> {
         let news = news::describe_edit(&ctx.caller.name, &card, body, old.keys());
         ctx.log_card(&card, &Change::Edited { old })?;
         save_edited(ctx, &before, &mut card)?;
+        plans::reschedule(ctx, &before, &card)?;
         news.map_or(Ok(()), |text| news::tell(ctx, &card, &text))?;
     }
     for parent_id in asked.unlink.into_iter().flatten() {
@@ -191,6 +192,16 @@ fn differences(before: &Card, old_body: Option<String>, after: &Card, body: Opti
 }
 
 pub(super) fn release(ctx: &Ctx, card: &mut Card) -> Result<()> {
+    let own_block = card.state.archived_block.take();
+    requeue(ctx, card)?;
+    if let Some(block) = own_block.filter(|_| card.is_open()) {
+        ctx.warn(format!("{} is blocked, as it was before it was archived.", card.id));
+        return flow::block_quietly(ctx, card, block);
+    }
+    plans::follow_block(ctx, card)
+}
+
+fn requeue(ctx: &Ctx, card: &mut Card) -> Result<()> {
     match card.status() {
         Status::Todo | Status::Scheduled | Status::Ready => {
             plans::release_cards(ctx, card, card.status())?;

@@ -3,7 +3,7 @@
 //! Each function saves the card that it is given, unless it says otherwise.
 
 use ekiden_schemas::{
-    TaskId,
+    Code, TaskId,
     card::Status,
     event::Change,
     kanban::Moved,
@@ -13,7 +13,7 @@ use ekiden_schemas::{
 
 use crate::{
     Result,
-    model::{BlockReason, Card, Move, Queue, Reviewer, RunRecord},
+    model::{BlockReason, Caller, Card, Move, Queue, Reviewer, RunRecord},
     rules::{
         common::{profiles, times, tree},
         context::{Ctx, ReadCtx},
@@ -125,6 +125,12 @@ pub(super) fn reroute_children(ctx: &Ctx, parent: TaskId) -> Result<Vec<TaskId>>
 /// Ends whatever is at work on a card, and leaves the card for the caller to move and save. No other run starts on it
 /// until their processes are gone.
 pub(crate) fn take_back(ctx: &Ctx, card: &mut Card, why: &str) -> Result<()> {
+    let is_agent = !ctx.caller.is_person() && ctx.caller.owner != Caller::server().owner;
+    if is_agent && card.current_run.is_some() && card.current_run == card.state.takeover {
+        return Err(Code::Forbidden
+            .because(format!("A person has taken {} over, and is at work in its folder.", card.id))
+            .next("Comment on it, or wait until they complete it or hand it back."));
+    }
     if let Some(holder) = card.current_run.take() {
         outcome::end(ctx, &mut ctx.run(holder)?, RunStatus::Reclaimed, Some(why))?;
     }

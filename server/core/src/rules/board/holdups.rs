@@ -106,6 +106,7 @@ fn question(ctx: &ReadCtx, card: &Card, is_prerequisite: bool) -> Result<Option<
             let children = ctx.tx.children(card.id)?;
             children.first().map(|child| links::advice_to_reverse(ctx, card.id, *child))
         }
+        (_, Some(run)) if card.state.takeover == Some(run.id) => Some(format!("{} has taken it over.", run.profile)),
         (_, Some(run)) => {
             // Another card may yet mend a red target.
             let red = merge_queue::why_held(ctx, &run)?.filter(|held| held.is_red);

@@ -2,12 +2,12 @@
 
 use ekiden_schemas::{BoardName, Code, NextStep, TaskId, event::Change, kanban::Linked};
 
-use super::flow;
+use super::{flow, plans};
 use crate::{
     Result,
     model::Card,
     rules::{
-        common::holders,
+        common::{budgets, holders},
         context::{Ctx, ReadCtx},
     },
 };
@@ -32,7 +32,9 @@ pub fn link(ctx: &Ctx, parent_id: TaskId, child_id: TaskId) -> Result<Linked> {
     if ctx.tx.link(parent_id, child_id)? {
         if child.spec.is_plan && parent.state.plan.is_none() {
             parent.state.plan = Some(child_id);
+            parent.state.was_added_to_plan = ctx.caller.run().is_some();
             ctx.tx.save_card(&parent)?;
+            plans::follow_block(ctx, &mut parent)?;
         }
         ctx.log_card(&child, &Change::Linked { parent_id })?;
         flow::reroute(ctx, &mut child)?;
@@ -50,10 +52,10 @@ pub(super) fn unlink(ctx: &Ctx, parent_id: TaskId, child: &Card) -> Result<()> {
         return Ok(());
     }
     if let Some(mut parent) = ctx.tx.card(parent_id)?.filter(|parent| parent.state.plan == Some(child.id)) {
-        if child.spec.budget_usd.is_some() && parent.is_open() && !ctx.caller.is_person() {
+        if !ctx.caller.is_person() && budgets::covers(ctx, child)? {
             return Err(Code::Forbidden
                 .because(format!("That would take {parent_id} out of its plan's budget, which only a person does."))
-                .next("Archive the card instead."));
+                .next("Archive the card instead, and the plan no longer waits for it."));
         }
         parent.state.plan = None;
         ctx.tx.save_card(&parent)?;

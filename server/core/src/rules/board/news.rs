@@ -28,7 +28,7 @@ pub(super) fn tell(ctx: &Ctx, card: &Card, text: &str) -> Result<()> {
     if card.spec.is_plan {
         return plans::cards(ctx, card)?
             .iter()
-            .filter(|card| !card.spec.is_plan)
+            .filter(|part| !part.spec.is_plan || part.state.plan == Some(card.id))
             .try_for_each(|card| tell(ctx, card, text));
     }
     flow::hold_completion(ctx, card, text)?;

@@ -6,7 +6,10 @@ use super::{block, edit, flow};
 use crate::{
     Result,
     model::{BlockReason, Card, LiftedBy, Spec},
-    rules::context::{Ctx, ReadCtx},
+    rules::{
+        common::times,
+        context::{Ctx, ReadCtx},
+    },
 };
 
 pub(crate) fn cards(ctx: &ReadCtx, plan: &Card) -> Result<Vec<Card>> {
@@ -66,9 +69,15 @@ pub(super) fn why_waiting(ctx: &ReadCtx, plan: &Card) -> Result<String> {
     })
 }
 
-/// Releases the cards that were parked or archived with a plan. Those of one that was done are all done again.
+/// Releases the cards that were parked or archived with a plan. Those of one that was done are all done again,
+/// but for those that its workers added, which leave it.
 pub(super) fn release_cards(ctx: &Ctx, plan: &Card, was: Status) -> Result<()> {
     each_card(ctx, plan, |mut card| {
+        if card.state.was_added_to_plan && was == Status::Done {
+            ctx.tx.unlink(card.id, plan.id)?;
+            card.state.plan = None;
+            return ctx.tx.save_card(&card);
+        }
         let is_wanted = match card.status() {
             Status::Triage => true,
             Status::Archived => {
@@ -87,22 +96,44 @@ pub(super) fn archive_cards(ctx: &Ctx, plan: &Card) -> Result<()> {
             return Ok(());
         }
         card.state.archived_with_plan = true;
+        card.state.archived_block = card.state.block_reason.clone().filter(|block| !block.with_plan);
         edit::archive(ctx, &mut card)
     })
 }
 
-/// A card that has a question of its own keeps that.
 pub(super) fn block_cards(ctx: &Ctx, plan: &Card, why: &BlockReason) -> Result<()> {
+    each_card(ctx, plan, |mut card| block_with_plan(ctx, &mut card, why))
+}
+
+/// Blocks a card that has joined a blocked plan, or has come back to one.
+pub(super) fn follow_block(ctx: &Ctx, card: &mut Card) -> Result<()> {
+    block_of_plan(ctx, card)?.map_or(Ok(()), |why| block_with_plan(ctx, card, &why))
+}
+
+/// A card that has a question of its own keeps that.
+fn block_with_plan(ctx: &Ctx, card: &mut Card, why: &BlockReason) -> Result<()> {
+    let has_own_block = card.state.block_reason.as_ref().is_some_and(|block| !block.with_plan);
+    if !card.is_open() || has_own_block {
+        return Ok(());
+    }
+    let back_to = block::way_back(card);
+    flow::take_back(ctx, card, "Its plan is blocked.")?;
+    let why = BlockReason { back_to, with_plan: true, ..why.clone() };
+    block_cards(ctx, card, &why)?;
+    flow::block_quietly(ctx, card, why)
+}
+
+/// Moves the cards that wait for the first time of a plan's old `repeat` to the first of its new one.
+pub(super) fn reschedule(ctx: &Ctx, before: &Card, plan: &Card) -> Result<()> {
+    let first = |card: &Card| card.spec.repeat.as_ref().and_then(|pattern| times::next_repeat(ctx, pattern).ok());
+    let (Some(old), Some(new)) = (first(before), first(plan)) else { return Ok(()) };
     each_card(ctx, plan, |mut card| {
-        let has_own_block = card.state.block_reason.as_ref().is_some_and(|block| !block.with_plan);
-        if !card.is_open() || has_own_block {
+        if card.state.start_at != Some(old) {
             return Ok(());
         }
-        let back_to = block::way_back(&card);
-        flow::take_back(ctx, &mut card, &format!("{} blocked its plan.", ctx.caller.name))?;
-        let why = BlockReason { back_to, with_plan: true, ..why.clone() };
-        block_cards(ctx, &card, &why)?;
-        flow::block_quietly(ctx, &mut card, why)
+        card.state.start_at = Some(new);
+        ctx.tx.save_card(&card)?;
+        flow::reroute(ctx, &mut card)
     })
 }
 

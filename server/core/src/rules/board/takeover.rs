@@ -59,8 +59,8 @@ pub fn claim(ctx: &Ctx, id: TaskId) -> Result<TakenOver> {
     let claim = if let Some(own) = card.current_run.filter(|_| is_claimed_by_caller(ctx, &card).unwrap_or(false)) {
         own
     } else {
+        let start_at = card.state.start_at.take();
         if card.status() == Status::Blocked {
-            card.state.start_at = None;
             card.state.needs_person = None;
             flow::route(ctx, &mut card)?;
         }
@@ -68,6 +68,9 @@ pub fn claim(ctx: &Ctx, id: TaskId) -> Result<TakenOver> {
         let held =
             claims::claim(ctx, &asked)?.ok_or_else(|| Code::Internal.because("A named card was not claimed."))?;
         card = held.card;
+        card.state.start_at = start_at;
+        card.state.takeover = Some(held.run);
+        ctx.tx.save_card(&card)?;
         held.run
     };
     Ok(TakenOver { claim, folder: card.state.workspace.map(|workspace| workspace.work_folder()) })

@@ -4,7 +4,7 @@ use ekiden_schemas::{card::Status, run::RunKind, text};
 
 use crate::{
     Result,
-    model::{Card, ResolvedProfile, Reviewer},
+    model::{Card, PERSON, ResolvedProfile, Reviewer},
     rules::{
         common::{
             budgets::{self, Budget},
@@ -117,6 +117,7 @@ fn duty_and_profile<'a>(ctx: &ReadCtx<'a>, card: &'a Card) -> Result<(Duty, &'a 
         Status::Review => {
             (Duty::Review, profiles::reviewer_of(ctx, card).ok_or_else(|| Obstacle::lasting(why_no_reviewer(card)))?)
         }
+        _ if card.assignee.as_deref() == Some(PERSON) => return Err(Obstacle::lasting(why_no_worker(ctx, card))),
         // Any agent may claim it.
         _ => (Duty::Work, profiles::worker_of(ctx, card).ok_or_else(|| Obstacle::passing(why_no_worker(ctx, card)))?),
     };

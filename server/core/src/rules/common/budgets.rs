@@ -98,11 +98,18 @@ fn caps(
     payer: &Payer,
     used: Counted,
     is_assumed: bool,
-    usd: (&'static str, f64),
+    dollars: (&'static str, f64),
     tokens: (&'static str, u64),
 ) -> Vec<Budget> {
     let both = [
-        Budget { payer: payer.clone(), cap: usd.0, unit: Unit::Dollars, used: used.usd, limit: usd.1, is_assumed },
+        Budget {
+            payer: payer.clone(),
+            cap: dollars.0,
+            unit: Unit::Dollars,
+            used: used.usd,
+            limit: dollars.1,
+            is_assumed,
+        },
         Budget {
             payer: payer.clone(),
             cap: tokens.0,
@@ -185,6 +192,11 @@ fn of_cards(ctx: &ReadCtx, cards: &[Card]) -> Result<Vec<Budget>> {
 /// The cards that pay for a run, the nearest first.
 pub(crate) fn payers_of_run(ctx: &ReadCtx, run: &RunRecord) -> Result<Vec<Card>> {
     payers(ctx, [run.card, run.lineage.cause])
+}
+
+/// Whether a card is under a budget: its own, a plan's, or that of a card that caused it.
+pub(crate) fn covers(ctx: &ReadCtx, card: &Card) -> Result<bool> {
+    Ok(payers(ctx, [Some(card.id), None])?.iter().any(|payer| payer.spec.budget_usd.is_some()))
 }
 
 /// These cards, their plans, and whatever caused each of them.

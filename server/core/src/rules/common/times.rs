@@ -29,7 +29,7 @@ pub(crate) fn today(ctx: &ReadCtx) -> Day {
     Day { date: now.date().to_string(), ends_at: end.map_or(ctx.now, |end| Timestamp(end.timestamp().as_second())) }
 }
 
-/// Reads RFC 3339, Unix seconds, a local date with or without a time, or a span. `argument` names it in a refusal.
+/// Reads RFC 3339, Unix seconds, a local date with or without a time, a time of day, or a span. `argument` names it in a refusal.
 pub(crate) fn parse(ctx: &ReadCtx, argument: &str, given: &str, direction: Direction) -> Result<Timestamp> {
     let given = given.trim();
     // Replies give Unix seconds. Fewer digits would be a year or a date.
@@ -37,6 +37,16 @@ pub(crate) fn parse(ctx: &ReadCtx, argument: &str, given: &str, direction: Direc
         return Ok(Timestamp(at));
     }
     let local = || given.parse::<civil::DateTime>().ok()?.to_zoned_datetime(ctx.machine.time_zone()).ok();
+    // A span's own syntax would read 09:30:00 as nine and a half hours.
+    let time_of_day = || {
+        let (now, time) = (local_now(ctx), given.parse::<civil::Time>().ok().filter(|_| given.contains(':'))?);
+        let date = match direction {
+            Direction::Ahead if time <= now.time() => now.date().tomorrow().ok()?,
+            Direction::Back if time > now.time() => now.date().yesterday().ok()?,
+            _ => now.date(),
+        };
+        date.to_datetime(time).to_zoned_datetime(ctx.machine.time_zone()).ok()
+    };
     let from_now = || {
         let span: Span = given.to_lowercase().trim_start_matches("in ").parse().ok()?;
         let span = match direction {
@@ -45,7 +55,10 @@ pub(crate) fn parse(ctx: &ReadCtx, argument: &str, given: &str, direction: Direc
         };
         local_now(ctx).checked_add(span).ok()
     };
-    let time = given.parse::<jiff::Timestamp>().ok().or_else(|| local().or_else(from_now).map(|time| time.timestamp()));
+    let time = given
+        .parse::<jiff::Timestamp>()
+        .ok()
+        .or_else(|| local().or_else(time_of_day).or_else(from_now).map(|time| time.timestamp()));
     let time = time.ok_or_else(|| {
         Code::Invalid.because(format!("`{argument}` is {:?}.", text::headline(given))).next(
             "Give a span such as 2h or 3d, a date such as 2030-01-31, or RFC 3339, such as 2030-01-31T09:00:00+09:00.",

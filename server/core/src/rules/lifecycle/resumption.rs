@@ -31,6 +31,8 @@ pub(super) fn take_over(ctx: &ReadCtx, card: &mut Card, kind: RunKind, agent: &m
         agent.continuity = Continuity {
             earlier_usage: last.conversation_usage().into(),
             carried: agent.continuity.carried,
+            // What a person has used in the conversation is in the agent's totals too.
+            was_cut_off: earlier.continuity.was_cut_off || card.state.takeover.is_some_and(|claim| claim > last.id),
             ..earlier.continuity
         };
     }

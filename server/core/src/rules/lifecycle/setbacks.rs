@@ -12,7 +12,8 @@ use crate::{
     },
 };
 
-/// After this many runs in a row that failed before they did anything, the profile is taken to have an outage.
+/// After this many runs in a row that failed before they did anything, or were refused with no reset in sight, as by an
+/// empty account, the profile is taken to have an outage.
 const MAX_SUSPECT_RUNS: u32 = 3;
 
 /// Holds a run's profile, for longer each time in a row. Gives the end of the hold, if there is one.
@@ -23,15 +24,16 @@ pub(super) fn hold(ctx: &Ctx, run: &RunRecord, kind: HoldKind, reason: &str) -> 
     }
     let times_in_a_row = earlier.as_ref().map_or(1, |hold| hold.times_in_a_row.saturating_add(1));
     let was_asked = earlier.is_some_and(|hold| hold.kind.is_fault());
-    let kind = if kind == HoldKind::Suspect && (was_asked || times_in_a_row >= MAX_SUSPECT_RUNS) {
-        HoldKind::Outage
-    } else {
-        kind
-    };
+    if kind == HoldKind::Quota
+        && let Some(reset) = reset_of(ctx, run)?
+    {
+        // The usage window holds it until the stated reset, and only on the account that is used up.
+        return Ok(Some(reset));
+    }
+    let kind =
+        if !kind.is_fault() && (was_asked || times_in_a_row >= MAX_SUSPECT_RUNS) { HoldKind::Outage } else { kind };
     let until = match kind {
         HoldKind::Suspect => ctx.now,
-        // The usage window holds it until the stated reset, and only on the account that is used up.
-        HoldKind::Quota if let Some(reset) = reset_of(ctx, run)? => return Ok(Some(reset)),
         _ => ctx.after(flow::backoff(ctx, times_in_a_row).max(times_in_a_row)),
     };
     let hold = Hold { profile: run.profile.clone(), kind, until, times_in_a_row, reason: text::headline(reason) };

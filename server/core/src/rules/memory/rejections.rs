@@ -118,7 +118,9 @@ impl<'a> Sharing<'a> {
             if !items.is_empty() {
                 let weight = words::rarity(stem) * likeness::weight_on_board(items.len(), 0);
                 sharing.counts.insert(stem, items.len());
-                items.into_iter().for_each(|item| *sharing.weights.entry(item).or_default() += weight);
+                for item in items {
+                    *sharing.weights.entry(item).or_default() += weight;
+                }
             }
         }
         Ok(sharing)

@@ -72,7 +72,9 @@ impl Focus {
             let is_everywhere = places.iter().any(|(items, _)| items.len() == MAX_SHARING as usize);
             let rareness = if is_everywhere { 0.3 } else { (1.0 + as_float(standing) / as_float(count as u64)).ln() };
             for (items, share) in places {
-                items.into_iter().for_each(|item| *scores.entry(item).or_default() += weight * rareness * share);
+                for item in items {
+                    *scores.entry(item).or_default() += weight * rareness * share;
+                }
             }
             found += usize::from(count > 0);
             if found == MAX_STEMS {
