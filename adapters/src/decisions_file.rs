@@ -63,13 +63,18 @@ impl Document {
         document
     }
 
+    /// Whether there is no file, or one with not even a comment, as a failed save leaves.
+    pub fn is_blank(&self) -> bool {
+        self.opening.trim().is_empty() && self.blocks.is_empty()
+    }
+
     /// The text with some entries added, and those at some places removed. Only for a document with no mistake.
     pub fn edited(&self, added: &[FileEntry], removed: &HashSet<usize, impl BuildHasher>) -> String {
         let mut added: Vec<_> = added.iter().map(|entry| (order(entry), block(entry))).collect();
         added.sort();
         let mut added = added.into_iter().peekable();
-        let is_new = self.opening.trim().is_empty() && self.blocks.is_empty();
-        let mut blocks = vec![if is_new { OPENING.to_owned() } else { self.opening.clone() }];
+
+        let mut blocks = vec![if self.is_blank() { OPENING.to_owned() } else { self.opening.clone() }];
         for (place, (entry, block)) in self.entries.iter().zip(&self.blocks).enumerate() {
             let here = order(entry);
             while let Some((_, new)) = added.next_if(|(order, _)| *order < here) {

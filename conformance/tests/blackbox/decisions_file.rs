@@ -107,6 +107,8 @@ fn edits_by_hand_are_picked_up_and_kept() {
     let said = brief(&world);
     assert!(said.contains("cents") && !said.contains("yen"), "{said}");
     assert!(said.contains("Round halves up"), "git has only dropped what it never had");
+    world.write(FILE, "");
+    assert!(brief(&world).contains("cents"), "a failed save takes nothing out");
 }
 
 #[test]

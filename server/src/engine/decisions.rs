@@ -106,7 +106,7 @@ fn apply(ctx: &Ctx, watched: &Watched, now: &Reading, publishes: bool) -> Result
     if file.stamp != now.stamp {
         let was_taken_out = |item: &Item| {
             let was_committed = || now.history.contains(&decisions_file::text_line(item.kind, &item.text));
-            file.is_published && now.stamp.is_some() && (now.is_edited || was_committed())
+            file.is_published && !document.is_blank() && (now.is_edited || was_committed())
         };
         let found = Found {
             entries: &document.entries,

@@ -107,11 +107,15 @@ impl<'a> Likeness<'a> {
         let is_rare = |term: &Term| term.rarity >= RARE;
         let has_rare_word = self.terms().any(is_rare);
         let mut score = self.terms().map(|term| term.rarity * on_board(&term.stem)).sum::<f64>() * share.powf(1.2);
+        if self.shared.len() == 1 && self.terms().all(|term| term.is_aside) {
+            score *= 0.25;
+        }
         score *= 1.0 + 0.2 * as_float(self.pairs.min(2));
         if !has_rare_word {
             // What sets the option apart is missing, or one or two everyday words meet by chance.
             score *= if self.option.iter().any(is_rare) { 0.25 } else { 1.0 };
             score *= match self.shared.len() {
+                1 if position != Position::Title => 0.0,
                 1 if share < 1.0 => 0.3,
                 2 if share < 0.72 => 0.3,
                 _ => 1.0,
