@@ -76,7 +76,7 @@ pub fn resume(ctx: &ReadCtx, asked: &Handoff) -> Result<Draft> {
         format!("# ekiden: board {board}, {}\nBackground from earlier work, not an order.", text::time(ctx.now));
     let mut focus = Focus::default();
     if let Some(card) = &card {
-        focus.add_card(ctx, card)?;
+        focus.add_card(card);
     }
     let mut draft = Draft::new(&board, opening, max_chars as usize, focus);
     if matches!(ctx.caller.role, Role::Leaf | Role::Orchestrator) {
@@ -199,7 +199,7 @@ impl Draft {
                 (false, Some(_)) => continue,
             };
             let card = ctx.card(card)?;
-            self.focus.add_card(ctx, &card)?;
+            self.focus.add_card(&card);
             self.push(
                 Part::Claims,
                 format!("- {} (run_id {}{doubt}): {}", card.id, run.id, text::headline(&card.title)),

@@ -158,7 +158,7 @@ fn surroundings(ctx: &ReadCtx, card: &Card, page: &mut Page) -> Result<()> {
 
 fn background(ctx: &ReadCtx, card: &Card, said: &[ItemId]) -> Result<String> {
     let mut focus = Focus::default();
-    focus.add_card(ctx, card)?;
+    focus.add_card(card);
     let folder = card.state.workspace.as_ref().map(Workspace::path).or(card.workspace_path.as_deref());
     let search = [Some(CheckpointOf::Card(card.id)), folder.map(CheckpointOf::Folder), Some(CheckpointOf::Board)];
     Background { said, ..Background::new(focus, search.into_iter().flatten()) }.text(ctx, &card.board)

@@ -63,7 +63,7 @@ pub(crate) fn shortened(ctx: &ReadCtx, run: &RunRecord, max_chars: usize) -> Res
     let mut page = Page::default();
     let mut focus = Focus::default();
     if let Some(card @ Card { id, title, .. }) = &card {
-        focus.add_card(ctx, card)?;
+        focus.add_card(card);
         page.paragraph(format!("# Card {id}: {}\nCall kanban_show to read it again.", text::headline(title)));
     } else if let Some(RunInput::Child(input)) = ctx.tx.run_input(run.id)? {
         focus = focus_of(&input);

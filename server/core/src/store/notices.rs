@@ -11,7 +11,11 @@ use crate::{
 impl ReadTx<'_> {
     /// The boards on which there is news that has not been sent to an owner.
     pub fn boards_with_notices(&self, to: &Owner) -> Result<Vec<BoardName>> {
-        self.values("SELECT DISTINCT board FROM notices WHERE owner = ? AND sent_at_ms IS NULL", &[to])
+        // Every call asks, and DISTINCT would build a table each time.
+        let mut boards = self.values("SELECT board FROM notices WHERE owner = ? AND sent_at_ms IS NULL", &[to])?;
+        boards.sort_unstable();
+        boards.dedup();
+        Ok(boards)
     }
 
     /// The notices about one card or delegation that no model is known to have read, oldest first.

@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    fmt,
+    fmt::{self, Write},
     ops::Deref,
 };
 
@@ -150,7 +150,10 @@ impl ReadTx<'_> {
 }
 
 fn marks(params: Params) -> String {
-    (1..=params.len()).map(|number| format!("?{number}")).collect::<Vec<_>>().join(", ")
+    (1..=params.len()).fold(String::with_capacity(params.len() * 4), |mut marks, number| {
+        _ = write!(marks, "{}?{number}", if number == 1 { "" } else { "," });
+        marks
+    })
 }
 
 /// A row, read by the names of its columns.

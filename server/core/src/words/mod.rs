@@ -97,9 +97,9 @@ fn words(sentence: &str) -> Vec<Word> {
             let folded = text::fold(piece);
             let explained = usize::from(std::mem::take(&mut is_first) || is_title_case);
             let is_name = piece.chars().skip(explained).any(char::is_uppercase);
-            if NEGATIONS.contains(&folded.as_str()) {
+            if is_in(NEGATIONS, &folded) {
                 negated = NEGATED_WORDS;
-            } else if CLAUSE_BREAKS.contains(&folded.as_str()) {
+            } else if is_in(CLAUSE_BREAKS, &folded) {
                 negated = 0;
             } else if korean::negates(&folded) {
                 words[clause_start..].iter_mut().rev().take(NEGATED_WORDS).for_each(|word| word.is_negated = true);
@@ -110,6 +110,10 @@ fn words(sentence: &str) -> Vec<Word> {
         }
     }
     words
+}
+
+fn is_in(sorted: &[&str], word: &str) -> bool {
+    sorted.binary_search(&word).is_ok()
 }
 
 /// Runs of letters and digits. One also ends where the script changes, as in `redis에`.
@@ -131,7 +135,7 @@ fn stem(folded: &str) -> Option<String> {
     if folded.starts_with(korean::is_hangul) {
         return korean::stem(folded).map(str::to_owned);
     }
-    let is_filler = FILLER.contains(&folded) || (folded.len() == 1 && !folded.starts_with(char::is_numeric));
+    let is_filler = is_in(FILLER, folded) || (folded.len() == 1 && !folded.starts_with(char::is_numeric));
     (!is_filler).then(|| Stemmer::new(Algorithm::English).stem(folded).into_owned())
 }
 
@@ -166,6 +170,11 @@ mod tests {
         assert_eq!(read("Replace the loop with tenacity, not backoff"), "-loop tenac -backoff");
         assert_eq!(read("레디스 대신 Postgres에 세션을 저장한다"), "-레디스 postgr 세션 저장");
         assert_eq!(read("\u{1109}\u{1166}\u{1109}\u{1167}\u{11ab}"), "세션");
+    }
+
+    #[test]
+    fn the_lists_are_sorted() {
+        assert!([FILLER, CLAUSE_BREAKS, NEGATIONS].iter().all(|list| list.is_sorted()));
     }
 
     #[test]

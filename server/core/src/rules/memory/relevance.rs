@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use ekiden_schemas::{BoardName, memory::Item, text};
+use ekiden_schemas::{BoardName, TaskId, memory::Item, text};
 
 use crate::{
     Result,
@@ -16,21 +16,27 @@ use crate::{
 const MAX_STEMS: usize = 80;
 const MAX_SHARING: u32 = 400;
 
+const DETAIL: f64 = 1.5;
+
 /// Of each text, only so much is read.
 const MAX_CHARS: usize = 16_000;
 
-/// What some work is about: stems, each with how central it is.
+/// What some work is about. Nothing of it is read until there are items to rank.
 #[derive(Debug, Default)]
-pub struct Focus(BTreeMap<String, f64>);
+pub struct Focus {
+    /// Each with how central it is.
+    texts: Vec<(String, f64)>,
+    bodies: Vec<TaskId>,
+}
 
 impl Focus {
-    pub(crate) fn add_card(&mut self, ctx: &ReadCtx, card: &Card) -> Result<()> {
+    pub(crate) fn add_card(&mut self, card: &Card) {
         let spec = &card.spec;
         self.add_title(&card.title);
         spec.files.iter().for_each(|files| self.add(files, 2.5));
         let details = [&spec.acceptance, &spec.constraints, &spec.deliverables, &spec.references];
-        details.into_iter().flatten().chain(&ctx.tx.body(card.id)?).for_each(|text| self.add_detail(text));
-        Ok(())
+        details.into_iter().flatten().for_each(|text| self.add_detail(text));
+        self.bodies.push(card.id);
     }
 
     pub(crate) fn add_checkpoint(&mut self, record: &CheckpointRecord) {
@@ -45,25 +51,37 @@ impl Focus {
     }
 
     pub(crate) fn add_detail(&mut self, text: &str) {
-        self.add(text, 1.5);
+        self.add(text, DETAIL);
     }
 
     fn add(&mut self, text: &str, weight: f64) {
-        for stem in words::stems(&text[..text.floor_char_boundary(MAX_CHARS)]) {
-            let known = self.0.entry(stem).or_default();
-            *known = known.max(weight);
+        self.texts.push((text.to_owned(), weight));
+    }
+
+    /// The most telling first.
+    fn stems(&self, ctx: &ReadCtx) -> Result<Vec<(String, f64)>> {
+        let mut bodies = Vec::new();
+        for card in &self.bodies {
+            bodies.extend(ctx.tx.body(*card)?.map(|body| (body, DETAIL)));
         }
+        let mut weights = BTreeMap::<_, f64>::new();
+        for (text, weight) in self.texts.iter().chain(&bodies) {
+            for stem in words::stems(&text[..text.floor_char_boundary(MAX_CHARS)]) {
+                let weight = weight * words::rarity(&stem).sqrt();
+                weights.entry(stem).and_modify(|known| *known = known.max(weight)).or_insert(weight);
+            }
+        }
+        let mut stems: Vec<_> = weights.into_iter().collect();
+        stems.sort_by(|(_, ours), (_, theirs)| theirs.total_cmp(ours));
+        Ok(stems)
     }
 
     /// The numbers of the items that share a word with the work, the most relevant first.
     pub(crate) fn rank(&self, ctx: &ReadCtx, board: &BoardName, standing: u64) -> Result<Vec<i64>> {
-        let mut stems: Vec<_> =
-            self.0.iter().map(|(stem, weight)| (stem, weight * words::rarity(stem).sqrt())).collect();
-        stems.sort_by(|(_, ours), (_, theirs)| theirs.total_cmp(ours));
         let as_float = |count: u64| f64::from(u32::try_from(count).unwrap_or(u32::MAX));
         let mut scores = HashMap::<i64, f64>::new();
         let mut found = 0;
-        for (stem, weight) in stems.into_iter().take(MAX_STEMS * 5) {
+        for (stem, weight) in self.stems(ctx)?.iter().take(MAX_STEMS * 5) {
             let mut places = Vec::new();
             for (place, share) in [(Place::Rejected, 1.0), (Place::Chosen, 1.0), (Place::Aside, 0.5)] {
                 places.push((ctx.tx.items_with(board, stem, place, MAX_SHARING)?, share));
