@@ -59,7 +59,13 @@ def test_twenty_reasons_among_two_thousand_through_three_compactions(machine, mo
     if not hooked:
         disconnect_hook(machine, client)
     card = machine.call("kanban_create", title="Settle the design and the vendor")["task_id"]
-    notes = {"title": "feat: begin", "next_steps": [NEXT_STEP], "rules": RULES, "decisions": DECISIONS, "rejected": REJECTED}
+    notes = {
+        "title": "feat: begin",
+        "next_steps": [NEXT_STEP],
+        "rules": RULES,
+        "decisions": DECISIONS,
+        "rejected": REJECTED,
+    }
     decide = Rule("we-decide", [Call("ekiden__kanban_claim", {"task_id": card}), Call("ekiden__checkpoint", notes)])
 
     def count(sent):

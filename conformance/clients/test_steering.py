@@ -51,7 +51,8 @@ def assert_ledger_has_every_request(machine, model):
 def test_news_is_in_the_very_next_request_and_a_review_goes_on_in_the_conversation(machine, model, child):
     child.hire(machine)
     model.script(Rule("card-title", [pause(child), COMPLETE]), Rule("review-note", [COMPLETE]))
-    card = machine.call("kanban_create", title="card-title", body="card-body", assignee="kid", reviewer="person")["task_id"]
+    made = machine.call("kanban_create", title="card-title", body="card-body", assignee="kid", reviewer="person")
+    card = made["task_id"]
     folder = paused_in(machine, card)
     before = len(work_requests(model))
     as_person(machine, "kanban_comment", task_id=card, body="a-comment")
@@ -84,7 +85,9 @@ def kill_supervisor(machine):
 @each_agent
 def test_a_killed_run_is_counted_once_and_its_worker_goes_on(machine, model, child):
     child.hire(machine, settings="[kanban]\nretry_backoff_seconds = 0")
-    model.script(Rule("card-title", [child.shell("echo first-step"), pause(child)]), Rule("Go on with card", [COMPLETE]))
+    model.script(
+        Rule("card-title", [child.shell("echo first-step"), pause(child)]), Rule("Go on with card", [COMPLETE])
+    )
     card = machine.call("kanban_create", title="card-title", assignee="kid")["task_id"]
     paused_in(machine, card)
     kill_supervisor(machine)
@@ -97,7 +100,9 @@ def test_a_killed_run_is_counted_once_and_its_worker_goes_on(machine, model, chi
 def test_a_worker_that_never_stops_is_ended_at_its_cap_and_goes_on_once_that_is_raised(machine, model, child):
     cap = 3 * (INPUT_TOKENS + OUTPUT_TOKENS)
     child.hire(machine, settings=f"[budget]\nrun_tokens = {cap}")
-    model.script(Rule("card-title", [child.shell(f"echo step-{n}") for n in range(40)]), Rule("Go on with card", [COMPLETE]))
+    model.script(
+        Rule("card-title", [child.shell(f"echo step-{n}") for n in range(40)]), Rule("Go on with card", [COMPLETE])
+    )
     card = machine.call("kanban_create", title="card-title", assignee="kid")["task_id"]
     assert f"of {cap} tokens" in settle(machine, card)["block_reason"]
     until(lambda: not machine.call("runs_list", active=True)["runs"])
