@@ -4,9 +4,11 @@
 #![doc(hidden)]
 
 pub mod agents;
+pub mod beads;
 pub mod chat;
 pub mod clients;
 pub mod environment;
+pub mod file_system;
 pub mod git;
 pub mod github;
 pub mod hermes;

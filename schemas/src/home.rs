@@ -73,9 +73,27 @@ impl Home {
         self.root.join("notify.log")
     }
 
+    pub fn runs(&self) -> PathBuf {
+        self.root.join("runs")
+    }
+
     /// Holds a run's lock, its transcript and the files that its preset needs.
     pub fn run(&self, run: RunId) -> PathBuf {
-        self.root.join("runs").join(run.to_string())
+        self.runs().join(run.to_string())
+    }
+
+    /// Some process holds this while the run is alive.
+    pub fn run_lock(&self, run: RunId) -> PathBuf {
+        self.run(run).join("lock")
+    }
+
+    pub fn backups(&self) -> PathBuf {
+        self.root.join("backups")
+    }
+
+    /// Holds the files of runs whose numbers a restored backup has for others.
+    pub fn runs_set_aside(&self) -> PathBuf {
+        self.backups().join("runs")
     }
 
     pub fn transcript(&self, run: RunId) -> PathBuf {

@@ -79,7 +79,7 @@ pub struct NewCard {
 }
 
 word_enum! {
-    InitialStatus { Running, Blocked }
+    InitialStatus { Running, Blocked, Done }
 }
 
 /// What both `kanban_create` and `kanban_update` set.

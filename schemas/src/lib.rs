@@ -24,6 +24,7 @@ pub mod delegation;
 pub mod event;
 mod home;
 mod id;
+pub mod json_size;
 pub mod kanban;
 pub mod mask;
 pub mod memory;

@@ -69,8 +69,7 @@ async fn work(run: &Arc<Run>, task: &Task) -> Result<Cause> {
     }
 }
 
-/// Sends a run's last report. A result may have cost hours, so a stopped lock holder or a full disk is waited out for
-/// some minutes.
+/// Sends a run's last report. A result may have cost hours, so a full disk is waited out for some minutes.
 pub(crate) async fn finish(link: Arc<dyn Link>, facts: Facts) -> Result<()> {
     let mut pauses = [1, 2, 4, 8, 15, 30, 60, 120].into_iter();
     loop {

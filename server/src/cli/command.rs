@@ -8,7 +8,7 @@ use ekiden_schemas::RunId;
 use serde_json::Value;
 
 use super::{
-    acp, approvals, doctor, globals::Globals, hook, profiles, restore, serve, setup, status, tokens, transfer,
+    acp, approvals, backup, doctor, globals::Globals, hook, profiles, restore, serve, setup, status, tokens, transfer,
 };
 use crate::{
     Result,
@@ -82,7 +82,7 @@ pub(super) enum Command {
     /// Print the board with its threads, runs, attachments and memory, as JSON Lines
     #[command(after_help = "Examples:\n  ekiden export --board shop > shop.jsonl")]
     Export,
-    Backup(transfer::Backup),
+    Backup(backup::Backup),
     /// Call one tool, and print its reply as JSON
     #[command(after_help = "Examples:\n  ekiden call kanban_list '{\"status\": \"ready\"}'")]
     Call {

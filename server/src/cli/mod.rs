@@ -2,6 +2,7 @@
 
 mod acp;
 mod approvals;
+mod backup;
 mod command;
 mod doctor;
 mod globals;

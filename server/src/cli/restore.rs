@@ -1,9 +1,12 @@
-//! Bringing back the uncommitted work that a folder held before an agent started in it.
+//! Bringing back a backup, or the uncommitted work that a folder held before an agent started in it.
+
+use std::path::PathBuf;
 
 use clap::Args;
-use ekiden_schemas::text;
+use ekiden_schemas::{Code, text};
 use serde_json::json;
 
+use super::backup;
 use crate::{
     Result,
     commands::{cells, console::Console},
@@ -13,15 +16,16 @@ use crate::{
 /// The most files that are named to a person. `--json` has them all.
 const FILES_SHOWN: usize = 40;
 
-/// Bring back the uncommitted work that a folder of yours held before an agent started in it
+/// Bring back a backup, or the uncommitted work that a folder of yours held before an agent started in it
 #[derive(Args)]
 #[command(
-    after_help = "What this overwrites is saved first. Later commits stay, and so do changes to other files.\n\n\
-                        Examples:\n  ekiden restore 12"
+    after_help = "What this overwrites is saved first. A backup leaves the home paused. In a folder, later commits stay, and so do changes to other files.\n\n\
+                        Examples:\n  ekiden restore 12\n  ekiden restore monday.db"
 )]
 pub(super) struct Restore {
-    /// A run's number, or a card or a delegation for its first run that has a save
-    id: RunsOf,
+    /// A backup's file; a run's number; or a card or a delegation for its first run that has a save
+    #[arg(value_name = "FILE|ID")]
+    subject: PathBuf,
     /// Which of the run's saves: it gains one each time it is started again, or restored
     #[arg(long, value_name = "N", default_value = "1")]
     save: u64,
@@ -29,12 +33,21 @@ pub(super) struct Restore {
 
 impl Restore {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
-        let restored = console.session.restore(self.id, self.save)?;
+        match self.subject.to_string_lossy().parse() {
+            Ok(id) => self.restore_work(console, id),
+            Err(_) if self.subject.exists() => backup::restore(console, &self.subject),
+            Err(forms) => Err(Code::NotFound
+                .because(format!("There is no file {}.", self.subject.display()))
+                .next(format!("Name a backup, or {forms}."))),
+        }
+    }
+
+    fn restore_work(&self, console: &mut Console, id: RunsOf) -> Result<()> {
+        let restored = console.session.restore(id, self.save)?;
         let run = restored.run;
         let undo = restored.undo_save;
         let later_runs = &restored.later_runs;
-        let as_text =
-            |paths: &[std::path::PathBuf]| paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>();
+        let as_text = |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>();
         let files = as_text(&restored.files);
         let staged = as_text(&restored.staged);
         let folder = restored.folder.display();

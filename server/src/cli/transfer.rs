@@ -1,4 +1,4 @@
-//! `ekiden import`, `ekiden export` and `ekiden backup`.
+//! `ekiden import` and `ekiden export`.
 
 use std::{
     fs::File,
@@ -8,7 +8,6 @@ use std::{
 
 use clap::{Args, Subcommand};
 use ekiden_schemas::text;
-use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::globals::Globals;
@@ -20,7 +19,7 @@ use crate::{
         output::{Output, Tone},
         progress::Progress,
     },
-    tools::{BackupFile, Imported, ImportedBoards},
+    tools::{Imported, ImportedBoards},
 };
 
 const EXAMPLES: &str = "\
@@ -28,10 +27,11 @@ A board that gains cards is paused until you unpause it. What is here already is
 repeated.
 
 Examples:
+  ekiden import beads .
   ekiden import hermes ~/.hermes
   ekiden import shop.jsonl --board shop-copy";
 
-/// Bring in a board that was exported, or all of Hermes's boards
+/// Bring in a board that was exported, a project's Beads issues, or all of Hermes's boards
 #[derive(Args)]
 #[command(after_help = EXAMPLES, subcommand_negates_reqs = true)]
 pub(super) struct Import {
@@ -44,20 +44,16 @@ pub(super) struct Import {
 
 #[derive(Subcommand)]
 enum Program {
+    /// Copy Beads issues to this repository's board, or to --board; nothing there is changed
+    Beads {
+        /// A repository, its .beads folder, or a file that `bd export` wrote
+        path: PathBuf,
+    },
     /// Copy every board of a Hermes home, or only the --board that you name; nothing there is changed
     Hermes {
         /// Hermes's home, such as ~/.hermes
         dir: PathBuf,
     },
-}
-
-/// Copy the database of every board, even while others write to it
-#[derive(Args)]
-#[command(after_help = "To restore it, stop ekiden, move the home's `ekiden.db*` files away, and copy the backup to \
-                        `ekiden.db`. Attachments and transcripts are plain files in the home, and not in the backup.")]
-pub(super) struct Backup {
-    /// A file that does not exist yet [default: a new one in the home's backups folder]
-    file: Option<PathBuf>,
 }
 
 impl Import {
@@ -67,10 +63,8 @@ impl Import {
         let show_progress = |board: &_, count| progress.say(&format!("{board}: {}", cells::counted(count, "record")));
         let ImportedBoards { imported: boards, refused } = match self.program {
             Some(Program::Hermes { dir }) => session.import_hermes(&dir, &show_progress)?,
-            None => {
-                let imported = session.import_file(&mut open(&self.file.unwrap_or_default())?, &show_progress)?;
-                ImportedBoards { imported: vec![imported], refused: Vec::new() }
-            }
+            Some(Program::Beads { path }) => session.import_beads(&path, &show_progress)?.into(),
+            None => session.import_file(&mut open(&self.file.unwrap_or_default())?, &show_progress)?.into(),
         };
         drop(progress);
         if !boards.is_empty() {
@@ -106,6 +100,9 @@ fn show(out: &mut Output, imported: &Imported) {
     for note in &imported.notes {
         out.indented(2, &format!("{}: {}", note.text, text::list(&note.subjects)));
     }
+    if imported.notes.iter().any(|note| note.subjects.len() > 20) {
+        out.indented(2, "With --json, these lists are whole.");
+    }
     if imported.hidden {
         out.indented(2, &format!("It is put away. `ekiden kanban boards create {board}` brings it back."));
     } else if imported.paused {
@@ -122,17 +119,4 @@ pub(super) fn export(console: &mut Console) -> Result<()> {
     out.json = false;
     out.warnings.extend(warnings);
     Ok(())
-}
-
-impl Backup {
-    pub(super) fn run(self, console: &mut Console) -> Result<()> {
-        let progress = Progress::start(console.out, "Copying the database");
-        let BackupFile { path, size } = console.session.back_up(self.file)?;
-        drop(progress);
-        console.out.report(&json!({ "path": path.to_string_lossy(), "size": size }), |out| {
-            out.line(path.display());
-            out.note(format!("Backed up {}.", HumanBytes(size)));
-        });
-        Ok(())
-    }
 }

@@ -7,8 +7,8 @@ use std::{
     sync::Arc,
 };
 
-use ekiden_schemas::{Code, Refusal, Request};
-use serde::de::DeserializeOwned;
+use ekiden_schemas::{Code, Refusal, Request, json_size::JsonSize};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -133,7 +133,10 @@ pub(crate) fn parse_json(bytes: &[u8], name: &str) -> Result<Value> {
     match text.trim_start_matches('\u{feff}') {
         text if text.trim().is_empty() => Ok(Value::Null),
         text => {
-            serde_json::from_str(text).map_err(|error| Code::Invalid.because(format!("{name} is not JSON: {error}.")))
+            let broken = |error| Code::Invalid.because(format!("{name} is not JSON: {error}."));
+            serde_json::from_str::<IgnoredAny>(text).map_err(broken)?;
+            JsonSize::of(text).check(name)?;
+            serde_json::from_str(text).map_err(broken)
         }
     }
 }

@@ -1,9 +1,12 @@
 //! Starts the runner in each of its three roles, with a [`LocalLink`] to this engine.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use ekiden_adapters::agents::{ClientOptions, RelayClient};
-use ekiden_core::protocol;
+use ekiden_core::{protocol, store::Patience};
 use ekiden_runner::{
     home,
     process::RunLock,
@@ -20,9 +23,13 @@ use tokio_util::task::TaskTracker;
 use super::{Engine, Scope, blocking, runner_link::LocalLink, runtime};
 use crate::Result;
 
+/// An agent lets a call through once its hook has timed out, which is a minute after the hook's longest wait for a person.
+const HOOK_PATIENCE: Duration = Duration::from_secs(35);
+
 impl Engine {
     /// Sees a dispatched run through, and then stays for any retry that its end has scheduled.
     pub(crate) fn supervise(self: &Arc<Self>, run: RunId) -> Result<()> {
+        self.store.set_patience(Patience::Unlimited);
         let link = LocalLink::new(self, run);
         runtime()?.block_on(supervisor::supervise(&self.home, self.own_scope()?.settings, link.clone()))?;
         if let Some(card) = self.store.read(|tx| tx.run_record(run))?.and_then(|run| run.card) {
@@ -34,6 +41,7 @@ impl Engine {
     /// The run whose agent has started this process as its pre-tool hook.
     pub(crate) fn calling_run(self: &Arc<Self>) -> Result<CallingRun> {
         let id = self.enclosing_run.ok_or_else(|| Code::Forbidden.because("This hook was started outside any run."))?;
+        self.store.set_patience(Patience::Until(Instant::now() + HOOK_PATIENCE));
         Ok(CallingRun { home: self.home.clone(), id, link: LocalLink::new(self, id) })
     }
 

@@ -1,6 +1,7 @@
 //! Reads sloppy arguments against their schema: what has one meaning is accepted, and the rest is named.
 
-use ekiden_schemas::{Code, NextStep, Refusal, text};
+use ekiden_schemas::{Code, NextStep, Refusal, json_size::JsonSize, text};
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use super::{is_listed, nearest::nearest};
@@ -14,20 +15,22 @@ const MAX_DEPTH: usize = 32;
 
 /// The arguments, in the exact types of the schema, with absent ones left out.
 pub(super) fn read(schema: &Value, arguments: Value) -> Result<Map<String, Value>> {
-    match coerce(schema, if arguments.is_null() { Map::new().into() } else { arguments }, "")? {
+    let arguments = if arguments.is_null() { Map::new().into() } else { arguments };
+    match coerce(schema, arguments, "", &mut JsonSize::default())? {
         Value::Object(arguments) => Ok(arguments),
         other => Err(wrong("", "an object", &other)),
     }
 }
 
-fn coerce(schema: &Value, value: Value, path: &str) -> Result<Value> {
+/// `as_text` is the size of all the JSON that the call has given as text so far.
+fn coerce(schema: &Value, value: Value, path: &str, as_text: &mut JsonSize) -> Result<Value> {
     match schema["type"].as_str().unwrap_or_default() {
-        "object" => match parsed(value, '{', path)? {
+        "object" => match parsed(value, '{', path, as_text)? {
             Value::Object(object) if schema["additionalProperties"] == true => free_form(object.into(), path),
-            Value::Object(object) => fields(schema, object, path),
+            Value::Object(object) => fields(schema, object, path, as_text),
             other => Err(wrong(path, &shape(schema), &other)),
         },
-        "array" => list(&schema["items"], value, path),
+        "array" => list(&schema["items"], value, path, as_text),
         "string" => string(schema, value, path),
         "integer" => integer(schema, &value, path),
         "number" => amount(&value, path),
@@ -40,7 +43,7 @@ fn coerce(schema: &Value, value: Value, path: &str) -> Result<Value> {
     }
 }
 
-fn fields(schema: &Value, object: Map<String, Value>, path: &str) -> Result<Value> {
+fn fields(schema: &Value, object: Map<String, Value>, path: &str, as_text: &mut JsonSize) -> Result<Value> {
     let known = &schema["properties"];
     let path_of = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
     let is_filled_in = is_filled_in(schema, &object);
@@ -57,7 +60,7 @@ fn fields(schema: &Value, object: Map<String, Value>, path: &str) -> Result<Valu
         if is_empty(field, &value) && !keeps_empty {
             continue;
         }
-        let value = coerce(field, value, &path_of(&name))?;
+        let value = coerce(field, value, &path_of(&name), as_text)?;
         read.insert(name, value);
     }
     let is_blank = |value: &Value| value.as_str().is_some_and(|text| text.trim().is_empty());
@@ -115,12 +118,13 @@ fn is_empty_json(schema: &Value, text: &str) -> bool {
     spellings.contains(&text.trim())
 }
 
-fn list(item: &Value, value: Value, path: &str) -> Result<Value> {
+fn list(item: &Value, value: Value, path: &str, as_text: &mut JsonSize) -> Result<Value> {
     // Text such as "[urgent] look" is one item, not a broken list.
     let may_be_prose =
         item["type"] == "string" && !value.as_str().is_some_and(|text| text.trim_start().starts_with("[\""));
     let fallback = may_be_prose.then(|| value.as_str().map(Value::from)).flatten();
-    let items = match parsed(value, '[', path).or_else(|broken| fallback.ok_or(broken))? {
+    let as_prose = |refusal: Refusal| fallback.filter(|_| refusal.code() == Code::Invalid).ok_or(refusal);
+    let items = match parsed(value, '[', path, as_text).or_else(as_prose)? {
         Value::Array(items) => items,
         one => vec![one],
     };
@@ -131,7 +135,7 @@ fn list(item: &Value, value: Value, path: &str) -> Result<Value> {
     }
     check_size(items.iter().filter_map(Value::as_str).map(str::len).sum(), path)?;
     let present = items.into_iter().enumerate().filter(|(_, value)| !value.is_null());
-    present.map(|(index, value)| coerce(item, value, &format!("{path}[{index}]"))).collect()
+    present.map(|(index, value)| coerce(item, value, &format!("{path}[{index}]"), as_text)).collect()
 }
 
 fn string(schema: &Value, value: Value, path: &str) -> Result<Value> {
@@ -194,13 +198,14 @@ fn free_form(object: Value, path: &str) -> Result<Value> {
 }
 
 /// JSON text that opens with `bracket`, as the value that it spells. Anything else is left as it is.
-fn parsed(value: Value, bracket: char, path: &str) -> Result<Value> {
-    match value.as_str().filter(|text| text.trim_start().starts_with(bracket)) {
-        Some(text) => serde_json::from_str(text).map_err(|error| {
-            Code::Invalid.because(format!("{} is broken JSON: {error}.", subject(path))).next("Correct it.")
-        }),
-        None => Ok(value),
-    }
+fn parsed(value: Value, bracket: char, path: &str, as_text: &mut JsonSize) -> Result<Value> {
+    let Some(text) = value.as_str().filter(|text| text.trim_start().starts_with(bracket)) else { return Ok(value) };
+    let broken =
+        |error| Code::Invalid.because(format!("{} is broken JSON: {error}.", subject(path))).next("Correct it.");
+    serde_json::from_str::<IgnoredAny>(text).map_err(broken)?;
+    *as_text = as_text.and(text);
+    as_text.check(&if path.is_empty() { subject(path) } else { format!("With `{path}`, the call") })?;
+    serde_json::from_str(text).map_err(broken)
 }
 
 fn scalar_text(value: &Value) -> Option<String> {
@@ -357,8 +362,8 @@ mod tests {
         fn any_value_of_any_argument_is_made_exact_or_refused_by_name(value in sloppy()) {
             for tool in TOOLS.iter() {
                 for (name, schema) in tool.arguments()["properties"].as_object().into_iter().flatten() {
-                    match coerce(schema, value.clone(), name) {
-                        Ok(exact) => prop_assert_eq!(coerce(schema, exact.clone(), name), Ok(exact)),
+                    match coerce(schema, value.clone(), name, &mut JsonSize::default()) {
+                        Ok(exact) => prop_assert_eq!(coerce(schema, exact.clone(), name, &mut JsonSize::default()), Ok(exact)),
                         Err(refusal) => prop_assert!(refusal.code() == Code::Invalid && refusal.to_string().contains(name)),
                     }
                 }

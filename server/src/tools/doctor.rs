@@ -1,8 +1,11 @@
 //! What `ekiden doctor` finds of the home and its agents, each with its remedy. No model is asked anything.
 
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
 
-use ekiden_adapters::clients::{self, Finding, Level};
+use ekiden_adapters::{
+    clients::{self, Finding, Level},
+    file_system,
+};
 use ekiden_core::{
     model::Lineage,
     rules::{
@@ -42,18 +45,26 @@ impl OpenHome {
         let integrity = match engine.store.read(|tx| tx.first_fault()) {
             Ok(None) => Level::Ok.finding(format!("{} is intact.", database.display())),
             Ok(Some(fault)) => Level::Problem.finding(format!(
-                "{} is damaged: {fault}. Stop every client, move it and its -wal file away, and put a file from \
-                 `ekiden backup` in its place.",
+                "{} is damaged: {fault}. Stop every client, and run `ekiden restore FILE` with a file from `ekiden backup`.",
                 database.display()
             )),
             Err(refusal) => Level::Problem.finding(refusal.to_string()),
         };
-        let remote = is_on_network(root).then(|| {
+        let unsafe_kind = [root, &database].into_iter().find_map(file_system::unsafe_kind);
+        let file_system = unsafe_kind.map(|kind| {
             Level::Problem.finding(format!(
-            "{} is on a network file system, where SQLite's locks do not hold and the database can be damaged. Move \
-                 it to a local disk, set EKIDEN_HOME, and run `ekiden setup` again.",
-            root.display()
-        ))
+                "{} is on {kind}, where SQLite's locks may not hold and the database can be damaged. Move it to a \
+                 local disk, set EKIDEN_HOME, and run `ekiden setup` again.",
+                root.display()
+            ))
+        });
+        let mut lost = engine.store.read(|tx| tx.attachment_files(&engine.home)).unwrap_or_default();
+        lost.retain(|file| !file.is_file());
+        let lost = (!lost.is_empty()).then(|| {
+            Level::Note.finding(format!(
+                "These attachments have no file: {}. Copy them back, or `ekiden restore` a backup that has them.",
+                text::list(lost.iter().map(|file| file.display()))
+            ))
         });
         let settings = engine.settings().unwrap_or_default();
         let passed =
@@ -63,7 +74,7 @@ impl OpenHome {
                 "`pass_env` of [boards.{slug}] names {name}, which is not set. Put it in the home's .env."
             ))
         });
-        [config, integrity].into_iter().chain(remote).chain(unset).collect()
+        [config, integrity].into_iter().chain(file_system).chain(lost).chain(unset).collect()
     }
 
     /// The failures that the senders have recorded. Nothing is sent to find out.
@@ -166,18 +177,4 @@ async fn examine_agent(settings: &Settings, name: &str) -> Finding {
     };
     finding.text = settings.mask().apply(&finding.text);
     finding
-}
-
-#[cfg(target_os = "linux")]
-fn is_on_network(folder: &Path) -> bool {
-    /// From `linux/magic.h`: NFS, SMB, CIFS, SMB2, 9P, Ceph, AFS, kAFS and Coda.
-    const NETWORK: [u32; 9] =
-        [0x6969, 0x517B, 0xFF53_4D42, 0xFE53_4D42, 0x0102_1997, 0x00C3_6400, 0x5346_414F, 0x6B41_4653, 0x7375_7245];
-    rustix::fs::statfs(folder).is_ok_and(|found| NETWORK.iter().any(|magic| i128::from(*magic) == found.f_type.into()))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn is_on_network(folder: &Path) -> bool {
-    const MNT_LOCAL: u64 = 0x1000;
-    rustix::fs::statfs(folder).is_ok_and(|found| u64::from(found.f_flags) & MNT_LOCAL == 0)
 }

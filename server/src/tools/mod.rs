@@ -48,6 +48,7 @@ mod transfer;
 pub(crate) use ekiden_core::{
     prompts::hook_brief::HookCause,
     rules::runs::compaction::{CompactCommand, Compaction},
+    store::{BackupContents, Replaced, RestoreReport},
 };
 
 pub(crate) use self::{

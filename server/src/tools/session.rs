@@ -13,6 +13,7 @@ use ekiden_core::{
         context::{Ctx, Location, ReadCtx},
         runs::{identity, tool_calls, unconfined},
     },
+    store::Patience,
 };
 use ekiden_schemas::{BoardName, Code, NextStep, Reader, RunId, admin::Token, text};
 use tokio::sync::watch;
@@ -69,6 +70,8 @@ impl OpenHome {
     pub(crate) fn local_session(&self, local: LocalCaller) -> Result<Arc<Session>> {
         let LocalCaller { name, is_person, client, board, folder } = local;
         let session = if let Some(run) = self.engine.enclosing_run {
+            // The call may hand in a result, and the run's own time limits end the wait.
+            self.engine.store.set_patience(Patience::Unlimited);
             Session::of_run(&self.engine, run)?
         } else {
             let vendor = client.map(|vendor| vendor.to_string());

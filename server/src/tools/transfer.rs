@@ -1,10 +1,11 @@
-//! Who may export, import and back up. These handle streams, so they are no tools.
+//! Who may export, import, back up and restore. These handle streams, so they are no tools.
 
 use std::{
     io::BufRead,
     path::{Path, PathBuf},
 };
 
+use ekiden_core::store::RestoreReport;
 use ekiden_schemas::{Code, NextStep};
 
 use super::{
@@ -24,10 +25,19 @@ impl Session {
         export::export(&self.engine, &self.scope()?, &mut write)
     }
 
-    /// Copies the database to `file`, or else to a new file in the home.
+    /// Writes a backup to `file`, or else to a new file in the home.
     pub(crate) fn back_up(&self, file: Option<PathBuf>) -> Result<BackupFile> {
         self.check_outside_runs()?;
         backup::back_up(&self.engine, file)
+    }
+
+    pub(crate) fn restore_backup(&self, file: &Path) -> Result<RestoreReport> {
+        self.check_is_person("restores")?;
+        backup::restore(&self.engine, file)
+    }
+
+    pub(crate) fn import_beads(&self, path: &Path, progress: OnProgress) -> Result<Imported> {
+        import::import_beads(&self.engine, &self.importer_scope()?, path, progress)
     }
 
     pub(crate) fn import_file(&self, source: &mut dyn BufRead, progress: OnProgress) -> Result<Imported> {

@@ -32,7 +32,7 @@ pub use run::{
 pub use run_input::{ChildInput, CompletionNotes, RunInput, Site, Submission};
 pub use session::{SessionRecord, SessionState};
 pub use spec::{Reviewer, Spec};
-pub use spend::{Charge, Counted, StoredUsage, Total};
+pub use spend::{Charge, ChargeRecord, Counted, StoredUsage, Total};
 pub(crate) use stored_run::{StoredRun, StoredRunState};
 
 /// For `skip_serializing_if`.

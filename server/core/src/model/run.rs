@@ -380,7 +380,6 @@ impl RunRecord {
 
     /// Keeps what it did, and drops how it was set up and all that names another record of this home.
     pub fn strip_for_export(&mut self) {
-        self.has_begun = false;
         self.slot_number = None;
         self.connection = None;
         self.hand_in.released.clear();

@@ -1,6 +1,6 @@
 //! The ledger's records.
 
-use ekiden_schemas::{run::Usage, spend::Cost};
+use ekiden_schemas::{RunId, TaskId, Timestamp, run::Usage, spend::Cost};
 use serde::{Deserialize, Serialize};
 
 /// One model request in the ledger, or what a turn used beyond its known requests.
@@ -12,6 +12,22 @@ pub struct Charge {
     /// Its `cost_usd` is None if the model has no known price.
     pub usage: Usage,
     /// What it counts for toward a cap in dollars, which is assumed if it has no cost.
+    pub counted_usd: f64,
+}
+
+/// A whole row of the ledger, as an export has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChargeRecord {
+    /// None once the run has been deleted.
+    pub run: Option<RunId>,
+    pub request: String,
+    pub at: Timestamp,
+    /// The local date.
+    pub day: String,
+    pub plan: Option<TaskId>,
+    pub profile: String,
+    pub model: Option<String>,
+    pub usage: StoredUsage,
     pub counted_usd: f64,
 }
 

@@ -127,6 +127,10 @@ impl ReadTx<'_> {
         self.values("SELECT parent FROM links WHERE child = ? ORDER BY parent", &[&child])
     }
 
+    pub fn is_linked(&self, parent: TaskId, child: TaskId) -> Result<bool> {
+        Ok(self.value::<i64>("SELECT 1 FROM links WHERE child = ? AND parent = ?", &[&child, &parent])?.is_some())
+    }
+
     pub fn children(&self, parent: TaskId) -> Result<Vec<TaskId>> {
         self.values("SELECT child FROM links WHERE parent = ? ORDER BY child", &[&parent])
     }
@@ -229,7 +233,7 @@ impl Tx<'_> {
     }
 
     /// Saves what a card asks for, and of whom.
-    pub(crate) fn save_edits(&self, c: &Card) -> Result<()> {
+    pub fn save_edits(&self, c: &Card) -> Result<()> {
         self.refuse_new_secrets(c)?;
         #[rustfmt::skip]
         let seq = self.value(

@@ -1,20 +1,9 @@
-//! Walking over all that is on a board, and copying the whole file.
-
-use std::path::Path;
+//! Walking over all that is on a board.
 
 use ekiden_schemas::{BoardName, CheckpointId, DelegationId, TaskId, Thread, card::Comment};
 
-use super::{ReadTx, Store, columns::Column, sql::failure};
+use super::{ReadTx, columns::Column};
 use crate::Result;
-
-impl Store {
-    /// Fills an empty file with one snapshot. Unlike SQLite's backup calls, this does not start over at each write.
-    pub fn copy_to(&self, file: &Path) -> Result<()> {
-        self.with_connection(&mut |pooled| {
-            pooled.connection.execute("VACUUM INTO ?", [&*file.to_string_lossy()]).map(drop).map_err(failure)
-        })
-    }
-}
 
 /// Each of these goes from the oldest to the newest, and holds one row at a time.
 impl ReadTx<'_> {

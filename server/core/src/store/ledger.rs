@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Result,
-    model::{Charge, RunRecord, Total},
+    model::{Charge, ChargeRecord, RunRecord, Total},
 };
 
 const SUMS: &str = "coalesce(sum(input_tokens), 0) AS input_tokens, coalesce(sum(cache_read_tokens), 0) AS cache_read_tokens, \
@@ -70,6 +70,24 @@ impl ReadTx<'_> {
         })
     }
 
+    /// Shows `visit` each charge of a board in turn, oldest first.
+    pub fn each_charge(&self, board: &BoardName, mut visit: impl FnMut(ChargeRecord) -> Result<()>) -> Result<()> {
+        self.visit("SELECT *, 0 AS unpriced_tokens FROM charges WHERE board = ? ORDER BY rowid", &[board], &mut |row| {
+            let charge = ChargeRecord {
+                run: row.get("run")?,
+                request: row.get("request")?,
+                at: row.get("at")?,
+                day: row.get("day")?,
+                plan: row.get("plan")?,
+                profile: row.get("profile")?,
+                model: row.get("model")?,
+                usage: usage(row)?.into(),
+                counted_usd: row.get("counted_usd")?,
+            };
+            visit(charge).map(|()| true)
+        })
+    }
+
     /// The running total of a local date or a card.
     pub(crate) fn total_of(&self, payer: &impl Display) -> Result<Total> {
         let sql =
@@ -123,6 +141,21 @@ impl Tx<'_> {
             &usage.cache_read_tokens, &usage.cache_write_tokens, &usage.output_tokens, &usage.cost_usd, counted_usd,
         ];
         self.execute(sql, params).map(drop)
+    }
+
+    /// Adds a charge whose turn has ended, unless its run has that request.
+    pub(crate) fn insert_charge(&self, board: &BoardName, charge: &ChargeRecord) -> Result<bool> {
+        let ChargeRecord { run, request, at, day, plan, profile, model, usage, counted_usd } = charge;
+        let usage = Usage::from(*usage);
+        let sql = "INSERT OR IGNORE INTO charges (run, request, at, day, board, plan, profile, model, input_tokens, \
+                   cache_read_tokens, cache_write_tokens, output_tokens, cost_usd, counted_usd, is_open) \
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)";
+        #[rustfmt::skip]
+        let params: Params = &[
+            run, request, at, day, board, plan, profile, model, &usage.input_tokens, &usage.cache_read_tokens,
+            &usage.cache_write_tokens, &usage.output_tokens, &usage.cost_usd, counted_usd,
+        ];
+        Ok(self.execute(sql, params)? > 0)
     }
 
     pub(crate) fn has_charge(&self, run: RunId, request: &str) -> Result<bool> {

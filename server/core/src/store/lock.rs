@@ -4,28 +4,47 @@ use std::{
     fs::{File, TryLockError},
     io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
+    sync::{
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        mpsc::{self, RecvTimeoutError},
+    },
     thread::{self, JoinHandle},
-    time::Duration,
+    time::{Duration, Instant, SystemTime},
 };
 
-use ekiden_schemas::Code;
+use ekiden_schemas::{Code, Home};
 
 use crate::Result;
 
-/// How long to wait for a holder that may have been stopped.
+/// How long to wait for a holder that has no heartbeat, and so may have been stopped.
 const TIMEOUT: Duration = Duration::from_secs(10);
+const HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// How long a process waits for another writer.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Patience {
+    /// For as long as that writer is seen to be at work.
+    #[default]
+    WhileAtWork,
+    /// The same, but past this time no longer than for one that is stopped.
+    Until(Instant),
+    /// Even if that writer is stopped, or is another program. This is for work that could not be done again.
+    Unlimited,
+}
 
 pub(super) struct WriterLock {
     path: PathBuf,
     file: File,
-    stuck_waiter: StuckWaiter,
+    waiting: Arc<Waiting>,
 }
 
-/// The thread whose wait for the lock last timed out. While it still waits, so would any other, so they are refused at
-/// once.
-#[derive(Clone, Default)]
-pub(super) struct StuckWaiter(Arc<Mutex<Option<JoinHandle<()>>>>);
+/// What all of a process's waits for the lock share.
+#[derive(Default)]
+pub(super) struct Waiting {
+    pub(super) patience: OnceLock<Patience>,
+    /// The thread whose wait last timed out. While it still waits, so would any other, so they are refused at once.
+    stuck_thread: Mutex<Option<JoinHandle<()>>>,
+}
 
 /// Holds the lock until it is dropped.
 pub(super) enum Guard<'a> {
@@ -34,8 +53,8 @@ pub(super) enum Guard<'a> {
 }
 
 impl WriterLock {
-    pub(super) fn open(path: PathBuf, stuck_waiter: StuckWaiter) -> io::Result<Self> {
-        Ok(Self { file: open(&path)?, path, stuck_waiter })
+    pub(super) fn open(path: PathBuf, waiting: Arc<Waiting>) -> io::Result<Self> {
+        Ok(Self { file: open(&path)?, path, waiting })
     }
 
     pub(super) fn exclusive(&self) -> Result<Guard<'_>> {
@@ -71,23 +90,63 @@ impl WriterLock {
                 TIMEOUT.as_secs()
             ))
         };
-        if self.stuck_waiter.is_waiting() {
+        let patience = self.waiting.patience();
+        if patience != Patience::Unlimited && self.waiting.is_stuck() {
             return Err(stuck());
         }
         let file = open(&self.path)?;
         let (sender, receiver) = mpsc::sync_channel(1);
         let waiter = thread::Builder::new().stack_size(64 * 1024);
         let waiter = waiter.spawn(move || drop(sender.send(wait(&file).map(|()| Guard::Queued(file)))))?;
-        receiver.recv_timeout(TIMEOUT).unwrap_or_else(|_| {
-            *self.stuck_waiter.thread() = Some(waiter);
-            Err(stuck())
-        })
+        let read_heartbeat = || self.file.metadata().and_then(|metadata| metadata.modified()).ok();
+        let mut heartbeat = read_heartbeat();
+        let mut last_seen = Instant::now();
+        while patience == Patience::Unlimited || last_seen.elapsed() < TIMEOUT {
+            match receiver.recv_timeout(HEARTBEAT) {
+                Ok(guard) => return guard,
+                Err(RecvTimeoutError::Disconnected) => break,
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            let is_too_late = matches!(patience, Patience::Until(deadline) if Instant::now() > deadline);
+            if std::mem::replace(&mut heartbeat, read_heartbeat()) != heartbeat && !is_too_late {
+                last_seen = Instant::now();
+            }
+        }
+        *self.waiting.thread() = Some(waiter);
+        Err(stuck())
     }
 }
 
-impl StuckWaiter {
-    /// A moment's grace lets it finish if the lock has only just been freed.
-    fn is_waiting(&self) -> bool {
+/// Touches the lock's file until it is dropped, so that other writers go on waiting for a long transaction.
+pub(super) struct Heartbeat {
+    _stop: mpsc::Sender<()>,
+}
+
+impl Heartbeat {
+    /// Only the lock's holder may start one.
+    pub(super) fn start(home: &Home) -> Self {
+        let (stop, stopped) = mpsc::channel();
+        let started = open(&home.writer_lock()).and_then(|file| {
+            thread::Builder::new().spawn(move || {
+                while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
+                    file.set_modified(SystemTime::now()).ok();
+                }
+            })
+        });
+        if let Err(error) = started {
+            tracing::warn!(%error, "other writers may take this one for stopped");
+        }
+        Self { _stop: stop }
+    }
+}
+
+impl Waiting {
+    pub(super) fn patience(&self) -> Patience {
+        self.patience.get().copied().unwrap_or_default()
+    }
+
+    /// A moment's grace lets the stuck thread finish if the lock has only just been freed.
+    fn is_stuck(&self) -> bool {
         let is_unfinished = || self.thread().as_ref().is_some_and(|thread| !thread.is_finished());
         is_unfinished() && {
             thread::sleep(Duration::from_millis(200));
@@ -96,7 +155,7 @@ impl StuckWaiter {
     }
 
     fn thread(&self) -> MutexGuard<'_, Option<JoinHandle<()>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.stuck_thread.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -3,7 +3,11 @@
 use ekiden_schemas::{Code, Home, mask::Mask};
 use rusqlite::Connection;
 
-use super::{ReadTx, Tx, lock::WriterLock, sql::failure};
+use super::{
+    ReadTx, Tx, backup,
+    lock::{Heartbeat, WriterLock},
+    sql::failure,
+};
 use crate::Result;
 
 /// The script at index `n` makes format version `n + 1`. One that older binaries must not write after also raises
@@ -49,12 +53,14 @@ fn apply(migrations: &[&str], connection: &Connection, lock: &WriterLock, home: 
     }
     // Without the lock, racing first starts fail to switch to WAL.
     let _guard = lock.exclusive()?;
+    let _heartbeat = Heartbeat::start(home);
     let tables = connection.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get::<_, i64>(0));
     if version()? == 0 && tables.map_err(failure)? > 0 {
         return Err(Code::Unavailable
             .because(format!("{} belongs to another program.", home.database().display()))
             .next("Move it away, or name another home with --home."));
     }
+    backup::unpack_in_place(connection, home)?;
     connection.pragma_update_and_check(None, "journal_mode", "WAL", |_| Ok(())).map_err(failure)?;
     let found = version()?;
     if found >= migrations.len() {
@@ -64,7 +70,22 @@ fn apply(migrations: &[&str], connection: &Connection, lock: &WriterLock, home: 
         let backup = home.root().join(format!("ekiden-format-{found}.db"));
         connection.backup(rusqlite::MAIN_DB, backup, None::<fn(_)>).map_err(failure)?;
     }
-    Tx::run(connection, "BEGIN IMMEDIATE", &Mask::default(), &mut |_| {
+    run_scripts(migrations, found, connection, home)
+}
+
+/// Brings a copy that no other process has open up to date.
+pub(super) fn upgrade_copy(connection: &Connection, home: &Home) -> Result<()> {
+    let found = connection.pragma_query_value(None, "user_version", |row| row.get::<_, u16>(0)).map_err(failure)?;
+    if usize::from(found) > MIGRATIONS.len() {
+        return Err(Code::Invalid
+            .because(format!("It has format {found}, and this ekiden reads up to {}.", MIGRATIONS.len()))
+            .next("Install a newer one."));
+    }
+    run_scripts(MIGRATIONS, found.into(), connection, home)
+}
+
+fn run_scripts(migrations: &[&str], found: usize, connection: &Connection, home: &Home) -> Result<()> {
+    Tx::run(connection, home, "BEGIN IMMEDIATE", &Mask::default(), &mut |_| {
         for script in &migrations[found..] {
             connection.execute_batch(script).map_err(failure)?;
         }
@@ -83,7 +104,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::at(folder.path().to_owned());
         let connection = Connection::open(home.database()).unwrap();
-        let lock = WriterLock::open(home.writer_lock(), crate::store::lock::StuckWaiter::default()).unwrap();
+        let lock = WriterLock::open(home.writer_lock(), std::sync::Arc::default()).unwrap();
         let tables = |connection: &Connection| ["one", "two"].map(|name| connection.table_exists(None, name).unwrap());
         let first = "CREATE TABLE one (x)";
 

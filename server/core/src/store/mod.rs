@@ -4,6 +4,7 @@
 //! All processes share one SQLite file. Writers queue on a file lock, and notify subscribers before they commit.
 
 mod approvals;
+mod backup;
 mod boards;
 mod cards;
 mod columns;
@@ -23,6 +24,8 @@ mod migrate;
 mod notices;
 mod outbox;
 mod plans;
+mod restore;
+mod run_files;
 mod runs;
 mod sessions;
 mod sql;
@@ -34,7 +37,8 @@ mod topic;
 use std::{
     fs::DirBuilder,
     os::unix::fs::DirBuilderExt,
-    sync::{Mutex, PoisonError},
+    path::Path,
+    sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
@@ -42,30 +46,35 @@ use ekiden_schemas::{Code, Home, mask::Mask, text};
 use rusqlite::{Connection, config::DbConfig, functions::FunctionFlags};
 
 use self::{
-    lock::{StuckWaiter, WriterLock},
+    lock::{Waiting, WriterLock},
     sql::failure,
 };
 use crate::Result;
 
+pub use backup::BackupContents;
 pub use events::EventHeader;
 pub use idempotency::KeySpace;
 pub(crate) use ledger::{Grouping, Posting};
 pub use listing::{Filter, ListPosition};
+pub use lock::Patience;
 pub use looks::{Look, View};
 pub use memory::CheckpointOf;
 pub use outbox::{FailureKind, Outgoing, TargetFailure};
+pub use restore::{Replaced, RestoreReport};
 pub use sql::{ReadTx, Tx};
 pub(crate) use startable::Startable;
 pub use topic::Topic;
 
 /// Connections kept for reuse. The latest is reused first, since its page cache is the least likely to be stale.
 const IDLE_CONNECTIONS: usize = 4;
+/// SQLite counts it in milliseconds, in 31 bits.
+const LONGEST_BUSY_TIMEOUT: Duration = Duration::from_hours(24 * 24);
 
 /// The database of one home. Nothing is opened or made until the first transaction.
 pub struct Store {
     home: Home,
     idle: Mutex<Vec<PooledConnection>>,
-    stuck_waiter: StuckWaiter,
+    waiting: Arc<Waiting>,
 }
 
 /// A connection with a descriptor of its own on the writer lock, so that threads queue just as processes do.
@@ -76,7 +85,12 @@ struct PooledConnection {
 
 impl Store {
     pub fn new(home: Home) -> Self {
-        Self { home, idle: Mutex::default(), stuck_waiter: StuckWaiter::default() }
+        Self { home, idle: Mutex::default(), waiting: Arc::default() }
+    }
+
+    /// Sets how long this process waits for other writers. The first call decides.
+    pub fn set_patience(&self, patience: Patience) {
+        self.waiting.patience.set(patience).ok();
     }
 
     /// Runs `work` on one consistent snapshot.
@@ -85,7 +99,7 @@ impl Store {
     }
 
     fn read_erased(&self, work: Work) -> Result<()> {
-        self.with_connection(&mut |pooled| Tx::run(&pooled.connection, "BEGIN", &Mask::default(), work))
+        self.with_connection(&mut |pooled| Tx::run(&pooled.connection, &self.home, "BEGIN", &Mask::default(), work))
     }
 
     /// Runs `work` as the only writer, and commits all of it durably or none of it. Every text is masked.
@@ -95,8 +109,11 @@ impl Store {
 
     fn write_erased(&self, mask: &Mask, work: Work) -> Result<()> {
         self.with_connection(&mut |pooled| {
+            if self.waiting.patience() == Patience::Unlimited {
+                pooled.connection.busy_timeout(LONGEST_BUSY_TIMEOUT).map_err(failure)?;
+            }
             let _guard = pooled.lock.exclusive()?;
-            Tx::run(&pooled.connection, "BEGIN IMMEDIATE", mask, &mut |tx| {
+            Tx::run(&pooled.connection, &self.home, "BEGIN IMMEDIATE", mask, &mut |tx| {
                 migrate::check_writable(tx)?;
                 work(tx)?;
                 // Notifying first means that a writer killed just after its commit has still woken everyone.
@@ -132,16 +149,16 @@ impl Store {
     }
 
     fn connect(&self) -> Result<PooledConnection> {
-        let lock = DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(self.home.root())
-            .and_then(|()| WriterLock::open(self.home.writer_lock(), self.stuck_waiter.clone()))
-            .map_err(|error| self.unusable(&error))?;
-        let connection = Connection::open(self.home.database()).map_err(failure)?;
-        configure(&connection).map_err(failure)?;
+        let lock = self.open_lock()?;
+        let connection = open(&self.home.database())?;
         migrate::bring_up_to_date(&connection, &lock, &self.home)?;
         Ok(PooledConnection { connection, lock })
+    }
+
+    fn open_lock(&self) -> Result<WriterLock> {
+        make_private(self.home.root())
+            .and_then(|()| WriterLock::open(self.home.writer_lock(), self.waiting.clone()))
+            .map_err(|error| self.unusable(&error))
     }
 
     pub fn unusable(&self, error: &std::io::Error) -> ekiden_schemas::Refusal {
@@ -163,6 +180,15 @@ fn with_value<T>(work: impl FnOnce(&Tx) -> Result<T>, run: impl FnOnce(Work) -> 
         Ok(())
     })?;
     Ok(value.expect("a transaction that has committed has done its work"))
+}
+
+fn make_private(folder: &Path) -> std::io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+fn open(database: &Path) -> Result<Connection> {
+    let connection = Connection::open(database).map_err(failure)?;
+    configure(&connection).map(|()| connection).map_err(failure)
 }
 
 fn configure(connection: &Connection) -> rusqlite::Result<()> {

@@ -2,7 +2,7 @@
 
 use ekiden_schemas::{BoardName, Code, DelegationId, RunId, TaskId, Timestamp};
 
-use super::{ReadTx, Tx, columns::Params, sql::Row};
+use super::{ReadTx, Tx, columns::Params, run_files, sql::Row};
 use crate::{
     Result,
     model::{DelegationRecord, Owner, RunInput, RunRecord, StoredRun, StoredRunState, Submission},
@@ -44,6 +44,11 @@ fn run(row: &Row) -> Result<RunRecord> {
 impl ReadTx<'_> {
     fn runs_where(&self, condition: &str, params: Params) -> Result<Vec<RunRecord>> {
         self.all(&format!("SELECT id, {COLUMNS} FROM runs WHERE {condition}"), params, run)
+    }
+
+    /// The highest that was ever given.
+    fn last_run_id(&self) -> Result<RunId> {
+        Ok(self.value("SELECT seq FROM sqlite_sequence WHERE name = 'runs'", &[])?.unwrap_or_default())
     }
 
     pub fn run_record(&self, id: RunId) -> Result<Option<RunRecord>> {
@@ -194,16 +199,21 @@ impl ReadTx<'_> {
 impl Tx<'_> {
     /// Gives the run its id.
     pub fn insert_run(&self, r: &mut RunRecord) -> Result<()> {
+        let mut id = RunId(self.last_run_id()?.0 + 1);
+        // An older database may have been put in a home that has the files of later runs.
+        while run_files::exist(self.home, id) {
+            id.0 += 1;
+        }
         #[rustfmt::skip]
-        let id = self.insert(
+        self.insert(
             "runs",
-            &format!("{COLUMNS}, active"),
+            &format!("{COLUMNS}, active, id"),
             &[
                 &r.kind(), &r.board, &r.card, &r.profile, &r.owner, &r.delegation, &r.status, &r.live, &r.started_at,
-                &r.ended_at, &r.expires_at, &r.summary, &r.error, &r.lineage, &StoredRunState::of(r), &r.is_active(),
+                &r.ended_at, &r.expires_at, &r.summary, &r.error, &r.lineage, &StoredRunState::of(r), &r.is_active(), &id,
             ],
         )?;
-        r.id = RunId(id);
+        r.id = id;
         Ok(())
     }
 

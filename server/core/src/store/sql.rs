@@ -1,19 +1,23 @@
 //! Transactions, and the few ways in which the rest of the store runs SQL.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     fmt,
     ops::Deref,
 };
 
-use ekiden_schemas::{Code, Refusal, mask::Mask};
+use ekiden_schemas::{Code, Home, Refusal, mask::Mask};
 use rusqlite::{Connection, ErrorCode};
 
 use super::{
     Topic,
     columns::{Column, Param, Params, bind},
+    lock::Heartbeat,
 };
 use crate::Result;
+
+/// A transaction that has written this often may go on for long, and a thread costs it little.
+const MANY_STATEMENTS: u32 = 200;
 
 /// A transaction that can only read.
 pub struct ReadTx<'c> {
@@ -24,7 +28,10 @@ pub struct ReadTx<'c> {
 /// A transaction that can write too.
 pub struct Tx<'c> {
     reader: ReadTx<'c>,
+    pub(super) home: &'c Home,
     topics: RefCell<Vec<Topic>>,
+    statements: Cell<u32>,
+    heartbeat: OnceCell<Heartbeat>,
 }
 
 impl<'c> Deref for Tx<'c> {
@@ -39,11 +46,18 @@ impl<'c> Tx<'c> {
     /// Commits if `work` succeeds, and rolls back otherwise.
     pub(super) fn run(
         connection: &'c Connection,
+        home: &'c Home,
         begin: &str,
         mask: &'c Mask,
         work: &mut dyn FnMut(&Tx) -> Result<()>,
     ) -> Result<()> {
-        let tx = Self { reader: ReadTx { connection, mask }, topics: RefCell::default() };
+        let tx = Self {
+            reader: ReadTx { connection, mask },
+            home,
+            topics: RefCell::default(),
+            statements: Cell::new(0),
+            heartbeat: OnceCell::new(),
+        };
         tx.execute(begin, &[])?;
         let result = work(&tx).and_then(|()| tx.execute("COMMIT", &[]).map(drop));
         // SQLite has already rolled back after some errors, a full disk among them.
@@ -51,6 +65,11 @@ impl<'c> Tx<'c> {
             tx.execute("ROLLBACK", &[])?;
         }
         result
+    }
+
+    /// Has other writers wait for this transaction however long it takes, unless its process is stopped.
+    pub fn keep_writers_waiting(&self) {
+        self.heartbeat.get_or_init(|| Heartbeat::start(self.home));
     }
 
     /// The secrets that this transaction masks.
@@ -72,6 +91,9 @@ impl<'c> Tx<'c> {
 
     /// Gives the number of rows changed.
     pub(super) fn execute(&self, sql: &str, params: Params) -> Result<usize> {
+        if self.statements.replace(self.statements.get().saturating_add(1)) == MANY_STATEMENTS {
+            self.keep_writers_waiting();
+        }
         self.connection
             .prepare_cached(sql)
             .and_then(|mut statement| statement.execute(bind(params, self.mask)))
@@ -197,7 +219,7 @@ pub(super) fn failure(error: rusqlite::Error) -> Refusal {
             "Make the home and its ekiden.db writable, or name another home with --home."
         }
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
-            "The home's ekiden.db is damaged: run `ekiden doctor`, and put a backup in its place."
+            "The home's ekiden.db is damaged: run `ekiden doctor`, and `ekiden restore FILE` with a backup."
         }
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
             "Another program has ekiden.db locked: close it, then repeat the call."

@@ -1,6 +1,6 @@
 //! A run is alive while some process holds its lock. That needs no pid, and is still true after a reboot.
 
-use std::{fs::File, io, path::PathBuf};
+use std::{fs::File, io};
 
 use ekiden_schemas::{Home, RunId};
 
@@ -19,7 +19,7 @@ impl RunLock {
     /// process could find it lost at once.
     pub fn take(home: &Home, run: RunId) -> io::Result<Self> {
         make_private(&home.run(run))?;
-        let file = File::options().read(true).append(true).create(true).open(path(home, run))?;
+        let file = File::options().read(true).append(true).create(true).open(home.run_lock(run))?;
         file.lock_shared()?;
         Ok(Self { run, file })
     }
@@ -27,15 +27,11 @@ impl RunLock {
 
 /// Whether no process holds the run's lock. In doubt, as when we are out of descriptors, it is not lost.
 pub fn is_lost(home: &Home, run: RunId) -> bool {
-    match File::options().append(true).open(path(home, run)) {
+    match File::options().append(true).open(home.run_lock(run)) {
         // Unlocked by name, since a child that another thread is starting has a copy of the descriptor for a moment.
         Ok(file) => file.try_lock().is_ok() && file.unlock().is_ok(),
         Err(error) => error.kind() == io::ErrorKind::NotFound,
     }
-}
-
-fn path(home: &Home, run: RunId) -> PathBuf {
-    home.run(run).join("lock")
 }
 
 #[cfg(test)]

@@ -42,7 +42,7 @@ pub(crate) struct Create {
     /// Park it as a draft
     #[arg(long)]
     triage: bool,
-    /// Blocked holds it until it is unblocked
+    /// Blocked holds it until it is unblocked, and done records finished work
     #[arg(long, value_name = "STATUS", ignore_case = true, value_parser = flags::word::<InitialStatus>())]
     initial_status: Option<InitialStatus>,
     /// Repeating a key gives the first call's cards

@@ -1,14 +1,11 @@
-//! Checks the size and depth of a message before anything parses it, since parsed JSON can take forty times the memory
-//! of its text.
+//! Checks the size and depth of a message as it arrives, before anything parses it.
 
-use ekiden_schemas::{Code, Reader, Refusal};
+use ekiden_schemas::{Code, Reader, Refusal, json_size::JsonSize};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 /// Room for a 25 MiB attachment in base64, wrapped into lines or not.
 pub(crate) const MAX_MESSAGE_BYTES: usize = 40 << 20;
-const MAX_DEPTH: usize = 64;
-const MAX_VALUES: usize = 250_000;
 const MAX_OUTLINE_BYTES: usize = 1024;
 
 const SPLIT_IT: &str = "Send it in several calls.";
@@ -21,20 +18,9 @@ const INVALID_REQUEST: i32 = -32600;
 pub(crate) struct Screen {
     kept: Vec<u8>,
     size: usize,
-    values: usize,
-    depth: usize,
-    deepest: usize,
-    position: Position,
+    json: JsonSize,
     /// The message with all that is nested left out, which still shows its id wherever that stands.
     outline: Vec<u8>,
-}
-
-#[derive(Clone, Copy, Default)]
-enum Position {
-    #[default]
-    Outside,
-    InString,
-    AfterBackslash,
 }
 
 /// A message that is JSON, and within the limits.
@@ -71,7 +57,7 @@ impl Screen {
     pub(crate) fn feed(&mut self, bytes: &[u8]) {
         for chunk in bytes.chunks(256) {
             // Most of a large message is the inside of a string, which can be passed over at the speed of a search.
-            let is_in_text = matches!(self.position, Position::InString) && self.depth > 1;
+            let is_in_text = self.json.is_in_string() && self.json.depth() > 1;
             if !is_in_text || chunk.contains(&b'"') || chunk.contains(&b'\\') {
                 for byte in chunk {
                     self.step(*byte);
@@ -111,21 +97,9 @@ impl Screen {
     }
 
     fn step(&mut self, byte: u8) {
-        let before = self.depth;
-        match (self.position, byte) {
-            (Position::InString, b'\\') => self.position = Position::AfterBackslash,
-            (Position::InString, b'"') => self.position = Position::Outside,
-            (Position::AfterBackslash, _) | (Position::Outside, b'"') => self.position = Position::InString,
-            (Position::Outside, b'[' | b'{') => {
-                self.depth += 1;
-                self.values += 1;
-                self.deepest = self.deepest.max(self.depth);
-            }
-            (Position::Outside, b']' | b'}') => self.depth = before.saturating_sub(1),
-            (Position::Outside, b',') => self.values += 1,
-            _ => {}
-        }
-        if (before <= 1 || self.depth <= 1) && self.outline.len() < MAX_OUTLINE_BYTES {
+        let before = self.json.depth();
+        self.json.step(byte);
+        if (before <= 1 || self.json.depth() <= 1) && self.outline.len() < MAX_OUTLINE_BYTES {
             self.outline.push(byte);
         }
     }
@@ -134,18 +108,8 @@ impl Screen {
     fn excess(&self) -> Option<Fault> {
         if self.size > MAX_MESSAGE_BYTES {
             Some(Fault::too_large())
-        } else if self.deepest > MAX_DEPTH {
-            Some(Fault::invalid(
-                Value::Null,
-                Code::Limit.because(format!("The message is nested more than {MAX_DEPTH} deep.")).next("Flatten it."),
-            ))
-        } else if self.values > MAX_VALUES {
-            Some(Fault::invalid(
-                Value::Null,
-                Code::Limit.because(format!("The message holds more than {MAX_VALUES} values.")).next(SPLIT_IT),
-            ))
         } else {
-            None
+            self.json.check("The message").err().map(|refusal| Fault::invalid(Value::Null, refusal))
         }
     }
 }
@@ -187,6 +151,7 @@ impl Fault {
 
 #[cfg(test)]
 mod tests {
+    use ekiden_schemas::json_size::{MAX_DEPTH, MAX_VALUES};
     use proptest::prelude::*;
 
     use super::*;
@@ -223,7 +188,7 @@ mod tests {
         fn brackets_in_text_count_for_nothing_however_the_message_is_cut(text in r#"[\[\]{},"\\한]{0,200}"#, step in 1..9_usize) {
             let (message, mut screen) = (call(&json!({"id": [text]}).to_string()), Screen::default());
             message.as_bytes().chunks(step).for_each(|chunk| screen.feed(chunk));
-            prop_assert_eq!((screen.depth, screen.deepest), (0, 3));
+            prop_assert_eq!((screen.json.depth(), screen.json.values()), (0, 5));
             let screened = screen.finish().unwrap();
             prop_assert!(screened.head().id == "last" && screened.text == message);
         }

@@ -3,18 +3,22 @@
 
 use std::path::PathBuf;
 
-use ekiden_core::model::{Card, CheckpointRecord, DelegationRecord, RunRecord};
+use ekiden_core::{
+    model::{Card, ChargeRecord, CheckpointRecord, DelegationRecord, RunRecord},
+    store::KeySpace,
+};
 use ekiden_schemas::{
-    BoardName, TaskId, Thread,
+    BoardName, DelegationId, RunId, TaskId, Thread,
     card::{Attachment, Comment},
+    delegation::Delegate,
     event::Event,
-    kanban::Created,
+    kanban::{AddComment, Claim, Commented, Created},
     memory::Item,
 };
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 /// One line. What an entry names comes before it.
 #[derive(Debug, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -51,7 +55,14 @@ pub(crate) enum Entry {
     },
     Delegation(DelegationRecord),
     Run(Box<RunRecord>),
+    Charge(ChargeRecord),
     Checkpoint(Box<CheckpointRecord>),
+    /// A key of any other call that can be repeated.
+    #[strum(serialize = "key")]
+    OtherKey {
+        key: String,
+        answer: Answer,
+    },
     Standing(Item),
     Event(Event),
     /// The last line, without which a file has been cut short.
@@ -67,6 +78,34 @@ pub(crate) struct Header {
     pub(crate) name: Option<String>,
     pub(crate) description: Option<String>,
     pub(crate) folder: Option<PathBuf>,
+    /// Whether a confined agent has worked in that folder.
+    #[serde(default)]
+    pub(crate) has_confined_code: bool,
+}
+
+/// What the first call with a key gave.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Answer {
+    Claim(RunId),
+    Comment(Commented),
+    Delegation(DelegationId),
+    /// Its key starts with the id of the card that was completed.
+    FollowUp(TaskId),
+    /// Its key starts with the id of the checkpoint that was passed on.
+    Pass(TaskId),
+}
+
+impl Answer {
+    pub(crate) fn key_space(&self) -> KeySpace {
+        match self {
+            Self::Claim(_) => KeySpace::of::<Claim>(),
+            Self::Comment(_) => KeySpace::of::<AddComment>(),
+            Self::Delegation(_) => KeySpace::of::<Delegate>(),
+            Self::FollowUp(_) => KeySpace::FollowUps,
+            Self::Pass(_) => KeySpace::Passes,
+        }
+    }
 }
 
 pub(crate) type Fingerprint = [u8; 32];
@@ -90,6 +129,7 @@ impl Entry {
                 run.delegation,
                 run.goal(),
             )),
+            Self::Charge(charge) => serde_json::to_vec(&("charge", charge.run, charge.at, &charge.request)),
             Self::Event(event) => {
                 let kind = match &event.change {
                     ekiden_schemas::event::Change::Imported { kind, .. } => kind,
@@ -112,7 +152,7 @@ impl Entry {
         }
     }
 
-    /// The one key of its line.
+    /// What it is counted as.
     pub(crate) fn kind(&self) -> &'static str {
         self.into()
     }

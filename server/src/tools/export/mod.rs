@@ -6,12 +6,17 @@ use std::fs;
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use ekiden_core::{
-    rules::common::boards,
+    rules::{common::boards, import::work},
     store::{KeySpace, ReadTx},
 };
-use ekiden_schemas::{BoardName, Code, EventId, kanban::Create};
+use ekiden_schemas::{
+    BoardName, Code, EventId,
+    delegation::Delegate,
+    kanban::{AddComment, Claim, Create},
+};
+use serde::de::DeserializeOwned;
 
-use self::entry::{Entry, Header, VERSION};
+use self::entry::{Answer, Entry, Header, VERSION};
 use crate::{
     Result,
     engine::{Engine, Scope},
@@ -27,6 +32,7 @@ pub(super) fn export(engine: &Engine, scope: &Scope, write: &mut dyn FnMut(&Entr
 
         write(&Entry::EkidenExport(Header {
             version: VERSION,
+            has_confined_code: work::has_confined_code(ctx, &board)?,
             board: board.slug.clone(),
             name: board.name,
             description: board.description,
@@ -80,9 +86,15 @@ pub(super) fn each_entry(tx: &ReadTx, board: &BoardName, visit: &mut dyn FnMut(E
         run.strip_for_export();
         visit(Entry::Run(run.into()))
     })?;
+    tx.each_charge(board, |charge| visit(Entry::Charge(charge)))?;
     tx.each_checkpoint_id(board, |id| {
         tx.checkpoint(id)?.map_or(Ok(()), |saved| visit(Entry::Checkpoint(saved.into())))
     })?;
+    each_key(tx, board, KeySpace::of::<Claim>(), Answer::Claim, visit)?;
+    each_key(tx, board, KeySpace::of::<AddComment>(), Answer::Comment, visit)?;
+    each_key(tx, board, KeySpace::of::<Delegate>(), Answer::Delegation, visit)?;
+    each_key(tx, board, KeySpace::FollowUps, Answer::FollowUp, visit)?;
+    each_key(tx, board, KeySpace::Passes, Answer::Pass, visit)?;
     tx.items(board, true)?.into_iter().try_for_each(|item| visit(Entry::Standing(item)))?;
 
     let boards = vec![board.clone()];
@@ -93,4 +105,19 @@ pub(super) fn each_entry(tx: &ReadTx, board: &BoardName, visit: &mut dyn FnMut(E
         after = last.id;
         events.into_iter().try_for_each(|event| visit(Entry::Event(event)))?;
     }
+}
+
+fn each_key<T: DeserializeOwned>(
+    tx: &ReadTx,
+    board: &BoardName,
+    space: KeySpace,
+    wrap: fn(T) -> Answer,
+    visit: &mut dyn FnMut(Entry) -> Result<()>,
+) -> Result<()> {
+    for key in tx.keys(board, space)? {
+        if let Some(answer) = tx.earlier_answer(board, space, Some(&key))? {
+            visit(Entry::OtherKey { key, answer: wrap(answer) })?;
+        }
+    }
+    Ok(())
 }

@@ -2,8 +2,8 @@
 
 use std::io::{BufRead, Read};
 
-use ekiden_core::model::Board;
-use ekiden_schemas::{Code, Refusal, text};
+use ekiden_core::{model::Board, rules::import::work};
+use ekiden_schemas::{Code, Refusal, json_size::JsonSize, run::RunKind, text};
 
 use super::importer::{self, Imported, OnProgress};
 use crate::{
@@ -14,6 +14,8 @@ use crate::{
 
 /// Room for the largest attachment in base64.
 const MAX_LINE_BYTES: u64 = 40 << 20;
+/// More than any record that was made within the limits of a call.
+const MAX_LINE_VALUES: usize = 2_000_000;
 
 /// Imports all of a file or none of it, under the caller's `--board` if there is one.
 pub(crate) fn import_file(
@@ -28,7 +30,7 @@ pub(crate) fn import_file(
         let cause = first.err().map(|refusal| format!(" {}", refusal.cause())).unwrap_or_default();
         return Err(Code::Invalid
             .because(format!("This is not what `ekiden export` writes.{cause}"))
-            .next("For Hermes's boards, use `ekiden import hermes DIR`."));
+            .next("Use `ekiden import hermes DIR` or `ekiden import beads PATH` for theirs, and `ekiden restore FILE` for a backup."));
     };
     if header.version > VERSION {
         let version = header.version;
@@ -49,6 +51,9 @@ pub(crate) fn import_file(
                 folder.display(),
             );
         }
+        if header.has_confined_code {
+            work::keep_confined(importer.ctx)?;
+        }
         for count in 0.. {
             match lines.next()? {
                 Some(Entry::End { entries }) if entries == count => break,
@@ -57,7 +62,12 @@ pub(crate) fn import_file(
                         Code::Invalid.because(format!("The file has {count} entries, and should have {entries}."))
                     );
                 }
-                Some(entry) => importer.add(entry).map_err(|refusal| lines.locate(refusal))?,
+                Some(mut entry) => {
+                    if header.version == 1 {
+                        upgrade(&mut entry);
+                    }
+                    importer.add(entry).map_err(|refusal| lines.locate(refusal))?;
+                }
                 None => {
                     return Err(Code::Invalid.because("The file has been cut short.").next("Export the board again."));
                 }
@@ -67,6 +77,13 @@ pub(crate) fn import_file(
             .next()?
             .map_or(Ok(()), |_| Err(lines.locate(Code::Invalid.because("A file holds one board, and that has ended."))))
     })
+}
+
+/// Format 1 did not say which runs had begun.
+fn upgrade(entry: &mut Entry) {
+    if let Entry::Run(run) = entry {
+        run.has_begun = run.started_at.is_some() && run.kind() != RunKind::Claim;
+    }
 }
 
 struct Lines<'a> {
@@ -90,6 +107,9 @@ impl Lines<'_> {
             let wrong = |why: String| self.locate(Code::Invalid.because(why));
             let text = str::from_utf8(&self.line).map_err(|_| wrong("It is not UTF-8.".to_owned()))?;
             let text = text.trim_start_matches('\u{feff}').trim();
+            if text.len() > MAX_LINE_VALUES && JsonSize::of(text).values() > MAX_LINE_VALUES {
+                return Err(self.locate(Code::Limit.because(format!("It holds more than {MAX_LINE_VALUES} values."))));
+            }
             if !text.is_empty() {
                 let cause = |error: serde_json::Error| text::headline(&error.to_string().replace("line 1 ", ""));
                 return serde_json::from_str(text).map_err(|error| wrong(format!("It is no entry: {}.", cause(error))));

@@ -30,6 +30,12 @@ pub(crate) struct ImportedBoards {
     pub(crate) refused: Vec<Refusal>,
 }
 
+impl From<Imported> for ImportedBoards {
+    fn from(board: Imported) -> Self {
+        Self { imported: vec![board], refused: Vec::new() }
+    }
+}
+
 /// Each board is imported whole or not at all, and one that is refused does not stop the others.
 pub(crate) fn import_hermes(
     engine: &Engine,

@@ -1,10 +1,11 @@
-//! Bringing whole boards in. An export file and a Hermes home each become a stream of entries for the one importer.
+//! Bringing whole boards in. An export file, a Hermes home and Beads's issues each become entries for the one importer.
 
+mod beads;
 mod file;
 mod hermes;
 mod importer;
 
-pub(super) use self::{file::import_file, hermes::import_hermes};
+pub(super) use self::{beads::import_beads, file::import_file, hermes::import_hermes};
 pub(crate) use self::{
     hermes::ImportedBoards,
     importer::{Imported, OnProgress},

@@ -62,9 +62,13 @@ pub fn create(ctx: &Ctx, asked: Create) -> Result<Created> {
             let mut defaults = asked.card;
             let whole = defaults.fields.title.is_some().then(|| plan_card(ctx, &board, &mut defaults)).transpose()?;
             created.task_id = whole.as_ref().map(|whole| whole.id);
-            created.status = whole.as_ref().map(Card::status);
             let origin = created.task_id.map_or(Origin::Own, Origin::Plan);
             created.task_ids = several(ctx, &board, cards, &defaults, origin)?;
+            if let Some(mut whole) = whole {
+                // All its cards may have been made done.
+                flow::reroute(ctx, &mut whole)?;
+                created.status = Some(whole.status());
+            }
         }
     }
     ctx.tx.save_answer(&board.slug, KeySpace::of::<Create>(), key, &created)?;
@@ -122,8 +126,9 @@ fn plan_card(ctx: &Ctx, board: &Board, defaults: &mut NewCard) -> Result<Card> {
     if let Some(pattern) = fields.repeat.as_ref().filter(|_| defaults.fields.start_at.is_none()) {
         defaults.fields.start_at = Some(text::time(times::next_repeat(ctx, pattern)?));
     }
-    let new =
-        NewCard { fields, triage: defaults.triage, initial_status: defaults.initial_status, ..NewCard::default() };
+    // Only its cards make a plan done.
+    let initial_status = defaults.initial_status.filter(|status| *status != InitialStatus::Done);
+    let new = NewCard { fields, triage: defaults.triage, initial_status, ..NewCard::default() };
     insert(ctx, board, new, &[], Origin::Whole, &Rejections::of(ctx, &board.slug)?)
 }
 
@@ -252,20 +257,10 @@ fn insert(
     };
     fields::fix_gate_base(ctx, board, &mut card);
     fields::check_whole(&card)?;
-    if card.spec.land && card.state.target.is_none() {
-        ctx.warn("The checkout is on no branch, so there is none to land on. Switch to one before the card starts.");
+    let is_done = new.initial_status == Some(InitialStatus::Done);
+    if !is_done {
+        warn_of_obstacles(ctx, &card, body.as_deref(), rejections)?;
     }
-    if !card.spec.is_plan {
-        fields::warn_of_missing_agents(ctx, &card);
-    }
-    if let Some(other) = ctx.tx.open_namesake(&card)?.filter(|other| Some(*other) != card.state.plan) {
-        let title = text::headline(&card.title);
-        ctx.warn(format!(
-            "The open card {other} has the same title as {}: {title:?}. Archive one if they are the same work.",
-            card.id
-        ));
-    }
-    rejections.warn(ctx, &card.goal_texts(body.as_deref()));
 
     let mut parents = parents.to_vec();
     // A part waits for whatever the whole did.
@@ -277,7 +272,11 @@ fn insert(
         links::warn_if_own_card_comes_first(ctx, &ctx.card(*parent)?, card.id)?;
     }
     card.state.plan.map(|plan| ctx.tx.link(card.id, plan)).transpose()?;
-    if new.initial_status == Some(InitialStatus::Blocked) {
+    if is_done {
+        card.status.apply(Move::Override)?;
+        card.completed_at = Some(ctx.now);
+        flow::schedule_repeat(ctx, &mut card);
+    } else if new.initial_status == Some(InitialStatus::Blocked) {
         card.status.apply(Move::Block)?;
         let back_to = (new.triage == Some(true)).then_some(Status::Triage);
         card.state.block_reason = Some(BlockReason {
@@ -310,6 +309,25 @@ fn insert(
         }
     }
     Ok(card)
+}
+
+/// Warns of what may keep a new card from being worked on, or make that work needless.
+fn warn_of_obstacles(ctx: &Ctx, card: &Card, body: Option<&str>, rejections: &Rejections) -> Result<()> {
+    if card.spec.land && card.state.target.is_none() {
+        ctx.warn("The checkout is on no branch, so there is none to land on. Switch to one before the card starts.");
+    }
+    if !card.spec.is_plan {
+        fields::warn_of_missing_agents(ctx, card);
+    }
+    if let Some(other) = ctx.tx.open_namesake(card)?.filter(|other| Some(*other) != card.state.plan) {
+        let title = text::headline(&card.title);
+        ctx.warn(format!(
+            "The open card {other} has the same title as {}: {title:?}. Archive one if they are the same work.",
+            card.id
+        ));
+    }
+    rejections.warn(ctx, &card.goal_texts(body));
+    Ok(())
 }
 
 fn waits_for(ctx: &ReadCtx, parents: &[TaskId], other: TaskId) -> Result<bool> {

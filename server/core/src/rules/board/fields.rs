@@ -234,7 +234,8 @@ pub(super) fn warn_of_missing_agents(ctx: &Ctx, card: &Card) {
     }
 }
 
-pub(super) fn name(given: &str) -> Option<String> {
+/// An assignee's or a reviewer's name as it is stored. None for nobody.
+pub fn name(given: &str) -> Option<String> {
     Some(text::fold(given.trim().trim_start_matches('@'))).filter(|name| !name.is_empty() && name != "none")
 }
 
@@ -328,7 +329,7 @@ pub fn check_whole(card: &Card) -> Result<()> {
 }
 
 /// Git has the last word; this only keeps out what it could take for an option or a revision.
-fn is_branch_name(name: &str) -> bool {
+pub(crate) fn is_branch_name(name: &str) -> bool {
     let is_plain = |c: char| c.is_alphanumeric() || "-_./+".contains(c);
     name.starts_with(char::is_alphanumeric) && name.chars().all(is_plain) && !name.contains("..") && name != "HEAD"
 }

@@ -98,7 +98,7 @@ pub(crate) fn request_review(ctx: &Ctx, card: &mut Card) -> Result<()> {
 }
 
 /// Routes a card again if it is only waiting, after a change to what it waits for.
-pub(super) fn reroute(ctx: &Ctx, card: &mut Card) -> Result<()> {
+pub(crate) fn reroute(ctx: &Ctx, card: &mut Card) -> Result<()> {
     match card.status() {
         Status::Todo | Status::Ready => route(ctx, card),
         Status::Done if card.spec.is_plan && ctx.tx.has_open_planned_card(card.id)? => reopen(ctx, card),

@@ -23,6 +23,12 @@ fn local_now(ctx: &ReadCtx) -> ZonedDateTime {
     jiff::Timestamp::from_second(ctx.now.0).unwrap_or_default().to_zoned_datetime(ctx.machine.time_zone())
 }
 
+/// The local date of a time.
+pub(crate) fn date_of(ctx: &ReadCtx, at: Timestamp) -> String {
+    let time = jiff::Timestamp::from_second(at.0).unwrap_or_default();
+    time.to_zoned_datetime(ctx.machine.time_zone()).date().to_string()
+}
+
 pub(crate) fn today(ctx: &ReadCtx) -> Day {
     let now = local_now(ctx);
     let end = now.tomorrow().and_then(|tomorrow| tomorrow.start_of_day());

@@ -7,7 +7,7 @@ use ekiden_schemas::{Code, TaskId, card::Status, event::Change, text};
 use crate::{
     Result,
     model::{Board, Move, Queue},
-    rules::context::Ctx,
+    rules::{board::flow, context::Ctx},
 };
 
 /// Refuses a cycle, and corrects a status that its card's parents contradict. Gives what there is to say of each card.
@@ -16,7 +16,8 @@ pub fn check_cards(ctx: &Ctx, new: &[TaskId]) -> Result<Vec<(&'static str, TaskI
     let mut notes = Vec::new();
     for id in new {
         let mut card = ctx.card(*id)?;
-        if !matches!(card.status(), Status::Todo | Status::Ready) {
+        // A plan waits in `todo` even with no card left.
+        if !matches!(card.status(), Status::Todo | Status::Ready) || card.spec.is_plan {
             continue;
         }
         let open = ctx.tx.open_parents(*id)?.into_iter().map(|parent| ctx.card(parent)).collect::<Result<Vec<_>>>()?;
@@ -37,7 +38,18 @@ pub fn check_cards(ctx: &Ctx, new: &[TaskId]) -> Result<Vec<(&'static str, TaskI
     Ok(notes)
 }
 
-/// Only new cards can be in a cycle, since no old card gains a parent. Asking at each link would take quadratic time.
+/// Adds a new card to a plan that was here already, unless it waits for that plan. Tells whether it did.
+pub fn join_plan(ctx: &Ctx, card: TaskId, plan: TaskId) -> Result<bool> {
+    let mut card = ctx.card(card)?;
+    if ctx.tx.depends_on(card.id, plan)? {
+        card.state.plan = None;
+        return ctx.tx.save_card(&card).map(|()| false);
+    }
+    ctx.tx.link(card.id, plan)?;
+    flow::reroute(ctx, &mut ctx.card(plan)?).map(|()| true)
+}
+
+/// Only new cards can be in a cycle, since no old card has gained a parent yet. Asking at each link would take quadratic time.
 fn check_no_cycle(ctx: &Ctx, new: &[TaskId]) -> Result<()> {
     let mut waits: HashMap<_, _> = new.iter().map(|id| (*id, 0)).collect();
     for id in new {

@@ -2,11 +2,13 @@
 
 use std::path::Component;
 
-use ekiden_schemas::{Timestamp, card::Status, run::RunStatus};
+use ekiden_schemas::{Timestamp, card::Status, protocol::Workspace, run::RunStatus};
 
 use crate::model::{BlockReason, Card, CardState, CardStatus, LiftedBy, Lineage, RunRecord};
 
-pub fn card(card: &mut Card) {
+/// Gives the workspace that the card had, for [`work::find`](super::work::find).
+pub fn card(card: &mut Card) -> Option<Workspace> {
+    card.state.target = card.target().map(str::to_owned);
     if card.status() == Status::Running {
         card.status = CardStatus::initial(Status::Ready);
     }
@@ -39,6 +41,11 @@ pub fn card(card: &mut Card) {
         shrunk_tests,
         plan,
         archived_with_plan,
+        workspace,
+        gate_base,
+        checked_head,
+        has_doubtful_commits,
+        carried,
         ..
     } = std::mem::take(&mut card.state);
     let unexplained =
@@ -61,14 +68,19 @@ pub fn card(card: &mut Card) {
         result,
         needs_person,
         landed,
-        target: target.filter(|branch| !branch.contains("..")),
+        target: target.filter(|branch| !branch.contains("..") && !branch.starts_with('-')),
         subfolder: subfolder.components().filter(|part| matches!(part, Component::Normal(_))).collect(),
         uncommitted,
         shrunk_tests,
         plan,
         archived_with_plan,
+        gate_base,
+        checked_head,
+        has_doubtful_commits,
+        carried,
         ..CardState::default()
     };
+    workspace
 }
 
 pub fn run(run: &mut RunRecord, now: Timestamp) {

@@ -22,7 +22,7 @@ use crate::{
 
 /// No request or turn is larger. It keeps an agent's nonsense from overflowing the sums.
 const MAX_TOKENS: u64 = 1 << 40;
-const MAX_USD: f64 = 1e9;
+pub(crate) const MAX_USD: f64 = 1e9;
 
 /// Records a reading, and saves the run with its new usage.
 pub(crate) fn record(ctx: &Ctx, run: &mut RunRecord, reading: Reading) -> Result<()> {
@@ -115,7 +115,7 @@ fn priced(ctx: &Ctx, request: String, model: Option<String>, usage: Usage, reque
     Charge { request, model, usage: Usage { cost_usd, ..usage }, counted_usd }
 }
 
-fn bounded(usage: Usage) -> Usage {
+pub(crate) fn bounded(usage: Usage) -> Usage {
     Usage {
         input_tokens: usage.input_tokens.min(MAX_TOKENS),
         cache_read_tokens: usage.cache_read_tokens.min(MAX_TOKENS),

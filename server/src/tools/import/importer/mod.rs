@@ -1,5 +1,8 @@
 //! Adds a stream of entries to a board, in one transaction. What the board has already is left as it is.
 
+mod cards;
+mod keys;
+
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     fmt::Display,
@@ -9,19 +12,17 @@ use std::{
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use ekiden_core::{
-    model::{Board, Card, CheckpointRecord, Owner, RunRecord},
+    model::{Board, CheckpointRecord, Owner, RunRecord},
     rules::{
-        board::fields,
-        common::profiles,
         context::Ctx,
-        import::{consistency, sanitise},
+        import::{charges::Charges, consistency, sanitise},
         memory::handoff_file,
     },
     store::{EventHeader, KeySpace},
 };
 use ekiden_schemas::{
-    BoardName, Code, DelegationId, RunId, TaskId, Thread,
-    card::{Attachment, Status},
+    BoardName, CheckpointId, Code, DelegationId, RunId, TaskId, Thread,
+    card::Attachment,
     event::{Change, Event},
     kanban::Create,
     text,
@@ -29,6 +30,7 @@ use ekiden_schemas::{
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
+use self::cards::Unfinished;
 use crate::{
     Result,
     engine::{Engine, Scope},
@@ -64,7 +66,7 @@ pub(crate) struct Note {
 }
 
 pub(super) struct Importer<'a> {
-    ctx: &'a Ctx<'a>,
+    pub(super) ctx: &'a Ctx<'a>,
     progress: OnProgress<'a>,
     read: u64,
     report: Imported,
@@ -76,8 +78,11 @@ pub(super) struct Importer<'a> {
     delegations: HashMap<DelegationId, DelegationId>,
     /// By kind of entry and the source's number.
     numbers: HashMap<(&'static str, i64), i64>,
-    /// New cards, each with the source's id of the run that finished it.
-    finishers: Vec<(TaskId, RunId)>,
+    checkpoints: HashMap<CheckpointId, CheckpointId>,
+    unfinished: Vec<Unfinished>,
+    /// New cards, each with the plan that it is part of and that was here already.
+    joining: Vec<(TaskId, TaskId)>,
+    charges: Charges,
     /// The files written so far, to remove if the transaction fails.
     files: &'a mut Vec<PathBuf>,
 }
@@ -101,6 +106,7 @@ pub(super) fn import_board(
     let mut files = Vec::new();
     let slug = board.slug.clone();
     let imported = engine.write(scope, |ctx| {
+        ctx.tx.keep_writers_waiting();
         let mut importer = Importer::new(ctx, board.slug.clone(), progress, &mut files)?;
         fill(&mut importer)?;
         importer.finish(board)
@@ -132,17 +138,16 @@ impl<'a> Importer<'a> {
             cards: HashMap::new(),
             delegations: HashMap::new(),
             numbers: HashMap::new(),
-            finishers: Vec::new(),
+            checkpoints: HashMap::new(),
+            unfinished: Vec::new(),
+            joining: Vec::new(),
+            charges: Charges::default(),
             files,
         })
     }
 
     pub(super) fn note(&mut self, note: &'static str, subject: impl Display) {
         self.notes.entry(note).or_default().insert(text::headline(&subject.to_string()));
-    }
-
-    pub(super) fn has_card(&self, source_id: TaskId) -> bool {
-        self.cards.contains_key(&source_id)
     }
 
     pub(super) fn add(&mut self, entry: Entry) -> Result<()> {
@@ -183,7 +188,13 @@ impl<'a> Importer<'a> {
             Entry::Comment { thread: Thread::Card(id), .. } | Entry::Attachment { card: id, .. } => card(id),
             Entry::Run(run) => {
                 run.delegation = run.delegation.and_then(|id| self.delegations.get(&id).copied());
+                run.lineage.cause = self.card(run.lineage.cause);
                 run.card.iter_mut().try_for_each(card)
+            }
+            Entry::Charge(charge) => {
+                charge.run = charge.run.and_then(|id| self.run(id));
+                charge.plan = self.card(charge.plan);
+                Ok(())
             }
             Entry::Checkpoint(saved) => saved.card.iter_mut().try_for_each(card),
             Entry::Event(event) => {
@@ -215,6 +226,8 @@ impl<'a> Importer<'a> {
             Entry::Run(run) => return self.add_run(*run).map(|id| Some(id.0)),
             Entry::Card { card, body } => self.add_card(*card, body.as_deref())?,
             Entry::Link { parent_id, child_id } => self.link(parent_id, child_id)?,
+            Entry::Charge(charge) => self.charges.add(self.ctx, board, charge)?,
+            Entry::OtherKey { key, answer } => self.add_key(key, answer)?,
             Entry::Checkpoint(saved) => self.add_checkpoint(*saved)?,
             Entry::Key { idempotency_key: key, mut reply } => {
                 reply.board = board.clone();
@@ -260,82 +273,6 @@ impl<'a> Importer<'a> {
         Ok(is_new.then_some(0))
     }
 
-    fn add_card(&mut self, mut card: Card, body: Option<&str>) -> Result<bool> {
-        let tx = self.ctx.tx;
-        let board = self.report.board.clone();
-        let source_id = card.id;
-        if self.has_card(source_id) {
-            return Err(Code::Invalid.because(format!("{source_id} comes twice.")));
-        }
-        let is_same = |other: Card| other.board == board && other.created_at == card.created_at;
-        let LocalId { id, is_new } = self.local_id(source_id, |id| Ok(tx.card(id)?.map(is_same)))?;
-        self.cards.insert(source_id, LocalId { id, is_new });
-        let was_running = card.status() == Status::Running;
-        let finisher = card.state.finished_by;
-        let workspace = card.state.workspace.take();
-        card.id = id;
-        card.board = board;
-        sanitise::card(&mut card);
-        if !is_new {
-            if tx.card(id)?.is_some_and(|here| here.status() != card.status()) {
-                self.note("Here already with another status, which was kept", id);
-            }
-            return Ok(false);
-        }
-        if !card.spec.model.iter().chain(&card.spec.provider).all(|name| profiles::is_model_name(name)) {
-            card.spec.model = None;
-            card.spec.provider = None;
-            self.note("The model's name cannot be used, and was dropped", id);
-        }
-        if fields::check_whole(&card).is_err() && card.spec.branch.take().is_some() {
-            self.note("The branch's name cannot be used, and was dropped", id);
-        }
-        fields::check_whole(&card)?;
-        tx.insert_card(&card, body)?;
-        self.finishers.extend(finisher.map(|run| (id, run)));
-        if id != source_id {
-            self.note("The id is taken, so the card has a new one", format!("{source_id} is {id}"));
-        }
-        if was_running {
-            self.note("Was running, and is now ready", id);
-        }
-        if workspace.is_some_and(|workspace| workspace.worktree().is_some()) && card.state.landed.is_none() {
-            self.note("Its worktree and branch stay where they are, and cannot be landed from here", id);
-        }
-        if !matches!(card.status(), Status::Done | Status::Archived) {
-            self.note_what_would_run(&card);
-        }
-        Ok(true)
-    }
-
-    fn note_what_would_run(&mut self, card: &Card) {
-        if let Some(name) = card.assignee.as_ref().filter(|name| !profiles::exists(self.ctx, name)) {
-            self.note("No such profile, so no agent starts for its cards until config.toml has it", name);
-        }
-        if let Some(command) = &card.spec.verify {
-            self.note("Checks that its cards would run", command);
-        }
-        if let Some(folder) = &card.workspace_path {
-            self.note("Folders that its cards would work in", folder.display());
-        }
-    }
-
-    fn link(&mut self, parent: TaskId, child: TaskId) -> Result<bool> {
-        match (self.cards.get(&parent).copied(), self.cards.get(&child).copied()) {
-            (Some(parent), Some(child)) if child.is_new => self.ctx.tx.link(parent.id, child.id),
-            (Some(parent), Some(child)) if parent.is_new => {
-                self.note(
-                    "A card that was here already did not get its new parent",
-                    format!("{} before {}", parent.id, child.id),
-                );
-                Ok(false)
-            }
-            (Some(_), Some(_)) => Ok(false),
-            _ => Err(Code::Invalid
-                .because(format!("It links {parent} and {child}, which are not both cards of this board."))),
-        }
-    }
-
     fn attach(&mut self, card: TaskId, mut attachment: Attachment, content: Option<String>) -> Result<Option<i64>> {
         let folder = self.ctx.home.attachments(card);
         let mask = self.ctx.tx.mask();
@@ -361,11 +298,13 @@ impl<'a> Importer<'a> {
         self.ctx.tx.insert_attachment(card, &attachment).map(Some)
     }
 
-    fn add_run(&self, mut run: RunRecord) -> Result<RunId> {
+    fn add_run(&mut self, mut run: RunRecord) -> Result<RunId> {
         run.board = self.report.board.clone();
         run.owner = self.owner(run.owner);
         sanitise::run(&mut run, self.ctx.now);
-        self.ctx.tx.insert_run(&mut run).map(|()| run.id)
+        self.ctx.tx.insert_run(&mut run)?;
+        self.charges.note_run(self.ctx, &run);
+        Ok(run.id)
     }
 
     fn add_checkpoint(&mut self, mut saved: CheckpointRecord) -> Result<bool> {
@@ -373,6 +312,7 @@ impl<'a> Importer<'a> {
         let board = &self.report.board;
         let LocalId { id, is_new } =
             self.local_id(saved.id, |id| Ok(tx.checkpoint(id)?.map(|other| other.board == *board)))?;
+        self.checkpoints.insert(saved.id, id);
         if is_new {
             saved.id = id;
             saved.board = board.clone();
@@ -403,6 +343,10 @@ impl<'a> Importer<'a> {
         }
     }
 
+    fn card(&self, source_id: Option<TaskId>) -> Option<TaskId> {
+        self.cards.get(&source_id?).map(|card| card.id)
+    }
+
     fn run(&self, source_id: RunId) -> Option<RunId> {
         self.numbers.get(&("run", source_id.0)).copied().map(RunId)
     }
@@ -414,16 +358,20 @@ impl<'a> Importer<'a> {
 
     fn finish(mut self, wanted: Board) -> Result<Imported> {
         let ctx = self.ctx;
-        for (id, run) in &self.finishers {
-            let mut card = ctx.card(*id)?;
-            card.state.finished_by = self.run(*run);
-            ctx.tx.save_card(&card)?;
+        for unfinished in std::mem::take(&mut self.unfinished) {
+            self.finish_card(&unfinished)?;
         }
         let new: Vec<_> = self.cards.values().filter(|card| card.is_new).map(|card| card.id).collect();
         for (note, card) in consistency::check_cards(ctx, &new)? {
             self.note(note, card);
         }
         let board = consistency::save_board(ctx, wanted, &new)?;
+        for (card, plan) in std::mem::take(&mut self.joining) {
+            if !consistency::join_plan(ctx, card, plan)? {
+                self.note("Waits for its own plan, and so was left out of it", card);
+            }
+        }
+        self.charges.finish(ctx, &board.slug)?;
         let notes = self.notes.into_iter().map(|(text, subjects)| Note { text, subjects }).collect();
         Ok(Imported { notes, paused: board.paused, hidden: board.hidden, ..self.report })
     }
