@@ -182,7 +182,11 @@ fn plan_status(epic: &Issue, own: Status, has_open_part: Option<bool>, notes: &m
             notes.push(("Open epics whose parts are all closed are done", epic.id.clone()));
             Status::Done
         }
-        (_, Some(true) | None) => Status::Todo,
+        (_, Some(true)) => Status::Todo,
+        (_, None) => {
+            notes.push(("Epics with no parts are plans that wait until you link a card before them", epic.id.clone()));
+            Status::Todo
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use ekiden_schemas::{Timestamp, card::Comment, text};
 use serde_json::{Map, Value};
+use unicode_normalization::UnicodeNormalization;
 
 use super::Notes;
 
@@ -173,7 +174,8 @@ impl<'a> Fields<'a> {
 
     /// One of Beads's fixed words, in one spelling.
     fn word(&mut self, name: &str) -> Option<String> {
-        self.name(name).map(|word| word.to_lowercase().replace(['-', ' '], "_"))
+        let word: String = self.name(name)?.nfkc().collect();
+        Some(word.trim_end_matches('.').to_lowercase().replace(['-', ' '], "_"))
     }
 
     fn flag(&mut self, name: &str) -> bool {

@@ -3,10 +3,11 @@
 use std::{
     fs::{self, File, Permissions},
     os::unix::{fs::PermissionsExt, process::CommandExt},
-    process::Command,
+    process::{Command, Stdio},
+    time::SystemTime,
 };
 
-use ekiden_conformance::{Caller, Mcp, Outcome, Peer, Value, World, binary, json};
+use ekiden_conformance::{Caller, Mcp, Outcome, Peer, Value, World, binary, json, script, until};
 
 /// In KiB. It binds every process that ekiden starts too, and is far below what the floods here would need.
 const MEMORY_CAP: &str = "ulimit -d 150000";
@@ -131,6 +132,56 @@ fn a_stopped_lock_holder_fails_writes_but_not_reads_and_leaves_no_trace() {
 }
 
 #[test]
+fn a_workers_call_and_its_result_outwait_a_stopped_lock_holder() {
+    let world = World::new();
+    world.agent("caller", script().hold().call("kanban_complete", json!({"summary": "Called"})));
+    world.agent("talker", script().hold().say("Said"));
+    let names = ["caller", "talker"];
+    let cards = names.map(|name| world.lead().card(json!({"assignee": name})));
+    let holder = File::open(world.home().join("writer.lock")).unwrap();
+    assert_eq!(names.map(|name| world.started(name, 1).len()), [1, 1]);
+    holder.lock().unwrap();
+    for name in names {
+        world.release(name);
+    }
+    // By the second refusal, both workers have waited for longer than any other writer does.
+    for _ in 0..2 {
+        world.lead().refused("unavailable", "kanban_create", json!({"title": "During"}));
+    }
+    holder.unlock().unwrap();
+    for card in &cards {
+        world.reaches(card, "done");
+    }
+    assert_eq!(cards.map(|card| world.show(&card)["runs"][0]["summary"].take()), ["Called", "Said"]);
+}
+
+#[test]
+fn a_writer_waits_for_a_lock_holder_that_is_at_work() {
+    let world = World::new();
+    let server = world.lead().mcp();
+    server.card(json!({"title": "Before"}));
+    let holder = File::open(world.home().join("writer.lock")).unwrap();
+    holder.lock().unwrap();
+    let write = server.begin("kanban_create", json!({"title": "During"}));
+
+    // A writer in another home, whose holder shows no life, tells when the time-out has passed.
+    let other = World::new();
+    other.lead().card(json!({}));
+    let stopped = File::open(other.home().join("writer.lock")).unwrap();
+    stopped.lock().unwrap();
+    for _ in 0..2 {
+        let mut refused = other.lead().command(&["kanban", "create", "Late"]).stderr(Stdio::null()).spawn().unwrap();
+        until("the other writer to give up", || {
+            holder.set_modified(SystemTime::now()).unwrap();
+            refused.try_wait().unwrap().is_some()
+        });
+        assert!(!refused.wait().unwrap().success());
+    }
+    holder.unlock().unwrap();
+    assert_eq!(write.reply()["ok"], true);
+}
+
+#[test]
 fn an_agent_that_floods_its_output_costs_bounded_memory_and_disk() {
     let world = World::new();
     let flood = "head -c 200000000 /dev/zero | tr '\\0' x; echo; echo the-end";
@@ -158,7 +209,13 @@ fn bytes_that_are_not_text_reach_the_summary_as_replacement_characters() {
 fn a_huge_or_deeply_nested_call_is_refused_under_a_memory_cap() {
     let world = World::new();
     let huge = format!(r#"{{"title": "{}"}}"#, "x".repeat(100 << 20));
-    for (input, code) in [(huge, "limit"), ("[".repeat(1 << 20), "invalid")] {
+    let list = format!("[{}0]", "0,".repeat(5_000_000));
+    let long = format!(r#"{{"title": "x", "labels": {list}}}"#);
+    let as_text = json!({"title": "x", "labels": list}).to_string();
+    let card = json!({"title": "x", "labels": format!("[{}0]", "0,".repeat(5_000))});
+    let in_many_texts = json!({"cards": vec![card; 1000]}).to_string();
+    let limits = [huge, long, as_text, in_many_texts].map(|input| (input, "limit"));
+    for (input, code) in limits.into_iter().chain([("[".repeat(1 << 20), "invalid")]) {
         let outcome = Outcome::of(&mut limited(&world, MEMORY_CAP, &["call", "kanban_create", "-"]), input.as_bytes());
         assert_eq!(serde_json::from_str::<Value>(&outcome.stdout).unwrap()["code"], code, "{}", outcome.stdout);
     }

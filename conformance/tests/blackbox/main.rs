@@ -1,6 +1,8 @@
 //! The promises of ekiden, tried through the real binary. They are one executable, since linking is slow.
 
 mod acp;
+mod backups;
+mod beads;
 mod callers;
 mod cards;
 mod claims;

@@ -1,4 +1,4 @@
-//! Moving in from Hermes, export and import, and backups.
+//! Moving in from Hermes, and export and import.
 
 use std::{
     collections::BTreeMap,
@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ekiden_conformance::{Caller, Json, Value, World, json, script};
+use ekiden_conformance::{Caller, Cli, Json, Value, World, json, script, until};
 use rusqlite::Connection;
 
 /// The tables of Hermes 0.19.0, with columns missing, added and in another order, and the oddities that it leaves.
@@ -199,7 +199,7 @@ fn a_broken_file_imports_nothing_and_says_why() {
         (but_the_end("[".repeat(100_000)), "no entry"),
         (but_the_end(json!({"link": {"parent_id": child, "child_id": parent}}).to_string()), "cycle"),
         (but_the_end(json!({"link": {"parent_id": "t_00000000", "child_id": parent}}).to_string()), "not both cards"),
-        (text.replacen("\"version\":1", "\"version\":2", 1), "newer"),
+        (text.replacen("\"version\":2", "\"version\":3", 1), "newer"),
         (text.replace("https://example.com/spec", "javascript:1"), "http"),
         ("title,status\n".to_owned(), "not what `ekiden export` writes"),
     ] {
@@ -225,16 +225,85 @@ fn work_that_was_under_way_arrives_ended_and_starts_nothing() {
     assert_eq!(new.lead().ok("runs_list", json!({}))["runs"].column("status"), ["cancelled", "cancelled"]);
 }
 
+/// A second home for the same user and repository, with the same agents.
+fn second_home(world: &World) -> Cli<'_> {
+    let home = world.root().join("second");
+    world.write(home.join("config.toml"), world.read(world.home().join("config.toml")));
+    world.person().flags(&["--home", home.to_str().unwrap()])
+}
+
+fn status(caller: &Cli, card: &str) -> Value {
+    caller.ok("kanban_show", json!({"task_id": card}))["task"]["status"].take()
+}
+
+/// A card in review that is to land on `feature`, with `main` checked out.
+fn reviewed_on_feature(world: &World) -> String {
+    world.repository("shop", &[]);
+    world.agent("builder", script().commit("api.txt", "orders\n").say("Built"));
+    world.git(&["switch", "-qc", "feature"]);
+    let card = world.person().card(json!({"assignee": "builder", "land": true, "reviewer": "person"}));
+    world.reaches(&card, "review");
+    until("the worker to exit", || world.processes().is_empty());
+    world.git(&["switch", "-q", "main"]);
+    card
+}
+
 #[test]
-fn a_backup_beside_a_live_server_works_as_a_database_and_replaces_nothing() {
-    let (world, restored) = (World::new(), World::new());
-    let server = world.lead().mcp();
-    server.card(json!({"title": "Before"}));
-    let backup = world.lead().run(&["backup"]);
-    server.card(json!({"title": "After"}));
-    assert_eq!(world.lead().attempt(&["backup", backup.trim()], "").code, Some(1));
-    restored.write(restored.home().join("ekiden.db"), fs::read(backup.trim()).unwrap());
-    assert_eq!(restored.lead().titles(json!({})), ["Before"]);
+fn an_imported_card_lands_its_own_commits_on_its_own_target() {
+    let world = World::new();
+    let card = reviewed_on_feature(&world);
+    let second = second_home(&world);
+    second.attempt(&["import", "-"], world.person().run(&["export"]));
+    second.run(&["unpause"]);
+    second.ok("kanban_review", json!({"task_id": card, "verdict": "approve"}));
+    until("the card to land", || status(&second, &card) == "done");
+    assert_eq!(world.git(&["show", "feature:api.txt"]), "orders");
+    assert!(!world.git(&["ls-tree", "main"]).contains("api.txt"));
+}
+
+#[test]
+fn an_imported_card_whose_commits_are_not_here_asks_and_cannot_be_approved() {
+    let (old, new) = (World::new(), World::new());
+    let card = reviewed_on_feature(&old);
+    new.repository("shop", &[]);
+    let said = new.person().attempt(&["import", "-"], old.person().run(&["export"])).stdout;
+    assert!(said.contains(&format!("ekiden/{card}")), "{said}");
+    let task = &new.show(&card)["task"];
+    assert_eq!((&task["status"], &task["target"]), (&json!("blocked"), &json!("feature")));
+    new.person().refused("conflict", "kanban_review", json!({"task_id": card, "verdict": "approve"}));
+}
+
+#[test]
+fn a_copy_of_a_board_has_its_own_plans_costs_and_keys() {
+    let world = World::new();
+    let cost =
+        json!({"sessionUpdate": "usage_update", "used": 5, "size": 20, "cost": {"amount": 2.0, "currency": "USD"}});
+    world.acp_agent("maker", script().update(cost).call("kanban_complete", json!({"summary": "Done"})));
+    let person = world.person();
+    let cards = json!([{"title": "A", "assignee": "maker"}]);
+    let plan = person.ok("kanban_create", json!({"title": "Carts", "budget_usd": 9, "cards": cards}))["task_id"].take();
+    world.reaches(plan.text(), "done");
+    until("the worker to exit", || world.processes().is_empty());
+    let comment = json!({"task_id": "main", "body": "Hello", "idempotency_key": "k"});
+    person.ok("kanban_comment", comment.clone());
+    let text = person.run(&["export"]);
+    let copy = world.person().flags(&["--board", "copy"]);
+    for _ in 0..2 {
+        assert_eq!(copy.attempt(&["import", "-"], &text).code, Some(0));
+    }
+
+    let spend = copy.ok("spend", json!({}));
+    let (own_plan, spent) = spend["by_plan"].as_object().unwrap().iter().next().unwrap();
+    assert_ne!(*own_plan, plan);
+    assert_eq!([&spent["cost_usd"], &spend["total"]["cost_usd"]], [2.0; 2]);
+    let shown = world.show(own_plan);
+    assert_eq!(shown["task"]["budget_usd"], 9.0);
+    assert_eq!(world.show(shown["parents"][0].text())["task"]["plan_id"], *own_plan);
+    let listed = copy.run(&["kanban", "list"]);
+    assert!(listed.contains("$2.00"), "{listed}");
+    assert_eq!(copy.ok("kanban_stats", json!({}))["spent"], person.ok("kanban_stats", json!({}))["spent"]);
+    assert_eq!(person.ok("status", json!({}))["spent_today"]["cost_usd"], 2.0);
+    assert_eq!(copy.ok("kanban_comment", comment)["created"], false);
 }
 
 #[test]

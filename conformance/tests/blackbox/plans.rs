@@ -122,3 +122,20 @@ fn a_card_recurs_while_a_server_lives() {
     server.card(json!({"assignee": "nightly", "repeat": "* * * * * *"}));
     assert!(world.started("nightly", 3).iter().all(|record| record.beside.is_empty()));
 }
+
+#[test]
+fn a_card_that_is_made_done_starts_nobody_and_counts_in_its_plan() {
+    let world = World::new();
+    world.agent("builder", script().say("Built"));
+    let lead = world.lead();
+    let old = json!({"key": "old", "title": "Set up the till", "assignee": "builder", "initial_status": "done"});
+    let cards = json!([old, {"key": "new", "title": "Print receipts", "parents": ["old"]}]);
+    let made = lead.ok("kanban_create", json!({"title": "Till", "cards": cards}));
+    let ids = [&made["task_ids"]["old"], &made["task_ids"]["new"], &made["task_id"]];
+    assert_eq!(ids.map(|id| world.status(id.as_str().unwrap())), ["done", "ready", "todo"]);
+
+    let all_done =
+        json!({"title": "Sign", "initial_status": "done", "assignee": "builder", "cards": [{"title": "Paint"}]});
+    assert_eq!(lead.ok("kanban_create", all_done)["status"], "done");
+    assert_eq!(lead.ok("runs_list", json!({}))["total"], 0);
+}

@@ -59,7 +59,8 @@ fn remove_for_good(call: &Call, removable: &Removable) -> Result<Step<Empty>> {
             None => format!("The branch {} stays. {why}", worktree.worktree.branch),
         });
     }
-    call.write(|ctx| retention::forget_removed(ctx, removable)).map(|()| Step::Done(Empty {}))
+    call.write(|ctx| retention::forget_removed(ctx, removable))?;
+    call.session.engine.store.empty_log().map(|()| Step::Done(Empty {}))
 }
 
 #[derive(Default)]

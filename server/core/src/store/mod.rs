@@ -67,6 +67,7 @@ pub use topic::Topic;
 
 /// Connections kept for reuse. The latest is reused first, since its page cache is the least likely to be stale.
 const IDLE_CONNECTIONS: usize = 4;
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 /// SQLite counts it in milliseconds, in 31 bits.
 const LONGEST_BUSY_TIMEOUT: Duration = Duration::from_hours(24 * 24);
 
@@ -122,6 +123,17 @@ impl Store {
                 }
                 Ok(())
             })
+        })
+    }
+
+    /// Empties the write-ahead log, which still has the text of what was deleted. A long reader can keep that from happening.
+    pub fn empty_log(&self) -> Result<()> {
+        self.with_connection(&mut |pooled| {
+            let _guard = pooled.lock.exclusive()?;
+            let connection = &pooled.connection;
+            connection.busy_timeout(Duration::from_millis(500)).map_err(failure)?;
+            let emptied = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+            connection.busy_timeout(BUSY_TIMEOUT).and(emptied).map_err(failure)
         })
     }
 
@@ -193,12 +205,14 @@ fn open(database: &Path) -> Result<Connection> {
 
 fn configure(connection: &Connection) -> rusqlite::Result<()> {
     // Our own writers never meet here; this covers recovery after a crash, and other programs.
-    connection.busy_timeout(Duration::from_secs(5))?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     // Otherwise SQLite compiles a statement afresh whenever a value is bound that a partial index or a LIMIT could use.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.set_prepared_statement_cache_capacity(128);
     // On macOS a plain fsync leaves the data in the drive's cache.
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")?;
+    // Otherwise the text of what was deleted stays in the file.
+    connection.execute_batch("PRAGMA secure_delete = ON")?;
     // Full-text indexes miss short Korean words, and LIKE misses decomposed Hangul and non-ASCII case.
     let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
     connection.create_scalar_function("title_key", 1, flags, |call| Ok(cards::title_key(call.get_raw(0).as_str()?)))?;
