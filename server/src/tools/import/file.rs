@@ -40,7 +40,8 @@ pub(crate) fn import_file(
     }
     // Tokens may read whatever is in a board's folder, so a file cannot choose one.
     let folder = header.folder.clone().filter(|folder| Some(folder) == scope.location.repository.as_ref());
-    let lost_folder = header.folder.filter(|_| folder.is_none());
+    let has_folder = folder.is_some();
+    let lost_folder = header.folder.filter(|_| !has_folder);
     let slug = scope.location.board.clone().unwrap_or(header.board);
     let board = Board { slug, name: header.name, description: header.description, folder, ..Board::default() };
 
@@ -50,9 +51,6 @@ pub(crate) fn import_file(
                 "Not tied to its old folder (run `ekiden kanban boards switch` in its repository)",
                 folder.display(),
             );
-        }
-        if header.has_confined_code {
-            work::keep_confined(importer.ctx)?;
         }
         for count in 0.. {
             match lines.next()? {
@@ -72,6 +70,9 @@ pub(crate) fn import_file(
                     return Err(Code::Invalid.because("The file has been cut short.").next("Export the board again."));
                 }
             }
+        }
+        if header.has_confined_code && (has_folder || importer.has_found_work) {
+            work::keep_confined(importer.ctx)?;
         }
         lines
             .next()?

@@ -66,7 +66,10 @@ impl Importer<'_> {
         let subject = || branch.as_ref().map_or(id.to_string(), |branch| format!("{id} ({branch})"));
         match work::find(self.ctx, &mut card, workspace, id != source_id) {
             Found::NothingToFind => {}
-            Found::Yes => self.note("Has its commits here; what was not committed stays in its old folder", subject()),
+            Found::Yes => {
+                self.has_found_work = true;
+                self.note("Has its commits here; what was not committed stays in its old folder", subject());
+            }
             Found::No => {
                 unfinished.lacks_work = true;
                 self.note("Its commits are not in this repository, or are another card's, and cannot land", subject());

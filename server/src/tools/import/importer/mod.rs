@@ -83,6 +83,8 @@ pub(super) struct Importer<'a> {
     /// New cards, each with the plan that it is part of and that was here already.
     joining: Vec<(TaskId, TaskId)>,
     charges: Charges,
+    /// Whether any card has its commits in the caller's repository.
+    pub(super) has_found_work: bool,
     /// The files written so far, to remove if the transaction fails.
     files: &'a mut Vec<PathBuf>,
 }
@@ -142,6 +144,7 @@ impl<'a> Importer<'a> {
             unfinished: Vec::new(),
             joining: Vec::new(),
             charges: Charges::default(),
+            has_found_work: false,
             files,
         })
     }
