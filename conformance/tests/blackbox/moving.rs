@@ -262,6 +262,28 @@ fn an_imported_card_lands_its_own_commits_on_its_own_target() {
 }
 
 #[test]
+fn a_card_that_was_landing_waits_for_a_person_and_gets_no_new_worker() {
+    let world = World::new();
+    let card = reviewed_on_feature(&world);
+    let hold = world.write(world.root().join("hold"), "");
+    world.program("slow-check", &format!("while [ -e '{}' ]; do sleep 0.1; done", hold.display()));
+    world.person().ok("kanban_update", json!({"task_id": card, "verify": "slow-check"}));
+    world.person().ok("kanban_review", json!({"task_id": card, "verdict": "approve"}));
+    let text = world.person().run(&["export"]);
+    world.person().ok("kanban_block", json!({"task_id": card, "reason": "Moved"}));
+    until("the landing to end", || world.processes().is_empty());
+    fs::remove_file(hold).unwrap();
+
+    let second = second_home(&world);
+    assert!(second.attempt(&["import", "-"], text).stdout.contains("Was landing"));
+    second.run(&["unpause"]);
+    second.ok("kanban_review", json!({"task_id": card, "verdict": "approve"}));
+    until("the card to land", || status(&second, &card) == "done");
+    assert_eq!(world.git(&["show", "feature:api.txt"]), "orders");
+    assert_eq!(world.records("builder").len(), 1);
+}
+
+#[test]
 fn an_imported_card_whose_commits_are_not_here_asks_and_cannot_be_approved() {
     let (old, new) = (World::new(), World::new());
     let card = reviewed_on_feature(&old);
@@ -293,9 +315,9 @@ fn a_copy_of_a_board_has_its_own_plans_costs_and_keys() {
     }
 
     let spend = copy.ok("spend", json!({}));
-    let (own_plan, spent) = spend["by_plan"].as_object().unwrap().iter().next().unwrap();
+    let (own_plan, of_plan) = spend["by_plan"].as_object().unwrap().iter().next().unwrap();
     assert_ne!(*own_plan, plan);
-    assert_eq!([&spent["cost_usd"], &spend["total"]["cost_usd"]], [2.0; 2]);
+    assert_eq!([&of_plan["cost_usd"], &spend["total"]["cost_usd"]], [2.0; 2]);
     let shown = world.show(own_plan);
     assert_eq!(shown["task"]["budget_usd"], 9.0);
     assert_eq!(world.show(shown["parents"][0].text())["task"]["plan_id"], *own_plan);

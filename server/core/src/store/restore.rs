@@ -148,12 +148,11 @@ fn open_backup(copy: &Path, home: &Home) -> Result<Connection> {
 
 /// A run that went on would report to a database that has another run of its number, or none.
 fn refuse_live_runs(home: &Home, present: Option<&Connection>, is_alive: &dyn Fn(RunId) -> bool) -> Result<()> {
-    let mut runs: Vec<RunId> = match present {
-        Some(present) => run_ids(present, "SELECT id FROM runs WHERE active AND live")?,
-        None => {
-            let folders = fs::read_dir(home.runs()).into_iter().flatten().flatten();
-            folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok()).collect()
-        }
+    let mut runs: Vec<RunId> = if let Some(present) = present {
+        run_ids(present, "SELECT id FROM runs WHERE active AND live")?
+    } else {
+        let folders = fs::read_dir(home.runs()).into_iter().flatten().flatten();
+        folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok()).collect()
     };
     runs.retain(|run| is_alive(*run));
     if runs.is_empty() {

@@ -25,7 +25,7 @@ impl Importer<'_> {
             Answer::Comment(commented) => {
                 let task_id = match commented.task_id {
                     Thread::Card(id) => Thread::Card(self.card(Some(id))?),
-                    main => main,
+                    Thread::Main => Thread::Main,
                 };
                 let comment_id = *self.numbers.get(&("comment", commented.comment_id))?;
                 (key, json!(Commented { task_id, comment_id, ..commented }))
