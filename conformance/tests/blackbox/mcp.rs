@@ -51,9 +51,11 @@ fn a_line_of_100_mb_is_refused_without_being_held() {
     assert!(error_for(&mcp.peer, &json!("huge"), huge).mentions("40 MiB"));
     assert_eq!(error_for(&mcp.peer, &Value::Null, b"\"\xff\"")["code"], -32700);
     let status = mcp.peer.process().read("status");
-    let peak =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse::<u32>().ok());
-    assert!(peak.unwrap() < 95_000, "{status}");
+    let kilobytes = |name: &str| {
+        status.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB")?.trim().parse::<u32>().ok()).unwrap()
+    };
+    // The binary's own pages grow with its code, and hold no message.
+    assert!(kilobytes("VmHWM:") - kilobytes("RssFile:") < 60_000, "{status}");
     assert_eq!(mcp.ok("kanban_list", json!({}))["total"], 0);
 }
 
