@@ -22,8 +22,10 @@ use ekiden_schemas::{
     status::{AskOverview, Overview},
 };
 
-use super::call::{Call, Step};
-use super::decisions;
+use super::{
+    call::{Call, Step},
+    decisions,
+};
 use crate::Result;
 
 pub(super) fn status(call: &Call, asked: AskOverview) -> Result<Step<Overview>> {

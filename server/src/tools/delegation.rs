@@ -18,10 +18,10 @@ use ekiden_schemas::{
     },
 };
 
-use super::decisions;
 use super::{
     Session,
     call::{Call, Step, Time},
+    decisions,
 };
 use crate::Result;
 
