@@ -9,8 +9,7 @@ use std::{
 use async_trait::async_trait;
 use ekiden_core::{
     protocol::{self, Pending, Progress},
-    rules::common::boards,
-    rules::{context::Ctx, runs::unconfined},
+    rules::{common::boards, context::Ctx, runs::unconfined},
     store::Topic,
 };
 use ekiden_runner::Link;
