@@ -239,10 +239,10 @@ fn inside_a_run_the_hook_gives_that_runs_brief_and_nothing_of_its_parents() {
     let ask = |source| format!("echo '{{\"source\": \"{source}\"}}' | \"$EKIDEN_BIN\" hook claude > {source}");
     world.agent("kid", script().sh(&ask("startup")).sh(&ask("compact")));
     world.lead().ok("delegate_task", json!({"goal": "Count the carts", "profile": "kid"}));
-    for brief in [world.read("startup"), world.read("compact")] {
-        assert!(brief.contains("Nobody can run it") && !brief.contains("parent's"), "{brief}");
-    }
-    assert!(world.read("compact").contains("Count the carts"));
+    assert_eq!(world.read("startup"), "", "its prompt has all that");
+    let brief = world.read("compact");
+    assert!(brief.contains("Nobody can run it") && !brief.contains("parent's"), "{brief}");
+    assert!(brief.contains("Count the carts"));
 }
 
 #[test]

@@ -53,8 +53,9 @@ fn every_config_example_is_accepted() {
         pages().into_iter().flat_map(|page| blocks(&page, "toml").into_iter().map(move |text| (page.clone(), text)));
     let in_files =
         files("examples/config", "toml").into_iter().map(|file| (file.clone(), fs::read_to_string(file).unwrap()));
-    // A block that is for a client's own file says so in its first line.
-    let examples: Vec<_> = in_pages.chain(in_files).filter(|(_, text)| !text.starts_with("# ~/.codex/")).collect();
+    // A block that is for another file says so in its first line.
+    let is_config = |text: &str| !["# ~/.codex/", "# DECISIONS.toml"].iter().any(|start| text.starts_with(start));
+    let examples: Vec<_> = in_pages.chain(in_files).filter(|(_, text)| is_config(text)).collect();
     assert!(examples.len() > 4);
     let world = World::new();
     for (source, text) in examples {

@@ -73,7 +73,7 @@ fn a_circle_is_found_through_a_re_export_and_a_path_in_a_function() {
 #[test]
 fn each_layer_uses_only_those_before_it() {
     let layers: [(&str, &[&str], &[&str]); 3] = [
-        ("server/core", &[], &["markdown", "model", "store", "rules", "prompts", "protocol", "simulation"]),
+        ("server/core", &[], &["markdown", "words", "model", "store", "rules", "prompts", "protocol", "simulation"]),
         (
             "server/core",
             &["rules"],

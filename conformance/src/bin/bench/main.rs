@@ -40,7 +40,7 @@ struct Options {
     /// The Python of a Hermes installation, to measure Hermes beside ekiden.
     #[arg(long, value_name = "PYTHON")]
     hermes: Option<PathBuf>,
-    /// For the part `warnings`: a folder with a clone of each project of `fixtures/rejections`, named OWNER+NAME.
+    /// For the part `warnings`: a folder with a clone of each project of `conformance/rejections`, named OWNER+NAME.
     #[arg(long, value_name = "FOLDER")]
     clones: Option<PathBuf>,
     /// Only this half of that set. With `tune`, each wrong result is printed.

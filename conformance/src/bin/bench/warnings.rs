@@ -1,4 +1,4 @@
-//! How often the warning about a rejected option is right, on the model-labelled set in `fixtures/rejections`.
+//! How often the warning about a rejected option is right, on the model-labelled set in `conformance/rejections`.
 //!
 //! The set holds line numbers in public decision records, and none of their text. So it needs a clone of each project.
 
@@ -46,7 +46,7 @@ struct Card {
 
 pub(crate) fn measure(options: &Options) {
     let Some(clones) = &options.clones else { return eprintln!("The part `warnings` needs --clones.") };
-    let set = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/rejections")).unwrap();
+    let set = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("rejections")).unwrap();
     let mut projects: Vec<Project> =
         set.map(|file| serde_json::from_slice(&fs::read(file.unwrap().path()).unwrap()).unwrap()).collect();
 

@@ -42,6 +42,8 @@ pub struct Hold {
 #[strum(serialize_all = "snake_case")]
 pub enum HoldKind {
     Quota,
+    /// Out of quota time after time, with no reset in sight, as an empty account is.
+    LastingQuota,
     Login,
     Outage,
     /// Its agent fails before it does anything, for no known reason. Often enough, that is taken for an outage.
@@ -51,6 +53,6 @@ pub enum HoldKind {
 impl HoldKind {
     /// Whether a person is asked, and the profile is tried with one run at a time until that works.
     pub fn is_fault(self) -> bool {
-        matches!(self, Self::Login | Self::Outage)
+        matches!(self, Self::LastingQuota | Self::Login | Self::Outage)
     }
 }

@@ -74,8 +74,11 @@ pub(super) struct Fitted {
 
 /// Of one need, the earlier entry gets room first. `unread` counts the items that have no entry.
 pub(super) fn fit(opening: &str, entries: &[Entry], unread: u64, max_chars: usize) -> Fitted {
-    let closing =
-        |count: u64| format!("\n\n{count} item(s) left out: handoff finds them with action search and a query.");
+    let closing = |count: u64| {
+        format!(
+            "\n\n{count} item(s) left out: call handoff with a larger max_chars, or with action search and a query."
+        )
+    };
     let total = entries.iter().map(|entry| entry.items).sum::<u64>() + unread;
     let mut room = Room {
         entries,

@@ -103,6 +103,10 @@ pub(crate) fn describe(hold: &Hold) -> String {
     let until = text::time(hold.until);
     match hold.kind {
         HoldKind::Quota => format!("`{profile}` is out of quota, and is tried again at {until}. {reason}"),
+        HoldKind::LastingQuota => format!(
+            "`{profile}` is still out of quota. Check its plan or its credit, then run `ekiden unpause`; otherwise it is \
+             tried again at {until}. {reason}"
+        ),
         HoldKind::Login => format!(
             "The login of `{profile}` is not accepted. Log in to its agent, then run `ekiden unpause`; otherwise it is \
              tried again at {until}. {reason}"
