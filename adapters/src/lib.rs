@@ -15,6 +15,7 @@ pub mod network;
 pub mod projects;
 mod rpc;
 pub mod sandbox;
+pub mod service;
 
 /// Property tests are repeatable, and write no file.
 #[cfg(test)]

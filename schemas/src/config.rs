@@ -27,6 +27,7 @@ pub struct Config {
     pub profiles: BTreeMap<String, Profile>,
     pub boards: BTreeMap<BoardName, Board>,
     pub notify: Vec<Notify>,
+    pub chat: Vec<Chat>,
 }
 
 impl Config {
@@ -361,10 +362,61 @@ word_enum! {
     NotifyEvent { Blocked, ReviewRequested, ApprovalRequested, Completed, LoopBraked, Budget, ProfileHeld }
 }
 
-/// A Telegram chat: its number, or `@name`.
+/// A service's id for a chat or a user: a number or a string.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum ChatId {
     Number(i64),
     Name(String),
+}
+
+impl std::fmt::Display for ChatId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Name(name) => name.fmt(f),
+        }
+    }
+}
+
+/// A channel from which a board is run, while `ekiden serve` is up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Chat {
+    pub kind: ChatKind,
+    /// The variable in `.env` that holds the bot's token.
+    pub token_env: String,
+    /// Slack only: the variable that holds the app's token.
+    pub app_token_env: Option<String>,
+    pub channel: ChatId,
+    #[serde(default)]
+    pub board: BoardName,
+    /// The ids of those who act as a person.
+    #[serde(default)]
+    pub allowed_users: Vec<ChatId>,
+    /// The ids of the bots that comment as an agent.
+    #[serde(default)]
+    pub allowed_bots: Vec<ChatId>,
+    /// False has each message of a person in the channel wake the orchestrator profile.
+    #[serde(default = "mention_is_required")]
+    pub require_mention: bool,
+    /// Default: the service's own.
+    pub api_url: Option<String>,
+}
+
+fn mention_is_required() -> bool {
+    true
+}
+
+impl Chat {
+    /// Stands for the bridge in the database and in file names.
+    pub fn key(&self) -> String {
+        let mut digest = crate::text::digest(format!("{} {} {}", self.kind, self.channel, self.board));
+        digest.truncate(16);
+        digest
+    }
+}
+
+word_enum! {
+    ChatKind { Telegram, Discord, Slack }
 }

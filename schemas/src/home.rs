@@ -69,6 +69,11 @@ impl Home {
         self.root.join("senders")
     }
 
+    /// Locked by the one server that runs a chat bridge, or that listens with a token.
+    pub fn chat_lock(&self, name: &str) -> PathBuf {
+        self.senders().join(format!("chat-{name}"))
+    }
+
     pub fn notify_log(&self) -> PathBuf {
         self.root.join("notify.log")
     }

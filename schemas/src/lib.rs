@@ -17,6 +17,7 @@
 
 pub mod admin;
 pub mod card;
+pub mod chat;
 pub mod checks;
 mod commit;
 pub mod config;

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BoardName, RunId, TaskId, Timestamp, admin::Approval, card::Row, requests, run::Run, spend::Cost, word_enum,
+    BoardName, RunId, TaskId, Timestamp, admin::Approval, card::Row, config::ChatKind, requests, run::Run, spend::Cost,
+    text, word_enum,
 };
 
 requests! {
@@ -46,6 +47,27 @@ pub struct Overview {
     /// The checks that have failed and then passed on the same files in the last week.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub flaky_checks: Vec<FlakyCheck>,
+    /// One for each `[[chat]]`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bridges: Vec<Bridge>,
+}
+
+/// How a chat bridge is doing.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Bridge {
+    pub kind: ChatKind,
+    pub board: BoardName,
+    /// When the service last answered, to within a minute.
+    pub heard_at: Option<Timestamp>,
+    /// Each with its next step.
+    pub problems: Vec<String>,
+}
+
+impl Bridge {
+    pub fn heading(&self) -> String {
+        let heard = self.heard_at.map_or("never heard".to_owned(), |at| format!("last heard at {}", text::time(at)));
+        format!("{} for {}: {heard}.", self.kind, self.board)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -3,8 +3,9 @@
 //!
 //! Its interface is its tools, routes and command line. This library is the whole program, behind [`main`].
 //!
-//! Each folder uses only those before it: `engine`, `tools`, `commands`, `doors`, `cli`.
+//! Each folder uses only those before it: `engine`, `tools`, `commands`, `doors`, `bridges`, `cli`.
 
+mod bridges;
 mod cli;
 mod commands;
 mod doors;

@@ -58,7 +58,7 @@ fn one_line(text: &str) -> String {
 }
 
 /// Escapes the three characters that Slack and Telegram's HTML both reserve.
-fn escape_html(text: &str) -> String {
+pub(super) fn escape_html(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 

@@ -1,7 +1,8 @@
-//! Announcements to Discord, Slack, Telegram and any address that takes JSON.
+//! Announcements to Discord, Slack, Telegram and any address that takes JSON, and [bots] for two-way chat.
 //!
 //! A webhook's address is its password, so no error from here holds it.
 
+pub mod bots;
 mod format;
 
 use std::time::Duration;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 pub(crate) use authorities::cryptography;
 
 /// The variables that set up connections. By default they are this process's own.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Network {
     overrides: BTreeMap<String, String>,
 }

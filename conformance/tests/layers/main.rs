@@ -77,9 +77,9 @@ fn each_layer_uses_only_those_before_it() {
         (
             "server/core",
             &["rules"],
-            &["context", "common", "tokens", "runs", "memory", "delegation", "board", "lifecycle", "import"],
+            &["context", "common", "tokens", "runs", "memory", "delegation", "board", "chat", "lifecycle", "import"],
         ),
-        ("server", &[], &["engine", "tools", "commands", "doors", "cli"]),
+        ("server", &[], &["engine", "tools", "commands", "doors", "bridges", "cli"]),
     ];
     for (name, folder, order) in layers {
         let folder: ModulePath = folder.iter().map(|part| (*part).to_owned()).collect();
@@ -95,8 +95,9 @@ fn each_layer_uses_only_those_before_it() {
 
 #[test]
 fn nothing_above_the_tools_reaches_past_a_session() {
-    let is_above =
-        |module: &ModulePath| module.first().is_some_and(|top| ["commands", "doors", "cli"].contains(&top.as_str()));
+    let is_above = |module: &ModulePath| {
+        module.first().is_some_and(|top| ["commands", "doors", "bridges", "cli"].contains(&top.as_str()))
+    };
     for (module, path) in Crate::in_workspace("server").paths().filter(|(module, _)| is_above(module)) {
         let path = path.join("::");
         let is_below = ["ekiden_core", "ekiden_runner", "crate::engine"].iter().any(|below| path.starts_with(below));

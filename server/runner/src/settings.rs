@@ -108,7 +108,7 @@ impl Settings {
     /// notifications.
     pub fn mask(&self) -> &Mask {
         self.mask.get_or_init(|| {
-            let Config { agents, boards, profiles, notify, .. } = &self.config;
+            let Config { agents, boards, profiles, notify, chat, .. } = &self.config;
             let set = agents.values().map(|agent| &agent.env).chain(boards.values().map(|board| &board.env));
             let set = set.chain([&self.dotenv]).flatten().map(|(name, value)| (name.clone(), value.clone()));
             let inherited =
@@ -120,7 +120,10 @@ impl Settings {
             // A password that is part of a name is on show wherever the name is, and the name must go on working.
             let names: Vec<_> = agents.keys().chain(profiles.keys()).collect();
             let secrets = secrets.filter(|secret| !names.iter().any(|name| name.contains(secret)));
-            Mask::new(secrets.chain(notify.iter().map(|target| target.url.clone())))
+            // A chat's token is a secret whatever its variable is called.
+            let tokens = chat.iter().flat_map(|chat| chat.app_token_env.iter().chain([&chat.token_env]));
+            let tokens = tokens.filter_map(|name| Some(self.variable(name)?.trim().to_owned()));
+            Mask::new(secrets.chain(tokens).chain(notify.iter().map(|target| target.url.clone())))
         })
     }
 
@@ -220,6 +223,7 @@ fn first_mistake(config: &Config) -> Option<(Vec<String>, String)> {
         .or_else(|| bad_path(&[], &config.sandbox))
         .or_else(of_boards)
         .or_else(of_targets)
+        .or_else(|| chat::bots::first_mistake(&config.chat).map(|(index, why)| at(&["chat", &index.to_string()], &why)))
 }
 
 /// The line of the key or the list's item at the end of a path, or else of the last that is found on the way.

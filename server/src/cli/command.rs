@@ -8,11 +8,11 @@ use ekiden_schemas::RunId;
 use serde_json::Value;
 
 use super::{
-    acp, approvals, doctor, globals::Globals, hook, profiles, restore, serve, setup, status, tokens, transfer,
+    acp, approvals, doctor, globals::Globals, hook, profiles, restore, serve, service, setup, tokens, transfer,
 };
 use crate::{
     Result,
-    commands::{console, output::Output, shared::SharedCommand},
+    commands::{console, output::Output, shared::SharedCommand, status},
     doors,
     tools::{Group, process_roles},
 };
@@ -52,6 +52,9 @@ pub(super) enum Command {
     },
     /// Serve MCP, ACP, JSON-RPC and the dashboard on one port
     Serve(serve::Serve),
+    /// Keep `ekiden serve` running, as a systemd or launchd service of your user
+    #[command(subcommand)]
+    Service(service::Service),
     Acp(acp::Acp),
     Setup(setup::Setup),
     /// Check the home, each installed client and each profile's agent, and say how to mend what is wrong
@@ -127,6 +130,7 @@ impl Command {
             Self::Unpause => status::unpause(globals.board()?, &mut globals.console(out)?),
             Self::Approvals { command } => command.unwrap_or_default().run(&mut globals.console(out)?),
             Self::Serve(serve) => serve.run(globals, out),
+            Self::Service(service) => service.run(globals, out),
             Self::Acp(acp) => acp.run(globals),
             Self::Setup(setup) => setup.run(globals, out),
             Self::Doctor => doctor::doctor(globals, out),

@@ -38,6 +38,7 @@ pub(super) fn doctor(globals: &Globals, out: &mut Output) -> Result<()> {
     let progress = Progress::start(out, "Starting each client's server and each agent");
     let mut findings = rows("home", home.examine_home());
     findings.extend(rows("notifications", home.examine_notifications()));
+    findings.extend(rows("chat", home.examine_chats()));
     let (clients, agents) = tools::runtime()?.block_on(async {
         let installed = Vendor::VARIANTS.iter().filter(|vendor| which::which(vendor.to_string()).is_ok());
         let clients = join_all(installed.map(|vendor| client(*vendor, launcher.home.as_deref())));

@@ -6,13 +6,14 @@ mod command;
 mod doctor;
 mod globals;
 mod hook;
+mod pairing;
 mod profiles;
 #[cfg(test)]
 mod published;
 mod restore;
 mod serve;
+mod service;
 mod setup;
-mod status;
 mod tokens;
 mod transfer;
 

@@ -8,7 +8,7 @@ use url::{Origin, Url};
 
 use super::globals::Globals;
 use crate::{
-    Result,
+    Result, bridges,
     commands::output::Output,
     doors::serve::{self, Policy},
 };
@@ -32,7 +32,8 @@ pub(super) struct Serve {
 impl Serve {
     pub(super) fn run(self, globals: &Globals, out: &mut Output) -> Result<()> {
         let policy = Policy { no_auth: self.no_auth, hosts: self.allow_host, origins: self.allow_origin };
-        serve::serve(&globals.session(None, None)?, self.listen, policy, |addresses| {
+        let host = globals.session(None, None)?;
+        serve::serve(&host, self.listen, policy, bridges::chat::run(host.clone()), |addresses| {
             out.report(addresses, |out| {
                 out.line(&addresses.url);
                 if let Some(link) = &addresses.link {

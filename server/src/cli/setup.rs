@@ -2,20 +2,21 @@
 
 use std::{env, fs, os::unix::process::CommandExt, path::Path, process::Command};
 
-use clap::Args;
+use clap::{
+    Args,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
 use ekiden_adapters::{
     agents::Vendor,
     clients::{self, Client, Launcher, Part, Plan},
 };
-use ekiden_schemas::{Code, Home};
+use ekiden_schemas::{Code, Home, config::ChatKind};
+use strum::VariantNames;
 
-use super::globals::Globals;
+use super::{globals::Globals, pairing};
 use crate::{
     Result,
-    commands::{
-        flags,
-        output::{Output, Tone},
-    },
+    commands::output::{Output, Tone},
     tools::{self, process_roles},
 };
 
@@ -25,26 +26,53 @@ Your comments and other settings are kept, and running it again is harmless.
 Examples:
   ekiden setup claude
   ekiden setup hermes --dry-run
-  ekiden setup codex --remove";
+  ekiden setup codex --remove
+  ekiden setup telegram";
 
-/// Give Claude Code, Codex or Hermes ekiden's tools, and the hook that brings back the brief
+/// Give Claude Code, Codex or Hermes ekiden's tools, and the hook that brings back the brief; or connect a chat
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Setup {
-    /// The client
-    #[arg(ignore_case = true, value_parser = flags::word::<Vendor>())]
-    client: Vendor,
+    /// The client, or the chat service
+    #[arg(ignore_case = true, value_parser = target())]
+    client: Target,
     /// Say what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
     /// Take out what setup put in
     #[arg(long)]
     remove: bool,
+    /// For a chat, the address of its API [default: the service's own]
+    #[arg(long, value_name = "URL")]
+    api_url: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Target {
+    Client(Vendor),
+    Chat(ChatKind),
+}
+
+fn target() -> impl TypedValueParser<Value = Target> {
+    PossibleValuesParser::new([<Vendor as VariantNames>::VARIANTS, <ChatKind as VariantNames>::VARIANTS].concat())
+        .try_map(|word| word.parse().map(Target::Client).or_else(|_| word.parse().map(Target::Chat)))
 }
 
 impl Setup {
     pub(super) fn run(self, globals: &Globals, out: &mut Output) -> Result<()> {
-        let client = Client::locate(self.client)?;
+        let vendor = match self.client {
+            Target::Chat(_) if self.dry_run || self.remove => {
+                return Err(Code::Invalid
+                    .because("--dry-run and --remove are for a client.")
+                    .next("To remove a chat, delete its [[chat]] from config.toml."));
+            }
+            Target::Chat(kind) => return pairing::set_up(&mut globals.console(out)?, kind, self.api_url),
+            Target::Client(_) if self.api_url.is_some() => {
+                return Err(Code::Invalid.because("--api-url is for a chat.").next("Leave it out."));
+            }
+            Target::Client(vendor) => vendor,
+        };
+        let client = Client::locate(vendor)?;
         let launcher = launcher(&globals.home()?)?;
         let mut plan = if self.remove {
             client.remove(&launcher, self.dry_run)?
@@ -52,11 +80,11 @@ impl Setup {
             tools::runtime()?.block_on(client.set_up(&launcher, self.dry_run))?
         };
         out.warnings.append(&mut plan.warnings);
-        out.report(&plan, |out| self.show(out, &plan));
+        out.report(&plan, |out| self.show(out, vendor, &plan));
         Ok(())
     }
 
-    fn show(&self, out: &mut Output, plan: &Plan) {
+    fn show(&self, out: &mut Output, client: Vendor, plan: &Plan) {
         let verb = match (self.dry_run, self.remove) {
             (false, false) => "Wrote",
             (false, true) => "Removed",
@@ -72,7 +100,6 @@ impl Setup {
             }
         }
         plan.notes.iter().for_each(|note| out.line(note));
-        let client = self.client;
         out.line(match (plan.changes.is_empty(), self.dry_run, self.remove) {
             (true, _, false) => format!("Nothing to change: {client} is set up."),
             (true, _, true) => format!("Nothing to remove: {client} is not set up."),

@@ -19,3 +19,4 @@ pub(crate) mod runs;
 pub(crate) mod shared;
 pub(crate) mod slash;
 mod spend;
+pub(crate) mod status;

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, sync::Arc};
 
-use clap::Parser;
+use clap::{Parser, Subcommand};
 use ekiden_schemas::BoardName;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -12,20 +12,32 @@ use super::{
     output::Output,
     parsing,
     shared::SharedCommand,
+    status,
 };
 use crate::tools::Session;
+
+pub(crate) const UNCLOSED_QUOTE: &str =
+    "A quotation mark is not closed. Put text that has an apostrophe between double quotes.";
 
 #[derive(Parser)]
 #[command(name = "/", no_binary_name = true, term_width = 100)]
 struct Slash {
     #[command(subcommand)]
-    work: SharedCommand,
+    work: Work,
     /// Give the reply as JSON
     #[arg(long, global = true)]
     json: bool,
     /// The board [default: this session's]
     #[arg(long, global = true, value_name = "SLUG")]
     board: Option<BoardName>,
+}
+
+#[derive(Subcommand)]
+enum Work {
+    /// Show what needs you, and what is at work
+    Status,
+    #[command(flatten)]
+    Shared(Box<SharedCommand>),
 }
 
 /// Carries out words such as `kanban list` for a caller, and gives all that the command has to say as plain text.
@@ -45,7 +57,11 @@ pub(crate) async fn run(session: Arc<Session>, words: Vec<String>) -> String {
             Ok(Slash { work, json, board }) => {
                 out.json = json;
                 let session = board.map_or(session.clone(), |board| session.with_board(board));
-                let done = work.run(&mut Console::in_chat(session, &mut out, chat));
+                let console = &mut Console::in_chat(session, &mut out, chat);
+                let done = match work {
+                    Work::Status => status::status(console),
+                    Work::Shared(work) => work.run(console),
+                };
                 done.unwrap_or_else(|refusal| out.refuse(refusal));
             }
             Err(error) => out.line(error.to_string().trim_end()),

@@ -36,6 +36,8 @@ mod acp_agent;
 mod acp_sessions;
 mod background;
 mod backup;
+mod chat;
+mod chat_setup;
 mod doctor;
 mod export;
 mod hook;
@@ -55,6 +57,7 @@ pub(crate) use self::{
     acp_agent::AcpAgent,
     acp_sessions::{AcpSession, unknown_acp_session},
     backup::BackupFile,
+    chat::ChatSession,
     import::{Imported, ImportedBoards},
     open_home::OpenHome,
     pacing::{ReplyLimit, ReplyPermit},

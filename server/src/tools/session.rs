@@ -98,7 +98,7 @@ impl OpenHome {
 }
 
 impl Session {
-    fn new(engine: &Arc<Engine>, caller: Caller) -> Self {
+    pub(super) fn new(engine: &Arc<Engine>, caller: Caller) -> Self {
         Self {
             engine: engine.clone(),
             caller,

@@ -7,6 +7,7 @@
 
 mod caller;
 mod card;
+mod chat;
 mod delegation;
 mod memory;
 mod moves;
@@ -19,6 +20,7 @@ mod spend;
 mod stored_run;
 mod stored_workspace;
 
+pub use self::chat::{Ask, BridgeState, ChatPost, Destination};
 pub use caller::{Caller, Connection, Lineage, Owner, PERSON, Role};
 pub use card::{BlockReason, Board, Card, CardState, Conflict, GateBase, GateRecord, LiftedBy, Notice, ThreadState};
 pub use delegation::{Child, ChildReport, DelegationRecord};

@@ -1,9 +1,10 @@
 //! The rules. Each is a function of a [`context::Ctx`], or of a [`context::ReadCtx`] if it only reads.
 //!
 //! Each folder uses only those before it: [`context`], [`common`], [`runs`], [`memory`], [`delegation`], [`board`],
-//! [`lifecycle`], [`import`].
+//! [`chat`], [`lifecycle`], [`import`].
 
 pub mod board;
+pub mod chat;
 pub mod common;
 pub mod context;
 pub mod delegation;

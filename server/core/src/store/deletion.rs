@@ -21,6 +21,7 @@ impl Tx<'_> {
             "UPDATE runs SET lineage = json_remove(lineage, '$.cause') WHERE lineage ->> 'cause' = ?1",
             "UPDATE cards SET state = json_remove(state, '$.plan') WHERE state ->> 'plan' = ?1",
             "UPDATE charges SET plan = NULL WHERE plan = ?1",
+            "UPDATE chat_posts SET ask = NULL WHERE instr(ask, ?1)",
             "UPDATE looks SET seen = (SELECT json_group_array(value) FROM json_each(seen) WHERE value <> ?1) WHERE instr(seen, ?1)",
             // A plan's key goes on giving its other cards.
             "UPDATE repeats SET answer = json_replace(answer, '$.task_ids', json(( SELECT json_group_object(id.key, \
@@ -41,6 +42,8 @@ impl Tx<'_> {
             "budget_alerts WHERE payer = ?1",
             "checkpoints WHERE card = ?1",
             "outbox WHERE announcement ->> 'task_id' = ?1",
+            "chat_posts WHERE card = ?1",
+            "chat_threads WHERE card = ?1",
             "events WHERE card = ?1",
             "cards WHERE id = ?1",
         ];
@@ -73,6 +76,10 @@ impl Tx<'_> {
         let tables = [
             "cards",
             "card_counts",
+            "chat_bridges",
+            "chat_posts",
+            "chat_read",
+            "chat_threads",
             "comments",
             "threads",
             "delegations",

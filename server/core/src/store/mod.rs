@@ -6,6 +6,7 @@
 mod approvals;
 mod boards;
 mod cards;
+mod chat;
 mod checkpoints;
 mod columns;
 mod confined_folders;

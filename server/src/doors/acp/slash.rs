@@ -81,7 +81,7 @@ impl SlashCall {
     /// Gives what the command line would print, as Markdown.
     pub(super) async fn run(self, caller: Arc<Session>) -> String {
         let Some(mut words) = shlex::split(&self.arguments) else {
-            return "A quotation mark is not closed. Put text that has an apostrophe between double quotes.".to_owned();
+            return commands::slash::UNCLOSED_QUOTE.to_owned();
         };
         words.insert(0, self.word.to_owned());
         fenced(&commands::slash::run(caller, words).await)

@@ -49,10 +49,13 @@ pub(crate) struct Addresses {
 }
 
 /// Serves until SIGINT or SIGTERM. `host` is whoever started the server, whose board is that of a call that names none.
+///
+/// `bridges` runs beside the doors, and ends by itself at the shutdown.
 pub(crate) fn serve(
     host: &Arc<Session>,
     listen: SocketAddr,
     policy: Policy,
+    bridges: impl Future<Output = ()> + Send + 'static,
     announce: impl FnOnce(&Addresses),
 ) -> Result<()> {
     if policy.no_auth && !listen.ip().is_loopback() {
@@ -88,6 +91,7 @@ pub(crate) fn serve(
         announce(&Addresses { url, link });
 
         tokio::spawn(home.run_timers());
+        let bridges = tokio::spawn(bridges);
         let shutdown = host.shutdown();
         let service = routes(shutdown, guard, sign_in).into_make_service_with_connect_info::<Connection>();
         tokio::spawn(
@@ -99,7 +103,7 @@ pub(crate) fn serve(
             refusal = host.on_each_change(|| tokens.drop_revoked().map(Ok)) => Err(refusal),
         };
         shutdown.cancel();
-        tokio::time::timeout(SHUTDOWN_GRACE, all_closed).await.ok();
+        tokio::time::timeout(SHUTDOWN_GRACE, futures_util::future::join(all_closed, bridges)).await.ok();
         served
     });
     runtime.shutdown_timeout(SHUTDOWN_GRACE);

@@ -26,16 +26,19 @@ impl Message {
                 mentions.push(name.to_owned());
             }
         }
-        let mut rest = body.as_str();
-        loop {
-            rest = rest.trim_start_matches(|c: char| c.is_whitespace() || ",:\u{feff}".contains(c));
-            let Some(mention) = rest.strip_prefix('@') else { break };
-            rest = mention.trim_start_matches(|c: char| !c.is_whitespace() && c != '[');
-        }
-        let prefix =
-            rest.strip_prefix('[').and_then(|rest| rest.split_once(']')).map(|(prefix, _)| prefix.replace(' ', ""));
-        Self { mentions, asks: prefix.is_some_and(|prefix| WAKING.contains(&prefix.as_str())) }
+        Self { mentions, asks: prefix(&body).is_some_and(|prefix| WAKING.contains(&prefix.as_str())) }
     }
+}
+
+/// The word in brackets that opens a folded comment, before or after its mentions.
+pub(super) fn prefix(body: &str) -> Option<String> {
+    let mut rest = body;
+    loop {
+        rest = rest.trim_start_matches(|c: char| c.is_whitespace() || ",:\u{feff}".contains(c));
+        let Some(mention) = rest.strip_prefix('@') else { break };
+        rest = mention.trim_start_matches(|c: char| !c.is_whitespace() && c != '[');
+    }
+    rest.strip_prefix('[').and_then(|rest| rest.split_once(']')).map(|(prefix, _)| prefix.replace(' ', ""))
 }
 
 fn name_at<'a>(text: &'a str, known: &[String]) -> &'a str {

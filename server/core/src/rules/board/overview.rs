@@ -16,7 +16,7 @@ use crate::{
     Result,
     model::{BlockReason, Card, LiftedBy, Lineage},
     rules::{
-        common::{boards, profiles},
+        common::{boards, bridges, profiles},
         context::{ReadCtx, announcements},
     },
     store::{Filter, Look, View},
@@ -44,6 +44,7 @@ pub fn overview(ctx: &ReadCtx, named: Option<&BoardName>) -> Result<(Overview, V
         more_finished: 0,
         spent_today: None,
         limits: Vec::new(),
+        bridges: bridges::health(ctx)?,
         flaky_checks: ctx.tx.flaky_checks_since(Timestamp(ctx.now.0 - FLAKE_SHOWN_SECONDS))?,
         approvals: ctx
             .tx

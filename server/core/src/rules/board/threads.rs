@@ -9,7 +9,10 @@ use ekiden_schemas::{
     text,
 };
 
-use super::{message::Message, news};
+use super::{
+    message::{self, Message},
+    news,
+};
 use crate::{
     Result,
     model::{AgentRun, Card, Role, RunRecord, RunState, ThreadState},
@@ -56,6 +59,15 @@ pub(super) fn thread(ctx: &ReadCtx, named: Option<Thread>) -> Result<Option<Card
         None if ctx.caller.role == Role::Adviser && ctx.caller.card.is_none() => Ok(None),
         _ => holders::card_to_read(ctx, named.and_then(Thread::card)).map(Some),
     }
+}
+
+pub(crate) fn names_profile(ctx: &ReadCtx, body: &str) -> bool {
+    Message::parse(body, &profiles::names(ctx)).mentions.iter().any(|name| profiles::exists(ctx, name))
+}
+
+/// Whether a comment's prefix says that it is neither a request nor a result.
+pub(crate) fn is_chatter(body: &str) -> bool {
+    message::prefix(&text::fold(body)).is_some_and(|prefix| ["progress", "작업진행", "ack"].contains(&prefix.as_str()))
 }
 
 /// Adds a comment that wakes nobody, and tells the card's holder of it.

@@ -1,6 +1,7 @@
 //! What the other rules share: which board, card, profile or path is meant, the limits, and the scheduler.
 
 pub mod boards;
+pub mod bridges;
 pub(crate) mod budgets;
 pub mod holders;
 pub(crate) mod holds;

@@ -46,6 +46,55 @@ CREATE INDEX cards_by_folder ON cards (workspace_path) WHERE workspace_path IS N
 ALTER TABLE runs ADD COLUMN swept INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX runs_to_sweep ON runs (swept, ended_at) WHERE kind <> 'claim' AND swept < 2;
 
+-- `bridge` stands for a [[chat]]: its kind, channel and board.
+CREATE TABLE chat_bridges (
+    bridge         TEXT PRIMARY KEY,
+    board          TEXT NOT NULL,
+    started_at     INTEGER NOT NULL,
+    last_event     INTEGER NOT NULL,
+    read_until     INTEGER NOT NULL,
+    heard_at       INTEGER,
+    listen_failure TEXT,
+    send_failure   TEXT
+) STRICT, WITHOUT ROWID;
+
+-- The messages and presses that have been acted on.
+CREATE TABLE chat_read (
+    bridge TEXT NOT NULL,
+    board  TEXT NOT NULL,
+    id     TEXT NOT NULL,
+    at     INTEGER NOT NULL,
+    PRIMARY KEY (bridge, id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE chat_posts (
+    seq         INTEGER PRIMARY KEY,
+    id          INTEGER NOT NULL UNIQUE,
+    bridge      TEXT NOT NULL,
+    board       TEXT NOT NULL,
+    card        TEXT,
+    destination TEXT NOT NULL, -- JSON: Destination
+    text        TEXT NOT NULL,
+    ask         TEXT,          -- JSON: Ask
+    event       INTEGER,
+    created_at  INTEGER NOT NULL,
+    is_held     INTEGER NOT NULL DEFAULT 0,
+    is_tried    INTEGER NOT NULL DEFAULT 0,
+    message     TEXT           -- The service's id for it, once it has arrived.
+) STRICT;
+CREATE INDEX chat_posts_by_message ON chat_posts (bridge, message);
+CREATE INDEX chat_posts_by_card ON chat_posts (card, bridge);
+
+CREATE TABLE chat_threads (
+    bridge  TEXT NOT NULL,
+    board   TEXT NOT NULL,
+    thread  TEXT NOT NULL,
+    card    TEXT, -- NULL for one that somebody else started.
+    used_at INTEGER NOT NULL,
+    PRIMARY KEY (bridge, thread)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX chat_threads_by_card ON chat_threads (card, bridge);
+
 CREATE TABLE flaky_checks (
     board   TEXT NOT NULL,
     verify  TEXT NOT NULL,

@@ -8,17 +8,15 @@ use ekiden_schemas::{
     text,
 };
 
-use crate::{
-    Result,
-    commands::{
-        approval, cells,
-        console::Console,
-        output::{Output, Tone},
-        runs,
-    },
+use super::{
+    approval, cells,
+    console::Console,
+    output::{Output, Tone},
+    runs,
 };
+use crate::Result;
 
-pub(super) fn status(console: &mut Console) -> Result<()> {
+pub(crate) fn status(console: &mut Console) -> Result<()> {
     console.call_and_report(&AskOverview::default(), show)
 }
 
@@ -30,7 +28,8 @@ fn show(out: &mut Output, overview: &Overview) {
         let until = format!(": no agent starts on {board} until `ekiden unpause --board {board}`.");
         out.styled(&[(Tone::Warn, "Paused"), (Tone::Plain, &until)]);
     }
-    match overview.needs_you.len() + overview.approvals.len() + overview.failing_targets.len() {
+    let failing_bridges = overview.bridges.iter().filter(|bridge| !bridge.problems.is_empty()).count();
+    match overview.needs_you.len() + overview.approvals.len() + overview.failing_targets.len() + failing_bridges {
         0 => out.line("Nothing needs you."),
         count => out.styled(&[(Tone::Strong, &format!("Needs you ({count})"))]),
     }
@@ -45,6 +44,12 @@ fn show(out: &mut Output, overview: &Overview) {
     for target in &overview.failing_targets {
         out.line("");
         show_failing_target(out, target);
+    }
+    for bridge in &overview.bridges {
+        out.line("");
+        let tone = if bridge.problems.is_empty() { Tone::Good } else { Tone::Bad };
+        out.styled(&[(tone, &format!("{:9} ", "chat")), (Tone::Plain, &bridge.heading())]);
+        bridge.problems.iter().for_each(|problem| out.indented(10, problem));
     }
     for check in &overview.flaky_checks {
         out.line("");
@@ -129,7 +134,7 @@ fn show_failing_target(out: &mut Output, target: &FailingTarget) {
     out.styled(&[(Tone::Faint, &format!("{:10}{}", "", target.next_step))]);
 }
 
-pub(super) fn pause(board: Option<BoardName>, console: &mut Console) -> Result<()> {
+pub(crate) fn pause(board: Option<BoardName>, console: &mut Console) -> Result<()> {
     let flag = board.as_ref().map(|board| format!(" --board {board}")).unwrap_or_default();
     let said = format!(
         "Paused {}. Agents at work go on; no other starts until `ekiden unpause{flag}`.",
@@ -138,7 +143,7 @@ pub(super) fn pause(board: Option<BoardName>, console: &mut Console) -> Result<(
     console.call_and_report(&Pause { board }, |out, _| out.line(said))
 }
 
-pub(super) fn unpause(board: Option<BoardName>, console: &mut Console) -> Result<()> {
+pub(crate) fn unpause(board: Option<BoardName>, console: &mut Console) -> Result<()> {
     let said = board.as_ref().map_or("Unpaused.".to_owned(), |board| format!("Unpaused {board}."));
     console.call_and_report(&Unpause { board }, |out, _| out.line(said))
 }
