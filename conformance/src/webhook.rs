@@ -27,6 +27,8 @@ pub struct Post {
     pub path: String,
     /// Null unless it is JSON, and said to be.
     pub body: Value,
+    /// Empty if it has none.
+    pub authorization: String,
     pub at: Instant,
 }
 
@@ -110,9 +112,13 @@ fn serve(
     let length = header("content-length").and_then(|length| length.parse().ok()).unwrap_or(0);
     let body = serde_json::from_reader(reader.take(length))
         .ok()
-        .filter(|_| header("content-type") == Some("application/json"));
-    let post =
-        Post { path: head.first()?.split(' ').nth(1)?.to_owned(), body: body.unwrap_or_default(), at: Instant::now() };
+        .filter(|_| header("content-type").and_then(|kind| kind.split(';').next()) == Some("application/json"));
+    let post = Post {
+        path: head.first()?.split(' ').nth(1)?.to_owned(),
+        body: body.unwrap_or_default(),
+        authorization: header("authorization").unwrap_or_default().to_owned(),
+        at: Instant::now(),
+    };
     let number = {
         let mut seen = seen.lock().unwrap();
         seen.push(post.clone());

@@ -3,6 +3,7 @@
 mod acp;
 mod callers;
 mod cards;
+mod chat;
 mod claims;
 mod clients;
 mod clones;

@@ -74,11 +74,9 @@ pub(super) fn set_up(console: &mut Console, kind: ChatKind, api_url: Option<Stri
         || (kind == ChatKind::Slack && channel.starts_with('D'));
     account.chat.require_mention = !is_private;
     session.save_chat(&account)?;
-    console.out.report(&account.chat, |out| {
-        let name = text::headline(&message.author.name);
-        out.line(format!("Paired {name} in channel {channel} with the board {}.", account.chat.board));
-        out.line("The chat works while `ekiden serve` runs. `ekiden service install` keeps it running.");
-    });
+    let name = text::headline(&message.author.name);
+    console.out.line(format!("Paired {name} in channel {channel} with the board {}.", account.chat.board));
+    console.out.line("The chat works while `ekiden serve` runs. `ekiden service install` keeps it running.");
     Ok(())
 }
 

@@ -61,10 +61,10 @@ fn target() -> impl TypedValueParser<Value = Target> {
 impl Setup {
     pub(super) fn run(self, globals: &Globals, out: &mut Output) -> Result<()> {
         let vendor = match self.client {
-            Target::Chat(_) if self.dry_run || self.remove => {
+            Target::Chat(_) if self.dry_run || self.remove || globals.json => {
                 return Err(Code::Invalid
-                    .because("--dry-run and --remove are for a client.")
-                    .next("To remove a chat, delete its [[chat]] from config.toml."));
+                    .because("--dry-run, --remove and --json are for a client.")
+                    .next("Leave it out. To remove a chat, delete its [[chat]] from config.toml."));
             }
             Target::Chat(kind) => return pairing::set_up(&mut globals.console(out)?, kind, self.api_url),
             Target::Client(_) if self.api_url.is_some() => {
