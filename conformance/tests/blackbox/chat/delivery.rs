@@ -8,6 +8,7 @@ use super::{arrives, bridge, comment, comments, connected, serve};
 
 on_each_service!(
     repeats_reconnects_restarts_and_a_second_server_double_and_lose_nothing,
+    random_kills_lose_nothing,
     long_text_is_split_pings_nobody_and_waits_out_a_rate_limit,
     a_wrong_token_is_shown_but_never_quoted_and_mending_it_needs_no_restart,
 );
@@ -48,6 +49,26 @@ fn repeats_reconnects_restarts_and_a_second_server_double_and_lose_nothing(kind:
     assert_eq!(comments(&world, &card), ["Opening", "While it was down", "In the thread"]);
     let times = |words| chat.posts().iter().filter(|said| said.text.contains(words)).count();
     assert_eq!(["Opening", "While it was down", "Last"].map(times), [1; 3]);
+}
+
+fn random_kills_lose_nothing(kind: ChatKind) {
+    let kills = std::env::var("CRASH_KILLS").map_or(8, |kills| kills.parse().unwrap());
+    let (world, chat, mut server) = connected(kind);
+    let mut random = fastrand::Rng::with_seed(1);
+    for number in 0..kills {
+        comment(&world, "main", &format!("Out {number}."));
+        chat.say(Member::USER, &format!("In {number}."));
+        // This only chooses the moment of the kill.
+        std::thread::sleep(Duration::from_millis(random.u64(..60)));
+        drop(server);
+        server = world.person().serve(&[]);
+    }
+    for number in 0..kills {
+        arrives(&world, "main", &format!("In {number}."));
+        chat.posted(&format!("Out {number}."));
+    }
+    assert_eq!(comments(&world, "main").len(), 2 * kills);
+    assert!(kind == ChatKind::Telegram || chat.posts().len() == kills, "{:?}", chat.posts());
 }
 
 #[test]

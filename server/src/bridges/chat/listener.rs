@@ -83,6 +83,9 @@ fn listen(bridge: &Bridge) -> Result<(), Trouble> {
 }
 
 fn receive(bridge: &Bridge, message: &Message) -> crate::Result<()> {
+    if message.reply_to.is_some() || message.thread.is_some() {
+        drop(bridge.posting.lock());
+    }
     match slash::find(&message.text).filter(|_| !message.author.is_bot) {
         Some(call) => slash::start(bridge, message, call),
         None => bridge.session.receive(message),

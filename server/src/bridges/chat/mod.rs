@@ -7,7 +7,7 @@ mod slash;
 
 use std::{
     fs::File,
-    sync::{Arc, mpsc},
+    sync::{Arc, Mutex, mpsc},
     thread,
     time::Duration,
 };
@@ -34,6 +34,8 @@ struct Bridge {
     bot: Box<dyn Bot>,
     runtime: Handle,
     stop: CancellationToken,
+    /// Held from before a post is sent until its id is stored, since a reply to it may come sooner than that id.
+    posting: Mutex<()>,
     /// Held until the last thread has ended, so that no successor works beside it.
     _locks: Vec<File>,
 }
@@ -99,7 +101,14 @@ fn start(host: &Arc<Session>, senders: &TaskTracker, account: Account) -> Result
             return Ok(Some(Running { account, _stop: guard, _locks: locks }));
         }
     };
-    let bridge = Arc::new(Bridge { session, bot, runtime: Handle::current(), stop: stop.clone(), _locks: locks });
+    let bridge = Arc::new(Bridge {
+        session,
+        bot,
+        runtime: Handle::current(),
+        stop: stop.clone(),
+        posting: Mutex::default(),
+        _locks: locks,
+    });
 
     let (wake, changes) = mpsc::sync_channel(1);
     let host = host.clone();

@@ -39,6 +39,7 @@ pub(super) fn run(bridge: &Bridge, changes: &Receiver<()>) {
 fn send_next(bridge: &Bridge) -> Result<Option<Duration>, Trouble> {
     let Bridge { session, bot, .. } = bridge;
     let Some(mut due) = session.next_post()? else { return Ok(None) };
+    let _posting = bridge.posting.lock();
     let mut refusal = None;
     if let Some(new) = &due.new_thread {
         match bot.open_thread(&new.title, new.root.as_deref()) {
