@@ -5,6 +5,7 @@ mod backups;
 mod beads;
 mod callers;
 mod cards;
+mod chat;
 mod claims;
 mod clients;
 mod clones;

@@ -121,9 +121,10 @@ fn a_quota_hold_grows_to_an_hour_and_never_blocks_the_card() {
     let mut world = World::new("");
     let card = world.new_card(&lead(), json!({"assignee": "ann"}));
     let mut holds = Vec::new();
-    for _ in 0..12 {
+    for time in 1..=12 {
         let until = world.finish(only_run(&world), Cause::OutOfQuota("429".to_owned())).unwrap();
         assert!(waiting(&world, card).contains("out of quota"));
+        assert_eq!(waiting(&world, card).contains("Check its plan or its credit"), time >= 3);
         holds.push(until.since(world.now) - 1);
         world.wait(until.since(world.now).try_into().unwrap());
     }

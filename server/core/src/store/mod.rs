@@ -7,6 +7,7 @@ mod approvals;
 mod backup;
 mod boards;
 mod cards;
+mod chat;
 mod checkpoints;
 mod columns;
 mod confined_folders;

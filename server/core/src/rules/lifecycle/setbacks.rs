@@ -12,8 +12,8 @@ use crate::{
     },
 };
 
-/// After this many runs in a row that failed before they did anything, or were refused with no reset in sight, as by an
-/// empty account, the profile is taken to have an outage.
+/// After this many runs in a row that failed before they did anything, or were refused with no reset in sight, a
+/// person is asked.
 const MAX_SUSPECT_RUNS: u32 = 3;
 
 /// Holds a run's profile, for longer each time in a row. Gives the end of the hold, if there is one.
@@ -30,8 +30,12 @@ pub(super) fn hold(ctx: &Ctx, run: &RunRecord, kind: HoldKind, reason: &str) -> 
         // The usage window holds it until the stated reset, and only on the account that is used up.
         return Ok(Some(reset));
     }
-    let kind =
-        if !kind.is_fault() && (was_asked || times_in_a_row >= MAX_SUSPECT_RUNS) { HoldKind::Outage } else { kind };
+    let is_lasting = was_asked || times_in_a_row >= MAX_SUSPECT_RUNS;
+    let kind = match kind {
+        HoldKind::Suspect if is_lasting => HoldKind::Outage,
+        HoldKind::Quota if is_lasting => HoldKind::LastingQuota,
+        kind => kind,
+    };
     let until = match kind {
         HoldKind::Suspect => ctx.now,
         _ => ctx.after(flow::backoff(ctx, times_in_a_row).max(times_in_a_row)),
