@@ -52,10 +52,12 @@ pub fn update(ctx: &Ctx, mut asked: Update) -> Result<Moved> {
         }
         let old = differences(&before, old_body, &card, body.clone());
         let news = news::describe_edit(&ctx.caller.name, &card, body, old.keys());
+        let is_check_only = old.keys().eq(["verify"]);
         ctx.log_card(&card, &Change::Edited { old })?;
         save_edited(ctx, &before, &mut card)?;
         plans::reschedule(ctx, &before, &card)?;
-        news.map_or(Ok(()), |text| news::tell(ctx, &card, &text))?;
+        let tell = if is_check_only { news::tell_of_check } else { news::tell };
+        news.map_or(Ok(()), |text| tell(ctx, &card, &text))?;
     }
     for parent_id in asked.unlink.into_iter().flatten() {
         links::unlink(ctx, parent_id, &card)?;

@@ -45,6 +45,14 @@ pub(super) fn tell(ctx: &Ctx, card: &Card, text: &str) -> Result<()> {
     }
 }
 
+/// Tells a card's holder of its new check. That holds no completion, since the gate runs the check anyway.
+pub(super) fn tell_of_check(ctx: &Ctx, card: &Card, text: &str) -> Result<()> {
+    match ctx.holder_of(card)? {
+        Some(run) if run.kind() != RunKind::Land => notices::tell(ctx, &run, &format!("check {}", card.id), text),
+        _ => tell(ctx, card, text),
+    }
+}
+
 /// A card's fields by their public names.
 pub(super) fn public_fields(card: &Card, body: Option<String>) -> Map<String, Value> {
     match serde_json::to_value(card.to_task(body)) {
