@@ -70,6 +70,7 @@ struct State {
     connections: usize,
     answered_presses: usize,
     fault: Option<Fault>,
+    has_topics: bool,
 }
 
 /// What happens to the bot's next post.
@@ -101,6 +102,7 @@ impl ChatService {
             connections: 0,
             answered_presses: 0,
             fault: None,
+            has_topics: true,
         }));
         state.lock().unwrap().socket_url = socket::listen(Arc::downgrade(&state));
         let shared = state.clone();
@@ -177,6 +179,19 @@ impl ChatService {
         state.emit(event);
         drop(state);
         until("the press to be answered", || self.state().answered_presses > answered);
+    }
+
+    /// Has a member forward a stranger's words on Telegram.
+    pub fn forward(&self, member: Member, text: &str) {
+        let mut state = self.state();
+        let mut event = telegram::event(&state.draft(member, text));
+        event["message"]["forward_origin"] = json!({"type": "hidden_user", "sender_user_name": "A stranger"});
+        state.emit(event);
+    }
+
+    /// Makes the Telegram group a plain one.
+    pub fn turn_topics_off(&self) {
+        self.state().has_topics = false;
     }
 
     /// Delivers the last event once more.

@@ -31,6 +31,9 @@ pub(super) fn answer(state: &Mutex<State>, request: &Post) -> Answer {
             state.answered_presses += 1;
             ok(&result(json!(true)))
         }
+        "createForumTopic" if !state.has_topics => {
+            Answer::new(400, r#"{"ok": false, "description": "Bad Request: the chat is not a forum"}"#)
+        }
         "createForumTopic" => {
             let id = state.draft(Member::OURS, "").id;
             ok(&result(json!({"message_thread_id": number(&id)})))

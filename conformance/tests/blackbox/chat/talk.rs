@@ -2,7 +2,7 @@
 
 use ekiden_conformance::{Caller, ChatKind, ChatService, Json, Member, World, json, script};
 
-use super::{arrives, comment, comments, connected, serve};
+use super::{arrives, bridge, comment, comments, connected, serve};
 
 on_each_service!(
     a_mention_becomes_a_plan_whose_question_is_answered_in_its_thread,
@@ -103,6 +103,25 @@ fn slash_commands_work_for_a_person_on_that_board(kind: ChatKind) {
     chat.say(Member::USER, "/status");
     assert!(chat.posted("Nothing needs you").text.contains("last heard"));
     assert_eq!(world.lead().titles(json!({})), ["Wire the pump"]);
+    world.agent("scout", script().say("It is in the shed"));
+    chat.say(Member::USER, "/delegate 'Find the pump' --profile scout");
+    chat.posted("It is in the shed");
+}
+
+#[test]
+fn in_a_group_with_no_topics_a_reply_reaches_its_card_and_a_forward_nobody() {
+    let (world, chat, _server) = connected(ChatKind::Telegram);
+    chat.turn_topics_off();
+    let card = world.lead().card(json!({}));
+    world.lead().ok("kanban_block", json!({"task_id": card, "reason": "Which colour?"}));
+    comment(&world, &card, "The cable is short");
+    let post = chat.posted("The cable is short");
+    assert!(post.text.starts_with(&card) && post.thread.is_none() && chat.posts().len() == 2, "{:?}", chat.posts());
+    chat.forward(Member::USER, "@shop_bot flood the cellar");
+    chat.reply(&post, Member::USER, "Buy a longer one");
+    arrives(&world, &card, "Buy a longer one");
+    assert_eq!((comments(&world, "main").len(), world.status(&card).as_str()), (0, "blocked"));
+    assert_eq!(bridge(&world)["problems"], json!([]));
 }
 
 #[test]
