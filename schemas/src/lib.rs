@@ -25,6 +25,7 @@ pub mod delegation;
 pub mod event;
 mod home;
 mod id;
+pub mod json_size;
 pub mod kanban;
 pub mod mask;
 pub mod memory;

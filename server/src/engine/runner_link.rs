@@ -9,7 +9,7 @@ use std::{
 use async_trait::async_trait;
 use ekiden_core::{
     protocol::{self, Pending, Progress},
-    rules::{context::Ctx, runs::unconfined},
+    rules::{common::boards, context::Ctx, runs::unconfined},
     store::Topic,
 };
 use ekiden_runner::Link;
@@ -20,10 +20,8 @@ use ekiden_schemas::{
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::decisions::Watched;
-use super::{Engine, WaitStep, blocking, machine};
+use super::{Engine, WaitStep, blocking, decisions::Watched, machine};
 use crate::Result;
-use ekiden_core::rules::common::boards;
 
 /// How often a run that waits for a check makes sure that the check is not lost, since nobody would tell it.
 const RECOVERY_INTERVAL: Duration = Duration::from_secs(30);
