@@ -107,6 +107,7 @@ impl ChatService {
         state.lock().unwrap().socket_url = socket::listen(Arc::downgrade(&state));
         let shared = state.clone();
         let api = Webhook::new(move |_, request| match kind {
+            _ if is_cut_post(request) => Answer::new(400, "{}"),
             ChatKind::Telegram => telegram::answer(&shared, request),
             ChatKind::Discord => discord::answer(&mut shared.lock().unwrap(), request),
             ChatKind::Slack => slack::answer(&mut shared.lock().unwrap(), request),
@@ -278,6 +279,11 @@ impl State {
         self.add(said);
         if fault.is_some() { Answer::new(502, "") } else { ok(reply) }
     }
+}
+
+/// Whether its sender was killed between the head of a post and the body.
+fn is_cut_post(request: &Post) -> bool {
+    request.body.is_null() && ["Message", "/messages"].iter().any(|end| request.path.ends_with(end))
 }
 
 fn ok(body: &Value) -> Answer {
