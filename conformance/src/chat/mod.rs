@@ -70,6 +70,7 @@ struct State {
     connections: usize,
     answered_presses: usize,
     fault: Option<Fault>,
+    has_topics: bool,
 }
 
 /// What happens to the bot's next post.
@@ -101,10 +102,12 @@ impl ChatService {
             connections: 0,
             answered_presses: 0,
             fault: None,
+            has_topics: true,
         }));
         state.lock().unwrap().socket_url = socket::listen(Arc::downgrade(&state));
         let shared = state.clone();
         let api = Webhook::new(move |_, request| match kind {
+            _ if is_cut_post(request) => Answer::new(400, "{}"),
             ChatKind::Telegram => telegram::answer(&shared, request),
             ChatKind::Discord => discord::answer(&mut shared.lock().unwrap(), request),
             ChatKind::Slack => slack::answer(&mut shared.lock().unwrap(), request),
@@ -177,6 +180,19 @@ impl ChatService {
         state.emit(event);
         drop(state);
         until("the press to be answered", || self.state().answered_presses > answered);
+    }
+
+    /// Has a member forward a stranger's words on Telegram.
+    pub fn forward(&self, member: Member, text: &str) {
+        let mut state = self.state();
+        let mut event = telegram::event(&state.draft(member, text));
+        event["message"]["forward_origin"] = json!({"type": "hidden_user", "sender_user_name": "A stranger"});
+        state.emit(event);
+    }
+
+    /// Makes the Telegram group a plain one.
+    pub fn turn_topics_off(&self) {
+        self.state().has_topics = false;
     }
 
     /// Delivers the last event once more.
@@ -263,6 +279,11 @@ impl State {
         self.add(said);
         if fault.is_some() { Answer::new(502, "") } else { ok(reply) }
     }
+}
+
+/// Whether its sender was killed between the head of a post and the body.
+fn is_cut_post(request: &Post) -> bool {
+    request.body.is_null() && ["Message", "/messages"].iter().any(|end| request.path.ends_with(end))
 }
 
 fn ok(body: &Value) -> Answer {
