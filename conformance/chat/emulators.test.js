@@ -113,14 +113,12 @@ test("Telegram", async (t) => {
 
 test("Discord", async (t) => {
   const [home, posts, senderId] = [scratch(t), [], "135000000000000011"];
-  let channelId;
   const onEvent = ({ method, path, body }) => {
     const [, to] = (method === "POST" && path?.match(/channels\/(\d+)\/messages$/)) || [];
     if (to) posts.push({ text: body.content, thread: to !== channelId && to });
   };
   const { manifest, close } = await startDiscordServer({ host, onEvent, recorderPath: join(home, "record") });
-  const { guildId } = manifest.fixture;
-  channelId = manifest.fixture.channelId;
+  const { guildId, channelId } = manifest.fixture;
   try {
     await converse(home, {
       token: manifest.botToken,
