@@ -131,7 +131,7 @@ fn watch(project: &Path) -> Result<bool> {
 fn setbacks(ekiden: &mut Client, rows: &Value) -> Result<String> {
     let mut lines = Vec::new();
     for row in list(rows) {
-        let shown = ekiden.call("kanban_show", &json!({"task_id": row["id"]}))?;
+        let shown = ekiden.call("kanban_show", &json!({"task_id": row["id"], "history": true}))?;
         if shown["waiting"].is_string() && row["status"] != "done" {
             lines.push(format!("{}: {}", text(&row["title"]), text(&shown["waiting"])));
         }

@@ -48,7 +48,11 @@ impl Checkout {
             "busy" => Ok(Swapped::Busy),
             "changed" => Ok(Swapped::Changed),
             "refused" => Ok(Swapped::Refused(said.trim_start_matches("error: ").trim_end_matches('.').to_owned())),
-            _ => Err(Error::Failed { action: "land".into(), folder: self.root().to_owned(), stderr: said.into() }),
+            _ => {
+                // The shell starts its own errors with its name, which is the whole script.
+                let stderr = said.rsplit("}; land: ").next().unwrap_or(said).into();
+                Err(Error::Failed { action: "land".into(), folder: self.root().to_owned(), stderr })
+            }
         }
     }
 

@@ -1,6 +1,8 @@
 # Moves a branch by compare-and-swap, along with the files of this checkout if the branch is checked out here.
 # It is a script so that it goes on to its end if ekiden is killed. It prints one word, and then what git said.
 ref=$1 old=$2 new=$3 was_checked_out=$4 index=$5 draft=$6 receipts=$7
+# With no `rm` on a service's short PATH, the lock would stay.
+PATH=$PATH:/usr/bin:/bin
 
 # While the index is locked, the user can neither commit, nor reset or switch the files. The lock names its move.
 if ! said=$(exec 2>&1; set -C; { echo "$new" || ! rm -f "$index.lock"; } >"$index.lock"); then
