@@ -20,6 +20,8 @@ use crate::Result;
 const FIRST_TOKEN: &str = "EKIDEN_ADMIN_TOKEN";
 /// Between looks at the log in case a notification is lost, at the leader's lease, and at the outbox.
 const POLL: Duration = Duration::from_secs(1);
+/// Lets one look at the log answer many notifications, while writes come fast.
+const FOLLOW_PAUSE: Duration = Duration::from_millis(10);
 const SNAPSHOT_POLL: Duration = Duration::from_secs(5);
 
 /// What every process but `serve` is told in such a home.
@@ -95,6 +97,7 @@ impl Engine {
                 }
                 _ => {}
             }
+            thread::sleep(FOLLOW_PAUSE);
         }
     }
 

@@ -31,7 +31,7 @@ impl Session {
         F: Future<Output = Result<()>>,
     {
         if self.server.is_some() {
-            return ServerLink::on_each_event(&Arc::new(self.clone()), react).await;
+            return Box::pin(ServerLink::on_each_event(&Arc::new(self.clone()), react)).await;
         }
         let check = || {
             let reacting = react();

@@ -11,6 +11,7 @@ use ekiden_core::{
     rules::{
         common::boards,
         context::{Ctx, ReadCtx},
+        tokens,
     },
     store::{Look, Tx},
 };
@@ -111,7 +112,12 @@ impl Call {
     }
 
     pub(super) fn read<T>(&self, rule: impl FnOnce(&ReadCtx) -> Result<T>) -> Result<T> {
-        self.session.engine.read(&self.scope, rule)
+        self.session.engine.read(&self.scope, |ctx| self.check_token(ctx).and_then(|()| rule(ctx)))
+    }
+
+    /// A revoked token's connections are ended too, but a call may come first. So each of its transactions looks.
+    pub(super) fn check_token(&self, ctx: &ReadCtx) -> Result<()> {
+        self.session.token.as_ref().map_or(Ok(()), |token| tokens::check_not_revoked(ctx, token))
     }
 
     /// A read that gives the reply. The same transaction looks for the caller's notices, which saves one.
@@ -149,6 +155,7 @@ impl Call {
     pub(super) fn write_even_if_ended<T>(&self, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
         let remote = self.session.remote.as_deref();
         let (value, mut warnings) = self.session.engine.write(&self.scope, |ctx| {
+            self.check_token(ctx)?;
             remote.map(|remote| remote.request.check(ctx)).transpose()?;
             rule(ctx)
         })?;
@@ -209,7 +216,8 @@ impl Call {
         let caller = &self.scope.caller;
         let engine = &self.session.engine;
         let found = self.pending().boards_with_notices.take();
-        let mut boards = found.map_or_else(|| engine.store.read(|tx| tx.boards_with_notices(&caller.owner)), Ok)?;
+        let mut boards =
+            found.map_or_else(|| engine.store.read_recent(|tx| tx.boards_with_notices(&caller.owner)), Ok)?;
         if boards.is_empty() {
             return Ok(Vec::new());
         }
@@ -217,7 +225,7 @@ impl Call {
         if matches!(caller.owner, Owner::Local(_)) {
             // The call itself may have had no need to find the repository, on which the caller's own board depends.
             let mut scope = self.scope.clone();
-            self.session.find_repository(&mut scope);
+            scope.find_repository();
             let mut in_use = engine.read(&scope, |ctx| self.subjects.boards(ctx))?;
             in_use.extend(self.session.named_boards().iter().cloned());
             boards.retain(|board| in_use.contains(board));

@@ -7,7 +7,7 @@ use std::{
 };
 
 use ekiden_core::{
-    rules::{context::Ctx, runs::tool_calls, tokens},
+    rules::{context::Ctx, runs::tool_calls},
     store::Topic,
 };
 use ekiden_schemas::{Code, NextStep, Refusal, Request, text};
@@ -51,11 +51,12 @@ impl Session {
         arguments: Value,
         limit: &ReplyLimit,
     ) -> (Reply, ReplyPermit) {
+        // The rare ways are boxed, since a door copies this whole future several times to start it.
         if let Some(forwarder) = self.forwarder.clone() {
-            return (forwarder.call(self.clone(), tool, arguments).await, ReplyPermit::default());
+            return (Box::pin(forwarder.call(self.clone(), tool, arguments)).await, ReplyPermit::default());
         }
         if let Some(server) = self.server.clone() {
-            return (server.call(self.clone(), tool, arguments).await, ReplyPermit::default());
+            return (Box::pin(server.call(self.clone(), tool, arguments)).await, ReplyPermit::default());
         }
         let permit = limit.acquire().await;
         let may_write = Tool::named(tool).is_some_and(|tool| !tool.reads_only);
@@ -67,7 +68,7 @@ impl Session {
         drop(writer);
         match handled {
             Ok(Handled::Replied(reply)) => (reply, permit),
-            Ok(Handled::Waiting(waiting)) => self.wait(waiting, limit, permit).await,
+            Ok(Handled::Waiting(waiting)) => Box::pin(self.wait(waiting, limit, permit)).await,
             Err(refusal) => (refusal.into(), permit),
         }
     }
@@ -104,7 +105,7 @@ impl Session {
     async fn call_silently_by_name(self: &Arc<Self>, tool: &'static str, arguments: Value) -> Result<ReplyBody> {
         let session = self.clone();
         if let Some(server) = self.server.clone() {
-            return server.call_silently(session, tool, arguments).await;
+            return Box::pin(server.call_silently(session, tool, arguments)).await;
         }
         engine::blocking(move || {
             let call = session.new_call(tool, &arguments)?;
@@ -131,9 +132,8 @@ impl Session {
         let mut scope = if is_located { self.scope_without_repository()? } else { self.scope()? };
         scope.location.board = subjects.board.clone().or(scope.location.board);
         let call = Call::new(self.clone(), scope, subjects);
-        // A revoked token's connections are ended too, but a call may come first.
-        if let Some(token) = &self.token {
-            call.read(|ctx| tokens::check_not_revoked(ctx, token))?;
+        if self.token.is_some() {
+            self.engine.read_recent(&call.scope, |ctx| call.check_token(ctx))?;
         }
         Ok(call)
     }

@@ -20,7 +20,7 @@ impl OpenHome {
         }
         let engine = self.engine.clone();
         engine::blocking(move || {
-            engine.read(&engine.own_scope()?, |ctx| {
+            engine.read_recent(&engine.own_scope()?, |ctx| {
                 let mut revoked = Vec::new();
                 for secret in secrets {
                     if tokens::recognise(ctx, &secret)?.is_none() {

@@ -198,7 +198,7 @@ impl Tx<'_> {
     /// Another open card on the same board with the same title. Only the latest with that title are looked at, so that
     /// a title in daily use costs no more than another.
     pub(crate) fn open_namesake(&self, card: &Card) -> Result<Option<TaskId>> {
-        let sql = "SELECT id FROM (SELECT id, board, status FROM cards WHERE title_key = ? ORDER BY seq DESC LIMIT 50) \
+        let sql = "SELECT id FROM (SELECT id, board, status FROM cards WHERE title_key = ? ORDER BY seq DESC LIMIT 10) \
                    WHERE board = ? AND id <> ? AND status NOT IN ('done', 'archived')";
         self.value(sql, &[&self.title_key(card), &card.board, &card.id])
     }

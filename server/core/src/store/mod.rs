@@ -14,6 +14,7 @@ mod checkpoints;
 mod columns;
 mod confined_folders;
 mod deletion;
+mod draft;
 mod events;
 mod export;
 mod flaky_checks;
@@ -44,6 +45,7 @@ mod threads;
 mod tokens;
 mod topic;
 mod workers;
+mod write_group;
 
 use std::{
     fs::DirBuilder,
@@ -100,7 +102,7 @@ pub struct Store {
 
 enum Kind {
     File,
-    Replica(Replica),
+    Replica(Box<Replica>),
     /// The state is elsewhere, and every transaction is refused with this.
     Absent(Refusal),
 }
@@ -119,7 +121,7 @@ impl Store {
     /// Makes a replica of a log, and brings the log up to this binary's format.
     pub fn shared(home: Home, log: Arc<dyn SharedLog>) -> Result<Self> {
         let replica = Replica::open(home.clone(), log)?;
-        Ok(Self { kind: Kind::Replica(replica), ..Self::new(home) })
+        Ok(Self { kind: Kind::Replica(Box::new(replica)), ..Self::new(home) })
     }
 
     pub fn absent(home: Home, refusal: Refusal) -> Self {
@@ -153,11 +155,22 @@ impl Store {
         with_value(|tx| work(tx), |work| self.read_erased(work))
     }
 
+    /// As [`Self::read`], but a replica does not catch up first, and so may lack what another server has just written.
+    pub fn read_recent<T>(&self, work: impl FnOnce(&ReadTx) -> Result<T>) -> Result<T> {
+        with_value(|tx| work(tx), |work| self.read_as_it_is(work))
+    }
+
     fn read_erased(&self, work: Work) -> Result<()> {
-        self.with_connection(&mut |pooled| match self.replica() {
-            Some(replica) => replica.read(&pooled.connection, work),
-            None => Tx::run(&pooled.connection, &self.home, "BEGIN", &Mask::default(), work),
+        let Some(replica) = self.replica() else { return self.read_as_it_is(work) };
+        let now = replica.catch_up()?.now;
+        self.read_as_it_is(&mut |tx| {
+            tx.set_shared_time(now);
+            work(tx)
         })
+    }
+
+    fn read_as_it_is(&self, work: Work) -> Result<()> {
+        self.with_connection(&mut |pooled| Tx::run(&pooled.connection, &self.home, "BEGIN", &Mask::default(), work))
     }
 
     /// Runs `work` as the only writer, and commits all of it durably or none of it. Every text is masked.
@@ -166,10 +179,10 @@ impl Store {
     }
 
     fn write_erased(&self, mask: &Mask, work: Work) -> Result<()> {
+        if let Some(replica) = self.replica() {
+            return replica.write(mask, work);
+        }
         self.with_connection(&mut |pooled| {
-            if let Some(replica) = self.replica() {
-                return replica.write(&pooled.connection, mask, work);
-            }
             if self.waiting.patience() == Patience::Unlimited {
                 pooled.connection.busy_timeout(LONGEST_BUSY_TIMEOUT).map_err(failure)?;
             }

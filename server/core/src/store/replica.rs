@@ -1,7 +1,7 @@
 //! A home whose state is a [`SharedLog`]. Rules run on a replica in SQLite, which is made anew at each start.
 //!
-//! A read first catches up. A write takes the log's lock, catches up, runs its rule, and commits to the log before it
-//! commits here.
+//! A read first catches up. A group of writes takes the log's lock, catches up, runs its rules, and commits to the log
+//! before it commits here.
 
 use std::{
     fs::{self, File},
@@ -18,7 +18,14 @@ use ekiden_schemas::{
 use rusqlite::Connection;
 
 use super::{
-    Topic, Tx, Work, backup::unusable, make_private, migrate, restore::copy_over, sql::failure, statements::Statements,
+    Topic, Tx, Work,
+    backup::unusable,
+    draft::Draft,
+    make_private, migrate,
+    restore::copy_over,
+    sql::failure,
+    statements::Statements,
+    write_group::{Fill, WriteGroups},
 };
 use crate::Result;
 
@@ -33,23 +40,31 @@ pub(super) struct Replica {
     log: Arc<dyn SharedLog>,
     /// The last entry that it has. Reading this never waits for a writer.
     mark: Mutex<Mark>,
-    /// Held by whoever changes the replica and its mark.
-    changing: Mutex<()>,
+    /// Held by whoever changes the replica and its mark. It keeps their connection, whose cache so stays valid.
+    changing: Mutex<Option<Connection>>,
+    groups: WriteGroups<Draft>,
     _folder_lock: File,
 }
 
 /// Where the log ended, and when.
-struct Head {
+pub(super) struct Head {
     mark: Mark,
-    now: SystemTime,
+    pub(super) now: SystemTime,
 }
 
 impl Replica {
     pub(super) fn open(home: Home, log: Arc<dyn SharedLog>) -> Result<Self> {
         let folder_lock = empty_folder(&home)?;
-        let replica = Self { home, log, mark: Mutex::default(), changing: Mutex::default(), _folder_lock: folder_lock };
+        let replica = Self {
+            home,
+            log,
+            mark: Mutex::default(),
+            changing: Mutex::default(),
+            groups: WriteGroups::default(),
+            _folder_lock: folder_lock,
+        };
         let connection = replica.connect()?;
-        replica.catch_up(&connection)?;
+        replica.catch_up()?;
         if migrate::is_due(&connection)? {
             replica.migrate(&connection)?;
         }
@@ -65,7 +80,7 @@ impl Replica {
     /// The new format reaches the other servers as a snapshot. A new home starts this way too.
     fn migrate(&self, connection: &Connection) -> Result<()> {
         let (writer, _) = self.log.lock(self.mark())?;
-        let head = self.catch_up(connection)?;
+        let head = self.catch_up()?;
         if !migrate::is_due(connection)? {
             return Ok(());
         }
@@ -76,51 +91,51 @@ impl Replica {
         Ok(())
     }
 
-    pub(super) fn read(&self, connection: &Connection, work: Work) -> Result<()> {
-        let head = self.catch_up(connection)?;
-        Tx::run(connection, &self.home, "BEGIN", &Mask::default(), &mut |tx| {
-            tx.set_shared_time(head.now);
-            work(tx)
-        })
+    /// Even a refusal waits for its group's commit, since it may rest on what the others have written.
+    pub(super) fn write(&self, mask: &Mask, work: Work) -> Result<()> {
+        let mut own = Ok(());
+        self.groups.join(&mut |draft| own = draft.add(&self.home, mask, work), |fill| self.commit_group(fill))?;
+        own
     }
 
-    pub(super) fn write(&self, connection: &Connection, mask: &Mask, work: Work) -> Result<()> {
+    fn commit_group(&self, fill: Fill<Draft>) -> Result<()> {
         let from = self.mark();
         let (writer, tail) = self.log.lock(from)?;
-        let head = match self.advance(connection, from, tail)? {
+        let head = match self.advance(from, tail)? {
             Some(head) => head,
-            None => self.catch_up(connection)?,
+            None => self.catch_up()?,
         };
-        let changing = locked(&self.changing);
+        let mut changing = locked(&self.changing);
         if self.mark() != head.mark {
             return Err(shared::outage("its log has changed under the lock. Nothing was changed.").next("Try again."));
         }
-        let new_mark = next(head.mark);
-        let mut writer = Some(writer);
-        let mut topics = Vec::new();
-        let mut appended = None;
-        let committed_here = Tx::run(connection, &self.home, "BEGIN IMMEDIATE", mask, &mut |tx| {
-            tx.set_shared_time(head.now);
-            migrate::check_writable(tx)?;
-            let statements = tx.record(work)?;
-            if statements.is_empty() {
-                return Ok(());
-            }
-            let entry = Entry { mark: new_mark, content: statements.encode()? };
-            topics = statements.topics;
-            appended = writer.take().map(|writer| writer.append(&entry));
-            appended.clone().unwrap_or(Ok(()))
-        });
-        let Some(appended) = appended else { return committed_here };
-        if committed_here.is_ok() {
-            *locked(&self.mark) = new_mark;
+        let mut draft = fill(Draft::begin(self.reuse(&mut changing)?, head.now)?)?;
+        draft.check_open()?;
+        if draft.content.is_empty() {
+            *changing = draft.commit().ok();
+            return Ok(());
+        }
+        let entry = Entry { mark: next(head.mark), content: std::mem::take(&mut draft.content) };
+        let topics = std::mem::take(&mut draft.topics);
+        let appended = writer.append(&entry);
+        // An entry that is only in the log is applied here as any other server's would be.
+        *changing = appended.is_ok().then_some(draft).and_then(|draft| draft.commit().ok());
+        if changing.is_some() {
+            *locked(&self.mark) = entry.mark;
         }
         // Whoever has the log's lock now may be waiting for this one.
+        let is_behind = changing.is_none();
         drop(changing);
-        // An entry that is only in the log is applied here as any other server's would be.
-        appended.or_else(|failure| self.look_up(new_mark, &failure))?;
+        appended.or_else(|failure| self.look_up(entry.mark, &failure))?;
+        if is_behind {
+            self.catch_up().ok();
+        }
         self.notify(&topics);
         Ok(())
+    }
+
+    fn reuse(&self, kept: &mut Option<Connection>) -> Result<Connection> {
+        kept.take().map_or_else(|| self.connect(), Ok)
     }
 
     /// A commit that has failed may have arrived all the same.
@@ -143,10 +158,10 @@ impl Replica {
         *locked(&self.mark)
     }
 
-    fn catch_up(&self, connection: &Connection) -> Result<Head> {
+    pub(super) fn catch_up(&self) -> Result<Head> {
         for _ in 0..ATTEMPTS {
             let from = self.mark();
-            if let Some(head) = self.advance(connection, from, self.log.tail(from)?)? {
+            if let Some(head) = self.advance(from, self.log.tail(from)?)? {
                 return Ok(head);
             }
         }
@@ -154,18 +169,20 @@ impl Replica {
     }
 
     /// Applies the tail that was read after `from`. None if another has to be read.
-    fn advance(&self, connection: &Connection, from: Mark, tail: Option<Tail>) -> Result<Option<Head>> {
-        let Some(Tail { entries, now }) = tail else { return self.reload(connection, from).map(|()| None) };
+    fn advance(&self, from: Mark, tail: Option<Tail>) -> Result<Option<Head>> {
+        let Some(Tail { entries, now }) = tail else { return self.reload(from).map(|()| None) };
         let Some(last) = entries.last().map(|entry| entry.mark) else { return Ok(Some(Head { mark: from, now })) };
-        let changing = locked(&self.changing);
+        let mut changing = locked(&self.changing);
         // Another thread may have applied some of them, or gone further.
         let own = self.mark();
         let applied = entries.iter().position(|entry| entry.mark == own).map(|index| index + 1);
         let Some(applied) = applied.or((own == from).then_some(0)) else {
             return Ok((own.position > last.position).then_some(Head { mark: last, now }));
         };
-        match self.apply(connection, &entries[applied..]) {
+        let connection = self.reuse(&mut changing)?;
+        match self.apply(&connection, &entries[applied..]) {
             Ok(topics) => {
+                *changing = Some(connection);
                 *locked(&self.mark) = last;
                 drop(changing);
                 self.notify(&topics);
@@ -173,8 +190,8 @@ impl Replica {
             }
             Err(refusal) => {
                 tracing::warn!(%refusal, "the replica is made anew");
-                drop(changing);
-                self.reload(connection, own).map(|()| None)
+                drop((connection, changing));
+                self.reload(own).map(|()| None)
             }
         }
     }
@@ -195,8 +212,8 @@ impl Replica {
 
     /// Starts over from the snapshot, unless the replica has left the `stuck` mark meanwhile. The new database is
     /// brought up to date on the side, so that no reader sees an older state than it has seen.
-    fn reload(&self, connection: &Connection, stuck: Mark) -> Result<()> {
-        let _changing = locked(&self.changing);
+    fn reload(&self, stuck: Mark) -> Result<()> {
+        let mut changing = locked(&self.changing);
         if self.mark() != stuck {
             return Ok(());
         }
@@ -209,9 +226,7 @@ impl Replica {
         let Some(Tail { entries, .. }) = self.log.tail(mark)? else { return Ok(()) };
         let fresh = open_scratch(&download.0)?;
         self.apply(&fresh, &entries)?;
-        copy_over(&fresh, &mut self.connect()?)?;
-        // Statements that were prepared for another format would be compiled again only at their first step.
-        connection.flush_prepared_statement_cache();
+        copy_over(&fresh, &mut self.reuse(&mut changing)?)?;
         *locked(&self.mark) = entries.last().map_or(mark, |entry| entry.mark);
         Topic::notify_all(&self.home);
         Ok(())
@@ -224,7 +239,7 @@ impl Replica {
 
     /// Writers go on meanwhile.
     pub(super) fn save_snapshot(&self, connection: &Connection, trim: Trim) -> Result<()> {
-        self.catch_up(connection)?;
+        self.catch_up()?;
         let mut copied = None;
         Tx::run(connection, &self.home, "BEGIN", &Mask::default(), &mut |tx| {
             let changing = locked(&self.changing);

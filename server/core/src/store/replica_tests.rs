@@ -58,7 +58,7 @@ fn texts(store: &Store) -> Vec<String> {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn servers_that_start_and_write_at_once_lose_no_update() {
+fn servers_that_start_and_write_at_once_lose_no_update_and_keep_no_refused_one() {
     let folder = tempfile::tempdir().unwrap();
     let stores = thread::scope(|scope| {
         let folder = folder.path();
@@ -70,6 +70,8 @@ fn servers_that_start_and_write_at_once_lose_no_update() {
                 for round in 0..30 {
                     let id = write(store, |tx| add(tx, &tx.count("SELECT count(*) FROM events", &[])?.to_string()));
                     assert!(texts(store).len() >= id.try_into().unwrap());
+                    let refuse = |tx: &Tx| add(tx, "refused").and(Err::<(), _>(Code::Conflict.because("no")));
+                    assert_eq!(store.write(&Mask::default(), refuse).unwrap_err().code(), Code::Conflict);
                     if round == 15 {
                         store.empty_log().unwrap();
                     }

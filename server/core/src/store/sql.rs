@@ -48,6 +48,16 @@ impl<'c> Deref for Tx<'c> {
 }
 
 impl<'c> Tx<'c> {
+    fn new(connection: &'c Connection, home: &'c Home, mask: &'c Mask) -> Self {
+        Self {
+            reader: ReadTx { connection, mask, shared_time: Cell::default(), recorded: RefCell::default() },
+            home,
+            topics: RefCell::default(),
+            statements: Cell::new(0),
+            heartbeat: OnceCell::new(),
+        }
+    }
+
     /// Commits if `work` succeeds, and rolls back otherwise.
     pub(super) fn run(
         connection: &'c Connection,
@@ -56,13 +66,7 @@ impl<'c> Tx<'c> {
         mask: &'c Mask,
         work: &mut dyn FnMut(&Tx) -> Result<()>,
     ) -> Result<()> {
-        let tx = Self {
-            reader: ReadTx { connection, mask, shared_time: Cell::default(), recorded: RefCell::default() },
-            home,
-            topics: RefCell::default(),
-            statements: Cell::new(0),
-            heartbeat: OnceCell::new(),
-        };
+        let tx = Self::new(connection, home, mask);
         tx.execute(begin, &[])?;
         let result = work(&tx).and_then(|()| tx.execute("COMMIT", &[]).map(drop));
         // SQLite has already rolled back after some errors, a full disk among them.
@@ -70,6 +74,19 @@ impl<'c> Tx<'c> {
             tx.execute("ROLLBACK", &[])?;
         }
         result
+    }
+
+    /// As [`Self::run`], within a transaction that is open. If it cannot end cleanly, all of that is rolled back.
+    pub(super) fn run_nested(connection: &'c Connection, home: &'c Home, mask: &'c Mask, work: Work) -> Result<()> {
+        let tx = Self::new(connection, home, mask);
+        tx.execute("SAVEPOINT nested", &[])?;
+        let result = work(&tx);
+        let undone = if result.is_ok() { Ok(0) } else { tx.execute("ROLLBACK TO nested", &[]) };
+        let ended = undone.and_then(|_| tx.execute("RELEASE nested", &[]));
+        if ended.is_err() && !connection.is_autocommit() {
+            tx.execute("ROLLBACK", &[])?;
+        }
+        result.and(ended.map(drop))
     }
 
     /// Has other writers wait for this transaction however long it takes, unless its process is stopped.

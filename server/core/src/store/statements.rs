@@ -1,4 +1,4 @@
-//! The writing statements of one transaction, with their masked values, as an entry of the shared log.
+//! The writing statements of one rule, with their masked values. An entry of the shared log is one or more of these.
 //!
 //! Every replica runs them again, so SQL that writes must not use chance, the clock or the time zone.
 
@@ -15,9 +15,6 @@ use super::{
     sql::failure,
 };
 use crate::Result;
-
-/// PostgreSQL takes 1 GB in one value, and each server holds an entry in memory.
-const MAX_ENTRY_BYTES: usize = 256 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Statements {
@@ -89,18 +86,12 @@ impl Statements {
         self.sql.extend(known.is_none().then(|| sql.to_owned()));
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.steps.is_empty() && self.topics.is_empty()
-    }
-
+    /// Empty if there is nothing to tell the other servers.
     pub(super) fn encode(&self) -> Result<Vec<u8>> {
-        let content = serde_json::to_vec(self).map_err(|error| Code::Internal.because(format!("{error}.")))?;
-        if content.len() > MAX_ENTRY_BYTES {
-            return Err(Code::Limit
-                .because("This would write over 256 MiB at once, the limit with PostgreSQL. Nothing was changed.")
-                .next("Split it up."));
+        if self.steps.is_empty() && self.topics.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(content)
+        serde_json::to_vec(self).map_err(|error| Code::Internal.because(format!("{error}.")))
     }
 
     /// Runs an entry's statements, and gives its topics.
@@ -110,18 +101,21 @@ impl Statements {
                 .because(format!("An entry of the log in PostgreSQL cannot be applied: {why}."))
                 .next("Run the same ekiden on every server.")
         };
-        let Self { sql, steps, topics } =
-            serde_json::from_slice(content).map_err(|error| differs(&error.to_string()))?;
-        for step in steps {
-            let sql = sql.get(step.sql).ok_or_else(|| differs("a statement is missing"))?;
-            let before = connection.total_changes();
-            let prepared = connection.prepare_cached(sql);
-            prepared.and_then(|mut statement| run_to_end(&mut statement, &step.values)).map_err(failure)?;
-            if connection.total_changes() - before != step.rows {
-                return Err(differs("it changes other rows here than where it was made"));
+        let mut all_topics = Vec::new();
+        for statements in serde_json::Deserializer::from_slice(content).into_iter() {
+            let Self { sql, steps, mut topics } = statements.map_err(|error| differs(&error.to_string()))?;
+            for step in steps {
+                let sql = sql.get(step.sql).ok_or_else(|| differs("a statement is missing"))?;
+                let before = connection.total_changes();
+                let prepared = connection.prepare_cached(sql);
+                prepared.and_then(|mut statement| run_to_end(&mut statement, &step.values)).map_err(failure)?;
+                if connection.total_changes() - before != step.rows {
+                    return Err(differs("it changes other rows here than where it was made"));
+                }
             }
+            all_topics.append(&mut topics);
         }
-        Ok(topics)
+        Ok(all_topics)
     }
 }
 
