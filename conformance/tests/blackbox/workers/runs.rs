@@ -243,3 +243,25 @@ fn an_attachment_is_on_the_worker_at_the_path_that_its_agent_is_given() {
     assert!(path.starts_with(machine.world.home().to_str().unwrap()), "{path}");
     assert_eq!(world.read(path), "In euros");
 }
+
+#[test]
+fn a_lapsed_login_holds_the_profile_on_its_own_worker_and_the_card_goes_on_elsewhere() {
+    let cluster = cluster(LONG_LEASE);
+    let world = &cluster.world;
+    world.config("kanban", json!({"retry_backoff_seconds": 600}));
+    world.config("profiles.coder", json!({"agent": "claude", "approvals": "allow"}));
+    let _server = cluster.server();
+    let mut attic = cluster.machine("attic", 4);
+    let refusal = json!({"type": "result", "is_error": true, "api_error_status": 401, "result": "No"});
+    attic.world.program("claude", &format!("cat > /dev/null; echo '{refusal}'; exit 1"));
+    attic.start();
+    let first = world.person().card(json!({"title": "First", "assignee": "coder"}));
+    until("the hold", || world.person().run(&["status"]).contains("The login of `coder@attic` is not accepted"));
+
+    let cellar = started(&cluster, "cellar", 1, &[("claude", &maker())]);
+    let second = world.person().card(json!({"title": "Second", "assignee": "coder"}));
+    for card in [first, second] {
+        world.reaches(&card, "done");
+    }
+    assert!(world.records("claude").iter().all(|record| cellar.ran(record)));
+}

@@ -31,6 +31,7 @@ impl ResolvedProfile {
 /// A profile whose last runs met something that is no fault of their work's. It starts nothing before `until`.
 #[derive(Clone, Debug)]
 pub struct Hold {
+    /// `PROFILE@WORKER` for a hold on another machine.
     pub profile: String,
     pub kind: HoldKind,
     pub until: Timestamp,

@@ -8,7 +8,7 @@ use crate::{
     rules::{
         common::{
             budgets::{self, Budget},
-            holds::{Holds, Obstacle},
+            holds::{self, Obstacle},
             next_step,
             pool::Pool,
             profiles,
@@ -55,16 +55,12 @@ pub(super) fn why_no_run(ctx: &ReadCtx, card: &Card) -> Result<Obstacle> {
         return Ok(Obstacle::from(&spent));
     }
     let scheduler = Scheduler::load(ctx)?;
-    Ok(
-        match wanted_run(ctx, &Holds::load(ctx)?, &scheduler, &Pool::load(ctx)?, card)
-            .map(|wanted| scheduler.check(&wanted.slot(card)))
-        {
-            Err(obstacle) => obstacle,
-            Ok(Err(pause @ (WaitReason::Paused | WaitReason::BoardPaused(_)))) => Obstacle::lasting(pause.to_string()),
-            Ok(Err(wait)) => Obstacle::passing(wait.to_string()),
-            Ok(Ok(())) => Obstacle::passing("Its agent is about to start."),
-        },
-    )
+    Ok(match wanted_run(ctx, &scheduler, &Pool::load(ctx)?, card).map(|wanted| scheduler.check(&wanted.slot(card))) {
+        Err(obstacle) => obstacle,
+        Ok(Err(pause @ (WaitReason::Paused | WaitReason::BoardPaused(_)))) => Obstacle::lasting(pause.to_string()),
+        Ok(Err(wait)) => Obstacle::passing(wait.to_string()),
+        Ok(Ok(())) => Obstacle::passing("Its agent is about to start."),
+    })
 }
 
 impl WantedRun {
@@ -76,7 +72,6 @@ impl WantedRun {
 /// The run that a card wants, or why it wants none now.
 pub(crate) fn wanted_run(
     ctx: &ReadCtx,
-    holds: &Holds,
     scheduler: &Scheduler,
     pool: &Pool,
     card: &Card,
@@ -89,9 +84,9 @@ pub(crate) fn wanted_run(
             "At most {unasked} cards are decomposed unasked at a time, and it waits its turn."
         )));
     }
-    let profile =
+    let mut profile =
         profiles::resolve(ctx, name, &card.lineage).map_err(|refusal| Obstacle::lasting(refusal.words(ctx.reader)))?;
-    let mut profile = holds.or_fallback(ctx, profile, &card.lineage)?;
+    let worker = holds::or_fallback(ctx, &mut profile, &card.lineage, &|profile| pool.for_card(ctx, card, profile))?;
     // A fallback, a reviewer or a decomposer may be another vendor's agent, which has no such model.
     if duty == Duty::Work && profile.name == name {
         profile.model = card.spec.model.clone().or(profile.model);
@@ -103,7 +98,6 @@ pub(crate) fn wanted_run(
             "`{name}` is held, and its fallback did the work, so it waits for `{name}`."
         )));
     }
-    let worker = pool.for_card(ctx, card, &mut profile)?;
     Ok(WantedRun { duty, profile, worker })
 }
 

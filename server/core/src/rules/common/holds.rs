@@ -1,5 +1,5 @@
 //! What keeps a profile from starting for a while: its quota, its login, an outage, or the share of a subscription that
-//! is kept for its owner.
+//! is kept for its owner. Each machine has its own logins, and so its own holds.
 
 use ekiden_schemas::{Timestamp, protocol::UsageWindow, text};
 
@@ -16,15 +16,17 @@ pub(crate) struct Obstacle {
     pub(crate) reason: String,
     /// Whether it lasts until someone acts.
     pub(crate) needs_someone: bool,
+    /// Whether it is a hold, which a fallback profile may not have.
+    pub(crate) is_hold: bool,
 }
 
 impl Obstacle {
     pub(crate) fn passing(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), needs_someone: false }
+        Self { reason: reason.into(), needs_someone: false, is_hold: false }
     }
 
     pub(crate) fn lasting(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), needs_someone: true }
+        Self { reason: reason.into(), needs_someone: true, is_hold: false }
     }
 }
 
@@ -37,15 +39,22 @@ impl From<&Budget> for Obstacle {
 /// The holds that are in force.
 pub(crate) struct Holds {
     pub(crate) profiles: Vec<Hold>,
+    /// The names of the holds for a fault, even if their time is up. Each is tried with one run at a time.
+    pub(crate) failing: Vec<String>,
     /// Each with its account.
     pub(crate) windows: Vec<(String, UsageWindow)>,
 }
 
+/// Names a profile or an agent as one machine has it. None is this machine.
+pub(crate) fn name_on(name: &str, worker: Option<&str>) -> String {
+    worker.map_or_else(|| name.to_owned(), |worker| format!("{name}@{worker}"))
+}
+
 /// Names the subscription that an agent runs on. Profiles with one agent share it.
-pub(crate) fn account(agent: &str, lineage: &Lineage) -> String {
-    let agent = agent.trim_end_matches("-acp");
+pub(crate) fn account(agent: &str, lineage: &Lineage, worker: Option<&str>) -> String {
+    let agent = name_on(agent.trim_end_matches("-acp"), worker);
     if lineage.account.is_empty() {
-        return agent.to_owned();
+        return agent;
     }
     format!("{agent} ({})", &text::digest(format!("{:?}", lineage.account))[..6])
 }
@@ -58,48 +67,70 @@ pub(crate) fn usable_percent(ctx: &ReadCtx) -> u8 {
 impl Holds {
     pub(crate) fn load(ctx: &ReadCtx) -> Result<Self> {
         let mut profiles = ctx.tx.holds()?;
+        let failing = profiles.iter().filter(|hold| hold.kind.is_fault()).map(|hold| hold.profile.clone()).collect();
         profiles.retain(|hold| hold.until > ctx.now);
-        Ok(Self { profiles, windows: ctx.tx.full_windows(usable_percent(ctx).into(), ctx.now)? })
+        Ok(Self { profiles, failing, windows: ctx.tx.full_windows(usable_percent(ctx).into(), ctx.now)? })
     }
 
-    /// When the subscription of a profile's agent has room again, if it has none now.
-    pub(crate) fn reset_of(&self, profile: &ResolvedProfile, lineage: &Lineage) -> Option<Timestamp> {
-        self.full_window(profile, lineage).map(|(_, window)| window.resets_at)
+    /// When a subscription has room again, if it has none now.
+    pub(crate) fn reset_of(&self, account: &str) -> Option<Timestamp> {
+        self.full_window(account).map(|window| window.resets_at)
     }
 
-    fn full_window(&self, profile: &ResolvedProfile, lineage: &Lineage) -> Option<&(String, UsageWindow)> {
-        self.windows.iter().find(|(full, _)| *full == account(&profile.agent, lineage))
+    fn full_window(&self, account: &str) -> Option<&UsageWindow> {
+        self.windows.iter().find(|(full, _)| full == account).map(|(_, window)| window)
     }
 
-    pub(crate) fn on(&self, profile: &ResolvedProfile, lineage: &Lineage) -> Option<Obstacle> {
-        let of_window = self.full_window(profile, lineage).map(|(account, window)| describe_window(account, window));
-        of_window.map(Obstacle::passing).or_else(|| {
-            let hold = self.profiles.iter().find(|hold| hold.profile == profile.name)?;
-            Some(Obstacle { reason: describe(hold), needs_someone: hold.kind == HoldKind::Login })
-        })
-    }
-
-    /// The first of these profiles that can start now, with the rest of them as its fallbacks.
-    pub(crate) fn first_free(&self, ctx: &ReadCtx, names: &[String], lineage: &Lineage) -> Option<ResolvedProfile> {
-        let mut untried = names.iter();
-        let free = untried.find_map(|name| {
-            profiles::resolve(ctx, name, lineage).ok().filter(|profile| self.on(profile, lineage).is_none())
-        })?;
-        Some(ResolvedProfile { fallback: untried.cloned().collect(), ..free })
-    }
-
-    /// The profile itself, or while that is held, the first of its fallbacks that can start.
-    pub(crate) fn or_fallback(
+    /// Fails if a profile is held on a machine.
+    pub(crate) fn check(
         &self,
-        ctx: &ReadCtx,
-        profile: ResolvedProfile,
+        profile: &ResolvedProfile,
         lineage: &Lineage,
-    ) -> Result<ResolvedProfile, Obstacle> {
-        match self.on(&profile, lineage) {
-            None => Ok(profile),
-            Some(obstacle) => self.first_free(ctx, &profile.fallback, lineage).ok_or(obstacle),
+        worker: Option<&str>,
+    ) -> Result<(), Obstacle> {
+        let account = account(&profile.agent, lineage, worker);
+        if let Some(window) = self.full_window(&account) {
+            return Err(Obstacle { reason: describe_window(&account, window), needs_someone: false, is_hold: true });
+        }
+        let name = name_on(&profile.name, worker);
+        match self.profiles.iter().find(|hold| hold.profile == name) {
+            Some(hold) => {
+                Err(Obstacle { reason: describe(hold), needs_someone: hold.kind == HoldKind::Login, is_hold: true })
+            }
+            None => Ok(()),
         }
     }
+}
+
+/// Tries `place` with a profile and, while that is held, with its fallbacks. The first that is not takes its place.
+pub(crate) fn or_fallback<T>(
+    ctx: &ReadCtx,
+    profile: &mut ResolvedProfile,
+    lineage: &Lineage,
+    place: &dyn Fn(&mut ResolvedProfile) -> Result<T, Obstacle>,
+) -> Result<T, Obstacle> {
+    let hold = match place(profile) {
+        Err(obstacle) if obstacle.is_hold => obstacle,
+        placed => return placed,
+    };
+    let (fallback, placed) = first_fallback(ctx, profile, lineage, place).ok_or(hold)?;
+    *profile = fallback;
+    Ok(placed)
+}
+
+/// The first of a profile's fallbacks that `place` accepts, with the rest as its own fallbacks.
+pub(crate) fn first_fallback<T>(
+    ctx: &ReadCtx,
+    profile: &ResolvedProfile,
+    lineage: &Lineage,
+    place: &dyn Fn(&mut ResolvedProfile) -> Result<T, Obstacle>,
+) -> Option<(ResolvedProfile, T)> {
+    let mut untried = profile.fallback.iter();
+    let (free, placed) = untried.find_map(|name| {
+        let mut fallback = profiles::resolve(ctx, name, lineage).ok()?;
+        place(&mut fallback).ok().map(|placed| (fallback, placed))
+    })?;
+    Some((ResolvedProfile { fallback: untried.cloned().collect(), ..free }, placed))
 }
 
 pub(crate) fn describe(hold: &Hold) -> String {

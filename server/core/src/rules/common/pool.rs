@@ -13,7 +13,11 @@ use ekiden_schemas::{
     run::{RunKind, RunStatus},
 };
 
-use super::{boards, holds::Obstacle, profiles};
+use super::{
+    boards,
+    holds::{self, Holds, Obstacle},
+    profiles,
+};
 use crate::{
     Result,
     model::{Card, Lineage, ResolvedProfile, RunInput, RunRecord, Site, WorkerRecord},
@@ -25,6 +29,9 @@ use crate::{
 pub(crate) struct Pool {
     has_workers: OnceCell<bool>,
     workers: OnceCell<Vec<WorkerRecord>>,
+    holds: OnceCell<Holds>,
+    /// Each profile that has a run on a worker, [by its name there](holds::name_on).
+    busy_profiles: HashSet<String>,
     /// The worker of each live run that is on one.
     places: HashMap<RunId, String>,
     taken_slots: HashMap<String, u32>,
@@ -71,17 +78,22 @@ impl Pool {
             let Some(worker) = &run.worker else { continue };
             pool.places.insert(run.id, worker.clone());
             if run.state.agent().is_some() {
-                pool.take_slot(worker, run.parent());
+                pool.take_slot(worker, &run.profile, run.parent());
             }
         }
         pool
     }
 
     /// As on one machine, a parent lends its slot to its first child.
-    pub(crate) fn take_slot(&mut self, worker: &str, parent: Option<RunId>) {
+    pub(crate) fn take_slot(&mut self, worker: &str, profile: &str, parent: Option<RunId>) {
+        self.busy_profiles.insert(holds::name_on(profile, Some(worker)));
         if !parent.is_some_and(|parent| self.lenders.insert(parent)) {
             *self.taken_slots.entry(worker.to_owned()).or_default() += 1;
         }
+    }
+
+    pub(crate) fn holds(&self, ctx: &ReadCtx) -> Result<&Holds> {
+        cached(&self.holds, || Holds::load(ctx))
     }
 
     /// The worker for an agent that works on a card, reviews it or splits it. None for this machine. The profile is
@@ -92,7 +104,10 @@ impl Pool {
         card: &Card,
         profile: &mut ResolvedProfile,
     ) -> Result<Option<String>, Obstacle> {
-        let Some(place) = place_of_card(ctx, card)? else { return here(ctx, profile) };
+        let Some(place) = place_of_card(ctx, card)? else {
+            self.holds(ctx)?.check(profile, &card.lineage, None)?;
+            return here(ctx, profile);
+        };
         let needs_repository = card.workspace_kind == WorkspaceKind::Worktree;
         let lineage = &card.lineage;
         self.choose(
@@ -101,13 +116,18 @@ impl Pool {
         )
     }
 
-    /// The same for a queued run.
-    pub(crate) fn for_run(&self, ctx: &ReadCtx, run: &mut RunRecord) -> Result<Option<String>, Obstacle> {
+    /// The same for a queued run, with a profile if it has an agent.
+    pub(crate) fn for_run(
+        &self,
+        ctx: &ReadCtx,
+        run: &RunRecord,
+        profile: Option<&mut ResolvedProfile>,
+    ) -> Result<Option<String>, Obstacle> {
         let Some((place, needs_repository)) = self.place_of_run(ctx, run)? else {
+            profile.map_or(Ok(()), |profile| self.holds(ctx)?.check(profile, &run.lineage, None))?;
             return may_be_here(ctx).map(|()| None);
         };
         let parent = run.parent();
-        let profile = run.state.agent_mut().map(|agent| &mut agent.profile);
         self.choose(ctx, Demand { place, board: &run.board, needs_repository, profile, lineage: &run.lineage, parent })
     }
 
@@ -158,20 +178,35 @@ impl Pool {
                 && (!demand.needs_repository || worker.offer.repositories.contains_key(demand.board))
                 && demand.profile.as_ref().is_none_or(|profile| played_on(ctx, worker, profile, demand.lineage).is_ok())
         };
+        let holds = self.holds(ctx)?;
+        let hold_on = |worker: &WorkerRecord| {
+            let profile = played_on(ctx, worker, demand.profile.as_ref()?, demand.lineage).ok()?;
+            holds.check(&profile, demand.lineage, Some(&worker.name)).err()
+        };
+        let is_on_trial = |worker: &WorkerRecord| {
+            let name = demand.profile.as_ref().map(|profile| holds::name_on(&profile.name, Some(&worker.name)));
+            name.is_some_and(|name| holds.failing.contains(&name) && self.busy_profiles.contains(&name))
+        };
         let taken = |worker: &WorkerRecord| self.taken_slots.get(&worker.name).copied().unwrap_or_default();
         let has_slot = |worker: &&WorkerRecord| {
             let borrows_slot = demand.parent.is_some_and(|parent| !self.lenders.contains(&parent));
-            demand.profile.is_none() || borrows_slot || taken(worker) < worker.offer.slots
+            !is_on_trial(worker) && (demand.profile.is_none() || borrows_slot || taken(worker) < worker.offer.slots)
         };
         let bound = match &demand.place {
             Place::Beside(name) => {
                 Some(named(name).ok_or_else(|| Obstacle::passing(format!("The worker `{name}` is offline.")))?)
             }
-            Place::Staying(name) => named(name).filter(fits),
+            // A quota or an outage passes, so the card waits with its uncommitted work. A lapsed login does not.
+            Place::Staying(name) => {
+                named(name).filter(fits).filter(|worker| !hold_on(worker).is_some_and(|hold| hold.needs_someone))
+            }
             Place::Holding(name) => named(name).filter(|worker| worker.sees(demand.board)),
             Place::Any(_) => None,
         };
         let worker = if let Some(worker) = bound {
+            if let Some(hold) = hold_on(worker) {
+                return Err(hold);
+            }
             if !has_slot(&worker) {
                 return Err(Obstacle::passing(format!(
                     "It waits for a slot on `{}`, which has its folder.",
@@ -180,11 +215,12 @@ impl Pool {
             }
             worker
         } else {
-            let mut fitting = workers.iter().filter(fits).peekable();
-            fitting.peek().ok_or_else(|| no_worker(&demand))?;
+            let fitting = || workers.iter().filter(fits);
+            let mut unheld = fitting().filter(|worker| hold_on(worker).is_none()).peekable();
+            unheld.peek().ok_or_else(|| fitting().find_map(hold_on).unwrap_or_else(|| no_worker(&demand)))?;
             let is_preferred =
                 |worker: &WorkerRecord| matches!(&demand.place, Place::Any(Some(name)) if *name == worker.name);
-            let free = fitting.filter(has_slot).filter(|worker| worker.is_reachable(ctx.now));
+            let free = unheld.filter(has_slot).filter(|worker| worker.is_reachable(ctx.now));
             free.min_by_key(|worker| {
                 (!is_preferred(worker), u64::from(taken(worker)) * 1000 / u64::from(worker.offer.slots))
             })
@@ -297,8 +333,10 @@ pub(crate) fn without_worker(ctx: &ReadCtx, board: &BoardName, limit: usize) -> 
     let pool = Pool::with_runs(&runs);
     let mut found: Vec<(TaskId, String)> = Vec::new();
     let mut note = |card: Option<TaskId>, placed: Result<_, Obstacle>| {
-        let is_new =
-            |obstacle: &Obstacle| obstacle.needs_someone && found.iter().all(|(_, why)| *why != obstacle.reason);
+        // `status` lists the holds by themselves.
+        let is_new = |obstacle: &Obstacle| {
+            obstacle.needs_someone && !obstacle.is_hold && found.iter().all(|(_, why)| *why != obstacle.reason)
+        };
         let reason = placed.err().filter(is_new).map(|obstacle| obstacle.reason);
         found.extend(card.zip(reason));
     };
@@ -314,8 +352,9 @@ pub(crate) fn without_worker(ctx: &ReadCtx, board: &BoardName, limit: usize) -> 
             }
         }
     }
-    for mut run in runs.into_iter().filter(|run| run.board == *board && run.status == RunStatus::Queued) {
-        note(run.card, pool.for_run(ctx, &mut run));
+    for run in runs.iter().filter(|run| run.board == *board && run.status == RunStatus::Queued) {
+        let mut profile = run.state.agent().map(|agent| agent.profile.clone());
+        note(run.card, pool.for_run(ctx, run, profile.as_mut()));
     }
     Ok(found)
 }

@@ -17,7 +17,6 @@ use crate::{
         },
         common::{
             budgets::{self, Budget},
-            holds::Holds,
             pool::Pool,
             profiles,
             scheduler::{self, Scheduler, Slot},
@@ -130,18 +129,12 @@ fn plan(ctx: &ReadCtx) -> Result<Plan> {
     runs.retain(|run| run.status == RunStatus::Queued);
     runs.sort_by_key(|run| scheduler::precedence(run.kind()));
     let mut plan = Plan::default();
-    let holds = Holds::load(ctx)?;
     for mut run in runs {
-        if admission::obstacle(ctx, &holds, &mut run)?.is_some() {
-            continue;
-        }
+        let Ok(worker) = admission::place(ctx, &pool, &mut run)? else { continue };
         let slot = Slot::for_run(&run);
-        if scheduler.check(&slot).is_ok()
-            && merge_queue::why_held(ctx, &run)?.is_none()
-            && let Ok(worker) = pool.for_run(ctx, &mut run)
-        {
+        if scheduler.check(&slot).is_ok() && merge_queue::why_held(ctx, &run)?.is_none() {
             if let Some(worker) = worker.as_ref().filter(|_| run.state.agent().is_some()) {
-                pool.take_slot(worker, run.parent());
+                pool.take_slot(worker, &run.profile, run.parent());
             }
             run.worker = worker;
             scheduler.slots.push(slot);
@@ -153,11 +146,12 @@ fn plan(ctx: &ReadCtx) -> Result<Plan> {
     }
 
     let kanban = &ctx.config.kanban;
+    let held_everywhere = if ctx.config.uses_workers() { &[][..] } else { &pool.holds(ctx)?.profiles };
     // Leaving out whole profiles here keeps a long queue that cannot start from being read at every commit.
     let can_work = |name: &String| {
         let may_start = |profile: ResolvedProfile| {
             !profile.fallback.is_empty()
-                || !(holds.profiles.iter().any(|hold| hold.profile == *name) || scheduler.is_profile_full(name))
+                || !(held_everywhere.iter().any(|hold| hold.profile == *name) || scheduler.is_profile_full(name))
         };
         kanban.dispatch && profiles::resolve(ctx, name, &Lineage::default()).is_ok_and(may_start)
     };
@@ -174,7 +168,7 @@ fn plan(ctx: &ReadCtx) -> Result<Plan> {
         startable.released.extend(first);
     }
     ctx.tx.visit_startable(&startable, |card| {
-        let Ok(wanted) = waiting::wanted_run(ctx, &holds, &scheduler, &pool, &card) else { return Ok(true) };
+        let Ok(wanted) = waiting::wanted_run(ctx, &scheduler, &pool, &card) else { return Ok(true) };
         if budgets::spent_for_card(ctx, &card)?.is_some() {
             return Ok(true);
         }
@@ -183,7 +177,7 @@ fn plan(ctx: &ReadCtx) -> Result<Plan> {
             plan.clashes.push((card.id, clash));
         } else if scheduler.admit(slot).is_ok() {
             if let Some(worker) = &wanted.worker {
-                pool.take_slot(worker, None);
+                pool.take_slot(worker, &wanted.profile.name, None);
             }
             plan.starts.push(Start::Card(Box::new(card), Box::new(wanted)));
             return Ok(!scheduler.is_full());

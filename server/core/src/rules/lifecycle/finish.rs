@@ -18,7 +18,7 @@ use crate::{
         common::{
             budgets::{self, Budget},
             holders,
-            holds::Holds,
+            holds::{self, Holds},
         },
         context::{Ctx, ReadCtx},
         runs::{admission, identity, outcome},
@@ -179,8 +179,11 @@ fn child_left(ctx: &Ctx, run: &mut RunRecord, cause: &Cause) -> Result<()> {
 /// Moves a run to the next of its fallback profiles that can work, and tells whether there was one.
 fn fall_back(ctx: &ReadCtx, run: &mut RunRecord) -> Result<bool> {
     let Some(agent) = run.state.agent() else { return Ok(false) };
-    let next = Holds::load(ctx)?.first_free(ctx, &agent.profile.fallback, &run.lineage);
-    Ok(next.map(|next| admission::hand_to(run, next)).is_some())
+    let holds = Holds::load(ctx)?;
+    let next = holds::first_fallback(ctx, &agent.profile, &run.lineage, &|next| {
+        holds.check(next, &run.lineage, run.worker.as_deref())
+    });
+    Ok(next.map(|(next, ())| admission::hand_to(run, next)).is_some())
 }
 
 /// The kind of hold that a cause calls for, with the reason, if it is no fault of the run's work.

@@ -28,7 +28,7 @@ pub(crate) const MAX_USD: f64 = 1e9;
 pub(crate) fn record(ctx: &Ctx, run: &mut RunRecord, reading: Reading) -> Result<()> {
     let Some(agent) = run.state.agent() else { return Ok(()) };
     for window in &reading.windows {
-        ctx.tx.save_window(&holds::account(&agent.profile.agent, &run.lineage), window)?;
+        ctx.tx.save_window(&holds::account(&agent.profile.agent, &run.lineage, run.worker.as_deref()), window)?;
         ctx.wake_timers_by(window.resets_at);
     }
     if reading.requests.is_empty() && reading.turn.is_none() {

@@ -16,9 +16,10 @@ use crate::{
 /// person is asked.
 const MAX_SUSPECT_RUNS: u32 = 3;
 
-/// Holds a run's profile, for longer each time in a row. Gives the end of the hold, if there is one.
+/// Holds a run's profile on its machine, for longer each time in a row. Gives the end of the hold, if there is one.
 pub(super) fn hold(ctx: &Ctx, run: &RunRecord, kind: HoldKind, reason: &str) -> Result<Option<Timestamp>> {
-    let earlier = ctx.tx.holds()?.into_iter().find(|hold| hold.profile == run.profile);
+    let profile = holds::name_on(&run.profile, run.worker.as_deref());
+    let earlier = ctx.tx.holds()?.into_iter().find(|hold| hold.profile == profile);
     if let Some(hold) = earlier.as_ref().filter(|hold| hold.until > ctx.now) {
         return Ok(Some(hold.until));
     }
@@ -40,7 +41,7 @@ pub(super) fn hold(ctx: &Ctx, run: &RunRecord, kind: HoldKind, reason: &str) -> 
         HoldKind::Suspect => ctx.now,
         _ => ctx.after(flow::backoff(ctx, times_in_a_row).max(times_in_a_row)),
     };
-    let hold = Hold { profile: run.profile.clone(), kind, until, times_in_a_row, reason: text::headline(reason) };
+    let hold = Hold { profile, kind, until, times_in_a_row, reason: text::headline(reason) };
     ctx.tx.save_hold(&hold)?;
     if kind == HoldKind::Suspect {
         return Ok(None);
@@ -54,12 +55,12 @@ pub(super) fn hold(ctx: &Ctx, run: &RunRecord, kind: HoldKind, reason: &str) -> 
 /// When the subscription of a run's agent has room again, if it has none now.
 pub(super) fn reset_of(ctx: &Ctx, run: &RunRecord) -> Result<Option<Timestamp>> {
     let Some(agent) = run.state.agent() else { return Ok(None) };
-    Ok(Holds::load(ctx)?.reset_of(&agent.profile, &run.lineage))
+    Ok(Holds::load(ctx)?.reset_of(&holds::account(&agent.profile.agent, &run.lineage, run.worker.as_deref())))
 }
 
 /// Notes that a run's profile works.
 pub(super) fn note_success(ctx: &Ctx, run: &RunRecord) -> Result<()> {
-    if ctx.tx.forget_ended_hold(&run.profile, ctx.now)? {
+    if ctx.tx.forget_ended_hold(&holds::name_on(&run.profile, run.worker.as_deref()), ctx.now)? {
         ctx.request_dispatch();
     }
     Ok(())

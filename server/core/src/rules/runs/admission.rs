@@ -1,4 +1,4 @@
-//! Whether a queued run's agent may start, going by budgets and holds.
+//! Whether a queued run may start, and where, going by budgets, holds and machines.
 
 use crate::{
     Result,
@@ -6,7 +6,7 @@ use crate::{
     rules::{
         common::{
             budgets,
-            holds::{Holds, Obstacle},
+            holds::{self, Obstacle},
             pool::Pool,
             scheduler::{Scheduler, Slot},
         },
@@ -14,23 +14,26 @@ use crate::{
     },
 };
 
-/// What is in the way of a queued run. If its profile is held and a fallback is free, the run is given that one.
-pub(crate) fn obstacle(ctx: &ReadCtx, holds: &Holds, run: &mut RunRecord) -> Result<Option<Obstacle>> {
-    let Some(agent) = run.state.agent() else { return Ok(None) };
+/// The worker for a queued run, or None for this machine. If its profile is held and a fallback is free, the run is
+/// given that one.
+pub(crate) fn place(ctx: &ReadCtx, pool: &Pool, run: &mut RunRecord) -> Result<Result<Option<String>, Obstacle>> {
+    let Some(agent) = run.state.agent() else { return Ok(pool.for_run(ctx, run, None)) };
     if let Some(spent) = budgets::spent_for_run(ctx, run)? {
-        return Ok(Some(Obstacle::from(&spent)));
+        return Ok(Err(Obstacle::from(&spent)));
     }
-    let Some(obstacle) = holds.on(&agent.profile, &run.lineage) else { return Ok(None) };
+    let mut profile = agent.profile.clone();
+    let place = |profile: &mut ResolvedProfile| pool.for_run(ctx, run, Some(profile));
     // A follow-up means nothing to an agent that lacks the conversation.
-    let fallback =
-        holds.first_free(ctx, &agent.profile.fallback, &run.lineage).filter(|_| agent.conversation.is_none());
-    Ok(match fallback {
-        Some(fallback) => {
-            hand_to(run, fallback);
-            None
-        }
-        None => Some(obstacle),
-    })
+    let placed = match agent.conversation {
+        Some(_) => place(&mut profile),
+        None => holds::or_fallback(ctx, &mut profile, &run.lineage, &place),
+    };
+    if profile.name != agent.profile.name {
+        hand_to(run, profile);
+    } else if let Some(agent) = run.state.agent_mut() {
+        agent.profile = profile;
+    }
+    Ok(placed)
 }
 
 /// Has another profile carry out a run, in a new conversation.
@@ -45,10 +48,7 @@ pub(crate) fn hand_to(run: &mut RunRecord, profile: ResolvedProfile) {
 
 pub(crate) fn why_queued(ctx: &ReadCtx, run: &RunRecord) -> Result<Option<String>> {
     let mut run = run.clone();
-    if let Some(obstacle) = obstacle(ctx, &Holds::load(ctx)?, &mut run)? {
-        return Ok(Some(obstacle.reason));
-    }
-    if let Err(obstacle) = Pool::load(ctx)?.for_run(ctx, &mut run) {
+    if let Err(obstacle) = place(ctx, &Pool::load(ctx)?, &mut run)? {
         return Ok(Some(obstacle.reason));
     }
     Ok(Scheduler::load(ctx)?.check(&Slot::for_run(&run)).err().map(|wait| wait.to_string()))
