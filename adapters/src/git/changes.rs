@@ -71,6 +71,12 @@ impl Checkout {
         Patch::read(self.unified().arg(self.tree(base)?).arg(tip.as_str()).arg("--"), limit)
     }
 
+    /// A file as a commit has it, if it does.
+    pub fn text_at(&self, commit: &Commit, path: &str) -> Result<Option<String>> {
+        let id = self.git("rev-parse --quiet --verify").arg(format!("{commit}:{path}")).run_or_none()?;
+        id.map(|id| Ok(text(&self.git("cat-file -p").arg(text(&id)).run()?))).transpose()
+    }
+
     pub(super) fn unified(&self) -> Git<'_> {
         self.git("diff --no-color --no-ext-diff --no-textconv --find-renames --src-prefix=a/ --dst-prefix=b/")
             .arg("--ignore-submodules=dirty")

@@ -384,3 +384,40 @@ fn a_claimed_card_lands_no_key_of_the_home_or_of_the_checkout() {
         is_refused(&world, &completion, "settings.txt holds a secret");
     }
 }
+
+#[test]
+fn a_card_that_was_done_with_no_gate_lands_no_key_either() {
+    let world = World::new();
+    world.repository("shop", &[(".gitignore", ".env\n")]);
+    world.write(".env", "SHOP_KEY=k3y-of-the-sh0p-47\n");
+    let (card, completion) = claimed(&world, json!({}));
+    world.git(&["switch", "--quiet", "--create", "work"]);
+    world.write("settings.txt", "k3y-of-the-sh0p-47");
+    world.commit();
+    passes(&world, &completion);
+    let landed = world.person().call("kanban_land", json!({"task_id": card}));
+    assert!(landed.to_string().contains("settings.txt holds a secret"), "{landed}");
+    assert_eq!(world.git(&["ls-tree", "--name-only", "main", "settings.txt"]), "");
+}
+
+#[test]
+fn work_that_rewrites_what_its_own_check_runs_waits_for_a_person() {
+    let package = |test: &str, version: &str| json!({"version": version, "scripts": {"test": test}}).to_string();
+    for (verify, file, text, status) in [
+        ("sh check.sh", "check.sh", "true".to_owned(), "review"),
+        ("npm test", "package.json", package("true", "1"), "review"),
+        ("npm test", "package.json", package("jest", "2"), "done"),
+        ("sh new.sh", "new.sh", "true".to_owned(), "done"),
+        ("sh tests/run.sh", "tests/run.sh", "true".to_owned(), "done"),
+    ] {
+        let world = World::new();
+        world.program("npm", "true");
+        world.repository("shop", &[CHECK, ("package.json", &package("jest", "1")), ("tests/run.sh", "false")]);
+        world.config("boards.shop", json!({"setup": []}));
+        world.agent("worker", script().commit(file, &text));
+        let card = world.person().card(json!({"assignee": "worker", "verify": verify, "land": true}));
+        world.reaches(&card, status);
+        let is_named = world.show(&card)["waiting"].mentions(&format!("what its own check runs, in {file}"));
+        assert_eq!(is_named, status == "review", "{verify}");
+    }
+}

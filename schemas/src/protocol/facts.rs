@@ -120,6 +120,8 @@ pub struct CheckoutFacts {
     /// The test files that the card's own commits change, and those of them that are gone or shorter.
     pub changed_tests: Vec<String>,
     pub shrunk_tests: Vec<String>,
+    /// The files in which those commits change what one of the card's checks runs.
+    pub changed_scripts: Vec<String>,
     /// The files that the card has changed: committed, not committed, or forbidden and ignored.
     pub changed_files: Vec<String>,
     pub files_with_conflict_markers: Vec<String>,

@@ -15,7 +15,7 @@ use ekiden_schemas::{
 };
 
 use crate::{
-    Result, command,
+    Result, check_scripts, command,
     run::Run,
     workspace::{self, Purpose, exchange, ignored, warm},
 };
@@ -58,7 +58,7 @@ fn inspect(task: &CheckTask, confined_code: &ConfinedCode) -> Result<Inspection>
     };
     workspace::publish(workspace.path())?;
     let Some(checkout) = Checkout::discover(workspace.path()) else { return Ok(Inspection::Folder) };
-    match inspect_checkout(&checkout, workspace, &task.wanted, confined_code) {
+    match inspect_checkout(&checkout, workspace, task, confined_code) {
         Err(_) if !task.wanted.needs_git => Ok(Inspection::Folder),
         facts => facts.map(|facts| Inspection::Checkout(Box::new(facts))),
     }
@@ -67,9 +67,10 @@ fn inspect(task: &CheckTask, confined_code: &ConfinedCode) -> Result<Inspection>
 fn inspect_checkout(
     checkout: &Checkout,
     workspace: &Workspace,
-    wanted: &WantedFacts,
+    task: &CheckTask,
     confined_code: &ConfinedCode,
 ) -> Result<CheckoutFacts> {
+    let wanted = &task.wanted;
     let state = checkout.state()?;
     let git = workspace.git().cloned().unwrap_or_default();
     let repository = checkout.user_repo()?;
@@ -111,6 +112,9 @@ fn inspect_checkout(
         facts.own_commits = own.ids().take(1000).cloned().collect();
         facts.changed_tests = own.files.iter().filter(|file| tests.matches(file)).cloned().collect();
         facts.shrunk_tests = repository.shrunk_files(&work, &own, &facts.changed_tests)?;
+        facts.changed_scripts = check_scripts::changed(&repository, &work.head, &own, &task.checks, &facts.folder)?;
+        // A test is the worker's to write, even where a check runs it as a program.
+        facts.changed_scripts.retain(|file| !tests.matches(file));
     }
     facts.missing_parents = missing_parents(&repository, &wanted.parents, [facts.head.as_ref(), target.as_ref()])?;
     if wanted.conflict_markers {

@@ -6,6 +6,7 @@
 
 mod agent;
 mod check;
+mod check_scripts;
 mod command;
 pub mod confinement;
 pub mod enforcement;
