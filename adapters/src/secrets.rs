@@ -1,5 +1,7 @@
 //! Telling a key from a setting, by a variable's name and by the shape of its value.
 
+use std::path::Path;
+
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
@@ -84,6 +86,12 @@ pub fn secrets_in(name: &str, value: &str) -> Vec<String> {
         found.push(value.to_owned());
     }
     found
+}
+
+/// Whether a file's name says that it sets variables, as `.env` does.
+pub fn is_dotenv(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with(".env") || path.extension().is_some_and(|extension| extension == "env") || name == ".dev.vars"
 }
 
 /// The secrets in a file of settings, such as `.env`, `.npmrc`, YAML, JSON or a bare key.

@@ -100,6 +100,8 @@ pub enum Publication {
     NoTarget,
     /// The subjects of commits in its history that the target lacks, and that are no card's.
     ForeignCommits(Vec<String>),
+    /// It was not pushed, as it holds a secret. This says where.
+    Withheld(String),
     /// GitHub will open no pull request, for this reason.
     Rejected(String),
 }

@@ -9,6 +9,7 @@ use std::{
 };
 
 use aho_corasick::AhoCorasick;
+use ekiden_schemas::protocol::Work;
 
 use super::{
     Checkout, Commit, Error, OwnCommits, Result,
@@ -17,7 +18,7 @@ use super::{
     lfs::POINTER_BYTES,
     record::LockedRecord,
 };
-use crate::secrets::secrets_in_file;
+use crate::secrets::{is_dotenv, secrets_in_file};
 
 /// Shorter secrets are not looked for, since they would turn up in ordinary code by chance.
 const SHORTEST_SECRET: usize = 6;
@@ -45,6 +46,11 @@ struct Fault {
 }
 
 impl Checkout {
+    /// As [`Self::refuse_secrets`], for work that may never have been checked.
+    pub fn refuse_secrets_in(&self, work: &Work) -> Result<()> {
+        if work.is_in_users_folder { self.refuse_secrets(&work.head, &self.own_commits(work)?) } else { Ok(()) }
+    }
+
     /// Fails if a card's commits in the user's own checkout hold a secret that is new to its history. A clone's commits
     /// are searched as they are published.
     pub fn refuse_secrets(&self, tip: &Commit, own: &OwnCommits) -> Result<()> {
@@ -184,9 +190,4 @@ impl NewCommits<'_> {
     fn walk(&self, words: &'static str) -> Git<'_> {
         self.git(words).args([self.tip.as_str(), "--not"]).args(&self.known).arg("--")
     }
-}
-
-fn is_dotenv(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.starts_with(".env") || path.extension().is_some_and(|extension| extension == "env") || name == ".dev.vars"
 }

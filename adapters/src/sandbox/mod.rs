@@ -8,6 +8,7 @@ pub mod known_paths;
 mod landlock;
 #[cfg(target_os = "linux")]
 mod mounts;
+pub mod other_projects;
 mod seatbelt;
 #[cfg(test)]
 mod tests;

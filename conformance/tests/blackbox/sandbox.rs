@@ -348,3 +348,17 @@ fn keys_in_the_users_checkout_and_shell_files_reach_neither_a_worker_nor_an_atta
     assert_eq!(attach(".env")["code"], "forbidden");
     assert_eq!(attach("notes.txt")["ok"], true);
 }
+
+#[test]
+fn the_env_files_of_other_projects_reach_neither_a_worker_nor_an_attachment() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    let blog = world.user().join("code/blog");
+    for file in [".env", "api/.env.production", ".env.example", "README.md"] {
+        world.write(blog.join(file), format!("{file}\n"));
+    }
+    world.confined_agent("exec 2>/dev/null; cd ~/code/blog; cat .env api/.env.production .env.example README.md");
+    let card = work(&world, json!({"assignee": "claude"}));
+    assert_eq!(world.confined("out"), ".env.example\nREADME.md\n");
+    world.lead().refused("forbidden", "kanban_attach", json!({"task_id": card, "path": blog.join(".env")}));
+}

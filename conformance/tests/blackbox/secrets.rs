@@ -176,3 +176,18 @@ fn what_a_worktree_was_lent_stays_out_of_its_cards_attachments() {
     assert!(replies[..2].iter().all(|reply| reply["error"].mentions(".worktreeinclude")), "{replies:?}");
     assert_eq!(attached(&world, &card), [("report.txt".into(), "Settings\nPORT=8080\nSTRIPE_KEY=[masked]\n".into())]);
 }
+
+#[test]
+fn a_key_in_the_projects_own_env_file_is_in_no_comment_and_no_transcript() {
+    let world = World::new();
+    world.repository("shop", &[(".gitignore", ".env\n")]);
+    let lead = world.lead();
+    lead.ok("kanban_list", json!({}));
+    world.write(".env", format!("\u{feff}STRIPE_KEY={KEY}\r\nNODE_ENV=production\r\n"));
+    world.agent("worker", script().say(&format!("It is {KEY} in production")));
+    let card = lead.card(json!({"assignee": "worker"}));
+    world.reaches(&card, "done");
+    lead.ok("kanban_comment", json!({"task_id": card, "body": format!("Use {KEY}")}));
+    assert_eq!(world.show(&card)["runs"][0]["summary"], "It is [masked] in production");
+    assert_eq!(files_with(&world, &KEY[..12]), "");
+}

@@ -8,6 +8,7 @@ use ekiden_adapters::{
     sandbox::{
         self, Access, Sandbox,
         known_paths::{self, User},
+        other_projects,
     },
 };
 use ekiden_schemas::{BoardName, Home, config::Approvals};
@@ -54,6 +55,26 @@ pub fn hide_key_files(sandbox: &mut Sandbox, folder: &Path) -> Result<(), git::E
     let files = Checkout::open(folder).map(|checkout| checkout.key_files()).transpose()?;
     files.iter().flatten().for_each(|file| sandbox.hide_unless_set(file));
     Ok(())
+}
+
+/// Hides the `.env` files in the user's home, and in the projects beside the one that `folder` is part of.
+pub fn hide_other_projects_keys(sandbox: &mut Sandbox, home: &Home, settings: &Settings, folder: &Path) {
+    let checkout = Checkout::discover(folder);
+    let own: Vec<_> = checkout
+        .iter()
+        .flat_map(|checkout| [checkout.root(), checkout.repository()])
+        .chain([folder, home.root()])
+        .collect();
+    let beside =
+        checkout.as_ref().and_then(|checkout| checkout.repository().parent()).filter(|above| above.parent().is_some());
+    let users_home = User { variable: &|name| settings.variable(name) }.home();
+    for file in other_projects::dotenv_files(beside.into_iter().chain(users_home.as_deref())) {
+        let file = sandbox::follow_links(&file);
+        // Nothing new could be made beside a hidden file in a folder that is writable.
+        if sandbox.access(&file) == Access::Read && !own.iter().any(|own| file.starts_with(own)) {
+            sandbox.hide_unless_set(&file);
+        }
+    }
 }
 
 /// What holds an agent's commands on this machine.

@@ -1,18 +1,18 @@
 //! The home's `config.toml` and `.env`, read again whenever either changes.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs, io,
     os::unix::fs::MetadataExt,
-    path::Path,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
 use ekiden_adapters::{
     agents::{Definition, Preset},
     chat, environment,
     network::Network,
-    secrets::secrets_in,
+    secrets::{secrets_in, secrets_in_file},
 };
 use ekiden_schemas::{
     Code, Home,
@@ -28,37 +28,64 @@ use crate::Result;
 pub struct Settings {
     pub config: Config,
     pub dotenv: BTreeMap<String, String>,
+    /// The secrets in the key files of the projects that this process works in.
+    project_secrets: Vec<String>,
     mask: OnceLock<Mask>,
 }
 
 /// Keeps the last settings that could be read.
 #[derive(Default)]
-pub struct Cache(Mutex<Option<([Stamp; 2], Arc<Settings>)>>);
+pub struct Cache(Mutex<Cached>);
+
+#[derive(Default)]
+struct Cached {
+    project_files: BTreeSet<PathBuf>,
+    settings: Option<(Vec<Stamp>, Arc<Settings>)>,
+}
+
+/// Where a project keeps the keys that are in no commit.
+const PROJECT_KEY_FILES: [&str; 3] = [".env", ".env.local", ".dev.vars"];
+const MAX_KEY_FILE_BYTES: u64 = 1 << 20;
 
 /// Changes whenever a file does: its inode, size and change time.
 type Stamp = Option<(u64, u64, i64, i64)>;
 
 impl Cache {
+    /// From now on, the keys of the project in this folder are masked too.
+    pub fn add_project(&self, folder: &Path) {
+        self.cached().project_files.extend(PROJECT_KEY_FILES.map(|name| folder.join(name)));
+    }
+
+    fn cached(&self) -> MutexGuard<'_, Cached> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn current(&self, home: &Home) -> Result<Arc<Settings>> {
         let stamp =
             |path| fs::metadata(path).ok().map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()));
-        let stamps = [stamp(home.config()), stamp(home.env_file())];
-        let mut cached = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, settings)) = cached.as_ref().filter(|(known, _)| *known == stamps) {
+        let mut cached = self.cached();
+        let stamps: Vec<_> = [home.config(), home.env_file()].iter().chain(&cached.project_files).map(stamp).collect();
+        if let Some((_, settings)) = cached.settings.as_ref().filter(|(known, _)| *known == stamps) {
             return Ok(settings.clone());
         }
-        let settings = Arc::new(Settings::load(home)?);
-        *cached = Some((stamps, settings.clone()));
+        let project_secrets = cached.project_files.iter().flat_map(|file| secrets_at(file)).collect();
+        let settings = Arc::new(Settings { project_secrets, ..Settings::load(home)? });
+        cached.settings = Some((stamps, settings.clone()));
         Ok(settings)
     }
 
     /// The current settings, or while they have a mistake, the last good ones.
     pub fn last_good(&self, home: &Home) -> Result<Arc<Settings>> {
-        self.current(home).or_else(|mistake| {
-            let cached = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            cached.as_ref().map(|(_, settings)| settings.clone()).ok_or(mistake)
-        })
+        self.current(home)
+            .or_else(|mistake| self.cached().settings.as_ref().map(|(_, settings)| settings.clone()).ok_or(mistake))
     }
+}
+
+/// A secrets manager may have put a pipe in the file's place, which would keep a reader waiting.
+fn secrets_at(path: &Path) -> Vec<String> {
+    let is_plain = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_KEY_FILE_BYTES);
+    let bytes = if is_plain { fs::read(path).unwrap_or_default() } else { Vec::new() };
+    secrets_in_file(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'))
 }
 
 impl Settings {
@@ -86,7 +113,7 @@ impl Settings {
             })
         }
         let (config, dotenv) = (parsed(&home.config(), parse_config)?, parsed(&home.env_file(), parse_dotenv)?);
-        Ok(Self { config, dotenv, mask: OnceLock::new() })
+        Ok(Self { config, dotenv, ..Self::default() })
     }
 
     /// A variable from `.env`, else from our own environment.
@@ -105,7 +132,7 @@ impl Settings {
         Network::new(self.dotenv.clone())
     }
 
-    /// Masks the secrets among the variables that the home sets or that a run may be given, and the addresses of
+    /// Masks the secrets among the variables that the home or a project sets or that a run may be given, and the addresses of
     /// notifications.
     pub fn mask(&self) -> &Mask {
         self.mask.get_or_init(|| {
@@ -117,6 +144,7 @@ impl Settings {
             let variables = set.chain(inherited.filter(|(name, _)| self.is_meant_for_runs(name)));
             let addresses = notify.iter().map(|target| ("URL".to_owned(), target.url.clone()));
             let secrets = variables.chain(addresses).flat_map(|(name, value)| secrets_in(&name, &value));
+            let secrets = secrets.chain(self.project_secrets.iter().cloned());
 
             // A password that is part of a name is on show wherever the name is, and the name must go on working.
             let names: Vec<_> = agents.keys().chain(profiles.keys()).collect();

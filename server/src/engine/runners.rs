@@ -36,6 +36,10 @@ impl Engine {
                 .block_on(RemoteLink::open(&self.home, &settings, run, Duration::MAX)?.supervise(settings));
         }
         self.store.set_patience(Patience::Unlimited);
+        let board = self.store.read(|tx| tx.run_record(run)?.map_or(Ok(None), |run| tx.board(&run.board)))?;
+        if let Some(folder) = board.and_then(|board| board.folder) {
+            self.mask_keys_of(&folder);
+        }
         let link = LocalLink::new(self, run);
         runtime()?.block_on(supervisor::supervise(&self.home, self.own_scope()?.settings, link.clone()))?;
         if let Some(card) = self.store.read(|tx| tx.run_record(run))?.and_then(|run| run.card) {

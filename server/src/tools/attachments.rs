@@ -184,6 +184,12 @@ fn included_and_mask(checkouts: &BTreeSet<&PathBuf>, settings: &Settings) -> Res
 fn agents_sandbox(home: &Home, settings: &Settings, board: &BoardName, checkouts: &[PathBuf]) -> Result<Sandbox> {
     let mut sandbox = enforcement::base_sandbox(home, settings, Some(board));
     checkouts.iter().try_for_each(|folder| enforcement::hide_key_files(&mut sandbox, folder))?;
+    enforcement::hide_other_projects_keys(
+        &mut sandbox,
+        home,
+        settings,
+        checkouts.first().map_or(home.root(), |own| own),
+    );
     Ok(sandbox)
 }
 

@@ -50,6 +50,9 @@ struct Bearer {
 impl Session {
     pub(crate) fn through_server(home: Home, url: Url, local: LocalCaller) -> Result<Arc<Self>> {
         let engine = Arc::new(Engine::for_client(home));
+        if let Some(folder) = &local.folder {
+            engine.mask_keys_of(folder);
+        }
         let settings = engine.settings()?;
         let token = text::filled(settings.variable(TOKEN)).map(|token| token.trim().to_owned());
         let has_token = token.is_some();
@@ -125,13 +128,15 @@ impl ServerLink {
     }
 
     /// The reply's notices are kept for the next one that the caller reads.
-    fn send(&self, session: &Session, name: &str, given: Value) -> Result<Reply> {
+    fn send(&self, session: &Session, name: &str, mut given: Value) -> Result<Reply> {
         #[derive(Deserialize)]
         struct Response {
             result: Option<Envelope<Map<String, Value>>>,
             error: Option<Value>,
         }
         let tool = Tool::named(name).ok_or_else(|| Tool::unknown(name, &mut session.tools()))?;
+        // The server does not know this machine's keys.
+        session.engine.settings()?.mask().apply_to_fields(&mut given);
         // What is wrong with the arguments is for the server to say.
         let read = arguments::read(tool.arguments(), given.clone()).unwrap_or_default();
         let wait = read.get("wait_seconds").and_then(Value::as_u64).unwrap_or_default().min(u32::MAX.into());

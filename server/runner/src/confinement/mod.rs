@@ -74,6 +74,7 @@ impl Limits {
         for users in users_folders.iter().filter(|users| !home::has_workspace(&run.home, users)) {
             enforcement::hide_key_files(&mut limits.sandbox, users)?;
         }
+        enforcement::hide_other_projects_keys(&mut limits.sandbox, &run.home, &run.settings, folder);
         Ok(limits)
     }
 

@@ -90,6 +90,9 @@ impl Landing {
             return Ok(MergeResult::UncheckedParent(parent.card));
         }
         workspace::publish_work(&self.repository, &card.work)?;
+        for work in missing.iter().map(|parent| &parent.work).chain([&card.work]) {
+            self.repository.refuse_secrets_in(work)?;
+        }
         let own = trial.own_commits(&card.work)?;
         let reserved: Vec<_> = card.reserved_files.iter().filter(|file| own.files.contains(file)).cloned().collect();
         if !reserved.is_empty() {

@@ -1,6 +1,9 @@
 //! Pushes a card's work, and opens its pull request. Each step first looks whether it has been taken.
 
-use ekiden_adapters::github::{self, NewPull, Repository, Trouble};
+use ekiden_adapters::{
+    git,
+    github::{self, NewPull, Repository, Trouble},
+};
 use ekiden_schemas::{
     Commit,
     github::{Landing, Publication},
@@ -38,6 +41,10 @@ impl Round<'_, '_> {
         let foreign = checkout.foreign_commits(&work.head, &known, &works)?;
         if !foreign.is_empty() {
             return Ok(Publication::ForeignCommits(foreign));
+        }
+        match works.iter().try_for_each(|work| checkout.refuse_secrets_in(work)) {
+            Err(withheld @ git::Error::Withheld { .. }) => return Ok(Publication::Withheld(withheld.to_string())),
+            searched => searched?,
         }
         let is_ours = |tip: &Commit| landing.replaceable.contains(tip);
         let replaced = match tip {

@@ -70,6 +70,7 @@ pub fn published(ctx: &Ctx, landing: &Landing, outcome: Publication) -> Result<(
             );
             (run, why)
         }
+        (Publication::Withheld(why), Some(run)) => (run, why),
         (Publication::Rejected(why), Some(run)) => (run, format!("GitHub would not open its pull request. {why}")),
     };
     landing_result::leave_to_person(ctx, &mut run, &why)
