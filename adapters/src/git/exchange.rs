@@ -141,7 +141,10 @@ impl Remote {
 
     fn follow(&self, branch: &str, tip: &Commit) -> Result<()> {
         let Self { repository, name } = self;
-        repository.git("update-ref --no-deref").arg(format!("refs/remotes/{name}/{branch}")).arg(tip.as_str()).run()?;
+        let tracking = format!("refs/remotes/{name}/{branch}");
+        if repository.ref_tip(&tracking)?.as_ref() != Some(tip) {
+            repository.git("update-ref --no-deref").arg(tracking).arg(tip.as_str()).run()?;
+        }
         let Some(own) = repository.tip(branch)? else {
             return Ok(repository
                 .git("update-ref --no-deref")

@@ -170,10 +170,12 @@ impl Checkout {
 
     /// The last commit of a branch in the user's repository, if there is such a branch.
     pub fn tip(&self, branch: &str) -> Result<Option<Commit>> {
-        let user_repo = self.user_repo()?;
-        let name = branch_ref(branch);
+        self.user_repo()?.ref_tip(&branch_ref(branch))
+    }
+
+    pub(super) fn ref_tip(&self, name: &str) -> Result<Option<Commit>> {
         // With a reftable, `refs/heads` is a file, so this read fails and git is asked.
-        user_repo.read_ref(&name).or_else(|_| user_repo.resolve(&name))
+        self.read_ref(name).or_else(|_| self.resolve(name))
     }
 
     pub fn existing_tip(&self, branch: &str) -> Result<Commit> {

@@ -24,7 +24,9 @@ impl Checkout {
         // In another worker's clone, `base` may be known only there.
         let published = self.publish();
         let source = self.source()?;
-        source.git("check-ref-format --branch").arg(branch).run()?;
+        if !is_plain_name(branch) {
+            source.git("check-ref-format --branch").arg(branch).run()?;
+        }
         source.clear_linked_remains(path)?;
         Self::convert_linked(path, Some(branch))?;
         let lock = CloneLock::take(path)?;
@@ -147,4 +149,11 @@ impl Checkout {
         record.set_up = Some(mark.to_owned());
         record.save()
     }
+}
+
+/// Whether git is sure to take this for a branch's name, as it does each that ekiden chooses.
+fn is_plain_name(branch: &str) -> bool {
+    let is_word =
+        |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    branch.split_once('/').is_some_and(|(folder, name)| is_word(folder) && is_word(name))
 }

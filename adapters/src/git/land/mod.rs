@@ -97,6 +97,9 @@ impl Checkout {
 
     /// The folder in which `branch` is checked out.
     pub(super) fn checkout_of(&self, branch: &str) -> Result<Option<Self>> {
+        if self.ref_tip(&branch_ref(branch))?.is_none() {
+            return Ok(None);
+        }
         let line = self.git("for-each-ref --format=%(worktreepath)").arg(branch_ref(branch)).run()?;
         let folder = PathBuf::from(OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(&line)));
         // For a submodule, or a git folder kept elsewhere, git names that folder and not the checkout.

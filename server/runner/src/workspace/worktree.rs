@@ -83,7 +83,7 @@ pub(super) fn open(path: PathBuf, request: WorktreeRequest) -> Result<Opened> {
         None => None,
     };
     let pushed = request.pushed_by_others.filter(|commit| repository.contains(commit, commit).is_ok());
-    let unmerged = catch_up(&repository, &checkout, &parents, target, pushed, &mut worktree)?;
+    let unmerged = catch_up(&repository, &checkout, &parents, target, pushed, is_new, &mut worktree)?;
     worktree.git.add_others(earlier_cards_heads);
     // A folder that no commit has is in no worktree.
     let is_there = |folder: &&Path| {
@@ -109,6 +109,7 @@ fn catch_up(
     parents: &[&ParentWork],
     target: Option<Commit>,
     pushed_by_others: Option<Commit>,
+    is_new: bool,
     worktree: &mut Worktree,
 ) -> Result<Unmerged> {
     let head = checkout.head()?;
@@ -146,7 +147,9 @@ fn catch_up(
     // What a person has committed on the card's branch is part of the card's work, and so is no base.
     let added = checkout.tip_moved_by_others()?.into_iter().chain(pushed_by_others);
     git.add_others(checkout.note_merging(&incoming)?);
-    let left = checkout.merge_in(&added.chain(incoming.clone()).collect::<Vec<_>>())?;
+    let to_merge: Vec<_> = added.chain(incoming.clone()).collect();
+    // A new folder has no merge under way.
+    let left = if is_new && to_merge.is_empty() { Unmerged::default() } else { checkout.merge_in(&to_merge)? };
     if is_first_attempt {
         git.bases.push(Some(checkout.head()?));
         incoming = lacking(checkout, incoming)?;
