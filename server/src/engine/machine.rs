@@ -23,13 +23,14 @@ use ekiden_schemas::{BoardName, Code, Commit, Timestamp, config};
 
 use jiff::tz::TimeZone;
 
-use super::{Engine, connection, files::shared_name};
+use super::{Engine, Scope, connection, files::shared_name};
 use crate::Result;
 
 /// Lasts for one transaction, so that a program installed since the last is found.
 #[derive(Default)]
 pub(crate) struct ThisMachine<'e> {
     engine: Option<&'e Engine>,
+    scope: Option<&'e Scope>,
     programs: RefCell<HashMap<String, bool>>,
     checkouts: RefCell<HashMap<PathBuf, Option<Checkout>>>,
     positions: RefCell<HashMap<PathBuf, Option<Position>>>,
@@ -37,11 +38,16 @@ pub(crate) struct ThisMachine<'e> {
 }
 
 impl<'e> ThisMachine<'e> {
-    pub(super) fn of(engine: &'e Engine) -> Self {
-        Self { engine: Some(engine), ..Self::default() }
+    pub(super) fn of(engine: &'e Engine, scope: &'e Scope) -> Self {
+        Self { engine: Some(engine), scope: Some(scope), ..Self::default() }
     }
 
     fn checkout(&self, folder: &Path) -> Option<Checkout> {
+        if let Some(Scope { checkout: Some(callers), location, .. }) = self.scope
+            && (folder == callers.root() || location.folder.as_deref() == Some(folder))
+        {
+            return Some(callers.clone());
+        }
         self.checkouts.borrow_mut().entry(folder.to_owned()).or_insert_with(|| Checkout::discover(folder)).clone()
     }
 }
@@ -56,7 +62,12 @@ impl Machine for ThisMachine<'_> {
     }
 
     fn resolve(&self, path: &Path) -> PathBuf {
-        follow_links(path)
+        let callers = self.scope.and_then(|scope| scope.checkout.as_ref());
+        if callers.is_some_and(|callers| callers.root().as_os_str() == path) {
+            path.to_owned()
+        } else {
+            follow_links(path)
+        }
     }
 
     fn repository(&self, folder: &Path) -> Option<PathBuf> {
@@ -141,14 +152,17 @@ fn describe(preset: agents::Preset) -> Preset {
 
 /// Looks for the repository at each call, since one may be made while a server runs.
 pub(crate) fn locate(folder: Option<&Path>, board: Option<BoardName>) -> Location {
-    let checkout = folder.and_then(Checkout::discover);
-    Location {
-        folder: folder.map(Path::to_owned),
-        checkout: checkout.as_ref().map(|checkout| checkout.root().to_owned()),
-        repository: checkout.map(|checkout| checkout.repository().to_owned()),
-        board,
-        ..Location::default()
-    }
+    let mut location = Location { folder: folder.map(Path::to_owned), board, ..Location::default() };
+    find_checkout(&mut location);
+    location
+}
+
+/// Gives the checkout that holds a location's folder, and notes it there.
+pub(crate) fn find_checkout(location: &mut Location) -> Option<Checkout> {
+    let checkout = Checkout::discover(location.folder.as_ref()?)?;
+    location.checkout = Some(checkout.root().to_owned());
+    location.repository = Some(checkout.repository().to_owned());
+    Some(checkout)
 }
 
 /// By how many milliseconds the clock of a shared store was last seen to be ahead of this machine's.

@@ -17,8 +17,12 @@ mod timers;
 mod wait;
 mod workers;
 
-use std::sync::{Arc, Mutex, Weak, atomic::AtomicBool};
+use std::{
+    path::Path,
+    sync::{Arc, Mutex, Weak, atomic::AtomicBool},
+};
 
+use ekiden_adapters::git::Checkout;
 use ekiden_core::{
     model::Caller,
     rules::{
@@ -41,7 +45,7 @@ use self::machine::ThisMachine;
 use crate::Result;
 
 pub(crate) use self::{
-    threads::{BLOCKING_THREADS, blocking, runtime},
+    threads::{BLOCKING_THREADS, blocking, runtime, serve_one_client},
     wait::WaitStep,
 };
 
@@ -75,8 +79,19 @@ pub(crate) struct Engine {
 pub(crate) struct Scope {
     pub(crate) caller: Caller,
     pub(crate) location: Location,
+    /// That of the location's folder, once it has been looked for.
+    pub(crate) checkout: Option<Checkout>,
     pub(crate) reader: Reader,
     pub(crate) settings: Arc<Settings>,
+}
+
+impl Scope {
+    /// Adds the checkout and repository of the caller's folder, unless it has them.
+    pub(crate) fn find_repository(&mut self) {
+        if self.location.checkout.is_none() {
+            self.checkout = machine::find_checkout(&mut self.location);
+        }
+    }
 }
 
 impl Engine {
@@ -145,6 +160,17 @@ impl Engine {
         if self.enclosing_run.is_some() { self.last_good_settings() } else { self.settings.current(&self.home) }
     }
 
+    /// Has the keys in a project's `.env` masked, wherever in its repository `folder` is.
+    pub(crate) fn mask_keys_of(&self, folder: &Path) {
+        let checkout = Checkout::discover(folder);
+        // An agent could have a workspace's file name any text as a key, and so blank it out of the record.
+        let users = Some(folder).filter(|folder| !folder.starts_with(self.home.root()));
+        users
+            .into_iter()
+            .chain(checkout.as_ref().map(Checkout::repository))
+            .for_each(|folder| self.settings.add_project(folder));
+    }
+
     fn last_good_settings(&self) -> Result<Arc<Settings>> {
         let fallback = |mistake| self.enclosing_run.map(|_| Arc::new(Settings::strictest(&self.home))).ok_or(mistake);
         self.settings.last_good(&self.home).or_else(fallback)
@@ -155,6 +181,7 @@ impl Engine {
         Ok(Scope {
             caller: Caller::server(),
             location: Location::default(),
+            checkout: None,
             reader: Reader::Person,
             settings: self.last_good_settings()?,
         })
@@ -164,6 +191,11 @@ impl Engine {
         let mut value = None;
         self.read_erased(scope, Box::new(|ctx| rule(ctx).map(|given| value = Some(given))))?;
         Ok(value.expect("a transaction that succeeded has run its rule"))
+    }
+
+    /// As [`Self::read`], with no round trip to a shared store. It may miss what another server has just written.
+    pub(crate) fn read_recent<T>(&self, scope: &Scope, rule: impl FnOnce(&ReadCtx) -> Result<T>) -> Result<T> {
+        self.store.read_recent(|tx| self.read_in(tx, scope, rule))
     }
 
     /// Commits a rule's changes, and starts whatever they let start. Gives the rule's value and its warnings.
@@ -251,7 +283,7 @@ impl Engine {
             reader: scope.reader,
             config: &scope.settings.config,
             home: &self.home,
-            machine: &ThisMachine::of(self),
+            machine: &ThisMachine::of(self, scope),
         })
     }
 }

@@ -39,7 +39,13 @@ impl Session {
         }
         // A mistake in the config is no reason to forget what was decided.
         let settings = self.engine.settings().unwrap_or_default();
-        let scope = Scope { caller: self.caller.clone(), location, reader: ekiden_schemas::Reader::Model, settings };
+        let scope = Scope {
+            caller: self.caller.clone(),
+            location,
+            checkout: None,
+            reader: ekiden_schemas::Reader::Model,
+            settings,
+        };
         let run = self.calling_run();
         let call = Call::new(self, scope, Subjects::default());
         Ok(match call.read(|ctx| hook_brief::for_hook(ctx, run, cause))? {

@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use super::{OpenHome, TOOLS, Tool, forwarding::Forwarder, remote_calls::RemoteCall, through_server::ServerLink};
 use crate::{
     Result,
-    engine::{self, Engine, Scope, connection::ConnectionLock, machine},
+    engine::{self, Engine, Scope, connection::ConnectionLock},
 };
 
 /// Just under the 60 s after which the MCP SDKs abandon a request.
@@ -75,6 +75,9 @@ impl OpenHome {
     /// The session of a caller on this machine.
     pub(crate) fn local_session(&self, local: LocalCaller) -> Result<Arc<Session>> {
         let LocalCaller { name, is_person, client, board, folder } = local;
+        if let Some(folder) = &folder {
+            self.engine.mask_keys_of(folder);
+        }
         let session = if self.engine.is_on_worker {
             Session::on_worker(&self.engine)?
         } else if let Some(run) = self.engine.enclosing_run {
@@ -243,7 +246,7 @@ impl Session {
     /// The caller as the rules see it. The config and the repository are looked for afresh, since either may change.
     pub(super) fn scope(&self) -> Result<Scope> {
         let mut scope = self.scope_without_repository()?;
-        self.find_repository(&mut scope);
+        scope.find_repository();
         Ok(scope)
     }
 
@@ -255,16 +258,13 @@ impl Session {
             head: self.remote.as_ref().and_then(|remote| remote.checkout.as_ref()?.head.clone()),
             ..Location::default()
         };
-        Ok(Scope { caller: self.caller.clone(), location, reader: self.reader, settings: self.engine.settings()? })
-    }
-
-    /// Adds the checkout and repository of the caller's folder to a scope that has none.
-    pub(super) fn find_repository(&self, scope: &mut Scope) {
-        if scope.location.checkout.is_none() {
-            let found = machine::locate(self.folder.as_deref(), None);
-            scope.location.checkout = found.checkout;
-            scope.location.repository = found.repository;
-        }
+        Ok(Scope {
+            caller: self.caller.clone(),
+            location,
+            checkout: None,
+            reader: self.reader,
+            settings: self.engine.settings()?,
+        })
     }
 
     /// Applies a rule that is no tool, as the caller, on the blocking pool.

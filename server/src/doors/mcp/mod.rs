@@ -52,10 +52,9 @@ type Cursor = Option<PaginatedRequestParams>;
 
 /// Serves one client on stdin and stdout, until it goes away.
 pub(crate) fn serve_stdio(session: &Session, groups: Vec<Group>) -> Result<()> {
-    let runtime = tools::runtime()?;
     let session = session.read_by_model().on_new_connection(true);
     let shutdown = session.shutdown().clone();
-    runtime.spawn(session.clone().run_in_background());
+    let background = session.clone().run_in_background();
     let end_waits = || {
         tokio::spawn(async move {
             tokio::time::sleep(WAIT_AFTER_INPUT_ENDS).await;
@@ -63,9 +62,10 @@ pub(crate) fn serve_stdio(session: &Session, groups: Vec<Group>) -> Result<()> {
         });
     };
     let door = Door::new(session, groups, Arc::default(), Carrier::Wire);
-    runtime.block_on(wire::stdio(Reader::Model, |wire| transport::serve(door, wire, end_waits)));
-    runtime.shutdown_background();
-    Ok(())
+    tools::serve_one_client(async {
+        tokio::spawn(background);
+        Box::pin(wire::stdio(Reader::Model, |wire| transport::serve(door, wire, end_waits))).await;
+    })
 }
 
 struct Door {
@@ -87,6 +87,7 @@ enum Carrier {
     Http,
 }
 
+/// rmcp makes one future of all of these, and copies it to start each request. So all but a tool call box theirs.
 impl ServerHandler for Door {
     fn get_info(&self) -> ServerConfig {
         let capabilities = ServerCapabilities::builder().enable_tools().enable_tasks();
@@ -126,23 +127,23 @@ impl ServerHandler for Door {
             () = context.ct.cancelled() => return Err(ErrorData::invalid_request("The call was cancelled.", None)),
             never = report_progress(&context, tool) => match never {},
         };
-        if is_task && let Some(task) = tasks::start(&self.session, &reply).await {
+        if is_task && let Some(task) = Box::pin(tasks::start(&self.session, &reply)).await {
             return Ok(CallToolResponse::Task(task));
         }
         Ok(self.result(self.first_page(reply)).into())
     }
 
     async fn get_task(&self, request: GetTaskParams, _: Context) -> Answer<GetTaskResult> {
-        tasks::get(self, &request.task_id).await.map(GetTaskResult::new)
+        Box::pin(tasks::get(self, &request.task_id)).await.map(GetTaskResult::new)
     }
 
     /// A delegation asks for no input, and answers that were not asked for are to be ignored.
     async fn update_task(&self, request: UpdateTaskParams, _: Context) -> Answer<()> {
-        tasks::find(&self.session, &request.task_id).await.map(drop)
+        Box::pin(tasks::find(&self.session, &request.task_id)).await.map(drop)
     }
 
     async fn cancel_task(&self, request: CancelTaskParams, _: Context) -> Answer<()> {
-        tasks::cancel(&self.session, &request.task_id).await
+        Box::pin(tasks::cancel(&self.session, &request.task_id)).await
     }
 
     async fn list_prompts(&self, _: Cursor, _: Context) -> Answer<ListPromptsResult> {
@@ -150,7 +151,7 @@ impl ServerHandler for Door {
     }
 
     async fn get_prompt(&self, request: GetPromptRequestParams, _: Context) -> Answer<GetPromptResponse> {
-        prompts::get(&self.session, request).await.map(Into::into)
+        Box::pin(prompts::get(&self.session, request)).await.map(Into::into)
     }
 
     async fn list_resources(&self, _: Cursor, _: Context) -> Answer<ListResourcesResult> {
@@ -162,11 +163,11 @@ impl ServerHandler for Door {
     }
 
     async fn read_resource(&self, request: ReadResourceRequestParams, _: Context) -> Answer<ReadResourceResponse> {
-        Ok(ReadResourceResult::new(vec![resources::read(&self.session, &request.uri).await?]).into())
+        Ok(ReadResourceResult::new(vec![Box::pin(resources::read(&self.session, &request.uri)).await?]).into())
     }
 
     async fn subscribe(&self, request: SubscribeRequestParams, context: Context) -> Answer<()> {
-        self.subscriptions.add(&self.session, request.uri, context.peer).await
+        Box::pin(self.subscriptions.add(&self.session, request.uri, context.peer)).await
     }
 
     async fn unsubscribe(&self, request: UnsubscribeRequestParams, _: Context) -> Answer<()> {
@@ -185,7 +186,7 @@ impl ServerHandler for Door {
         tokio::select! {
             () = context.cancelled() => Ok(()),
             () = self.session.shutdown().cancelled() => Ok(()),
-            refusal = self.announce_changes(&context) => Err(error(refusal)),
+            refusal = Box::pin(self.announce_changes(&context)) => Err(error(refusal)),
         }
     }
 }
@@ -252,11 +253,8 @@ async fn report_progress(context: &Context, tool: &Tool) -> std::convert::Infall
         for seconds in (1..u32::MAX / PROGRESS_SECONDS).map(|step| step * PROGRESS_SECONDS) {
             tokio::time::sleep(Duration::from_secs(PROGRESS_SECONDS.into())).await;
             let progress = ProgressNotificationParam::new(token.clone(), seconds.into());
-            context
-                .peer
-                .notify_progress(progress.with_message(format!("{} has waited {seconds} s", tool.name)))
-                .await
-                .ok();
+            let progress = progress.with_message(format!("{} has waited {seconds} s", tool.name));
+            Box::pin(context.peer.notify_progress(progress)).await.ok();
         }
     }
     std::future::pending().await
