@@ -193,6 +193,9 @@ pub struct Shown {
     /// What the server found when it last checked the card.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_gate: Option<GateResult>,
+    /// Whether its board lands work by a pull request.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lands_by_pull_request: bool,
     /// For a plan.
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress: Option<PlanProgress>,

@@ -81,9 +81,6 @@ export function needsView(overview) {
 /** @param {Tools["status"]["reply"]} status @returns {Entry[]} */
 export function entriesOf({ approvals, needs_you, failing_targets = [], bridges = [] }) {
   const order = Object.values(LOOKS);
-  // A done card that waits for a red branch or a pull request is not also ready to land.
-  const held = new Set(needs_you.filter(({ kind }) => kind === "red" || kind === "merge").map(({ task }) => task?.id));
-  const needs = needs_you.filter(({ kind, task }) => kind !== "land" || !held.has(task?.id));
   return [
     ...approvals.map((approval) => ({
       key: `approval-${approval.approval_id}`,
@@ -94,7 +91,7 @@ export function entriesOf({ approvals, needs_you, failing_targets = [], bridges 
       card: approval.task_id,
       detail: () => approvalDetail(approval),
     })),
-    ...needs.map((need) => ({
+    ...needs_you.map((need) => ({
       key: `${need.kind}-${need.task?.id ?? hash(need.board + need.detail, 1e9)}`,
       look: LOOKS[need.kind],
       title: need.task?.title ?? TITLES[need.kind] ?? "Agents cannot start",

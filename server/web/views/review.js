@@ -83,10 +83,9 @@ function reviewForm({ id, land: lands, target }, shown, commit, obstacle) {
     else report(verdict === "approve" ? "Approved" : "Sent back", id);
   };
   const work = commit ? shortCommit(commit) : "it";
+  const landing = shown.lands_by_pull_request ? byPullRequest(work, target) : `lands ${work} on ${target}`;
   const effect =
-    lands && commit
-      ? `Approving lands ${work} on ${target}.${alsoLands(shown)}`
-      : `Approving marks ${work} done, and lands nothing.`;
+    lands && commit ? `Approving ${landing}.${alsoLands(shown)}` : `Approving marks ${work} done, and lands nothing.`;
   const placeholder = `What should change, if anything?${commit ? " To comment on a line, press its number." : ""}`;
   return form(
     { draft: `review ${id}`, send },
@@ -103,7 +102,10 @@ function reviewForm({ id, land: lands, target }, shown, commit, obstacle) {
 function landForm({ id, target }, shown, commit, obstacle) {
   const isUnderWay = runsOf(id).some((run) => run.kind === "land" && isOpen(run));
   const work = commit ? shortCommit(commit) : "the work";
-  const effect = `Landing merges ${work} with ${target}, runs the card's check on the result, and then moves ${target}.${alsoLands(shown)}`;
+  const landing = shown.lands_by_pull_request
+    ? byPullRequest(work, target)
+    : `merges ${work} with ${target}, runs the card's check on the result, and then moves ${target}`;
+  const effect = `Landing ${landing}.${alsoLands(shown)}`;
   return form(
     { send: () => land(id, commit) },
     null,
@@ -111,6 +113,9 @@ function landForm({ id, target }, shown, commit, obstacle) {
       (isUnderWay ? h("p.faint", `It is in the queue for ${target}.`) : [h("p.faint", effect), submitButton("Land")]),
   );
 }
+
+/** @param {string} work @param {Task["target"]} target */
+const byPullRequest = (work, target) => `pushes ${work} to GitHub, and opens a pull request into ${target}`;
 
 /** The diff has only the card's own commits. @param {Shown} shown */
 const alsoLands = ({ parents }) =>

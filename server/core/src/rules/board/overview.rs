@@ -122,7 +122,12 @@ fn needs(ctx: &ReadCtx, board: &BoardName, needs: &mut Vec<Need>) -> Result<()> 
     for card in ctx.tx.cards_in(board, Status::Review, SHOWN, is_for_a_person)? {
         add(NeedKind::Review, Some(card.id), view::why_waiting(ctx, &card)?.unwrap_or_default())?;
     }
-    for card in ctx.tx.unlanded_cards(board, SHOWN)? {
+    let mut runs = ctx.tx.active_runs()?;
+    runs.retain(|run| run.board == *board);
+    let is_being_landed = |card: &Card| {
+        runs.iter().any(|run| run.kind() == RunKind::Land && run.card == Some(card.id) && run.status.is_open())
+    };
+    for card in ctx.tx.unlanded_cards(board, SHOWN)?.into_iter().filter(|card| !is_being_landed(card)) {
         let Some(Workspace::Worktree(Worktree { branch, git, .. })) = &card.state.workspace else { continue };
         let target = card.target().unwrap_or("HEAD");
         let unlanded = git.new_head().map(|_| format!("Its work is on {branch}, and has not been landed on {target}."));
@@ -131,7 +136,7 @@ fn needs(ctx: &ReadCtx, board: &BoardName, needs: &mut Vec<Need>) -> Result<()> 
             add(NeedKind::Land, Some(card.id), notes.join("\n"))?;
         }
     }
-    for run in ctx.tx.active_runs()?.iter().filter(|run| run.board == *board) {
+    for run in &runs {
         if let Some(held) = merge_queue::why_held(ctx, run)?.filter(|held| held.is_red) {
             add(NeedKind::Red, run.card, held.reason)?;
         }

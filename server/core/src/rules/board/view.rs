@@ -52,6 +52,7 @@ pub fn show(ctx: &ReadCtx, card: &Card, asked: &Show, context: impl FnOnce() -> 
         parents: ctx.tx.parents(card.id)?,
         children: ctx.tx.children(card.id)?,
         last_gate: card.state.gate.clone().map(Into::into),
+        lands_by_pull_request: ctx.config.lands_by_pull_request(&card.board),
         progress: card.spec.is_plan.then(|| ctx.tx.plan_progress(card.id)).transpose()?,
         spent: spent.filter(|cost| *cost != Cost::default() && !card.spec.is_plan),
         worker_context: if is_result_only { String::new() } else { context()? },
