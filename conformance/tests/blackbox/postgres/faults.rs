@@ -122,12 +122,14 @@ fn a_server_that_falls_silent_with_the_lock_loses_it_and_answers_no_read_from_it
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn after_a_failover_that_loses_commits_every_server_has_what_the_database_has() {
+fn after_a_failover_that_loses_commits_every_server_has_what_is_left_with_work_paused_and_no_token_revived() {
     let cluster = cluster();
     let servers = [cluster.server(), cluster.server()];
     let [ahead, diverged] = [0, 1].map(|number| servers[number].admin().rpc_socket());
     ahead.card(json!({"title": "Kept"}));
+    ahead.ok("tokens_create", json!({"name": "leaked", "role": "viewer"}));
     database(&cluster).keep_standby();
+    ahead.ok("tokens_revoke", json!({"name": "leaked"}));
     ahead.card(json!({"title": "Lost"}));
     assert_eq!(diverged.titles(json!({})), ["Kept", "Lost"]);
 
@@ -142,5 +144,7 @@ fn after_a_failover_that_loses_commits_every_server_has_what_the_database_has() 
     diverged.card(json!({"title": "Last"}));
     for client in [ahead, diverged] {
         assert_eq!(client.titles(json!({})), ["Kept", "New", "Newer", "Last"]);
+        assert_eq!(client.ok("status", json!({}))["paused"], true);
+        assert!(!client.ok("tokens_list", json!({})).to_string().contains("leaked"));
     }
 }

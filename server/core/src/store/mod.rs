@@ -27,6 +27,7 @@ mod ledger;
 mod listing;
 mod lock;
 mod looks;
+mod lost_commits;
 mod migrate;
 mod notices;
 mod outbox;
@@ -163,6 +164,10 @@ impl Store {
     fn read_erased(&self, work: Work) -> Result<()> {
         let Some(replica) = self.replica() else { return self.read_as_it_is(work) };
         let now = replica.catch_up()?.now;
+        // Each write first deals with lost commits, and no read may see a token that they had revoked.
+        if replica.has_lost_commits() {
+            replica.write(&Mask::default(), &mut |_| Ok(()))?;
+        }
         self.read_as_it_is(&mut |tx| {
             tx.set_shared_time(now);
             work(tx)

@@ -21,6 +21,7 @@ use super::{
     Topic, Tx, Work,
     backup::unusable,
     draft::Draft,
+    lost_commits::LostCommits,
     make_private, migrate,
     restore::copy_over,
     sql::failure,
@@ -43,6 +44,10 @@ pub(super) struct Replica {
     /// Held by whoever changes the replica and its mark. It keeps their connection, whose cache so stays valid.
     changing: Mutex<Option<Connection>>,
     groups: WriteGroups<Draft>,
+    /// When the log last led on from the mark.
+    confirmed_at: Mutex<SystemTime>,
+    /// Set from when they are found until the next commit.
+    lost: Mutex<Option<LostCommits>>,
     _folder_lock: File,
 }
 
@@ -61,6 +66,8 @@ impl Replica {
             mark: Mutex::default(),
             changing: Mutex::default(),
             groups: WriteGroups::default(),
+            confirmed_at: Mutex::new(SystemTime::UNIX_EPOCH),
+            lost: Mutex::default(),
             _folder_lock: folder_lock,
         };
         let connection = replica.connect()?;
@@ -109,9 +116,14 @@ impl Replica {
         if self.mark() != head.mark {
             return Err(shared::outage("its log has changed under the lock. Nothing was changed.").next("Try again."));
         }
-        let mut draft = fill(Draft::begin(self.reuse(&mut changing)?, head.now)?)?;
+        let mut draft = Draft::begin(self.reuse(&mut changing)?, head.now)?;
+        if let Some(lost) = locked(&self.lost).clone() {
+            draft.add(&self.home, &Mask::default(), &mut |tx| lost.make_safe(tx))?;
+        }
+        let mut draft = fill(draft)?;
         draft.check_open()?;
         if draft.content.is_empty() {
+            *locked(&self.lost) = None;
             *changing = draft.commit().ok();
             return Ok(());
         }
@@ -122,6 +134,7 @@ impl Replica {
         *changing = appended.is_ok().then_some(draft).and_then(|draft| draft.commit().ok());
         if changing.is_some() {
             *locked(&self.mark) = entry.mark;
+            *locked(&self.lost) = None;
         }
         // Whoever has the log's lock now may be waiting for this one.
         let is_behind = changing.is_none();
@@ -132,6 +145,10 @@ impl Replica {
         }
         self.notify(&topics);
         Ok(())
+    }
+
+    pub(super) fn has_lost_commits(&self) -> bool {
+        locked(&self.lost).is_some()
     }
 
     fn reuse(&self, kept: &mut Option<Connection>) -> Result<Connection> {
@@ -171,6 +188,7 @@ impl Replica {
     /// Applies the tail that was read after `from`. None if another has to be read.
     fn advance(&self, from: Mark, tail: Option<Tail>) -> Result<Option<Head>> {
         let Some(Tail { entries, now }) = tail else { return self.reload(from).map(|()| None) };
+        *locked(&self.confirmed_at) = now;
         let Some(last) = entries.last().map(|entry| entry.mark) else { return Ok(Some(Head { mark: from, now })) };
         let mut changing = locked(&self.changing);
         // Another thread may have applied some of them, or gone further.
@@ -226,7 +244,18 @@ impl Replica {
         let Some(Tail { entries, .. }) = self.log.tail(mark)? else { return Ok(()) };
         let fresh = open_scratch(&download.0)?;
         self.apply(&fresh, &entries)?;
-        copy_over(&fresh, &mut self.reuse(&mut changing)?)?;
+        let mut replica = self.reuse(&mut changing)?;
+        let is_in_log = mark == stuck || entries.iter().any(|entry| entry.mark == stuck);
+        if mark.position <= stuck.position && !is_in_log {
+            tracing::warn!(
+                "PostgreSQL has lost commits, so the home is paused. Archive any open card that has landed, then run `ekiden unpause`."
+            );
+            Tx::run(&replica, &self.home, "BEGIN", &Mask::default(), &mut |tx| {
+                *locked(&self.lost) = Some(LostCommits::note(tx, *locked(&self.confirmed_at))?);
+                Ok(())
+            })?;
+        }
+        copy_over(&fresh, &mut replica)?;
         *locked(&self.mark) = entries.last().map_or(mark, |entry| entry.mark);
         Topic::notify_all(&self.home);
         Ok(())

@@ -250,7 +250,8 @@ fn may_be_here(ctx: &ReadCtx) -> Result<(), Obstacle> {
     if ctx.config.has_shared_store() {
         return Err(Obstacle::lasting(
             "It needs a folder or a branch of the server's, and with PostgreSQL a server starts no run. Have a worker \
-             do it, in a worktree or scratch.",
+             do it, in a worktree or scratch. If its board has no repository, give it the server's clone with \
+             `ekiden kanban boards create BOARD --default-workdir CLONE`.",
         ));
     }
     Ok(())
