@@ -265,3 +265,14 @@ fn a_lapsed_login_holds_the_profile_on_its_own_worker_and_the_card_goes_on_elsew
     }
     assert!(world.records("claude").iter().all(|record| cellar.ran(record)));
 }
+
+#[test]
+fn a_card_lands_on_a_branch_that_only_the_remote_has() {
+    let cluster = cluster(LONG_LEASE);
+    let _server = cluster.server();
+    let _attic = started(&cluster, "attic", 1, &[("maker", &maker())]);
+    cluster.remote_git(&["branch", "release", "main"]);
+    let card = cluster.world.person().card(json!({"assignee": "maker", "target": "release", "land": true}));
+    cluster.world.reaches(&card, "done");
+    assert_eq!(cluster.remote_git(&["show", &format!("release:{card}")]), card);
+}

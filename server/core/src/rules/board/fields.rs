@@ -1,5 +1,7 @@
 //! Checks the fields that `kanban_create` and `kanban_update` share, and lays them on a card.
 
+use std::path::Path;
+
 use ekiden_schemas::{
     Code, PathPatterns,
     card::{Requirement, WorkspaceKind},
@@ -142,7 +144,10 @@ fn set_target(ctx: &ReadCtx, board: &Board, card: &mut Card, target: String) -> 
             .next("Leave `target` out."));
     }
     let repository = work::origin(ctx, board, card).map(|origin| origin.repository);
-    if !is_branch_name(&target) || repository.and_then(|repository| ctx.machine.tip(&repository, &target)).is_none() {
+    // Workers take their branches from the remote, which may have more than the server's clone.
+    let may_exist =
+        |repository: &Path| ctx.config.is_on_workers(&board.slug) || ctx.machine.tip(repository, &target).is_some();
+    if !is_branch_name(&target) || !repository.as_deref().is_some_and(may_exist) {
         return Err(Code::Invalid
             .because(format!("The card's repository has no branch {:?}.", text::headline(&target)))
             .next("Make it first, or name another."));
