@@ -402,17 +402,24 @@ fn a_card_that_was_done_with_no_gate_lands_no_key_either() {
 
 #[test]
 fn work_that_rewrites_what_its_own_check_runs_waits_for_a_person() {
-    let package = |test: &str, version: &str| json!({"version": version, "scripts": {"test": test}}).to_string();
+    let package = |test: &str, version: &str| {
+        json!({"version": version, "scripts": {"test": "npm run unit", "unit": test}}).to_string()
+    };
     for (verify, file, text, status) in [
         ("sh check.sh", "check.sh", "true".to_owned(), "review"),
         ("npm test", "package.json", package("true", "1"), "review"),
         ("npm test", "package.json", package("jest", "2"), "done"),
         ("sh new.sh", "new.sh", "true".to_owned(), "done"),
-        ("sh tests/run.sh", "tests/run.sh", "true".to_owned(), "done"),
+        ("sh tests/run.sh", "tests/run.sh", "true".to_owned(), "review"),
+        ("node tests/cart.js", "tests/cart.js", "true".to_owned(), "done"),
     ] {
         let world = World::new();
         world.program("npm", "true");
-        world.repository("shop", &[CHECK, ("package.json", &package("jest", "1")), ("tests/run.sh", "false")]);
+        world.program("node", "true");
+        world.repository(
+            "shop",
+            &[CHECK, ("package.json", &package("jest", "1")), ("tests/run.sh", "false"), ("tests/cart.js", "")],
+        );
         world.config("boards.shop", json!({"setup": []}));
         world.agent("worker", script().commit(file, &text));
         let card = world.person().card(json!({"assignee": "worker", "verify": verify, "land": true}));

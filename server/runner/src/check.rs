@@ -1,6 +1,6 @@
 //! A check run: gathers the facts that a card's gate wants of its files.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ekiden_adapters::{
     git::{Checkout, OwnCommits},
@@ -113,8 +113,10 @@ fn inspect_checkout(
         facts.changed_tests = own.files.iter().filter(|file| tests.matches(file)).cloned().collect();
         facts.shrunk_tests = repository.shrunk_files(&work, &own, &facts.changed_tests)?;
         facts.changed_scripts = check_scripts::changed(&repository, &work.head, &own, &task.checks, &facts.folder)?;
-        // A test is the worker's to write, even where a check runs it as a program.
-        facts.changed_scripts.retain(|file| !tests.matches(file));
+        // A test is the worker's to write, even where a check runs it as a program. A shell script among the tests
+        // is more often what runs them, unless the card is to prove its tests.
+        let is_shell = |file: &String| Path::new(file).extension().is_none_or(|ending| ending == "sh");
+        facts.changed_scripts.retain(|file| !tests.matches(file) || (is_shell(file) && !wanted.tests_alone));
     }
     facts.missing_parents = missing_parents(&repository, &wanted.parents, [facts.head.as_ref(), target.as_ref()])?;
     if wanted.conflict_markers {

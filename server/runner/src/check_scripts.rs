@@ -1,6 +1,11 @@
 //! Finds where a card's commits change what its own checks run. Such a check passes on the worker's word.
+//!
+//! It follows scripts to the scripts that they plainly start. It is no proof, as a worker may also edit the tests.
 
-use std::path::{Component, Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Component, Path, PathBuf},
+};
 
 use ekiden_adapters::git::{Checkout, OwnCommits};
 use ekiden_schemas::Commit;
@@ -8,13 +13,15 @@ use serde_json::Value;
 
 use crate::Result;
 
-const INTERPRETERS: [&str; 10] = ["sh", "bash", "dash", "zsh", "python", "python3", "node", "ruby", "perl", "php"];
+const SHELLS: [&str; 4] = ["sh", "bash", "dash", "zsh"];
+const INTERPRETERS: [&str; 6] = ["python", "python3", "node", "ruby", "perl", "php"];
+const MAX_SCRIPTS: usize = 50;
 
 /// What a command line runs, from the folder that it is started in.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Script {
     File(String),
-    /// One of the `scripts` of package.json.
+    /// One of the `scripts` of package.json, with those that run before and after it.
     Package(String),
     /// The indented lines below a name, in one of these files.
     Recipe {
@@ -32,32 +39,58 @@ pub(crate) fn changed(
     checks: &[String],
     folder: &Path,
 ) -> Result<Vec<String>> {
-    let mut changed = Vec::new();
-    for script in checks.iter().flat_map(|line| scripts_of(line)) {
-        for file in script.files().into_iter().map(|file| joined(folder, file)) {
-            let Some(file) = own.files.iter().find(|changed| Path::new(changed) == file) else { continue };
-            let text_at = |commit| Ok(repository.text_at(commit, file)?.and_then(|text| script.text_in(text)));
+    let mut unvisited: Vec<_> = checks.iter().flat_map(|line| scripts_of(line)).collect();
+    let mut visited = BTreeSet::new();
+    let mut changed = BTreeSet::new();
+    while let Some(script) = unvisited.pop().filter(|_| visited.len() < MAX_SCRIPTS && !own.files.is_empty()) {
+        if !visited.insert(script.clone()) {
+            continue;
+        }
+        for file in script.files().into_iter().filter_map(|file| joined(folder, file)) {
+            let is_changed = own.files.contains(&file);
+            // The text of a whole file leads no further.
+            if !is_changed && !matches!(script, Script::Package(_)) {
+                continue;
+            }
+            let text_at = |commit| Ok(repository.text_at(commit, &file)?.and_then(|text| script.text_in(text)));
             let before = own.bases.iter().map(text_at).collect::<Result<Vec<_>>>()?;
-            if before.iter().any(Option::is_some) && !before.contains(&text_at(head)?) && !changed.contains(file) {
-                changed.push(file.clone());
+            if matches!(script, Script::Package(_)) {
+                unvisited.extend(before.iter().flatten().flat_map(|text| scripts_of(text)));
+            }
+            if is_changed && before.iter().any(Option::is_some) && !before.contains(&text_at(head)?) {
+                changed.insert(file);
             }
         }
     }
-    Ok(changed)
+    Ok(changed.into_iter().collect())
 }
 
 fn scripts_of(line: &str) -> Vec<Script> {
-    let words = shlex::split(line).unwrap_or_default();
-    let mut operands = words.iter().skip(1).filter(|word| !word.starts_with('-')).cloned();
+    let lines = line.lines().map(|line| shlex::split(line).unwrap_or_default());
+    let is_separator = |word: &String| ["&&", "||", "|", ";"].contains(&word.as_str());
+    lines.flat_map(|words| words.split(is_separator).flat_map(scripts_of_command).collect::<Vec<_>>()).collect()
+}
+
+fn scripts_of_command(words: &[String]) -> Vec<Script> {
+    let mut words =
+        words.iter().map(|word| word.trim_end_matches(';').to_owned()).skip_while(|word| word.contains('='));
+    let Some(program) = words.next() else { return Vec::new() };
+    let (flags, operands): (Vec<_>, Vec<_>) = words.partition(|word| word.starts_with('-'));
+    let mut operands = operands.into_iter();
     let recipes = |files, names: Vec<String>| names.into_iter().map(|name| Script::Recipe { files, name }).collect();
-    match words.first().map(String::as_str) {
-        Some("npm" | "pnpm" | "yarn" | "bun") => {
+    match program.as_str() {
+        "npm" | "pnpm" | "yarn" | "bun" => {
             operands.find(|word| word != "run" && word != "run-script").map(Script::Package).into_iter().collect()
         }
-        Some("make") => recipes(&["GNUmakefile", "makefile", "Makefile"], operands.collect()),
-        Some("just") => recipes(&["justfile", "Justfile", ".justfile"], operands.collect()),
-        Some(program) if INTERPRETERS.contains(&program) => operands.next().map(Script::File).into_iter().collect(),
-        Some(program) if program.contains('/') => vec![Script::File(program.to_owned())],
+        "make" => recipes(&["GNUmakefile", "makefile", "Makefile"], operands.collect()),
+        "just" => recipes(&["justfile", "Justfile", ".justfile"], operands.collect()),
+        shell if SHELLS.contains(&shell) && flags.iter().any(|flag| !flag.starts_with("--") && flag.contains('c')) => {
+            scripts_of(&operands.next().unwrap_or_default())
+        }
+        name if SHELLS.contains(&name) || INTERPRETERS.contains(&name) => {
+            operands.next().map(Script::File).into_iter().collect()
+        }
+        path if path.contains('/') => vec![Script::File(program)],
         _ => Vec::new(),
     }
 }
@@ -77,7 +110,8 @@ impl Script {
             Self::File(_) => Some(file),
             Self::Package(name) => {
                 let package: Value = file.trim_start_matches('\u{feff}').parse().ok()?;
-                package["scripts"][name].as_str().map(str::to_owned)
+                let line = |prefix: &str| package["scripts"][format!("{prefix}{name}")].as_str();
+                Some([line("pre").unwrap_or_default(), line("")?, line("post").unwrap_or_default()].join("\n"))
             }
             Self::Recipe { name, .. } => {
                 let starts = |line: &&str| {
@@ -91,16 +125,18 @@ impl Script {
     }
 }
 
-fn joined(folder: &Path, file: &str) -> PathBuf {
-    let mut path = folder.to_owned();
+/// None for a file outside the checkout.
+fn joined(folder: &Path, file: &str) -> Option<String> {
+    let mut path = PathBuf::from(folder);
     for part in Path::new(file).components() {
         match part {
             Component::CurDir => {}
-            Component::ParentDir => drop(path.pop()),
-            part => path.push(part),
+            Component::ParentDir if path.pop() => {}
+            Component::Normal(name) => path.push(name),
+            _ => return None,
         }
     }
-    path
+    path.to_str().map(str::to_owned)
 }
 
 #[cfg(test)]
@@ -109,12 +145,16 @@ mod tests {
 
     #[test]
     fn a_check_runs_its_program_or_its_first_operand_and_never_a_file_that_it_only_reads() {
-        let file = |name: &str| vec![Script::File(name.to_owned())];
-        assert_eq!(scripts_of("./ci/run fast"), file("./ci/run"));
-        assert_eq!(scripts_of("bash -e 'my check.sh' data.txt"), file("my check.sh"));
-        assert_eq!(scripts_of("npm run --silent lint"), [Script::Package("lint".to_owned())]);
+        let file = |name: &str| Script::File(name.to_owned());
+        assert_eq!(scripts_of("./ci/run fast"), [file("./ci/run")]);
+        assert_eq!(scripts_of("bash -e 'my check.sh' data.txt"), [file("my check.sh")]);
+        assert_eq!(
+            scripts_of("sh -ec 'CI=1 ./check.sh; true && npm run --silent lint'"),
+            [file("./check.sh"), Script::Package("lint".to_owned())]
+        );
         assert_eq!(scripts_of("grep -q done notes.txt"), []);
-        assert_eq!(joined(Path::new("apps/web"), "./../../ci/run"), Path::new("ci/run"));
+        assert_eq!(joined(Path::new("apps/web"), "./../../ci/run").as_deref(), Some("ci/run"));
+        assert_eq!([joined(Path::new(""), "../run"), joined(Path::new(""), "/ci/run")], [None, None]);
     }
 
     #[test]
@@ -123,6 +163,7 @@ mod tests {
         let makefile = ".PHONY: test\r\nlint test: app\r\n\t./app --test\r\n\r\napp: main.c\r\n\tcc main.c\r\n";
         assert_eq!(text("make test", makefile).as_deref(), Some("\t./app --test"));
         assert_eq!(text("make check", makefile), None);
-        assert_eq!(text("yarn test", "\u{feff}{\"scripts\": {\"test\": \"jest\"}}").as_deref(), Some("jest"));
+        let package = "\u{feff}{\"scripts\": {\"test\": \"jest\", \"pretest\": \"tsc\", \"lint\": \"eslint\"}}";
+        assert_eq!(text("yarn test", package).as_deref(), Some("tsc\njest\n"));
     }
 }
