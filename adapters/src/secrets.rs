@@ -25,6 +25,9 @@ const DESCRIPTIVE_WORDS: &[&str] = &[
     "ID", "SHA", "COMMIT", "REV", "REVISION", "BRANCH", "TAG", "VERSION", "IMAGE", "DIGEST", "CHECKSUM", "FINGERPRINT",
 ];
 
+/// Before `KEY`, these make it a key of data: `SORT_KEY=created_at`.
+const DATA_KEY_WORDS: &[&str] = &["SORT", "FOREIGN", "PARTITION", "RANGE", "ROUTING", "CACHE", "PROJECT"];
+
 /// What stands where a password would, and protects nothing.
 #[rustfmt::skip]
 const PLACEHOLDERS: &[&str] = &[
@@ -124,9 +127,11 @@ impl NameKind {
         };
         let is_public = words.iter().any(|word| word == "PUBLIC" || word == "PUBLISHABLE");
         let ends_in = |known: &[&str]| words.last().is_some_and(|word| known.contains(&word.as_str()));
+        let is_data_key =
+            matches!(&words[..], [.., kind, key] if key == "KEY" && DATA_KEY_WORDS.contains(&kind.as_str()));
         if is_public || ends_in(DESCRIPTIVE_WORDS) {
             Self::Descriptive
-        } else if words.iter().any(is_secret_word) && !ends_in(LOCATION_WORDS) {
+        } else if words.iter().any(is_secret_word) && !ends_in(LOCATION_WORDS) && !is_data_key {
             Self::Secret
         } else {
             Self::Other
@@ -188,7 +193,8 @@ fn in_address(name: &str, address: &str) -> Vec<String> {
 
 fn is_placeholder(value: &str) -> bool {
     let is_reference = value.starts_with("${") || (value.starts_with('<') && value.ends_with('>'));
-    value.is_empty() || is_reference || PLACEHOLDERS.iter().any(|known| value.eq_ignore_ascii_case(known))
+    let is_advice = ["your-", "your_"].iter().any(|start| value.to_ascii_lowercase().starts_with(start));
+    value.is_empty() || is_reference || is_advice || PLACEHOLDERS.iter().any(|known| value.eq_ignore_ascii_case(known))
 }
 
 /// Whether a value may turn up in a text by chance: it is very short, a small number, or reads as one word.

@@ -117,7 +117,7 @@ impl<'a> SecretScan<'a> {
         let Some(Fault { reason, remedy }) = self.find_fault(new, &bases)? else { return Ok(()) };
         let undo = bases.first().map_or("git update-ref -d HEAD".to_owned(), |base| format!("git reset --soft {base}"));
         Err(Error::Withheld {
-            cause: format!("The new commits in {} are held back, as {reason}.", self.checkout.root().display()),
+            cause: format!("The new commits in {} cannot be handed in, as {reason}.", self.checkout.root().display()),
             next_step: format!(
                 "A later commit that removes it is not enough: run `{undo}`, {remedy}, and commit again."
             ),

@@ -3,12 +3,12 @@
 //! A [`Sandbox`] is a list of paths, each with its [`Access`]. The deepest rule above a path decides, and a path below
 //! no rule can be read. The same list binds the kernel and judges the file tools that run in an agent's own process.
 
+mod dotenv_search;
 pub mod known_paths;
 #[cfg(target_os = "linux")]
 mod landlock;
 #[cfg(target_os = "linux")]
 mod mounts;
-pub mod other_projects;
 mod seatbelt;
 #[cfg(test)]
 mod tests;
@@ -23,6 +23,8 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+
+pub use self::dotenv_search::{PROJECT_DEPTH, dotenv_files};
 
 /// What a confined program may do with a path, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -323,7 +323,16 @@ fn keys_in_the_users_checkout_and_shell_files_reach_neither_a_worker_nor_an_atta
     let world = World::new();
     let tracked = [(".gitignore", ".env*\nsecrets\n"), (".worktreeinclude", ".env.test\n"), ("api/main.py", "")];
     let shop = world.repository("shop", &tracked);
-    for file in [".env", "api/.env.local", "secrets/stripe", "deploy.pem", ".env.test", ".env.lent", "notes.txt"] {
+    for file in [
+        ".env",
+        "api/.env.local",
+        "new/app/.env",
+        "secrets/stripe",
+        "deploy.pem",
+        ".env.test",
+        ".env.lent",
+        "notes.txt",
+    ] {
         world.write(file, format!("{file}\n"));
     }
     for (file, text) in [
@@ -337,7 +346,7 @@ fn keys_in_the_users_checkout_and_shell_files_reach_neither_a_worker_nor_an_atta
     }
     world.config("sandbox", json!({"read": [shop.join(".env.lent")]}));
     world.confined_agent(&format!(
-        "exec 2>/dev/null; cd {}; cat .env api/.env.local secrets/stripe deploy.pem .env.test .env.lent notes.txt; \
+        "exec 2>/dev/null; cd {}; cat .env api/.env.local new/app/.env secrets/stripe deploy.pem .env.test .env.lent notes.txt; \
          cd; cat .bashrc .zshrc .config/fish/config.fish .bash_history .profile",
         shop.display()
     ));

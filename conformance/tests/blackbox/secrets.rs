@@ -183,11 +183,12 @@ fn a_key_in_the_projects_own_env_file_is_in_no_comment_and_no_transcript() {
     world.repository("shop", &[(".gitignore", ".env\n")]);
     let lead = world.lead();
     lead.ok("kanban_list", json!({}));
-    world.write(".env", format!("\u{feff}STRIPE_KEY={KEY}\r\nNODE_ENV=production\r\n"));
-    world.agent("worker", script().say(&format!("It is {KEY} in production")));
+    world.write(".env", format!("\u{feff}STRIPE_KEY={KEY}\r\nSORT_KEY=created_at\r\nJWT_SECRET=your-secret\r\n"));
+    world.write("web/.env.production", "WEB_TOKEN=made-up-77c1e0a9\n");
+    world.agent("worker", script().say(&format!("{KEY} made-up-77c1e0a9 created_at your-secret")));
     let card = lead.card(json!({"assignee": "worker"}));
     world.reaches(&card, "done");
     lead.ok("kanban_comment", json!({"task_id": card, "body": format!("Use {KEY}")}));
-    assert_eq!(world.show(&card)["runs"][0]["summary"], "It is [masked] in production");
+    assert_eq!(world.show(&card)["runs"][0]["summary"], "[masked] [masked] created_at your-secret");
     assert_eq!(files_with(&world, &KEY[..12]), "");
 }

@@ -8,7 +8,6 @@ use ekiden_adapters::{
     sandbox::{
         self, Access, Sandbox,
         known_paths::{self, User},
-        other_projects,
     },
 };
 use ekiden_schemas::{BoardName, Home, config::Approvals};
@@ -68,7 +67,7 @@ pub fn hide_other_projects_keys(sandbox: &mut Sandbox, home: &Home, settings: &S
     let beside =
         checkout.as_ref().and_then(|checkout| checkout.repository().parent()).filter(|above| above.parent().is_some());
     let users_home = User { variable: &|name| settings.variable(name) }.home();
-    for file in other_projects::dotenv_files(beside.into_iter().chain(users_home.as_deref())) {
+    for file in sandbox::dotenv_files(beside.into_iter().chain(users_home.as_deref()), sandbox::PROJECT_DEPTH) {
         let file = sandbox::follow_links(&file);
         // Nothing new could be made beside a hidden file in a folder that is writable.
         if sandbox.access(&file) == Access::Read && !own.iter().any(|own| file.starts_with(own)) {

@@ -12,6 +12,7 @@ use ekiden_adapters::{
     agents::{Definition, Preset},
     chat, environment,
     network::Network,
+    sandbox::dotenv_files,
     secrets::{secrets_in, secrets_in_file},
 };
 use ekiden_schemas::{
@@ -43,17 +44,16 @@ struct Cached {
     settings: Option<(Vec<Stamp>, Arc<Settings>)>,
 }
 
-/// Where a project keeps the keys that are in no commit.
-const PROJECT_KEY_FILES: [&str; 3] = [".env", ".env.local", ".dev.vars"];
 const MAX_KEY_FILE_BYTES: u64 = 1 << 20;
 
 /// Changes whenever a file does: its inode, size and change time.
 type Stamp = Option<(u64, u64, i64, i64)>;
 
 impl Cache {
-    /// From now on, the keys of the project in this folder are masked too.
-    pub fn add_project(&self, folder: &Path) {
-        self.cached().project_files.extend(PROJECT_KEY_FILES.map(|name| folder.join(name)));
+    /// From now on, the keys of the project in this folder, and down to `depth` below it, are masked too.
+    pub fn add_project(&self, folder: &Path, depth: usize) {
+        let found = dotenv_files([folder], depth);
+        self.cached().project_files.extend(found.into_iter().chain([folder.join(".env")]));
     }
 
     fn cached(&self) -> MutexGuard<'_, Cached> {

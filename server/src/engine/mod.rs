@@ -18,6 +18,7 @@ mod wait;
 mod workers;
 
 use std::{
+    collections::BTreeSet,
     path::Path,
     sync::{Arc, Mutex, Weak, atomic::AtomicBool},
 };
@@ -160,15 +161,16 @@ impl Engine {
         if self.enclosing_run.is_some() { self.last_good_settings() } else { self.settings.current(&self.home) }
     }
 
-    /// Has the keys in a project's `.env` masked, wherever in its repository `folder` is.
-    pub(crate) fn mask_keys_of(&self, folder: &Path) {
+    /// Has the keys in a project's `.env` files masked: those in `folder` and at the top of its repository, and down to
+    /// `depth` below either. A search takes too long for the start of a command, and not for that of a run.
+    pub(crate) fn mask_keys_of(&self, folder: &Path, depth: usize) {
         let checkout = Checkout::discover(folder);
         // An agent could have a workspace's file name any text as a key, and so blank it out of the record.
         let users = Some(folder).filter(|folder| !folder.starts_with(self.home.root()));
-        users
-            .into_iter()
-            .chain(checkout.as_ref().map(Checkout::repository))
-            .for_each(|folder| self.settings.add_project(folder));
+        let folders: BTreeSet<_> = users.into_iter().chain(checkout.as_ref().map(Checkout::repository)).collect();
+        for folder in folders {
+            self.settings.add_project(folder, depth);
+        }
     }
 
     fn last_good_settings(&self) -> Result<Arc<Settings>> {

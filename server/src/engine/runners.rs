@@ -5,7 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ekiden_adapters::agents::{ClientOptions, RelayClient};
+use ekiden_adapters::{
+    agents::{ClientOptions, RelayClient},
+    sandbox::PROJECT_DEPTH,
+};
 use ekiden_core::{protocol, store::Patience};
 use ekiden_runner::{
     home,
@@ -38,7 +41,7 @@ impl Engine {
         self.store.set_patience(Patience::Unlimited);
         let board = self.store.read(|tx| tx.run_record(run)?.map_or(Ok(None), |run| tx.board(&run.board)))?;
         if let Some(folder) = board.and_then(|board| board.folder) {
-            self.mask_keys_of(&folder);
+            self.mask_keys_of(&folder, PROJECT_DEPTH);
         }
         let link = LocalLink::new(self, run);
         runtime()?.block_on(supervisor::supervise(&self.home, self.own_scope()?.settings, link.clone()))?;

@@ -51,7 +51,7 @@ impl Session {
     pub(crate) fn through_server(home: Home, url: Url, local: LocalCaller) -> Result<Arc<Self>> {
         let engine = Arc::new(Engine::for_client(home));
         if let Some(folder) = &local.folder {
-            engine.mask_keys_of(folder);
+            engine.mask_keys_of(folder, 0);
         }
         let settings = engine.settings()?;
         let token = text::filled(settings.variable(TOKEN)).map(|token| token.trim().to_owned());

@@ -9,7 +9,7 @@ use std::{
 use crate::{projects::is_build_output, secrets::is_dotenv};
 
 /// As in `~/code/acme/shop/api`.
-const MAX_DEPTH: usize = 4;
+pub const PROJECT_DEPTH: usize = 4;
 /// These bound the search, and what each confined command pays for the rules. The nearest are found first.
 const MAX_ENTRIES: usize = 50_000;
 const MAX_FILES: usize = 100;
@@ -17,8 +17,8 @@ const MAX_FILES: usize = 100;
 /// Folders of a home that hold no projects. On macOS, a look at most of them would ask the user for leave.
 const SKIPPED: [&str; 8] = ["Library", "Pictures", "Movies", "Music", "Videos", "Downloads", "snap", "go"];
 
-/// The `.env` files in and below these folders, other than examples. No link is followed.
-pub fn dotenv_files<'a>(roots: impl IntoIterator<Item = &'a Path>) -> Vec<PathBuf> {
+/// The `.env` files in these folders and down to `max_depth` below them, other than examples. No link is followed.
+pub fn dotenv_files<'a>(roots: impl IntoIterator<Item = &'a Path>, max_depth: usize) -> Vec<PathBuf> {
     let mut unvisited: VecDeque<_> = roots.into_iter().map(|root| (root.to_owned(), 0)).collect();
     let mut found = Vec::new();
     let mut room = MAX_ENTRIES;
@@ -29,7 +29,7 @@ pub fn dotenv_files<'a>(roots: impl IntoIterator<Item = &'a Path>) -> Vec<PathBu
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 let is_skipped =
                     name.starts_with('.') || SKIPPED.contains(&&*name) || is_build_output(&format!("{name}/"));
-                unvisited.extend((depth < MAX_DEPTH && !is_skipped).then(|| (entry.path(), depth + 1)));
+                unvisited.extend((depth < max_depth && !is_skipped).then(|| (entry.path(), depth + 1)));
             } else if is_dotenv(&entry.path()) && !is_example(&name) && !found.contains(&entry.path()) {
                 found.push(entry.path());
             }
@@ -54,6 +54,9 @@ mod tests {
         for file in wanted.iter().chain(&left).map(|name| home.path().join(name)) {
             fs::create_dir_all(file.parent().unwrap()).and_then(|()| fs::write(file, "")).unwrap();
         }
-        assert_eq!(dotenv_files([&home.path().join("code"), home.path()]), wanted.map(|name| home.path().join(name)));
+        assert_eq!(
+            dotenv_files([&home.path().join("code"), home.path()], PROJECT_DEPTH),
+            wanted.map(|name| home.path().join(name))
+        );
     }
 }
