@@ -84,6 +84,15 @@ onBothScreens(
   },
 );
 
+scenario("on a board with pull requests, Approve does not promise a merge", async ({ world, page, open }) => {
+  world.configure("boards.shop", { landing: "pr" });
+  world.agent("writer", "command", [step.commit("README.md", "# Theirs\n")]);
+  const id = world.card("Rename", { assignee: "writer", reviewer: "person", land: true });
+  await world.reaches(id, "review");
+  await open(`needs?item=review-${id}`);
+  await sees(page, /Approving pushes \w{10} to GitHub, and opens a pull request into main\./);
+});
+
 scenario("a person's request for changes is never the one too many", async ({ world, page, open }) => {
   const task_id = world.card("Again", { reviewer: "person", workspace_kind: "scratch" });
   await open(`board?card=${task_id}`);
