@@ -52,9 +52,10 @@ type Cursor = Option<PaginatedRequestParams>;
 
 /// Serves one client on stdin and stdout, until it goes away.
 pub(crate) fn serve_stdio(session: &Session, groups: Vec<Group>) -> Result<()> {
+    let runtime = tools::runtime()?;
     let session = session.read_by_model().on_new_connection(true);
     let shutdown = session.shutdown().clone();
-    let background = session.clone().run_in_background();
+    runtime.spawn(session.clone().run_in_background());
     let end_waits = || {
         tokio::spawn(async move {
             tokio::time::sleep(WAIT_AFTER_INPUT_ENDS).await;
@@ -62,10 +63,9 @@ pub(crate) fn serve_stdio(session: &Session, groups: Vec<Group>) -> Result<()> {
         });
     };
     let door = Door::new(session, groups, Arc::default(), Carrier::Wire);
-    tools::serve_one_client(async {
-        tokio::spawn(background);
-        Box::pin(wire::stdio(Reader::Model, |wire| transport::serve(door, wire, end_waits))).await;
-    })
+    runtime.block_on(wire::stdio(Reader::Model, |wire| transport::serve(door, wire, end_waits)));
+    runtime.shutdown_background();
+    Ok(())
 }
 
 struct Door {
