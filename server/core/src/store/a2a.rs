@@ -13,6 +13,9 @@ use crate::{
 
 const COLUMNS: &str = "card, board, owner, profile, context, shown, ending";
 
+/// An agent's tool calls and its exit are not seen by a task's caller, and may follow the question that it waits on.
+const CHANGES_TASK: &str = "change ->> 'kind' NOT IN ('run_acted', 'run_denied', 'run_exited')";
+
 /// What a list needs to know of a task before it reads it.
 pub(crate) struct ListedTask {
     pub(crate) card: TaskId,
@@ -41,13 +44,15 @@ impl ReadTx<'_> {
 
     /// An owner's tasks for one profile, the last changed first.
     pub(crate) fn a2a_tasks(&self, owner: &Owner, profile: &str, context: Option<&str>) -> Result<Vec<ListedTask>> {
-        let sql = "SELECT task.card AS card, task.board AS board, ending ->> 'state' AS state, \
+        let sql = format!(
+            "SELECT task.card AS card, task.board AS board, ending ->> 'state' AS state, \
                      coalesce(ending ->> '$.changed.at', created_at, 0) AS at, \
                      coalesce(ending ->> '$.changed.event', id, 0) AS event \
                    FROM a2a_tasks task \
-                   LEFT JOIN events ON ending IS NULL AND id = (SELECT max(id) FROM events WHERE card = task.card) \
-                   WHERE owner = ?1 AND profile = ?2 AND (?3 IS NULL OR context = ?3) ORDER BY at DESC, event DESC";
-        self.all(sql, &[owner, &profile, &context], |row| {
+                   LEFT JOIN events ON ending IS NULL AND id = (SELECT max(id) FROM events WHERE card = task.card AND {CHANGES_TASK}) \
+                   WHERE owner = ?1 AND profile = ?2 AND (?3 IS NULL OR context = ?3) ORDER BY at DESC, event DESC"
+        );
+        self.all(&sql, &[owner, &profile, &context], |row| {
             Ok(ListedTask {
                 card: row.get("card")?,
                 board: row.get("board")?,
@@ -55,6 +60,15 @@ impl ReadTx<'_> {
                 changed: Changed { at: row.get("at")?, event: row.get("event")? },
             })
         })
+    }
+
+    /// When a task that has not ended last changed.
+    pub(crate) fn last_a2a_change(&self, card: TaskId) -> Result<Changed> {
+        let sql =
+            format!("SELECT id, created_at FROM events WHERE card = ? AND {CHANGES_TASK} ORDER BY id DESC LIMIT 1");
+        let mut last =
+            self.all(&sql, &[&card], |row| Ok(Changed { at: row.get("created_at")?, event: row.get("id")? }))?;
+        Ok(last.pop().unwrap_or_default())
     }
 
     /// The completed tasks of a context that no other completed one builds on, the latest first.

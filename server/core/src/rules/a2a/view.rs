@@ -83,8 +83,7 @@ pub fn task(ctx: &ReadCtx, id: TaskId) -> Result<TaskView> {
         (status, ending.changed, (ending.state == State::Completed).then_some(ending.work))
     } else {
         let events = ctx.tx.latest_events(id, RECENT_EVENTS)?;
-        let changed = events.last().map(|event| Changed { at: event.created_at, event: event.id });
-        (open_status(ctx, &task, &events)?, changed.unwrap_or_default(), None)
+        (open_status(ctx, &task, &events)?, ctx.tx.last_a2a_change(id)?, None)
     };
     Ok(TaskView { id, context: task.context, status, changed, work, files, history })
 }
