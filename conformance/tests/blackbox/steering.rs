@@ -162,3 +162,28 @@ fn a_claim_lasts_while_its_server_sleeps_and_lapses_once_that_is_gone() {
     world.kill(process);
     world.reaches(&card, "ready");
 }
+
+#[test]
+fn a_command_agent_starts_over_for_news_that_it_could_not_read_but_not_for_ever() {
+    let world = World::new();
+    let held = (0..4).fold(script(), |all, start| all.on_start(start, script().hold_for(&format!("start-{start}"))));
+    world.agent("worker", held);
+    let card = world.person().card(json!({"assignee": "worker", "max_retries": 1}));
+    let news = [
+        ("kanban_comment", json!({"task_id": card, "body": "Keep the old column"})),
+        ("kanban_update", json!({"task_id": card, "body": "Use the new table"})),
+        ("checkpoint", json!({"rules": ["Prices are in cents"]})),
+        ("kanban_comment", json!({"task_id": card, "body": "One more thing"})),
+    ];
+    for (start, (tool, arguments)) in news.into_iter().enumerate() {
+        world.started("worker", start + 1);
+        world.person().ok(tool, arguments);
+        world.release(&format!("start-{start}"));
+    }
+    world.reaches(&card, "review");
+    assert!(world.show(&card)["waiting"].mentions("has not read the last"));
+    let records = world.records("worker");
+    for (start, words) in [(1, "Keep the old column"), (2, "Use the new table"), (3, "Prices are in cents")] {
+        assert!(records[start].brief.contains(words), "{}", records[start].brief);
+    }
+}

@@ -22,6 +22,9 @@ use crate::{
     },
 };
 
+/// How often in a row a command agent starts over for news. Two that comment on each other's cards would never end.
+const MAX_RESTARTS_FOR_NEWS: usize = 3;
+
 /// What came of a completion. All three are committed.
 #[derive(Debug)]
 pub enum Completion {
@@ -117,7 +120,8 @@ pub fn for_review(ctx: &Ctx, asked: Complete, reviewer: Option<&str>) -> Result<
     complete(ctx, asked)
 }
 
-/// The completion that a command agent implies by exiting with 0. It has no way to give evidence, or to read comments.
+/// The completion that a command agent implies by exiting with 0. It has no way to give evidence. News that it has
+/// not read stays where it is, and has it started again when its run finishes.
 pub fn on_exit_zero(ctx: &Ctx, stdout: String) -> Result<Completion> {
     ctx.refuse_ended_run()?;
     let mut card = holders::card_to_change(ctx, None)?;
@@ -125,6 +129,17 @@ pub fn on_exit_zero(ctx: &Ctx, stdout: String) -> Result<Completion> {
         submission_of(ctx, &card, CompletionNotes { summary: Some(stdout), ..CompletionNotes::default() });
     if !card.spec.acceptance.is_empty() {
         submission.needs_person = Some("Its worker gave no evidence for the acceptance items.".to_owned());
+    }
+    let unseen = ctx.tx.notices_about(&ctx.caller.owner, &card.id)?;
+    if !unseen.is_empty() {
+        let runs = ctx.tx.runs_of_card(card.id)?;
+        let ended = runs.iter().rev().filter(|run| run.kind() == RunKind::Work && !run.status.is_open());
+        if ended.take_while(|run| run.status == RunStatus::Reclaimed).count() < MAX_RESTARTS_FOR_NEWS {
+            return Ok(Completion::Refused(unseen_news(card.id, &unseen.join("\n"))));
+        }
+        ctx.tx.drop_notices(&ctx.caller.owner, &card.id)?;
+        submission.needs_person =
+            Some("News kept coming while its worker ran, which has not read the last.".to_owned());
     }
     submit(ctx, &mut card, submission)
 }

@@ -282,11 +282,11 @@ fn card_agent_left(ctx: &Ctx, run: &mut RunRecord, facts: &Facts) -> Result<Opti
     let is_machine_lost = lost_on.is_some() && run.has_begun;
     card.state.outages += u32::from(is_machine_lost || (matches!(facts.cause, Cause::Outage(_)) && run.has_worked()));
     let has_made_parts = matches!(&run.state, RunState::Decompose { parts, .. } if !parts.is_empty());
-    let held = last_check(ctx, run, card.id)?.filter(|check| check.status == RunStatus::Blocked);
+    let news = unread_news(ctx, run, card.id, &facts.cause)?;
     match &facts.cause {
-        // Someone spoke during its check, which is no failure. The next worker reads what they said.
-        _ if held.is_some() && run.state.agent().is_some_and(|agent| agent.profile.is_opaque) => {
-            outcome::end(ctx, run, RunStatus::Reclaimed, held.and_then(|check| check.error).as_deref())?;
+        // Someone spoke while it worked or was checked, which is no failure. The next worker reads what they said.
+        _ if news.is_some() => {
+            outcome::end(ctx, run, RunStatus::Reclaimed, news.as_deref())?;
             put_back(ctx, run, &mut card)?;
         }
         Cause::Ended | Cause::TurnEnded if has_made_parts => {
@@ -317,6 +317,18 @@ fn card_agent_left(ctx: &Ctx, run: &mut RunRecord, facts: &Facts) -> Result<Opti
         }
     }
     Ok(card.due_at.filter(|_| card.state.failures > 0))
+}
+
+/// The news that held the completion of a command agent, which has no way to hear any while it runs.
+fn unread_news(ctx: &ReadCtx, run: &RunRecord, card: TaskId, cause: &Cause) -> Result<Option<String>> {
+    if run.kind() != RunKind::Work || !run.state.agent().is_some_and(|agent| agent.profile.is_opaque) {
+        return Ok(None);
+    }
+    if let Some(check) = last_check(ctx, run, card)?.filter(|check| check.status == RunStatus::Blocked) {
+        return Ok(check.error);
+    }
+    let unread = ctx.tx.notices_about(&run.holder(), &card)?;
+    Ok((*cause == Cause::Ended && !unread.is_empty()).then(|| unread.join("\n")))
 }
 
 /// Has a card whose agent failed tried again, or leaves it to a person.

@@ -41,7 +41,10 @@ pub(crate) fn tell_of_item(ctx: &Ctx, board: &BoardName, item: &Item, at_work: &
     for run in at_work.iter().filter(|run| run.board == *board && run.status.is_open()) {
         let agent = run.state.agent().filter(|_| run.has_begun && run.live && run.kind() != RunKind::Session);
         match (run.kind(), agent, run.card) {
-            (RunKind::Work, Some(agent), Some(card)) if !agent.profile.is_opaque => tell(ctx, run, &card, &text)?,
+            // A command has to start over to read news, which only a rule is worth.
+            (RunKind::Work, Some(agent), Some(card)) if !agent.profile.is_opaque || item.kind == ItemKind::Rule => {
+                tell(ctx, run, &card, &text)?;
+            }
             (RunKind::Claim, ..) | (_, Some(_), _) => tell(ctx, run, &item.id, &text)?,
             _ => {}
         }
