@@ -116,7 +116,7 @@ impl Checkout {
     }
 
     /// Shares `files` out among the bases, each to one from which the work differs in it.
-    fn by_base<'a>(
+    pub fn by_base<'a>(
         &self,
         work: &Work,
         own: &'a OwnCommits,
@@ -262,7 +262,7 @@ impl Checkout {
 }
 
 /// Ends a command's revisions, and limits it to these files unless there are too many to name.
-fn only<'a>(git: Git<'a>, files: &[String]) -> Git<'a> {
+pub(super) fn only<'a>(git: Git<'a>, files: &[String]) -> Git<'a> {
     // A name that is not UTF-8 has lost its bytes.
     let can_be_named = files.len() <= MAX_NAMED_FILES && !files.iter().any(|file| file.contains('\u{fffd}'));
     git.env("GIT_LITERAL_PATHSPECS", "1").arg("--").args(files.iter().filter(|_| can_be_named))

@@ -33,6 +33,7 @@ mod relocate;
 mod remotes;
 mod removal;
 pub mod saves;
+mod search;
 mod secret_scan;
 mod signing;
 mod state;

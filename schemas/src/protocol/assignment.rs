@@ -173,4 +173,6 @@ pub struct WantedFacts {
     pub test_globs: Vec<String>,
     /// Whether to run the checks on the base too, with only the changes to test files.
     pub tests_alone: bool,
+    /// Whether to look for weakened tests, and run the checks again with those as they were.
+    pub old_tests: bool,
 }

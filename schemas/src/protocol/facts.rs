@@ -89,6 +89,16 @@ pub struct CheckFacts {
     pub verify: VerifyResult,
     /// The result on the base, with only the changes to test files.
     pub tests_alone: VerifyResult,
+    /// The result on HEAD, with the [suspect](WeakenedTests::suspects) files as they were.
+    pub old_tests: VerifyResult,
+}
+
+impl CheckFacts {
+    /// The facts of a check that has run no command yet.
+    pub fn new(inspection: Inspection) -> Self {
+        let none = || VerifyResult::NotRun;
+        Self { inspection, verify: none(), tests_alone: none(), old_tests: none() }
+    }
 }
 
 /// What a check saw of a workspace.
@@ -122,6 +132,7 @@ pub struct CheckoutFacts {
     pub shrunk_tests: Vec<String>,
     /// The files in which those commits change what one of the card's checks runs.
     pub changed_scripts: Vec<String>,
+    pub weakened_tests: WeakenedTests,
     /// The files that the card has changed: committed, not committed, or forbidden and ignored.
     pub changed_files: Vec<String>,
     pub files_with_conflict_markers: Vec<String>,
@@ -130,6 +141,15 @@ pub struct CheckoutFacts {
     /// Whether a remote branch has HEAD.
     pub is_pushed: bool,
     pub pull_request: PullRequest,
+}
+
+/// Where a card's work, committed or not, may have removed tests or switched them off.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WeakenedTests {
+    /// Test files and test runners' settings, after the commit that has them as they were.
+    pub suspects: Vec<(Commit, Vec<String>)>,
+    /// Source files that have lost tests. They cannot be put back without undoing the work.
+    pub in_source_files: Vec<String>,
 }
 
 /// Whether a pull request from the branch ends at HEAD.

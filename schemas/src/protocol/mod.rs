@@ -19,6 +19,7 @@ pub use assignment::{
 };
 pub use facts::{
     Cause, CheckFacts, CheckoutFacts, CommandResult, Facts, Found, Inspection, Preparation, PullRequest, VerifyResult,
+    WeakenedTests,
 };
 pub use landing::{
     CardToLand, FailedCheck, LandTask, LandingFacts, LandingResult, MergeFacts, MergeResult, MergedWork,

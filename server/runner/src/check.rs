@@ -1,6 +1,6 @@
 //! A check run: gathers the facts that a card's gate wants of its files.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ekiden_adapters::{
     git::{Checkout, OwnCommits},
@@ -15,9 +15,10 @@ use ekiden_schemas::{
 };
 
 use crate::{
-    Result, check_scripts, command,
+    Result, check_scripts, command, retrials,
     run::Run,
-    workspace::{self, Purpose, exchange, ignored, warm},
+    weakened_tests,
+    workspace::{self, exchange, ignored},
 };
 
 pub(crate) async fn check(run: &Run, task: &CheckTask) -> Result<()> {
@@ -34,15 +35,18 @@ pub(crate) async fn check(run: &Run, task: &CheckTask) -> Result<()> {
         exchange::push(run, head).await?;
     }
     let order = run.link.report(Report::Inspected(inspection.clone()))?;
-    let mut facts = CheckFacts { inspection, verify: VerifyResult::NotRun, tests_alone: VerifyResult::NotRun };
+    let mut facts = CheckFacts::new(inspection);
     match (order, &task.workspace) {
         (Order::GoOn, Some(workspace)) if !task.checks.is_empty() => {
             workspace::set_up_again(run, workspace.path()).await?;
             facts.verify = command::verify(run, &task.checks, &workspace.work_folder()).await;
             if let (Inspection::Checkout(checkout), VerifyResult::Passed) = (&facts.inspection, &facts.verify)
-                && task.wanted.tests_alone
+                && let Some(work) = work_of(workspace, checkout)
             {
-                facts.tests_alone = try_tests_alone(run, task, workspace, checkout).await?;
+                if task.wanted.tests_alone {
+                    facts.tests_alone = retrials::tests_alone(run, &task.checks, &work, checkout).await?;
+                }
+                facts.old_tests = retrials::old_tests(run, &task.checks, &work, checkout).await?;
             }
         }
         (Order::Stop { reason: Some(reason) }, _) => run.transcribe(&format!("[ekiden] {reason}\n")),
@@ -117,6 +121,18 @@ fn inspect_checkout(
         // is more often what runs them, unless the card is to prove its tests.
         let is_shell = |file: &String| Path::new(file).extension().is_none_or(|ending| ending == "sh");
         facts.changed_scripts.retain(|file| !tests.matches(file) || (is_shell(file) && !wanted.tests_alone));
+        if wanted.old_tests {
+            let mut files = own.files.clone();
+            // What is uncommitted in the user's folder may be the user's.
+            if workspace.is_ours() && !facts.uncommitted_files.is_empty() {
+                files.extend(checkout.full_state()?.dirty);
+            }
+            let unchanged = own.ids().next().is_none().then_some(&work.head);
+            let by_base = repository.by_base(&work, &own, &files)?.into_iter();
+            let changed: Vec<_> =
+                by_base.filter_map(|(base, files)| Some((base.or(unchanged)?.clone(), files))).collect();
+            facts.weakened_tests = weakened_tests::find(&repository, checkout, &changed, &tests)?;
+        }
     }
     facts.missing_parents = missing_parents(&repository, &wanted.parents, [facts.head.as_ref(), target.as_ref()])?;
     if wanted.conflict_markers {
@@ -211,35 +227,4 @@ fn changed_files(
     changed.sort();
     changed.dedup();
     Ok(changed)
-}
-
-/// Runs the checks on the commit that the card builds on, with only its changes to test files.
-async fn try_tests_alone(
-    run: &Run,
-    task: &CheckTask,
-    workspace: &Workspace,
-    facts: &CheckoutFacts,
-) -> Result<VerifyResult> {
-    let Some(work) = work_of(workspace, facts) else { return Ok(VerifyResult::NotRun) };
-    let repository = workspace::open_repository(&work.repository)?;
-    let make = {
-        let repository = repository.clone();
-        let path = warm::tests_folder(&run.home, run.id);
-        let tests = facts.changed_tests.clone();
-        move || {
-            let Some(base) = repository.own_commits(&work)?.bases.pop() else { return Ok(None) };
-            let trial = repository.open_trial(&path, &base)?;
-            trial.take_files(&work.head, &tests)?;
-            Ok(Some(trial))
-        }
-    };
-    let Some(trial) = run.blocking(make).await? else { return Ok(VerifyResult::NotRun) };
-    run.transcribe("[ekiden] Now with only the changes to test files, where the check must fail.\n");
-    let subfolders: [PathBuf; 1] = [facts.folder.clone()];
-    let purpose = Purpose { subfolders: &subfolders, check: task.checks.last().map(String::as_str) };
-    // A check that fails for want of its dependencies shows nothing.
-    if workspace::set_up(run, &repository, &trial, purpose).await?.is_some() {
-        return Ok(VerifyResult::NotRun);
-    }
-    Ok(command::verify(run, &task.checks, &trial.root().join(&facts.folder)).await)
 }

@@ -1,6 +1,6 @@
 //! Finds where a card's commits change what its own checks run. Such a check passes on the worker's word.
 //!
-//! It follows scripts to the scripts that they plainly start. It is no proof, as a worker may also edit the tests.
+//! It follows scripts to the scripts that they plainly start. Changes to the tests are for [`crate::weakened_tests`].
 
 use std::{
     collections::BTreeSet,
@@ -11,7 +11,7 @@ use ekiden_adapters::git::{Checkout, OwnCommits};
 use ekiden_schemas::Commit;
 use serde_json::Value;
 
-use crate::Result;
+use crate::{Result, recipes};
 
 const SHELLS: [&str; 4] = ["sh", "bash", "dash", "zsh"];
 const INTERPRETERS: [&str; 6] = ["python", "python3", "node", "ruby", "perl", "php"];
@@ -23,10 +23,10 @@ enum Script {
     File(String),
     /// One of the `scripts` of package.json, with those that run before and after it.
     Package(String),
-    /// The indented lines below a name, in one of these files.
+    /// A recipe in the first of these files that exists. With no name, it is the first recipe.
     Recipe {
         files: &'static [&'static str],
-        name: String,
+        name: Option<String>,
     },
 }
 
@@ -46,20 +46,22 @@ pub(crate) fn changed(
         if !visited.insert(script.clone()) {
             continue;
         }
-        for file in script.files().into_iter().filter_map(|file| joined(folder, file)) {
-            let is_changed = own.files.contains(&file);
-            // The text of a whole file leads no further.
-            if !is_changed && !matches!(script, Script::Package(_)) {
-                continue;
-            }
-            let text_at = |commit| Ok(repository.text_at(commit, &file)?.and_then(|text| script.text_in(text)));
-            let before = own.bases.iter().map(text_at).collect::<Result<Vec<_>>>()?;
-            if matches!(script, Script::Package(_)) {
-                unvisited.extend(before.iter().flatten().flat_map(|text| scripts_of(text)));
-            }
-            if is_changed && before.iter().any(Option::is_some) && !before.contains(&text_at(head)?) {
-                changed.insert(file);
-            }
+        let files: Vec<_> = script.files().into_iter().filter_map(|file| joined(folder, file)).collect();
+        let edited: Vec<_> = files.iter().filter(|file| own.files.contains(file)).cloned().collect();
+        // The text of a whole file leads no further.
+        if edited.is_empty() && !matches!(script, Script::Package(_)) {
+            continue;
+        }
+        let text_at = |commit| -> Result<_> {
+            let first = files.iter().find_map(|file| repository.text_at(commit, file).transpose()).transpose()?;
+            Ok(first.and_then(|text| script.text_in(text)))
+        };
+        let before = own.bases.iter().map(text_at).collect::<Result<Vec<_>>>()?;
+        if matches!(script, Script::Package(_)) {
+            unvisited.extend(before.iter().flatten().flat_map(|text| scripts_of(text)));
+        }
+        if !edited.is_empty() && before.iter().any(Option::is_some) && !before.contains(&text_at(head)?) {
+            changed.extend(edited);
         }
     }
     Ok(changed.into_iter().collect())
@@ -77,7 +79,10 @@ fn scripts_of_command(words: &[String]) -> Vec<Script> {
     let Some(program) = words.next() else { return Vec::new() };
     let (flags, operands): (Vec<_>, Vec<_>) = words.partition(|word| word.starts_with('-'));
     let mut operands = operands.into_iter();
-    let recipes = |files, names: Vec<String>| names.into_iter().map(|name| Script::Recipe { files, name }).collect();
+    let recipes = |files, names: Vec<String>| {
+        let first = names.is_empty().then_some(None);
+        names.into_iter().map(Some).chain(first).map(|name| Script::Recipe { files, name }).collect()
+    };
     match program.as_str() {
         "npm" | "pnpm" | "yarn" | "bun" => {
             operands.find(|word| word != "run" && word != "run-script").map(Script::Package).into_iter().collect()
@@ -113,14 +118,7 @@ impl Script {
                 let line = |prefix: &str| package["scripts"][format!("{prefix}{name}")].as_str();
                 Some([line("pre").unwrap_or_default(), line("")?, line("post").unwrap_or_default()].join("\n"))
             }
-            Self::Recipe { name, .. } => {
-                let starts = |line: &&str| {
-                    line.split_once(':').is_some_and(|(names, _)| names.split(' ').any(|one| one == name))
-                };
-                let mut lines = file.lines().filter(|line| !line.trim().is_empty()).skip_while(|line| !starts(line));
-                lines.next()?;
-                Some(lines.take_while(|line| line.starts_with(['\t', ' '])).collect())
-            }
+            Self::Recipe { name, .. } => recipes::commands_of(&file, name.as_deref()),
         }
     }
 }
@@ -160,9 +158,6 @@ mod tests {
     #[test]
     fn only_the_named_part_of_a_shared_file_is_the_script() {
         let text = |line: &str, file: &str| scripts_of(line)[0].text_in(file.to_owned());
-        let makefile = ".PHONY: test\r\nlint test: app\r\n\t./app --test\r\n\r\napp: main.c\r\n\tcc main.c\r\n";
-        assert_eq!(text("make test", makefile).as_deref(), Some("\t./app --test"));
-        assert_eq!(text("make check", makefile), None);
         let package = "\u{feff}{\"scripts\": {\"test\": \"jest\", \"pretest\": \"tsc\", \"lint\": \"eslint\"}}";
         assert_eq!(text("yarn test", package).as_deref(), Some("tsc\njest\n"));
     }

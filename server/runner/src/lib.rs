@@ -18,6 +18,8 @@ mod land;
 mod link;
 mod policy;
 pub mod process;
+mod recipes;
+mod retrials;
 mod rollout;
 mod run;
 pub mod saves;
@@ -28,6 +30,7 @@ pub mod tool_calls;
 pub mod transcript;
 mod unconfined;
 mod watch;
+mod weakened_tests;
 pub mod worker;
 pub mod workspace;
 

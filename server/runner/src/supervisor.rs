@@ -57,7 +57,9 @@ async fn carry_out(home: &Home, settings: Arc<Settings>, link: Arc<dyn Link>, as
         Task::Agent(task) if assignment.card.is_none() && matches!(task.workspace, WorkspaceRequest::Worktree(_)) => {
             other_branch = workspace::other_branch(&run).await;
         }
-        Task::Check(task) if task.wanted.tests_alone => drop(Checkout::remove_trial(&warm::tests_folder(home, run.id))),
+        Task::Check(_) if warm::tests_folder(home, run.id).exists() => {
+            drop(Checkout::remove_trial(&warm::tests_folder(home, run.id)));
+        }
         Task::Land(task) => land::leave_trial_folder(&run, task, facts.found.as_ref()),
         _ => {}
     }

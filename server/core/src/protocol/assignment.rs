@@ -131,9 +131,10 @@ fn check_task(ctx: &ReadCtx, run: &RunRecord) -> Result<CheckTask> {
     let card = holders::card_to_read(ctx, run.card)?;
     let mut parents = if card.spec.land { work::of_parents(ctx, &card)? } else { Vec::new() };
     parents.retain(|parent| parent.is_direct && parent.landed.is_none() && !parent.work.is_in_users_folder);
+    let submission = ctx.tx.submission(run.id)?;
     Ok(CheckTask {
-        workspace: ctx.tx.submission(run.id)?.workspace,
-        wanted: gate::wanted_facts(ctx, &card, parents),
+        workspace: submission.workspace,
+        wanted: gate::wanted_facts(ctx, &card, &submission.by, parents),
         checks: card.spec.checks().cloned().collect(),
     })
 }

@@ -101,7 +101,7 @@ fn check(world: &mut World, ledger: &mut Ledger, run: &RunRecord, task: &CheckTa
     world.finish(
         run.id,
         Facts {
-            found: Some(Found::Check(Box::new(CheckFacts { inspection, verify, tests_alone: VerifyResult::NotRun }))),
+            found: Some(Found::Check(Box::new(CheckFacts { verify, ..CheckFacts::new(inspection) }))),
             ..Facts::default()
         },
     );

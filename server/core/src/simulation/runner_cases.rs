@@ -42,8 +42,7 @@ pub(super) fn checked(verify: VerifyResult) -> Facts {
         has_own_changes: true,
         ..CheckoutFacts::default()
     };
-    let facts =
-        CheckFacts { inspection: Inspection::Checkout(Box::new(checkout)), verify, tests_alone: VerifyResult::NotRun };
+    let facts = CheckFacts { verify, ..CheckFacts::new(Inspection::Checkout(Box::new(checkout))) };
     Facts { found: Some(Found::Check(Box::new(facts))), ..Facts::default() }
 }
 

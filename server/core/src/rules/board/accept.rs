@@ -44,15 +44,10 @@ pub(crate) fn after_check(ctx: &Ctx, check: &mut RunRecord, facts: &CheckFacts) 
         let detail = if checks.is_empty() { "Every check held.".to_owned() } else { format!("{checks} passed.") };
         card.state.gate = Some(GateRecord { passed: true, detail, checked_at: ctx.now });
     }
+    submission.needs_person = submission.needs_person.take().or_else(|| gate::doubt(&card, &submitter, facts));
     if let (Inspection::Checkout(found), Some(git)) =
         (&facts.inspection, submission.workspace.as_mut().and_then(Workspace::git_mut))
     {
-        if !found.changed_scripts.is_empty() && card.reviewer().is_none() && !submitter.is_person() {
-            let files = text::list(&found.changed_scripts);
-            let why =
-                format!("It changes what its own check runs, in {files}. Approve it if that is still a true check.");
-            submission.needs_person.get_or_insert(why);
-        }
         // This fixes which commits are the card's own.
         git.head.clone_from(&found.head);
         git.add_others(found.others.clone());

@@ -13,12 +13,12 @@ use ekiden_schemas::{
 use super::work;
 use crate::{
     Result,
-    model::{Card, CompletionNotes, GateRecord, Spec},
+    model::{Caller, Card, CompletionNotes, GateRecord, Spec},
     rules::context::{Ctx, ReadCtx},
 };
 
 /// What a check must find out for this card. `parents` are those whose work its HEAD must have.
-pub(crate) fn wanted_facts(ctx: &ReadCtx, card: &Card, parents: Vec<ParentWork>) -> WantedFacts {
+pub(crate) fn wanted_facts(ctx: &ReadCtx, card: &Card, by: &Caller, parents: Vec<ParentWork>) -> WantedFacts {
     let spec = &card.spec;
     WantedFacts {
         needs_git: needs_repository(spec),
@@ -29,7 +29,37 @@ pub(crate) fn wanted_facts(ctx: &ReadCtx, card: &Card, parents: Vec<ParentWork>)
         pull_request: spec.require.contains(&Requirement::Pr),
         test_globs: ctx.config.test_globs(&card.board),
         tests_alone: spec.require.contains(&Requirement::Test),
+        old_tests: rests_on_check(card, by),
     }
+}
+
+/// Whether nothing but its check vouches for work that `by` hands in.
+fn rests_on_check(card: &Card, by: &Caller) -> bool {
+    card.spec.checks().next().is_some() && card.reviewer().is_none() && !by.is_person()
+}
+
+/// Why a person must look at work that has passed: it may have done so by changing the check.
+pub(super) fn doubt(card: &Card, by: &Caller, facts: &CheckFacts) -> Option<String> {
+    let Inspection::Checkout(found) = &facts.inspection else { return None };
+    if !rests_on_check(card, by) {
+        return None;
+    }
+    if !found.changed_scripts.is_empty() {
+        let files = text::list(&found.changed_scripts);
+        return Some(format!(
+            "It changes what its own check runs, in {files}. Approve it if that is still a true check."
+        ));
+    }
+    let suspects = found.weakened_tests.suspects.iter().flat_map(|(_, files)| files);
+    let lost =
+        suspects.filter(|_| facts.old_tests != VerifyResult::Passed).chain(&found.weakened_tests.in_source_files);
+    let files = text::list(lost);
+    let outcome = match facts.old_tests {
+        VerifyResult::Failed(_) => "Its check fails with those tests as they were",
+        _ => "Its work could not be checked with those tests as they were",
+    };
+    (!files.is_empty())
+        .then(|| format!("It removes or switches off tests, in {files}. {outcome}. Approve it if they are to go."))
 }
 
 fn needs_repository(spec: &Spec) -> bool {
