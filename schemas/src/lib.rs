@@ -26,6 +26,7 @@ pub mod event;
 pub mod github;
 mod home;
 mod id;
+pub mod json;
 pub mod json_size;
 pub mod kanban;
 pub mod mask;

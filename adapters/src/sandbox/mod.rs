@@ -172,6 +172,13 @@ impl Sandbox {
     /// Does `work` on a thread of its own. On Linux that thread is confined, with every process that it starts. If it
     /// cannot be, `work` is not done.
     pub fn enter<T: Send>(&self, work: impl FnOnce() -> T + Send) -> io::Result<T> {
+        let mut value = None;
+        self.enter_erased(Box::new(|| value = Some(work())))?;
+        Ok(value.expect("a thread that was confined has done its work"))
+    }
+
+    /// Starting a thread is compiled once, and not for each kind of work.
+    fn enter_erased(&self, work: Box<dyn FnOnce() + Send + '_>) -> io::Result<()> {
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().spawn_scoped(scope, || self.restrict().map(|()| work()))?;
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

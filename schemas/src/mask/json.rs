@@ -58,8 +58,8 @@ impl Mask {
     /// A record with its text masked, or None if it holds no secret. It is an error if a secret lies where the type
     /// takes no other value, since the record could not be read again.
     pub fn changed_record<T: Serialize + DeserializeOwned>(&self, record: &T) -> serde_json::Result<Option<T>> {
-        let mut value = serde_json::to_value(record)?;
-        self.apply_to_fields(&mut value).then(|| serde_json::from_value(value)).transpose()
+        let mut value = crate::json::to_value(record)?;
+        self.apply_to_fields(&mut value).then(|| crate::json::from_value(&value)).transpose()
     }
 
     /// False if nothing in this JSON text needs masking, which is quicker to see than by taking it apart.

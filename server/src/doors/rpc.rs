@@ -67,7 +67,7 @@ pub(super) fn route(shutdown: &CancellationToken) -> MethodRouter {
         .set_batch_request_config(BatchRequestConfig::Limit(MAX_BATCH))
         .set_message_buffer_capacity(UNREAD_MESSAGES);
     let (stop, handle) = stop_channel();
-    tokio::spawn(shutdown.clone().cancelled_owned().map(move |()| handle.stop()));
+    crate::tools::spawn(shutdown.clone().cancelled_owned().map(move |()| handle.stop().unwrap_or_default()));
     let service = Server::builder().set_config(config.build()).to_service_builder().build(methods(), stop);
     any(move |request: Request| async move {
         match service.oneshot(request).await {
@@ -115,7 +115,7 @@ async fn call(
         Err(refusal) => return refused(refusal),
     };
     let (payload, sent) = payload(reply).notify_on_completion();
-    tokio::spawn(sent.map(|_| drop(permit)));
+    crate::tools::spawn(sent.map(|_| drop(permit)));
     payload
 }
 

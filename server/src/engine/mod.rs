@@ -46,7 +46,7 @@ use self::machine::ThisMachine;
 use crate::Result;
 
 pub(crate) use self::{
-    threads::{BLOCKING_THREADS, blocking, runtime},
+    threads::{BLOCKING_THREADS, blocking, runtime, spawn},
     wait::WaitStep,
 };
 

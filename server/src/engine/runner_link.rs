@@ -162,7 +162,7 @@ impl Link for LocalLink {
             let (sender, orders) = mpsc::channel(1);
             Listener {
                 orders,
-                _task: AbortOnDropHandle::new(tokio::spawn(send_orders(self.engine.clone(), self.run, sender))),
+                _task: AbortOnDropHandle::new(super::spawn(send_orders(self.engine.clone(), self.run, sender))),
             }
         });
         listener.orders.recv().await.unwrap_or(Order::Stop { reason: None })

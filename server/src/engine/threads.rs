@@ -3,6 +3,8 @@
 use std::any::Any;
 
 use ekiden_schemas::{Code, Refusal};
+use futures_util::FutureExt;
+use tokio::task::JoinHandle;
 
 use crate::Result;
 
@@ -25,6 +27,11 @@ async fn blocking_erased(work: Box<dyn FnOnce() -> Result<AnyValue> + Send>) -> 
             Code::Unavailable.because("ekiden is shutting down.")
         })
     })
+}
+
+/// Starts a task. Its future is boxed, for the same reason as in [`blocking_erased`].
+pub(crate) fn spawn(task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+    tokio::spawn(task.boxed())
 }
 
 /// The runtime of every command but `serve`: one thread, and more only while they block.

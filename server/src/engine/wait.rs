@@ -113,7 +113,7 @@ impl Engine {
         let subscription = self.open_fifo(Topic::Changes)?;
         let (sender, receiver) = watch::channel(());
         let engine = self.clone();
-        let task = tokio::spawn(async move {
+        let task = super::spawn(async move {
             loop {
                 subscription.notified().await;
                 while engine.wait_for_commit().await.is_err() {

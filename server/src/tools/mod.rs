@@ -82,4 +82,4 @@ pub(crate) use self::{
     through_server::WARNINGS_HEADER,
     workers::WorkerConnection,
 };
-pub(crate) use crate::engine::{BLOCKING_THREADS, locks::Lock, runtime};
+pub(crate) use crate::engine::{BLOCKING_THREADS, locks::Lock, runtime, spawn};

@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use ekiden_schemas::{
-    BoardName, Code, Home, RunId, TaskId,
+    BoardName, Code, Home, RunId, TaskId, json,
     protocol::{
         Found, MergeResult, Order, Report, Upkeep, Workspace, Worktree, is_plain_path, path_on, with_native_paths,
     },
@@ -58,9 +58,9 @@ impl WorkerPaths {
     }
 
     pub fn native<T: Serialize + DeserializeOwned>(&self, message: &T) -> Result<T> {
-        let translated = serde_json::to_value(message).and_then(|mut value| {
+        let translated = json::to_value(message).and_then(|mut value| {
             self.translate(&mut value);
-            serde_json::from_value(value)
+            json::from_value(&value)
         });
         translated.map_err(|error| Code::Internal.because(format!("A message cannot be sent to a worker: {error}.")))
     }

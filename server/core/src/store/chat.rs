@@ -1,6 +1,6 @@
 //! Each chat bridge's cursors, the messages that it has read, its posts, and its threads.
 
-use ekiden_schemas::{BoardName, EventId, TaskId, Timestamp};
+use ekiden_schemas::{BoardName, EventId, TaskId, Timestamp, json};
 use serde_json::Value;
 
 use super::{ReadTx, Topic, Tx, sql::Row};
@@ -15,9 +15,9 @@ fn post(row: &Row) -> Result<ChatPost> {
     Ok(ChatPost {
         id: row.get("id")?,
         card: row.get("card")?,
-        destination: serde_json::from_value(row.get("destination")?).unwrap_or(Destination::Channel),
+        destination: json::from_value(&row.get("destination")?).unwrap_or(Destination::Channel),
         text: row.get("text")?,
-        ask: row.get::<Option<Value>>("ask")?.and_then(|ask| serde_json::from_value(ask).ok()),
+        ask: row.get::<Option<Value>>("ask")?.and_then(|ask| json::from_value(&ask).ok()),
         event: row.get("event")?,
         created_at: row.get("created_at")?,
         is_tried: row.get("is_tried")?,

@@ -9,7 +9,7 @@ use std::{
 
 use ekiden_adapters::network::{Network, WebSocket};
 use ekiden_schemas::{
-    Code, Home, Refusal, Refused,
+    Code, Home, Refusal, Refused, json,
     protocol::{AnswerFrame, MAX_FRAME_BYTES, RequestFrame, WorkerRequest},
 };
 use futures_util::{SinkExt, StreamExt};
@@ -104,8 +104,7 @@ impl Subscription {
 
 fn typed<T: DeserializeOwned>(answer: Option<Result<Value>>) -> Result<T> {
     let value = answer.unwrap_or_else(|| Err(Refusal::after_panic()))?;
-    serde_json::from_value(value)
-        .map_err(|error| Code::Internal.because(format!("The server's answer is wrong: {error}.")))
+    json::from_value(&value).map_err(|error| Code::Internal.because(format!("The server's answer is wrong: {error}.")))
 }
 
 struct Connection {

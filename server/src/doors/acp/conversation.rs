@@ -53,7 +53,7 @@ impl Conversation {
         supervisors: TaskTracker,
     ) -> Arc<Self> {
         let feed = Arc::new(Feed::new(id, caller.clone(), client));
-        let plan_updates = AbortOnDropHandle::new(tokio::spawn(feed.clone().follow_board()));
+        let plan_updates = AbortOnDropHandle::new(crate::tools::spawn(feed.clone().follow_board()));
 
         Arc::new(Self {
             id,

@@ -54,7 +54,7 @@ pub(super) struct UrlOptions {
 pub(crate) fn serve_stdio(session: Arc<Session>, profile: Option<String>) -> Result<()> {
     let runtime = tools::runtime()?;
     runtime.block_on(async {
-        tokio::spawn(session.clone().run_in_background());
+        crate::tools::spawn(session.clone().run_in_background());
         wire::stdio(session.reader(), |wire| serve(session, profile, Location::ThisMachine, wire)).await;
     });
     runtime.shutdown_background();

@@ -57,7 +57,7 @@ pub(crate) fn serve_stdio(session: &Session, groups: Vec<Group>) -> Result<()> {
     let shutdown = session.shutdown().clone();
     runtime.spawn(session.clone().run_in_background());
     let end_waits = || {
-        tokio::spawn(async move {
+        crate::tools::spawn(async move {
             tokio::time::sleep(WAIT_AFTER_INPUT_ENDS).await;
             shutdown.cancel();
         });

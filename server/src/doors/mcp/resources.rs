@@ -175,7 +175,7 @@ impl Subscriptions {
             let refusal = watch.announce_changes(announce).await;
             tracing::warn!(%refusal, "a subscriber will not be told of changes");
         };
-        tasks.insert(uri, AbortOnDropHandle::new(tokio::spawn(announcing)));
+        tasks.insert(uri, AbortOnDropHandle::new(crate::tools::spawn(announcing)));
         Ok(())
     }
 

@@ -44,7 +44,7 @@ impl ActiveTokens {
         let activate = || {
             // The token may have been revoked since it was recognised, when it was not yet listed here.
             let tokens = self.clone();
-            tokio::spawn(async move { tokens.drop_revoked().await });
+            crate::tools::spawn(async move { tokens.drop_revoked().await });
             ActiveToken { state: Arc::new(TokenState::new(token)), mcp: McpState::default() }
         };
         Ok(Some(self.by_secret().entry(secret).or_insert_with(activate).clone()))

@@ -53,7 +53,7 @@ impl Connection {
     /// Replaces any earlier reason to close, since a proxy sends many callers' requests down one connection.
     pub(super) fn close_after(&self, reason: impl Future<Output = ()> + Send + 'static) {
         let closed = self.closed.clone();
-        let task = AbortOnDropHandle::new(tokio::spawn(reason.map(move |()| closed.cancel())));
+        let task = AbortOnDropHandle::new(crate::tools::spawn(reason.map(move |()| closed.cancel())));
         *self.closer.lock().unwrap_or_else(PoisonError::into_inner) = Some(task);
     }
 }

@@ -91,7 +91,7 @@ pub(crate) fn serve(
         let guard = Arc::new(Guard { policy, tokens: tokens.clone(), reach });
         announce(&Addresses { url, link });
 
-        tokio::spawn(home.run_timers());
+        crate::tools::spawn(home.run_timers());
         let bridges = tokio::spawn(bridges);
         let shutdown = host.shutdown();
         let service = routes(host, guard, sign_in, &a2a::Door::new(host.clone(), a2a))
