@@ -202,6 +202,11 @@ impl Checkout {
     }
 }
 
+/// Whether a canonical path lies in one of the home's workspaces.
+pub fn is_in_workspace(path: &Path) -> bool {
+    workspace_of(path).is_some()
+}
+
 /// The workspace in the home that holds a canonical path, if one does.
 pub(super) fn workspace_of(path: &Path) -> Option<PathBuf> {
     let host = confine::host().ok()?;

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Write},
+    io::{self, Read, Write},
     os::unix::fs::symlink,
     path::{Component, Path},
 };
@@ -32,7 +32,9 @@ pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 pub(super) fn read_text(path: &Path) -> io::Result<String> {
-    io::read_to_string(open(path)?)
+    // Most of these files are one line. A bare `File` would first ask for its size and position.
+    let mut text = String::with_capacity(128);
+    open(path)?.take(u64::MAX).read_to_string(&mut text).map(|_| text)
 }
 
 pub(super) fn read_or_empty(path: &Path) -> io::Result<Vec<u8>> {

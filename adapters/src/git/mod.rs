@@ -48,7 +48,7 @@ pub use changes::Patch;
 pub(crate) use command::{read_all, run_within};
 pub use confine::{Host, set_host};
 pub(crate) use confine::{find_program_outside, isolate};
-pub use discover::Checkout;
+pub use discover::{Checkout, is_in_workspace};
 use ekiden_schemas::Commit;
 pub use error::Error;
 pub use exchange::{ExchangeError, Remote, RemoteRefs};

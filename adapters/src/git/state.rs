@@ -139,13 +139,17 @@ impl Checkout {
     pub fn branch_tips(&self) -> Vec<Commit> {
         const MAX_TIPS: usize = 200;
         let mut tips = Vec::new();
-        let mut unvisited = vec![self.common_dir.join("refs/heads")];
-        while let Some(path) = unvisited.pop().filter(|_| tips.len() < MAX_TIPS) {
-            match std::fs::read_dir(&path) {
-                Ok(entries) => {
-                    unvisited.extend(entries.flatten().map(|entry| entry.path()).filter(|path| !path.is_symlink()));
+        let mut folders = vec![self.common_dir.join("refs/heads")];
+        while let Some(folder) = folders.pop() {
+            for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+                match entry.file_type() {
+                    _ if tips.len() == MAX_TIPS => return tips,
+                    Ok(kind) if kind.is_dir() => folders.push(entry.path()),
+                    Ok(kind) if kind.is_file() => {
+                        tips.extend(files::read_text(&entry.path()).ok().and_then(|id| id.trim_end().parse().ok()));
+                    }
+                    _ => {}
                 }
-                Err(_) => tips.extend(files::read_text(&path).ok().and_then(|id| id.trim_end().parse().ok())),
             }
         }
         let packed = files::open(&self.common_dir.join("packed-refs")).into_iter();

@@ -4,10 +4,10 @@
 
 mod json;
 
-use std::{cmp::Reverse, ops::Range};
+use std::{cmp::Reverse, ops::Range, sync::LazyLock};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
-use memchr::memmem;
+use memchr::memmem::Finder;
 
 /// Starts every bearer token, so that one can be recognised and masked wherever it turns up.
 pub const TOKEN_PREFIX: &str = "ekiden_";
@@ -90,13 +90,15 @@ impl Mask {
 
     /// Where the secrets are, in no order. Places may overlap.
     fn places(&self, text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+        static TOKENS: LazyLock<Finder> = LazyLock::new(|| Finder::new(TOKEN_PREFIX));
+        static CUTS: LazyLock<Finder> = LazyLock::new(|| Finder::new(CUT));
         let known = self.finder.iter().flat_map(move |finder| finder.find_iter(text)).map(|found| found.range());
-        let tokens = memmem::find_iter(text, TOKEN_PREFIX).filter_map(move |start| {
+        let tokens = TOKENS.find_iter(text).filter_map(move |start| {
             let digits = start + TOKEN_PREFIX.len();
             let end = digits + TOKEN_DIGITS;
             text.get(digits..end)?.iter().all(u8::is_ascii_hexdigit).then_some(start..end)
         });
-        let cut = memmem::find_iter(text, CUT).filter_map(move |end| Some(end - self.cut_short(&text[..end])?..end));
+        let cut = CUTS.find_iter(text).filter_map(move |end| Some(end - self.cut_short(&text[..end])?..end));
         known.chain(tokens).chain(cut)
     }
 

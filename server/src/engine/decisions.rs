@@ -61,7 +61,7 @@ impl Watched {
         &self.path
     }
 
-    fn is_in_step(&self) -> bool {
+    pub(crate) fn is_in_step(&self) -> bool {
         stamp(&self.path) == self.known.stamp && !is_due(&self.known)
     }
 }

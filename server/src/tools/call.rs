@@ -15,7 +15,7 @@ use ekiden_core::{
     },
     store::{Look, Tx},
 };
-use ekiden_schemas::{BoardName, DelegationId, TaskId, mask::MASKED};
+use ekiden_schemas::{BoardName, Code, DelegationId, TaskId, mask::MASKED};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
@@ -157,7 +157,14 @@ impl Call {
         let (value, mut warnings) = self.session.engine.write(&self.scope, |ctx| {
             self.check_token(ctx)?;
             remote.map(|remote| remote.request.check(ctx)).transpose()?;
-            rule(ctx)
+            let value = rule(ctx)?;
+            // This saves a transaction, unless the runs that are about to start have notices to add.
+            if ctx.effects.wants_dispatch() {
+                self.forget_notices();
+            } else {
+                self.find_notices(ctx);
+            }
+            Ok(value)
         })?;
         remote.inspect(|remote| remote.note_write());
         self.pending().warnings.append(&mut warnings);
@@ -170,6 +177,7 @@ impl Call {
         seconds: Option<u32>,
         probe: impl Fn(&Self, Time) -> Result<Option<T>> + Send + Sync + 'static,
     ) -> Result<Step<T>> {
+        self.forget_notices();
         let seconds = seconds.unwrap_or_else(|| self.session.default_wait_seconds());
         Ok(match probe(self, if seconds == 0 { Time::Up } else { Time::Left })? {
             Some(reply) => Step::Done(reply),
@@ -250,7 +258,30 @@ impl Call {
         self.pending().boards_with_notices = ctx.tx.boards_with_notices(&ctx.caller.owner).ok();
     }
 
+    /// Has the reply look for notices afresh.
+    fn forget_notices(&self) {
+        self.pending().boards_with_notices = None;
+    }
+
     fn pending(&self) -> MutexGuard<'_, Pending> {
         self.pending.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Has `write` apply `rule`. If `need` finds something to do first, that transaction is given up, and another follows
+/// once `prepare` has done it. Most calls need nothing, and so take one transaction.
+pub(super) fn write_prepared<N, T>(
+    write: impl Fn(&mut dyn FnMut(&Ctx) -> Result<T>) -> Result<T>,
+    need: impl Fn(&ReadCtx) -> Option<N>,
+    prepare: impl FnOnce(N) -> Result<()>,
+    rule: impl FnOnce(&Ctx) -> Result<T>,
+) -> Result<T> {
+    let mut rule = Some(rule);
+    let mut apply = |ctx: &Ctx| rule.take().expect("only one transaction applies the rule")(ctx);
+    let mut needed = None;
+    let written = write(&mut |ctx| {
+        needed = need(ctx);
+        if needed.is_none() { apply(ctx) } else { Err(Code::Internal.because("The write is not prepared yet.")) }
+    });
+    needed.map_or(written, |needed| prepare(needed).and_then(|()| write(&mut apply)))
 }

@@ -1,13 +1,16 @@
 //! Picking up `DECISIONS.toml` around the calls that use what stands, and publishing it.
 
-use ekiden_core::rules::{common::boards, context::ReadCtx};
+use ekiden_core::rules::{
+    common::boards,
+    context::{Ctx, ReadCtx},
+};
 use ekiden_schemas::{
     Code, ItemId,
     admin::{PublishItems, Published},
     memory::DECISIONS_FILE,
 };
 
-use super::call::{Call, Step};
+use super::call::{Call, Step, write_prepared};
 use crate::{Result, engine::decisions::Watched};
 
 /// Brings the call's board in step with its file. Nothing that goes wrong here stops the call.
@@ -18,8 +21,23 @@ pub(super) fn sync(call: &Call) {
 /// As [`sync`], for the board of an item.
 pub(super) fn sync_board_of(call: &Call, item: Option<ItemId>) {
     // If the board cannot be found, the call itself says why.
-    let Ok(Some(watched)) = call.read(|ctx| watched(ctx, call, item)) else { return };
-    if let Err(refusal) = call.session.engine.sync_decisions(&call.scope, &watched) {
+    if let Ok(Some(watched)) = call.read(|ctx| watched(ctx, call, item)) {
+        sync_watched(call, &watched);
+    }
+}
+
+/// As [`sync`] and then a write, in one transaction if the board is in step already.
+pub(super) fn write_in_step<T>(call: &Call, rule: impl FnOnce(&Ctx) -> Result<T>) -> Result<T> {
+    let behind = |ctx: &ReadCtx| watched(ctx, call, None).ok()?.filter(|watched| !watched.is_in_step());
+    let sync = |watched| {
+        sync_watched(call, &watched);
+        Ok(())
+    };
+    write_prepared(|rule| call.write(rule), behind, sync, rule)
+}
+
+fn sync_watched(call: &Call, watched: &Watched) {
+    if let Err(refusal) = call.session.engine.sync_decisions(&call.scope, watched) {
         call.warn(refusal.words(call.session.reader()));
     }
 }

@@ -1,8 +1,9 @@
 //! Handlers of the board's tools.
 #![expect(clippy::needless_pass_by_value, reason = "every handler has the registry's one signature")]
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use ekiden_adapters::git;
 use ekiden_core::{
     prompts::card_context,
     rules::{
@@ -11,7 +12,7 @@ use ekiden_core::{
             complete::{self, Completion},
             create, edit, holdups, links, review, threads, view, work,
         },
-        context::Ctx,
+        context::{Ctx, ReadCtx},
     },
 };
 use ekiden_runner::workspace;
@@ -27,7 +28,7 @@ use ekiden_schemas::{
 
 use super::{
     attachments::store_artifacts,
-    call::{Call, Step},
+    call::{Call, Step, write_prepared},
     decisions, workspaces,
 };
 use crate::Result;
@@ -36,9 +37,8 @@ use crate::Result;
 const MAX_SHOWN_DIFF_BYTES: usize = 90_000;
 
 pub(super) fn create(call: &Call, asked: Create) -> Result<Step<Created>> {
-    decisions::sync(call);
     call.session.show_connection()?;
-    call.write(|ctx| create::create(ctx, asked)).map(Step::Done)
+    decisions::write_in_step(call, |ctx| create::create(ctx, asked)).map(Step::Done)
 }
 
 pub(super) fn show(call: &Call, asked: Show) -> Result<Step<Shown>> {
@@ -84,10 +84,9 @@ pub(super) fn link(call: &Call, asked: Link) -> Result<Step<Linked>> {
 }
 
 pub(super) fn claim(call: &Call, asked: Claim) -> Result<Step<Claimed>> {
-    decisions::sync(call);
     call.session.show_connection()?;
     let mut unnoted = None;
-    let claimed = call.write(|ctx| {
+    let claimed = decisions::write_in_step(call, |ctx| {
         let Some(held) = claims::claim(ctx, &asked)? else { return Ok(Claimed::default()) };
         unnoted = claims::unnoted_ignored_files(&held.card);
         claims::reply(ctx, &held, card_context::worker_context(ctx, &held.card)?)
@@ -133,17 +132,26 @@ fn submit(
     asked: Complete,
     rule: impl FnOnce(&Ctx, Complete) -> Result<Completion>,
 ) -> Result<Step<Completed>> {
-    publish_work(call, &asked)?;
     let artifacts = store_artifacts(call, &asked)?;
     let seconds = asked.wait_seconds;
+    let unpublished = |ctx: &ReadCtx| {
+        let (card, folder) = complete::submitted_card_and_folder(ctx, &asked)?;
+        git::is_in_workspace(&ctx.machine.resolve(&folder)).then_some((card, folder))
+    };
+    let publish = |(card, folder): (_, PathBuf)| publish_work(call, &asked, card, &folder);
     // The rule itself refuses a run that has ended, unless that repeats the completion that ended it.
-    let completion = call.write_even_if_ended(|ctx| {
-        let completion = rule(ctx, asked)?;
-        if let Some((card, uploads)) = artifacts.filter(|_| !matches!(completion, Completion::Refused(_))) {
-            attachments::attach_artifacts(ctx, &card, uploads)?;
-        }
-        Ok(completion)
-    })?;
+    let completion = write_prepared(
+        |rule| call.write_even_if_ended(rule),
+        unpublished,
+        publish,
+        |ctx| {
+            let completion = rule(ctx, asked.clone())?;
+            if let Some((card, uploads)) = artifacts.filter(|_| !matches!(completion, Completion::Refused(_))) {
+                attachments::attach_artifacts(ctx, &card, uploads)?;
+            }
+            Ok(completion)
+        },
+    )?;
     match completion {
         Completion::Accepted(completed) => Ok(Step::Done(completed)),
         Completion::Refused(refusal) => Err(refusal),
@@ -164,11 +172,8 @@ fn submit(
 }
 
 /// Whoever waits for a card looks at its branch as soon as it is done, so the commits go first.
-fn publish_work(call: &Call, asked: &Complete) -> Result<()> {
-    let Some((card, folder)) = call.read(|ctx| Ok(complete::submitted_card_and_folder(ctx, asked)))? else {
-        return Ok(());
-    };
-    match workspace::publish(&folder) {
+fn publish_work(call: &Call, asked: &Complete, card: TaskId, folder: &Path) -> Result<()> {
+    match workspace::publish(folder) {
         Ok(warning) => warning.into_iter().for_each(|warning| call.warn(warning)),
         Err(fault) => {
             call.write(|ctx| complete::refuse_unpublished(ctx, card, asked, &fault.to_string()))?

@@ -28,7 +28,9 @@ fn binding_key(repository: Option<&Path>) -> std::path::PathBuf {
 impl ReadTx<'_> {
     /// Finds a hidden board too.
     pub fn board(&self, slug: &BoardName) -> Result<Option<Board>> {
-        self.one(&format!("SELECT {COLUMNS} FROM boards WHERE slug = ?"), &[slug], board)
+        self.unless_known(&self.last_board, slug, || {
+            self.one(&format!("SELECT {COLUMNS} FROM boards WHERE slug = ?"), &[slug], board)
+        })
     }
 
     pub fn boards(&self) -> Result<Vec<Board>> {

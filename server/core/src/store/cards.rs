@@ -48,7 +48,9 @@ pub(super) fn title_key(title: &str) -> i64 {
 
 impl ReadTx<'_> {
     pub fn card(&self, id: TaskId) -> Result<Option<Card>> {
-        self.one(&format!("SELECT {COLUMNS} FROM cards WHERE id = ?"), &[&id], card)
+        self.unless_known(&self.last_card, &id, || {
+            self.one(&format!("SELECT {COLUMNS} FROM cards WHERE id = ?"), &[&id], card)
+        })
     }
 
     pub fn body(&self, id: TaskId) -> Result<Option<String>> {
@@ -66,7 +68,8 @@ impl ReadTx<'_> {
     pub(crate) fn cards_with_conflict(&self, board: &BoardName) -> Result<Vec<Card>> {
         let sql = format!(
             "SELECT {COLUMNS} FROM cards INDEXED BY cards_with_conflict WHERE board = ? AND started_at IS NOT NULL \
-             AND status IN ('ready', 'running', 'review') AND state ->> 'conflict' IS NOT NULL"
+             AND status IN ('ready', 'running', 'review') \
+             AND instr(state, '\"conflict\"') AND state ->> 'conflict' IS NOT NULL"
         );
         self.all(&sql, &[board], card)
     }
@@ -74,7 +77,8 @@ impl ReadTx<'_> {
     /// The slot numbers that open cards keep.
     pub(crate) fn kept_slot_numbers(&self) -> Result<Vec<(u32, TaskId)>> {
         let sql = "SELECT state ->> 'slot_number' AS number, id FROM cards INDEXED BY cards_with_slot_number \
-                   WHERE started_at IS NOT NULL AND status NOT IN ('done', 'archived') AND state ->> 'slot_number' IS NOT NULL";
+                   WHERE started_at IS NOT NULL AND status NOT IN ('done', 'archived') \
+                   AND instr(state, '\"slot_number\"') AND state ->> 'slot_number' IS NOT NULL";
         self.all(sql, &[], |row| Ok((row.get("number")?, row.get("id")?)))
     }
 

@@ -52,7 +52,7 @@ impl ReadTx<'_> {
     }
 
     pub fn run_record(&self, id: RunId) -> Result<Option<RunRecord>> {
-        Ok(self.runs_where("id = ?", &[&id])?.pop())
+        self.unless_known(&self.last_run, &id, || Ok(self.runs_where("id = ?", &[&id])?.pop()))
     }
 
     /// Oldest first, as are all lists of runs here but [`Self::recent_runs`].

@@ -7,7 +7,7 @@ use std::{
     time::SystemTime,
 };
 
-use ekiden_schemas::{Code, Home, Refusal, mask::Mask};
+use ekiden_schemas::{BoardName, Code, Home, Refusal, RunId, TaskId, mask::Mask};
 use rusqlite::{Connection, ErrorCode, Rows, Statement, params_from_iter};
 
 use super::{
@@ -16,7 +16,10 @@ use super::{
     lock::Heartbeat,
     statements::{self, Statements},
 };
-use crate::Result;
+use crate::{
+    Result,
+    model::{Board, Card, RunRecord},
+};
 
 /// A transaction that has written this often may go on for long, and a thread costs it little.
 const MANY_STATEMENTS: u32 = 200;
@@ -28,7 +31,13 @@ pub struct ReadTx<'c> {
     shared_time: Cell<Option<SystemTime>>,
     /// Set while a rule writes to a replica.
     recorded: RefCell<Option<Statements>>,
+    pub(super) last_board: LastRead<BoardName, Board>,
+    pub(super) last_card: LastRead<TaskId, Card>,
+    pub(super) last_run: LastRead<RunId, RunRecord>,
 }
+
+/// The row of a table that was read last, with its key and how many rows had been changed by then.
+pub(super) type LastRead<K, T> = RefCell<Option<(K, u64, T)>>;
 
 /// A transaction that can write too.
 pub struct Tx<'c> {
@@ -50,7 +59,15 @@ impl<'c> Deref for Tx<'c> {
 impl<'c> Tx<'c> {
     fn new(connection: &'c Connection, home: &'c Home, mask: &'c Mask) -> Self {
         Self {
-            reader: ReadTx { connection, mask, shared_time: Cell::default(), recorded: RefCell::default() },
+            reader: ReadTx {
+                connection,
+                mask,
+                shared_time: Cell::default(),
+                recorded: RefCell::default(),
+                last_board: RefCell::default(),
+                last_card: RefCell::default(),
+                last_run: RefCell::default(),
+            },
             home,
             topics: RefCell::default(),
             statements: Cell::new(0),
@@ -134,7 +151,8 @@ impl<'c> Tx<'c> {
 
     /// Gives the new row's id. Columns are always named, so that a later format can add others.
     pub(super) fn insert(&self, table: &str, columns: &str, params: Params) -> Result<i64> {
-        let sql = format!("INSERT INTO {table} ({columns}) VALUES ({})", marks(params));
+        let marks = ",?".repeat(params.len().saturating_sub(1));
+        let sql = ["INSERT INTO ", table, " (", columns, ") VALUES (?", &marks, ")"].concat();
         self.execute(&sql, params).map(|_| self.connection.last_insert_rowid())
     }
 
@@ -214,6 +232,25 @@ impl ReadTx<'_> {
             Ok(true)
         })?;
         Ok(all)
+    }
+
+    /// Gives the row that `read` gave last, if it has this key and nothing has been written since. The rules of one call
+    /// ask for its board, card and run several times.
+    pub(super) fn unless_known<K: Clone + PartialEq, T: Clone>(
+        &self,
+        last: &LastRead<K, T>,
+        key: &K,
+        read: impl FnOnce() -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let changes = self.connection.total_changes();
+        if let Some((known, changes_then, row)) = &*last.borrow()
+            && (known, *changes_then) == (key, changes)
+        {
+            return Ok(Some(row.clone()));
+        }
+        let row = read()?;
+        last.replace(row.clone().map(|row| (key.clone(), changes, row)));
+        Ok(row)
     }
 
     /// The only column of the first row, unless there is none or it is null.

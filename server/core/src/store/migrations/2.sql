@@ -36,10 +36,13 @@ CREATE TABLE target_failures (
 ALTER TABLE cards ADD COLUMN clash TEXT;
 CREATE INDEX cards_startable ON cards (assignee, board) WHERE status = 'ready' AND clash IS NULL;
 CREATE INDEX cards_by_clash ON cards (board, clash, priority DESC, seq) WHERE clash IS NOT NULL;
+-- `instr` spares most writes the parsing of `state`.
 CREATE INDEX cards_with_conflict ON cards (board)
-    WHERE started_at IS NOT NULL AND status IN ('ready', 'running', 'review') AND state ->> 'conflict' IS NOT NULL;
+    WHERE started_at IS NOT NULL AND status IN ('ready', 'running', 'review')
+        AND instr(state, '"conflict"') AND state ->> 'conflict' IS NOT NULL;
 CREATE INDEX cards_with_slot_number ON cards (state ->> 'slot_number', id)
-    WHERE started_at IS NOT NULL AND status NOT IN ('done', 'archived') AND state ->> 'slot_number' IS NOT NULL;
+    WHERE started_at IS NOT NULL AND status NOT IN ('done', 'archived')
+        AND instr(state, '"slot_number"') AND state ->> 'slot_number' IS NOT NULL;
 CREATE INDEX cards_by_folder ON cards (workspace_path) WHERE workspace_path IS NOT NULL AND status NOT IN ('done', 'archived');
 
 -- What `gc` has dealt with: 1 for the run's workspace, and 2 for its files as well.
