@@ -130,3 +130,17 @@ fn deciding_what_stands_as_rejected_is_pointed_out_and_the_brief_never_says_both
     let brief = brief(&agent);
     assert!(brief.contains("ask the user which holds") && !brief.contains("## Rejected"), "{brief}");
 }
+
+#[test]
+fn a_cards_worker_cannot_end_what_someone_else_has_made_stand() {
+    let world = World::new();
+    let rejected = json!({"rejected": [{"option": "Redis", "why": "Nobody to run it"}]});
+    let id = world.lead().ok("checkpoint", rejected)["standing"][0]["id"].take();
+    let decision = json!({"decisions": [{"decision": "Cache in Redis", "why": "Fast", "supersedes": id}]});
+    world.agent("worker", ekiden_conformance::script().call("checkpoint", decision.clone()));
+    world.reaches(&world.person().card(json!({"assignee": "worker"})), "done");
+    let reply = &world.replies("worker", 1)[0];
+    assert!(reply["warnings"].mentions("cannot end") && reply["standing"] == json!([]), "{reply}");
+    assert!(world.lead().ok("handoff", json!({})).mentions("Nobody to run it"));
+    assert_eq!(world.lead().ok("checkpoint", decision)["standing"][0]["kind"], "decision");
+}

@@ -7,13 +7,14 @@ use ekiden_schemas::{
     admin::{Items, ListItems, RetireItem},
     event::Change,
     memory::{Added, Item, ItemKind, ItemSource},
+    run::RunKind,
     text,
 };
 
 use super::rejections;
 use crate::{
     Result,
-    model::Notes,
+    model::{Notes, RunRecord},
     rules::{
         common::boards,
         context::{Ctx, ReadCtx},
@@ -25,17 +26,28 @@ use crate::{
 pub(super) fn add(ctx: &Ctx, board: &BoardName, notes: &Notes) -> Result<Vec<Added>> {
     let decisions = notes.decisions.iter().flatten();
     let mut superseding = HashSet::new();
+    let mut refused = HashSet::new();
     for decision in decisions.clone() {
         let Some(id) = decision.supersedes else { continue };
         let (item, its_board) = find(ctx, id)?;
         if its_board != *board {
             return Err(unknown(id));
         }
+        if item.end_reason.is_none() && !may_end(ctx, &item)? {
+            ctx.warn(format!(
+                "One decision was not added, since a card's agent cannot end {id}. Keep to that. If the work cannot be \
+                 done so, block the card and say why."
+            ));
+            refused.insert(&decision.decision);
+            continue;
+        }
         superseding.extend(item.end_reason.is_none().then_some(&decision.decision));
         end(ctx, board, item, format!("Superseded by: {}", text::headline(&decision.decision)))?;
     }
     let rejections = notes.rejected.iter().flatten().map(|item| (ItemKind::Rejection, &item.option, Some(&item.why)));
-    let decisions = decisions.map(|item| (ItemKind::Decision, &item.decision, Some(&item.why)));
+    let decisions = decisions
+        .filter(|item| !refused.contains(&item.decision))
+        .map(|item| (ItemKind::Decision, &item.decision, Some(&item.why)));
     let rules = notes.rules.iter().flatten().map(|rule| (ItemKind::Rule, rule, None));
 
     let (ended, standing): (Vec<_>, Vec<_>) =
@@ -90,6 +102,13 @@ pub(super) fn add(ctx: &Ctx, board: &BoardName, notes: &Notes) -> Result<Vec<Add
         standing.insert(key, item);
     }
     Ok(added)
+}
+
+/// A card's agent has no user whose change of mind it could pass on. It may only revise what its profile has recorded.
+fn may_end(ctx: &ReadCtx, item: &Item) -> Result<bool> {
+    let is_on_card = |run: RunRecord| matches!(run.kind(), RunKind::Work | RunKind::Review | RunKind::Decompose);
+    let is_own = item.source == ItemSource::Agent && item.created_by == ctx.caller.name;
+    Ok(is_own || !ctx.own_run()?.is_some_and(is_on_card))
 }
 
 pub(super) fn opposite(kind: ItemKind) -> Option<ItemKind> {
