@@ -13,6 +13,10 @@ type Rates = [f64; 4];
 /// What the tokens of a model with no known price count for toward a cap, so that the caps hold for it too.
 const ASSUMED: Rates = [3.0, 0.3, 3.75, 15.0];
 
+/// The same for a new model of a maker in [`BUILT_IN`], which may well be its dearest.
+const ASSUMED_FOR_FLAGSHIPS: Rates = [10.0, 1.0, 12.5, 50.0];
+const ASSUMED_FOR_PRO: Rates = [30.0, 30.0, 30.0, 180.0];
+
 /// Past this many tokens of input, a request's input and output cost so many times more.
 #[derive(Clone, Copy)]
 struct Surcharge {
@@ -80,8 +84,15 @@ pub(crate) fn cost(config: &Config, model: Option<&str>, usage: &Usage, requests
     configured(&config.prices, &name).map(|rates| at_rates(usage, rates, NONE)).or(usage.cost_usd).or_else(built_in)
 }
 
-pub(crate) fn assumed_cost(usage: &Usage) -> f64 {
-    at_rates(usage, ASSUMED, NONE)
+pub(crate) fn assumed_cost(model: Option<&str>, usage: &Usage) -> f64 {
+    let name = model.map(plain_name).unwrap_or_default();
+    let rates = match name.split_once('-') {
+        Some(("gpt", rest)) if rest.starts_with("oss") => ASSUMED,
+        Some(("gpt", rest)) if rest.ends_with("-pro") => ASSUMED_FOR_PRO,
+        Some(("gpt" | "claude", _)) => ASSUMED_FOR_FLAGSHIPS,
+        _ => ASSUMED,
+    };
+    at_rates(usage, rates, NONE)
 }
 
 fn configured(prices: &BTreeMap<String, Price>, name: &str) -> Option<Rates> {
@@ -134,6 +145,14 @@ mod tests {
         }
         assert_eq!(million(&config, "gpt-5-2025-08-07", None), Some(1.25));
         assert_eq!(million(&config, "gpt-5-ultra", None), None);
+    }
+
+    #[test]
+    fn a_new_model_of_a_known_maker_counts_as_one_of_its_dearest() {
+        let usage = Usage { output_tokens: 1_000_000, ..Usage::default() };
+        let names = ["anthropic/claude-new-9", "gpt-9", "GPT-9-Pro", "gpt-oss-20b", "qwen3-coder"];
+        let counted = names.map(|name| text::dollars(assumed_cost(Some(name), &usage)));
+        assert_eq!(counted, ["$50.00", "$50.00", "$180.00", "$15.00", "$15.00"]);
     }
 
     #[test]

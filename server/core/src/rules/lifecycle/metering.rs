@@ -98,7 +98,8 @@ fn end_turn(ctx: &Ctx, posting: &Posting, turn: Usage) -> Result<()> {
     }
     if let Some(cost) = turn.cost_usd {
         // A charge with no tokens gets a share only if there is no other.
-        let weight = |charge: &Charge| prices::assumed_cost(&charge.usage).max(f64::MIN_POSITIVE);
+        let weight =
+            |charge: &Charge| prices::assumed_cost(charge.model.as_deref(), &charge.usage).max(f64::MIN_POSITIVE);
         let whole: f64 = charges.iter().map(weight).sum();
         for charge in charges {
             let usage = Usage { cost_usd: Some(weight(&charge) / whole * cost), ..charge.usage };
@@ -110,7 +111,7 @@ fn end_turn(ctx: &Ctx, posting: &Posting, turn: Usage) -> Result<()> {
 
 fn priced(ctx: &Ctx, request: String, model: Option<String>, usage: Usage, requests: Requests) -> Charge {
     let cost_usd = prices::cost(ctx.config, model.as_deref(), &usage, requests);
-    let counted_usd = cost_usd.unwrap_or_else(|| prices::assumed_cost(&usage));
+    let counted_usd = cost_usd.unwrap_or_else(|| prices::assumed_cost(model.as_deref(), &usage));
     Charge { request, model, usage: Usage { cost_usd, ..usage }, counted_usd }
 }
 
