@@ -33,10 +33,8 @@ pub struct Limits {
 impl Limits {
     /// The limit on uncommitted work. If there is more, nothing is saved.
     pub const WORK: Self = Self { files: 20_000, bytes: 512 << 20 };
-    /// The limit on ignored files. Those nearest the top are saved first, and the rest, mostly build products, are left
-    /// out.
-    const IGNORED: Self = Self { files: 1000, bytes: 32 << 20 };
-    const LARGEST_IGNORED_FILE: u64 = 1 << 20;
+    /// The limit on the ignored files and folders that are no build output.
+    const IGNORED: Self = Self { files: 5000, bytes: 256 << 20 };
     const NONE: Self = Self { files: usize::MAX, bytes: u64::MAX };
 }
 

@@ -9,10 +9,13 @@ use std::{
 };
 
 use super::{IndexEntry, Limits, SavedCheckout, Version};
-use crate::git::{
-    Checkout, Error, Position, Result,
-    command::{records, split_at_byte, text},
-    confine, files,
+use crate::{
+    git::{
+        Checkout, Error, Position, Result,
+        command::{records, split_at_byte, text},
+        confine, files,
+    },
+    projects::is_build_output,
 };
 
 /// The uncommitted work in one folder. Its paths are relative to `root`.
@@ -85,7 +88,7 @@ impl UncommittedWork {
             let path = checkout.root().join(name);
             match state {
                 _ if path.starts_with(&self.home) => {}
-                b"!! " if is_folder => {}
+                b"!! " if is_folder && is_build_output(&name.to_string_lossy()) => {}
                 b"!! " => self.ignored.push(path),
                 // Git lists a nested repository as one folder.
                 b"?? " if is_folder => folders.push(path),
@@ -168,22 +171,40 @@ impl UncommittedWork {
         Err(Error::TooMuchWork { folder: self.root.clone(), excess: format!("{} MiB", self.limits.bytes >> 20) })
     }
 
-    /// Adds as many of the ignored files as [`Limits::IGNORED`] allows, those nearest the root first.
+    /// Adds as many of the ignored files and folders as [`Limits::IGNORED`] allows, the smallest first. A folder is saved
+    /// whole or not at all, since a part of a database is of no use.
     fn with_ignored(mut self) -> Self {
-        let mut ignored = std::mem::take(&mut self.ignored);
-        ignored.sort_by_key(|path| path.components().count());
-        let size = |path: &Path| {
-            let size = if path.is_symlink() { 0 } else { files::open_no_follow(path).ok()?.metadata().ok()?.len() };
-            (size <= Limits::LARGEST_IGNORED_FILE).then_some(size)
-        };
-        let mut total = 0;
-        for (path, size) in ignored.iter().filter_map(|path| Some((path, size(path)?))).take(Limits::IGNORED.files) {
-            if total + size <= Limits::IGNORED.bytes {
-                total += size;
-                self.files.insert(self.relative(path).to_owned());
+        let ignored = std::mem::take(&mut self.ignored);
+        let mut measured: Vec<_> = ignored.iter().filter_map(|path| self.measure(path)).collect();
+        measured.sort_by_key(|(_, bytes)| *bytes);
+        let mut room = Limits::IGNORED;
+        for (paths, bytes) in measured {
+            if paths.len() <= room.files && bytes <= room.bytes {
+                room = Limits { files: room.files - paths.len(), bytes: room.bytes - bytes };
+                self.files.extend(paths);
             }
         }
         self
+    }
+
+    /// The files at or below an ignored path, and their size. None if they are too many, if one cannot be read, or if
+    /// they include a repository or ekiden's home.
+    fn measure(&self, path: &Path) -> Option<(Vec<PathBuf>, u64)> {
+        let (mut paths, mut bytes) = (Vec::new(), 0);
+        let mut unvisited = vec![path.components().collect::<PathBuf>()];
+        while let Some(path) = unvisited.pop() {
+            let found = path.symlink_metadata().ok()?;
+            if path == self.home || path.ends_with(".git") || paths.len() + unvisited.len() >= Limits::IGNORED.files {
+                return None;
+            } else if found.is_dir() {
+                let entries = fs::read_dir(&path).ok()?.flatten().take(Limits::IGNORED.files + 1);
+                unvisited.extend(entries.map(|entry| entry.path()));
+            } else if found.is_symlink() || found.is_file() {
+                bytes += if found.is_file() { files::open_no_follow(&path).ok().map(|_| found.len())? } else { 0 };
+                paths.push(self.relative(&path).to_owned());
+            }
+        }
+        Some((paths, bytes))
     }
 
     fn relative<'a>(&self, path: &'a Path) -> &'a Path {

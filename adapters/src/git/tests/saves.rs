@@ -112,6 +112,19 @@ fn all_of_a_folder_counts_where_no_repository_tracks_it() {
 }
 
 #[test]
+fn ignored_data_is_saved_and_build_output_is_not() {
+    let shop = Fixture::new();
+    commit(&shop.main, ".gitignore", "data/\ndump/\nnode_modules/\n*.db\n");
+    sh(&shop.main, "mkdir -p data/old dump node_modules; touch data/old/orders dump/small node_modules/index.js");
+    for (file, size) in [("dev.db", 5 << 20), ("dump/large", 300 << 20)] {
+        std::fs::File::create(shop.main.root().join(file)).unwrap().set_len(size).unwrap();
+    }
+    let copies = save(&shop, shop.main.root()).copies();
+    let names = sh(&shop.main, &format!("cd '{}'; find . -type f | LC_ALL=C sort", copies.display()));
+    assert_eq!(names, "./data/old/orders\n./dev.db");
+}
+
+#[test]
 fn too_much_work_is_refused_and_leaves_no_save() {
     let shop = Fixture::new();
     sh(&shop.main, "echo 12345 > a; git add a; touch b c");

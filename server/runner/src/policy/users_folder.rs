@@ -2,7 +2,7 @@
 //! stash or git config.
 //!
 //! The kernel cannot tell these from an edit or a commit, so they are known by their text. That stops what a careless
-//! agent types. For the rest, the work was saved before the agent started.
+//! agent types. For the rest, there is the save that was made before the agent started.
 
 use std::path::{Path, PathBuf};
 
