@@ -359,6 +359,22 @@ fn keys_in_the_users_checkout_and_shell_files_reach_neither_a_worker_nor_an_atta
 }
 
 #[test]
+fn the_copy_of_an_env_file_in_another_projects_worktree_reaches_no_worker() {
+    let world = World::new();
+    world.repository("blog", &[(".gitignore", ".env\n"), (".worktreeinclude", ".env\n"), ("README.md", "Blog\n")]);
+    world.write(".env", "COLOUR=red\n");
+    world.agent("writer", script().sh("grep red .env"));
+    let other = world.person().card(json!({"assignee": "writer"}));
+    world.reaches(&other, "done");
+    let folder = world.show(&other)["task"]["workspace_path"].take();
+
+    world.repository("shop", &[]);
+    world.confined_agent(&format!("exec 2>/dev/null; cd '{}'; cat .env README.md", folder.text()));
+    work(&world, json!({"assignee": "claude"}));
+    assert_eq!(world.confined("out"), "Blog\n");
+}
+
+#[test]
 fn the_env_files_of_other_projects_reach_neither_a_worker_nor_an_attachment() {
     let world = World::new();
     world.repository("shop", &[]);

@@ -1,6 +1,6 @@
 //! Which agents are confined, and what every confined program of a home has in common.
 
-use std::{fmt, path::Path};
+use std::{fmt, fs, path::Path};
 
 use ekiden_adapters::{
     agents::{Definition, Oversight},
@@ -56,7 +56,8 @@ pub fn hide_key_files(sandbox: &mut Sandbox, folder: &Path) -> Result<(), git::E
     Ok(())
 }
 
-/// Hides the `.env` files in the user's home, and in the projects beside the one that `folder` is part of.
+/// Hides the `.env` files in the user's home, in the projects beside the one that `folder` is part of, and in the
+/// worktrees of other repositories.
 pub fn hide_other_projects_keys(sandbox: &mut Sandbox, home: &Home, settings: &Settings, folder: &Path) {
     let checkout = Checkout::discover(folder);
     let own: Vec<_> = checkout
@@ -67,10 +68,24 @@ pub fn hide_other_projects_keys(sandbox: &mut Sandbox, home: &Home, settings: &S
     let beside =
         checkout.as_ref().and_then(|checkout| checkout.repository().parent()).filter(|above| above.parent().is_some());
     let users_home = User { variable: &|name| settings.variable(name) }.home();
-    for file in sandbox::dotenv_files(beside.into_iter().chain(users_home.as_deref()), sandbox::PROJECT_DEPTH) {
-        let file = sandbox::follow_links(&file);
+    let in_projects = sandbox::dotenv_files(beside.into_iter().chain(users_home.as_deref()), sandbox::PROJECT_DEPTH);
+    let in_projects = in_projects
+        .iter()
+        .map(|file| sandbox::follow_links(file))
+        .filter(|file| !own.iter().any(|own| file.starts_with(own)));
+
+    let workspaces = fs::read_dir(home.workspaces()).into_iter().flatten().flatten();
+    let others: Vec<_> = workspaces
+        .filter_map(|entry| Checkout::open(&entry.path()))
+        .filter(|other| other.is_clone() && !own.contains(&other.repository()))
+        .collect();
+    // The files that were copied there, and no link that an agent made.
+    let mut in_worktrees = sandbox::dotenv_files(others.iter().map(Checkout::root), sandbox::PROJECT_DEPTH - 1);
+    in_worktrees.retain(|file| !file.is_symlink());
+
+    for file in in_projects.chain(in_worktrees) {
         // Nothing new could be made beside a hidden file in a folder that is writable.
-        if sandbox.access(&file) == Access::Read && !own.iter().any(|own| file.starts_with(own)) {
+        if sandbox.access(&file) == Access::Read {
             sandbox.hide_unless_set(&file);
         }
     }
