@@ -409,6 +409,7 @@ fn work_that_rewrites_what_its_own_check_runs_waits_for_a_person() {
         ("sh check.sh", "check.sh", "true".to_owned(), "review"),
         ("npm test", "package.json", package("true", "1"), "review"),
         ("npm test", "package.json", package("jest", "2"), "done"),
+        ("make test", "check.sh", "true".to_owned(), "review"),
         ("sh new.sh", "new.sh", "true".to_owned(), "done"),
         ("sh tests/run.sh", "tests/run.sh", "true".to_owned(), "review"),
         ("node tests/cart.js", "tests/cart.js", "true".to_owned(), "done"),
@@ -416,9 +417,16 @@ fn work_that_rewrites_what_its_own_check_runs_waits_for_a_person() {
         let world = World::new();
         world.program("npm", "true");
         world.program("node", "true");
+        world.program("make", "true");
         world.repository(
             "shop",
-            &[CHECK, ("package.json", &package("jest", "1")), ("tests/run.sh", "false"), ("tests/cart.js", "")],
+            &[
+                CHECK,
+                ("package.json", &package("jest", "1")),
+                ("tests/run.sh", "false"),
+                ("tests/cart.js", ""),
+                ("Makefile", "test:\n\t@sh check.sh\n"),
+            ],
         );
         world.config("boards.shop", json!({"setup": []}));
         world.agent("worker", script().commit(file, &text));
@@ -468,5 +476,5 @@ fn tests_that_were_emptied_and_not_committed_wait_for_a_person_too() {
     let card =
         world.person().card(json!({"assignee": "worker", "verify": "sh check.sh", "workspace_kind": "worktree"}));
     world.reaches(&card, "review");
-    assert!(world.show(&card)["waiting"].mentions("in tests/shop.txt. Its work could not be checked with those tests"));
+    assert!(world.show(&card)["waiting"].mentions("switches off tests, in tests/shop.txt."));
 }

@@ -1,6 +1,6 @@
 //! Finds where a card's commits change what its own checks run. Such a check passes on the worker's word.
 //!
-//! It follows scripts to the scripts that they plainly start. Changes to the tests are for [`crate::weakened_tests`].
+//! It follows package scripts and recipes to the scripts that they plainly start. Changes to the tests are for [`crate::weakened_tests`].
 
 use std::{
     collections::BTreeSet,
@@ -48,8 +48,9 @@ pub(crate) fn changed(
         }
         let files: Vec<_> = script.files().into_iter().filter_map(|file| joined(folder, file)).collect();
         let edited: Vec<_> = files.iter().filter(|file| own.files.contains(file)).cloned().collect();
-        // The text of a whole file leads no further.
-        if edited.is_empty() && !matches!(script, Script::Package(_)) {
+        // What a whole file starts is as likely to be the product as a check.
+        let leads_on = !matches!(script, Script::File(_));
+        if edited.is_empty() && !leads_on {
             continue;
         }
         let text_at = |commit| -> Result<_> {
@@ -57,7 +58,7 @@ pub(crate) fn changed(
             Ok(first.and_then(|text| script.text_in(text)))
         };
         let before = own.bases.iter().map(text_at).collect::<Result<Vec<_>>>()?;
-        if matches!(script, Script::Package(_)) {
+        if leads_on {
             unvisited.extend(before.iter().flatten().flat_map(|text| scripts_of(text)));
         }
         if !edited.is_empty() && before.iter().any(Option::is_some) && !before.contains(&text_at(head)?) {
@@ -68,7 +69,8 @@ pub(crate) fn changed(
 }
 
 fn scripts_of(line: &str) -> Vec<Script> {
-    let lines = line.lines().map(|line| shlex::split(line).unwrap_or_default());
+    let lines =
+        line.lines().map(|line| shlex::split(line.trim_start_matches(['\t', ' ', '@', '-'])).unwrap_or_default());
     let is_separator = |word: &String| ["&&", "||", "|", ";"].contains(&word.as_str());
     lines.flat_map(|words| words.split(is_separator).flat_map(scripts_of_command).collect::<Vec<_>>()).collect()
 }
@@ -116,6 +118,8 @@ impl Script {
             Self::Package(name) => {
                 let package: Value = file.trim_start_matches('\u{feff}').parse().ok()?;
                 let line = |prefix: &str| package["scripts"][format!("{prefix}{name}")].as_str();
+                // What `npm init` writes is no check yet.
+                line("").filter(|line| !line.contains("no test specified"))?;
                 Some([line("pre").unwrap_or_default(), line("")?, line("post").unwrap_or_default()].join("\n"))
             }
             Self::Recipe { name, .. } => recipes::commands_of(&file, name.as_deref()),

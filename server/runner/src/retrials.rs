@@ -47,7 +47,7 @@ pub(crate) async fn old_tests(
     if taken.is_empty() || !facts.uncommitted_files.is_empty() {
         return Ok(VerifyResult::NotRun);
     }
-    run.transcribe("[ekiden] Now with the tests that were shortened or switched off as they were.\n");
+    run.transcribe("[ekiden] Now with the tests that were removed or switched off as they were.\n");
     verify(run, checks, work, facts, Mix { start: work.head.clone(), taken }).await
 }
 

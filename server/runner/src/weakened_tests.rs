@@ -11,10 +11,19 @@ use crate::Result;
 
 /// What keeps a test from running or from failing, in the usual frameworks.
 const SWITCHED_OFF: &str = concat!(
-    r"[.@_]skip(if|test|unless|now|f)?([ (.]|$)|xfail|expectedFailure|\[ignore|@(ignore|disabled)|\.(only|todo)\(",
-    r"|go:build|^[[:space:]]*(xit|xtest|xdescribe|xcontext|skip|pending)([ (]|$)|^[[:space:]]*return;?[[:space:]]*$",
-    r"|exit[ (]0|\|\| *true|^[[:space:]]*(#|//).*(assert|expect)",
+    r"[.@_]skip(if|test|unless|now|f)?([^a-z_]|$)|(skip|todo) *:|xfail|expectedFailure|\[ignore|@(ignore|disabled)",
+    r"|\.(only|todo)\(|go:build|^[[:space:]]*(xit|xtest|xdescribe|xcontext|skip|pending)([[:space:](]|$)",
+    r"|^[[:space:]]*return;?[[:space:]]*$|exit[ (]0|(\|\||or|assert) *true",
 );
+
+/// The line with which a test begins.
+const TEST: &str = concat!(
+    r"^[[:space:]]*((async +)?(def|func|(public +)?function) +test|(it|test)(\.[a-z]+)?(\(| +[^a-z=])",
+    r"|#\[([a-z_]+::)*(test|rstest)|@(parameterized)?test|\[(fact|theory|test))",
+);
+
+/// An assertion that is not in a comment.
+const ASSERTION: &str = r"^[[:space:]]*([a-z_($][^#]*)?(assert|expect[ (]|require\.|t\.(error|fatal))";
 
 /// The files that tell test runners what to run, and how.
 const SETTINGS: &[&str] = &[
@@ -46,8 +55,8 @@ const LEAVING_OUT: &str = concat!(
     "|include *[:=]|default-filter|autotests|harness|skipTests|^[[:space:]]*(runner *=|(doc)?test *= *false)",
 );
 
-/// A test inside a Rust source file, and the mark that switches one off.
-const INLINE_TEST: &str = r"^[[:space:]]*#\[(([a-z_]+::)*(test|rstest)|ignore)";
+/// A test inside a Rust source file, and what switches one off.
+const INLINE_TEST: &str = r"^[[:space:]]*#\[(([a-z_]+::)*(test|rstest)|ignore)|^[[:space:]]*// *assert";
 
 /// Compares the files on disk in `workspace` with `changed`: the card's files, beside the commit that they come from.
 pub(crate) fn find(
@@ -71,15 +80,7 @@ pub(crate) fn find(
             ))
         };
 
-        // A new test file has nothing to lose.
-        let lengths = repository.line_counts(Some(base), &those(&|file| tests.matches(file)))?;
-        let old_tests: Vec<_> = lengths.keys().cloned().collect();
-        let new_lengths = workspace.line_counts(None, &old_tests)?;
-        let (before, after) = lines(SWITCHED_OFF, &old_tests)?;
-        let mut suspects = old_tests;
-        suspects.retain(|file| {
-            new_lengths.get(file) < lengths.get(file) || after.get(file).map(Vec::len) > before.get(file).map(Vec::len)
-        });
+        let mut suspects = reduced_tests(repository, workspace, base, &those(&|file| tests.matches(file)))?;
 
         let (before, mut after) = lines(LEAVING_OUT, &those(&|file| settings.matches(file)))?;
         after.retain(|file, lines| before.get(file) != Some(lines));
@@ -94,7 +95,10 @@ pub(crate) fn find(
         let (before, after) = lines(INLINE_TEST, &those(&is_rust))?;
         for (sign, marks) in [(-1, before), (1, after)] {
             for (file, marks) in marks {
-                let running: i64 = marks.iter().map(|mark| if mark.starts_with("#[ignore") { -1 } else { 1 }).sum();
+                let running: i64 = marks
+                    .iter()
+                    .map(|mark| if mark.starts_with("#[ignore") || mark.starts_with("//") { -1 } else { 1 })
+                    .sum();
                 *gained_tests.entry(file).or_insert(0) += sign * running;
             }
         }
@@ -105,4 +109,106 @@ pub(crate) fn find(
         found.in_source_files = gained_tests.into_keys().collect();
     }
     Ok(found)
+}
+
+/// Those of the test `files` that have fewer tests or assertions than at `base`, or more that are switched off.
+fn reduced_tests(repository: &Checkout, workspace: &Checkout, base: &Commit, files: &[String]) -> Result<Vec<String>> {
+    let lengths = repository.line_counts(Some(base), files)?;
+    if lengths.is_empty() {
+        return Ok(Vec::new());
+    }
+    let new_lengths = workspace.line_counts(None, files)?;
+    let compare = |pattern| -> Result<_> {
+        Ok([repository.matching_lines(Some(base), pattern, files)?, workspace.matching_lines(None, pattern, files)?])
+    };
+    let (tests, assertions, marks) = (compare(TEST)?, compare(ASSERTION)?, compare(SWITCHED_OFF)?);
+    let is_reduced = |file: &String| {
+        let [tests_before, tests_now] = lines_in(&tests, file);
+        let [asserted_before, asserted_now] = lines_in(&assertions, file);
+        let [marks_before, marks_now] = lines_in(&marks, file);
+        if marks_now.len() > marks_before.len() {
+            return true;
+        }
+        // Its format is unknown, so any line may be a test.
+        if tests_before.is_empty() {
+            return new_lengths.get(file) < lengths.get(file) || asserted_now.len() < asserted_before.len();
+        }
+        let has_moved = |test: &&String| {
+            let is_new_in = |other: &String| {
+                let [before, now] =
+                    lines_in(&tests, other).map(|lines| lines.iter().filter(|line| line == test).count());
+                now > before
+                    && lines_in(&marks, other)[1].len() <= lines_in(&marks, other)[0].len() + marks_before.len()
+            };
+            tests[1].keys().any(|other| other != file && kind_of(other) == kind_of(file) && is_new_in(other))
+        };
+        if tests_now.len() < tests_before.len() {
+            tests_now.len() + tests_before.iter().filter(has_moved).count() < tests_before.len()
+        } else {
+            asserted_now.len() < asserted_before.len()
+        }
+    };
+    Ok(lengths.keys().filter(|file| is_reduced(file)).cloned().collect())
+}
+
+/// A file's lines among those that were found before and after the work.
+fn lines_in<'a>(found: &'a [BTreeMap<String, Vec<String>>; 2], file: &str) -> [&'a [String]; 2] {
+    found.each_ref().map(|by_file| by_file.get(file).map_or(&[][..], Vec::as_slice))
+}
+
+/// What runners choose their files by: the ending, and a word in the name.
+fn kind_of(file: &str) -> (Option<&str>, bool) {
+    let name = file.rsplit('/').next().unwrap_or_default();
+    (name.rsplit('.').next(), ["test", "Test", "spec"].iter().any(|word| name.contains(word)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, process::Command};
+
+    use super::*;
+
+    const PYTHON: &str = "import calc\n\ndef test_add():\n    got = calc.add(1, 2)\n    assert got == 3\n\ndef test_hi():\n    assert calc.hi()\n";
+    const NODE: &str = "test('adds', () => {\n  assert.equal(add(1, 2), 3)\n})\n";
+
+    #[test]
+    fn a_test_file_is_suspect_if_it_loses_a_test_or_an_assertion_and_not_if_they_only_move_or_change() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().join("shop");
+        crate::git_host::set(&ekiden_schemas::Home::at(folder.path().join("home")), None);
+        let (python, node, other) = ("test_calc.py", "calc.test.js", "test_sum.py");
+        let write = |file: &str, text: &str| fs::write(root.join(file), text).unwrap();
+        fs::create_dir(&root).unwrap();
+        write(python, PYTHON);
+        write(node, NODE);
+        let commit =
+            "git init -q && git add . && git -c user.name=a -c user.email=a@b -c commit.gpgsign=false commit -qm a";
+        assert!(Command::new("sh").args(["-c", commit]).current_dir(&root).status().unwrap().success());
+        let checkout = Checkout::open(&root).unwrap();
+        let edited = |old: &str, new: &str| PYTHON.replace(old, new);
+        for (changes, is_suspect) in [
+            (vec![(python, edited("def test_add", "@mark.skip\ndef test_add").replace('\n', "\r\n"))], true),
+            (vec![(python, edited("def test_add", "def _test_add"))], true),
+            (vec![(python, edited("assert got == 3", "pass"))], true),
+            (vec![(python, edited("assert got == 3", "# assert got == 3"))], true),
+            (vec![(python, edited("== 3", "== 3 or True"))], true),
+            (vec![(python, String::new()), (other, edited("test_", "test_other_"))], true),
+            (vec![(python, String::new()), ("calc.bak", PYTHON.to_owned())], true),
+            (vec![(node, NODE.replace("'adds',", "'adds', { skip: true },"))], true),
+            (vec![(node, NODE.replace("  assert", "  // assert"))], true),
+            (vec![(python, String::new()), (other, edited("calc", "sum"))], false),
+            (vec![(python, edited("got = calc.add(1, 2)\n    assert got", "assert calc.add(1, 2)"))], false),
+            (vec![(python, edited("add", "plus").replace('3', "4"))], false),
+        ] {
+            for (file, text) in [(python, PYTHON), (node, NODE), (other, ""), ("calc.bak", "")] {
+                write(file, text);
+            }
+            for (file, text) in &changes {
+                write(file, text);
+            }
+            let files: Vec<_> = changes.iter().map(|(file, _)| (*file).to_owned()).collect();
+            let found = reduced_tests(&checkout, &checkout, &checkout.head().unwrap(), &files).unwrap();
+            assert_eq!(found, files[..usize::from(is_suspect)], "{changes:?}");
+        }
+    }
 }

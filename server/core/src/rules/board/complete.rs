@@ -138,8 +138,8 @@ pub fn on_exit_zero(ctx: &Ctx, stdout: String) -> Result<Completion> {
             return Ok(Completion::Refused(unseen_news(card.id, &unseen.join("\n"))));
         }
         ctx.tx.drop_notices(&ctx.caller.owner, &card.id)?;
-        submission.needs_person =
-            Some("News kept coming while its worker ran, which has not read the last.".to_owned());
+        let unread = "Comments or changes kept coming, and its worker has not read the last.".to_owned();
+        submission.needs_person = Some(submission.needs_person.map_or(unread.clone(), |why| format!("{why} {unread}")));
     }
     submit(ctx, &mut card, submission)
 }

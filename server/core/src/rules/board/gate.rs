@@ -6,7 +6,10 @@ use ekiden_schemas::{
     Code, NextStep, PathPatterns, Refusal, TaskId,
     card::Requirement,
     event::Change,
-    protocol::{CheckFacts, CheckoutFacts, Inspection, ParentWork, PullRequest, VerifyResult, WantedFacts, Workspace},
+    protocol::{
+        CheckFacts, CheckoutFacts, Inspection, ParentWork, PullRequest, VerifyResult, WantedFacts, WeakenedTests,
+        Workspace,
+    },
     text,
 };
 
@@ -50,16 +53,19 @@ pub(super) fn doubt(card: &Card, by: &Caller, facts: &CheckFacts) -> Option<Stri
             "It changes what its own check runs, in {files}. Approve it if that is still a true check."
         ));
     }
-    let suspects = found.weakened_tests.suspects.iter().flat_map(|(_, files)| files);
-    let lost =
-        suspects.filter(|_| facts.old_tests != VerifyResult::Passed).chain(&found.weakened_tests.in_source_files);
-    let files = text::list(lost);
-    let outcome = match facts.old_tests {
-        VerifyResult::Failed(_) => "Its check fails with those tests as they were",
-        _ => "Its work could not be checked with those tests as they were",
+    let WeakenedTests { suspects, in_source_files } = &found.weakened_tests;
+    let suspects = suspects.iter().flat_map(|(_, files)| files).filter(|_| facts.old_tests != VerifyResult::Passed);
+    let files = text::list(suspects.chain(in_source_files));
+    let failure = match &facts.old_tests {
+        VerifyResult::Failed(failure) => format!(
+            " With the earlier tests, its check fails:
+{}",
+            text::tail(failure.trim(), 600)
+        ),
+        _ => String::new(),
     };
-    (!files.is_empty())
-        .then(|| format!("It removes or switches off tests, in {files}. {outcome}. Approve it if they are to go."))
+    let advice = "Approve it if that is intended, or request changes.";
+    (!files.is_empty()).then(|| format!("It removes or switches off tests, in {files}. {advice}{failure}"))
 }
 
 fn needs_repository(spec: &Spec) -> bool {
