@@ -463,6 +463,7 @@ fn work_that_passes_only_by_removing_or_switching_off_tests_waits_for_a_person()
         if let Some(file) = named {
             let waiting = &world.show(&card)["waiting"];
             assert!(waiting.mentions(&format!("switches off tests, in {file}.")), "{waiting}");
+            assert_eq!(waiting.mentions("as `ekiden kanban log 2` shows"), file != "src/lib.rs", "{waiting}");
             assert_eq!(world.git(&["rev-list", "--count", "main"]), "1");
         }
     }

@@ -11,7 +11,8 @@ use crate::Result;
 
 /// What keeps a test from running or from failing, in the usual frameworks.
 const SWITCHED_OFF: &str = concat!(
-    r"[.@_]skip(if|test|unless|now|f)?([^a-z_]|$)|(skip|todo) *:|xfail|expectedFailure|\[ignore|@(ignore|disabled)",
+    r"[.@_]skip(if|test|unless|now|f)?([^a-z_]|$)|(skip|todo) *: *(true|[^a-z0-9 ])",
+    r"|xfail|expectedFailure|\[ignore|@(ignore|disabled)",
     r"|\.(only|todo)\(|go:build|^[[:space:]]*(xit|xtest|xdescribe|xcontext|skip|pending)([[:space:](]|$)",
     r"|^[[:space:]]*return;?[[:space:]]*$|exit[ (]0|(\|\||or|assert) *true",
 );
@@ -196,6 +197,7 @@ mod tests {
             (vec![(python, String::new()), ("calc.bak", PYTHON.to_owned())], true),
             (vec![(node, NODE.replace("'adds',", "'adds', { skip: true },"))], true),
             (vec![(node, NODE.replace("  assert", "  // assert"))], true),
+            (vec![(node, NODE.replace("1, 2", "1, { skip: 2 }"))], false),
             (vec![(python, String::new()), (other, edited("calc", "sum"))], false),
             (vec![(python, edited("got = calc.add(1, 2)\n    assert got", "assert calc.add(1, 2)"))], false),
             (vec![(python, edited("add", "plus").replace('3', "4"))], false),

@@ -3,7 +3,7 @@
 //! A check run gathers the facts. Each rule here turns some into a fault, worded for the card's worker.
 
 use ekiden_schemas::{
-    Code, NextStep, PathPatterns, Refusal, TaskId,
+    Code, NextStep, PathPatterns, Refusal, RunId, TaskId,
     card::Requirement,
     event::Change,
     protocol::{
@@ -42,7 +42,7 @@ fn rests_on_check(card: &Card, by: &Caller) -> bool {
 }
 
 /// Why a person must look at work that has passed: it may have done so by changing the check.
-pub(super) fn doubt(card: &Card, by: &Caller, facts: &CheckFacts) -> Option<String> {
+pub(super) fn doubt(card: &Card, by: &Caller, check: RunId, facts: &CheckFacts) -> Option<String> {
     let Inspection::Checkout(found) = &facts.inspection else { return None };
     if !rests_on_check(card, by) {
         return None;
@@ -56,16 +56,14 @@ pub(super) fn doubt(card: &Card, by: &Caller, facts: &CheckFacts) -> Option<Stri
     let WeakenedTests { suspects, in_source_files } = &found.weakened_tests;
     let suspects = suspects.iter().flat_map(|(_, files)| files).filter(|_| facts.old_tests != VerifyResult::Passed);
     let files = text::list(suspects.chain(in_source_files));
-    let failure = match &facts.old_tests {
-        VerifyResult::Failed(failure) => format!(
-            " With the earlier tests, its check fails:
-{}",
-            text::tail(failure.trim(), 600)
-        ),
+    let failure = match facts.old_tests {
+        VerifyResult::Failed(_) => {
+            format!(" Its check fails with the earlier tests, as `ekiden kanban log {check}` shows.")
+        }
         _ => String::new(),
     };
     let advice = "Approve it if that is intended, or request changes.";
-    (!files.is_empty()).then(|| format!("It removes or switches off tests, in {files}. {advice}{failure}"))
+    (!files.is_empty()).then(|| format!("It removes or switches off tests, in {files}.{failure} {advice}"))
 }
 
 fn needs_repository(spec: &Spec) -> bool {
