@@ -39,6 +39,19 @@ impl Checkout {
         Ok(self.state()?.dirty.into_iter().chain(ignored.into_iter().filter(|path| !is_build_output(path))).collect())
     }
 
+    /// Whether a clone has ignored files other than build output and unchanged copies of the user's.
+    pub fn has_own_ignored_files(&self) -> Result<bool> {
+        let source = self.source()?;
+        let is_copy = |path: &String| {
+            let [own, users] = [self, &source].map(|checkout| checkout.root().join(path));
+            let size =
+                |file: &Path| file.metadata().ok().filter(|found| found.len() < 1 << 20).map(|found| found.len());
+            size(&own).is_some_and(|own| Some(own) == size(&users))
+                && files::read(&own).is_ok_and(|own| files::read(&users).is_ok_and(|users| own == users))
+        };
+        Ok(self.ignored_entries()?.iter().any(|path| !is_build_output(path) && !is_copy(path)))
+    }
+
     /// Every path that differs between two commits, as the user's repository has them.
     pub(super) fn changed_between(&self, base: Option<&Commit>, tip: &Commit) -> Result<Vec<String>> {
         self.user_repo()?.differing_files(base, tip)

@@ -244,6 +244,26 @@ fn a_landed_worktree_stays_while_it_has_an_ignored_deliverable_or_another_card_n
 }
 
 #[test]
+fn the_ignored_files_of_a_landed_worktree_are_saved() {
+    let world = World::new();
+    world.repository("shop", &[(".gitignore", "results/\ntarget/\n")]);
+    let worker = script().sh("mkdir results target; echo 12 > results/run.csv; touch target/big");
+    world.agent("worker", worker.commit("work.txt", ""));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true}));
+    world.reaches(&card, "done");
+    until("every process to end", || world.processes().is_empty());
+    assert!(!world.records("worker")[0].cwd.exists());
+    let said = world.person().attempt(&["restore", &card], "").stderr;
+    let copies = said.split_whitespace().find(|word| word.starts_with('/')).unwrap().trim_end_matches('.');
+    assert_eq!(
+        std::fs::read_to_string(format!("{copies}/results/run.csv")).unwrap(),
+        "12
+"
+    );
+    assert!(!std::fs::exists(format!("{copies}/target")).unwrap());
+}
+
+#[test]
 fn a_card_with_nothing_to_land_is_not_done() {
     let taken_back = script().commit("work.txt", "").sh("git revert --no-edit HEAD");
     for worker in [script(), script().sh("git commit -q --allow-empty -m Nothing"), taken_back] {

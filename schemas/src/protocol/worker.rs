@@ -120,6 +120,8 @@ pub struct FinishedFolder {
     pub workspace: Workspace,
     pub deliverables: Vec<String>,
     pub has_landed: bool,
+    /// The run whose work it holds.
+    pub run: Option<RunId>,
 }
 
 /// What a run on a worker is told beside its task, if the worker has the board's repository.

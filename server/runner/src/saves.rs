@@ -1,5 +1,5 @@
 //! The saves of uncommitted work in the user's own folders. A run has one for each time that it started, and one for
-//! each time that it was restored, numbered from 1.
+//! each time that it was restored, numbered from 1. The ignored files of a worktree that has landed are saved here too.
 
 use std::{
     fs::{self, File},
@@ -22,6 +22,11 @@ pub fn save(home: &Home, run: RunId, folder: &Path) -> Result<()> {
     if follow_links(folder).starts_with(follow_links(&home.workspaces())) {
         return Ok(());
     }
+    add(home, run, folder)
+}
+
+/// Saves the work in any folder.
+pub(crate) fn add(home: &Home, run: RunId, folder: &Path) -> Result<()> {
     let (place, _lock) = next_place(home, run)?;
     let runs = numbers_in(&home.saves()).into_iter().rev().map(|run| home.saves().join(run.to_string()));
     let earlier = runs.take(RECENT_RUNS).filter_map(|run| Save::open(&run.join("1")).ok());
@@ -37,6 +42,15 @@ pub fn of_run(home: &Home, run: RunId) -> Vec<u64> {
 /// Brings one save back. Gives it, what was done, and the number of the save of what that replaced.
 pub fn restore(home: &Home, run: RunId, number: u64) -> Result<(Save, Restored, u64)> {
     let save = Save::open(&home.saves_of(run).join(number.to_string()))?;
+    // The folder's place is the card's, should that be reopened.
+    if save.root().starts_with(follow_links(&home.workspaces())) {
+        return Err(Code::Conflict
+            .because(format!(
+                "That worktree was removed when it landed. Its ignored files are in {}.",
+                save.copies().display()
+            ))
+            .next("Copy what you need from there."));
+    }
     let (place, _lock) = next_place(home, run)?;
     let next = next_number(home, run);
     let restored = save.restore(&place).map_err(|error| {

@@ -1,7 +1,7 @@
 //! Frees disk that nobody needs any more, with no `gc`.
 
 use ekiden_core::rules::board::retention::{self, RemovableWorkspace};
-use ekiden_runner::workspace::{self, Finished, Removal};
+use ekiden_runner::workspace::{Finished, Removal};
 use ekiden_schemas::{BoardName, TaskId};
 
 use super::Engine;
@@ -19,9 +19,7 @@ impl Engine {
         let landed = self.read(&self.own_scope()?, |ctx| retention::landed_worktree(ctx, card))?;
         let own = landed.as_ref().filter(|found| found.workspace.path().starts_with(self.home.workspaces()));
         let Some(worktree) = own.and_then(finished_worktree) else { return Ok(()) };
-        worktree
-            .remove(Removal::ForReal, |checkout| workspace::keep_build_output(&self.home, board, checkout))
-            .map(drop)
+        worktree.put_away(&self.home, board, own.and_then(|own| own.finished_by)).map(drop)
     }
 
     /// Removes the build output of a card, if it is archived and its runs are over. What fails is left for `gc`.

@@ -87,7 +87,7 @@ impl UncommittedWork {
             let name = OsStr::from_bytes(name);
             let path = checkout.root().join(name);
             match state {
-                _ if path.starts_with(&self.home) => {}
+                _ if path.starts_with(&self.home) && self.home.starts_with(&self.root) => {}
                 b"!! " if is_folder && is_build_output(&name.to_string_lossy()) => {}
                 b"!! " => self.ignored.push(path),
                 // Git lists a nested repository as one folder.

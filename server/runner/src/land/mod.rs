@@ -18,7 +18,7 @@ use self::merging::MergedBatch;
 use crate::{
     Result, link,
     run::Run,
-    workspace::{self, Finished, Removal, Removed, exchange, warm},
+    workspace::{self, Finished, Removed, exchange, warm},
 };
 
 /// Times that the branch may move under a landing before it gives up.
@@ -168,7 +168,7 @@ impl Landing {
                 return Ok(Removed::No(reason));
             }
             let finished = Finished { worktree: &worktree, deliverables: &deliverables, has_landed };
-            finished.remove(Removal::ForReal, |checkout| warm::keep_build_output(&run.home, &run.board, checkout))
+            finished.put_away(&run.home, &run.board, Some(id))
         };
         match self.blocking(remove).await {
             Ok(Removed::Merged { .. }) => None,

@@ -17,10 +17,7 @@ use super::{files, uplink::Uplink};
 use crate::{
     Result, process,
     settings::Settings,
-    workspace::{
-        Finished, Removal, Removed,
-        warm::{self, entries},
-    },
+    workspace::{Finished, Removed, warm::entries},
 };
 
 /// The server has the transcript and the attachments. What else a run leaves serves only a follow-up.
@@ -92,14 +89,14 @@ impl Upkeeper {
 
 /// Says why it stays, if it does.
 fn remove(home: &Home, folder: &FinishedFolder) -> Result<Option<String>> {
-    let FinishedFolder { board, workspace, deliverables, has_landed } = folder;
+    let FinishedFolder { board, workspace, deliverables, has_landed, run } = folder;
     let Workspace::Worktree(worktree) = workspace else {
         return fs::remove_dir_all(workspace.path())
             .map(|()| None)
             .map_err(|error| files::unusable(workspace.path(), &error));
     };
     let finished = Finished { worktree, deliverables, has_landed: *has_landed };
-    Ok(match finished.remove(Removal::ForReal, |checkout| warm::keep_build_output(home, board, checkout))? {
+    Ok(match finished.put_away(home, board, *run)? {
         Removed::Merged { .. } => None,
         Removed::No(why) => Some(why),
     })
@@ -110,7 +107,7 @@ fn remove_old_run_files(home: &Home) {
         let changed = folder.metadata().and_then(|folder| folder.modified());
         changed.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > RUN_FILES_KEPT))
     };
-    for folder in entries(&home.all_attachments()).filter(|folder| is_old(folder)) {
+    for folder in entries(&home.all_attachments()).chain(entries(&home.saves())).filter(|folder| is_old(folder)) {
         fs::remove_dir_all(folder).ok();
     }
     for folder in entries(&home.runs()).filter(|folder| is_old(folder)) {

@@ -22,5 +22,5 @@ pub(crate) use save::save_users_work;
 pub(crate) use set_up::{Purpose, set_up, set_up_again};
 pub(crate) use teardown::tear_down_all;
 pub use teardown::tear_down_skipped;
-pub use warm::{keep_build_output, remove_warm_folder, warm_folders};
+pub use warm::{remove_warm_folder, warm_folders};
 pub(crate) use worktree::open_repository;

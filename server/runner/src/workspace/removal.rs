@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use ekiden_adapters::git::{Checkout, Obstacle};
 use ekiden_schemas::{
-    Commit,
+    BoardName, Commit, Home, RunId,
     protocol::{Work, Workspace, Worktree},
     text,
 };
 
-use super::{ignored, worktree};
-use crate::Result;
+use super::{ignored, warm, worktree};
+use crate::{Result, saves};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Removal {
@@ -72,6 +72,19 @@ impl Finished<'_> {
         Ok(match obstacle {
             Some(obstacle) => Removed::No(describe(obstacle, &base)),
             None => Removed::Merged { commit: tip.clone(), branch: base },
+        })
+    }
+
+    /// As [`Self::remove`], when nobody has asked for it. So its build output is kept for the next card, and its other
+    /// ignored files as a save of `run`.
+    pub fn put_away(&self, home: &Home, board: &BoardName, run: Option<RunId>) -> Result<Removed> {
+        self.remove(Removal::ForReal, |checkout| {
+            if let Some(run) = run
+                && checkout.has_own_ignored_files()?
+            {
+                saves::add(home, run, checkout.root())?;
+            }
+            warm::keep_build_output(home, board, checkout)
         })
     }
 

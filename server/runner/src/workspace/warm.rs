@@ -36,7 +36,7 @@ pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// Keeps the build output of a worktree that is about to be removed.
-pub fn keep_build_output(home: &Home, board: &BoardName, worktree: &Checkout) -> Result<()> {
+pub(super) fn keep_build_output(home: &Home, board: &BoardName, worktree: &Checkout) -> Result<()> {
     let spares = all_spares(home).join(name(board, worktree.repository()));
     let own_name = worktree.root().file_name().unwrap_or_default();
     // It is gathered aside, so that nobody takes half of it.

@@ -55,6 +55,8 @@ pub struct RemovableWorkspace {
     pub card: Option<TaskId>,
     pub deliverables: Vec<String>,
     pub has_landed: bool,
+    /// The run that completed its card.
+    pub finished_by: Option<RunId>,
     /// Whether its build output is to go, if the rest has to stay.
     pub is_abandoned: bool,
 }
@@ -73,6 +75,7 @@ impl Removable {
             card: card.filter(|_| current.is_some()).map(|card| card.id),
             deliverables: card.map(|card| card.spec.deliverables.clone()).unwrap_or_default(),
             has_landed: current.is_some() && card.is_some_and(|card| card.state.landed.is_some()),
+            finished_by: card.and_then(|card| card.state.finished_by),
             is_abandoned: card.is_some_and(|card| card.status() == Status::Archived),
             workspace: current.unwrap_or(workspace),
         });

@@ -128,6 +128,7 @@ fn finished_folder(ctx: &ReadCtx, worker: &WorkerRecord, name: &str) -> Result<O
             workspace: own.clone(),
             deliverables: Vec::new(),
             has_landed: false,
+            run: Some(run.id),
         }));
     };
     let Some(card) = ctx.tx.card(id)?.filter(|card| !card.is_open() && card.worker().is_some()) else {
@@ -147,6 +148,7 @@ fn finished_folder(ctx: &ReadCtx, worker: &WorkerRecord, name: &str) -> Result<O
         workspace,
         deliverables: card.spec.deliverables,
         has_landed: is_current && card.state.landed.is_some(),
+        run: card.state.finished_by,
     }))
 }
 
