@@ -263,9 +263,13 @@ impl Checkout {
 
 /// Ends a command's revisions, and limits it to these files unless there are too many to name.
 pub(super) fn only<'a>(git: Git<'a>, files: &[String]) -> Git<'a> {
-    // A name that is not UTF-8 has lost its bytes.
-    let can_be_named = files.len() <= MAX_NAMED_FILES && !files.iter().any(|file| file.contains('\u{fffd}'));
+    let can_be_named = can_be_named(files);
     git.env("GIT_LITERAL_PATHSPECS", "1").arg("--").args(files.iter().filter(|_| can_be_named))
+}
+
+pub(super) fn can_be_named(files: &[String]) -> bool {
+    // A name that is not UTF-8 has lost its bytes.
+    files.len() <= MAX_NAMED_FILES && !files.iter().any(|file| file.contains('\u{fffd}'))
 }
 
 fn ids_in(output: &[u8]) -> Result<Vec<Commit>> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{
     Checkout, Commit, Result,
     command::{names, text},
-    history::only,
+    history::{can_be_named, only},
 };
 
 impl Checkout {
@@ -17,12 +17,12 @@ impl Checkout {
         pattern: &str,
         files: &[String],
     ) -> Result<BTreeMap<String, Vec<String>>> {
-        self.grep("--ignore-case", at, pattern, files)
+        self.grep(["--ignore-case", "-I"], at, pattern, files)
     }
 
     /// How many lines that are not blank each of `files` has, if it has any.
     pub fn line_counts(&self, at: Option<&Commit>, files: &[String]) -> Result<BTreeMap<String, usize>> {
-        let counts = self.grep("--count", at, "[^[:space:]]", files)?;
+        let counts = self.grep(["--count", "--text"], at, "[^[:space:]]", files)?;
         Ok(counts.into_iter().map(|(file, count)| (file, count.concat().parse().unwrap_or_default())).collect())
     }
 
@@ -32,7 +32,7 @@ impl Checkout {
 
     fn grep(
         &self,
-        option: &str,
+        options: [&str; 2],
         at: Option<&Commit>,
         pattern: &str,
         files: &[String],
@@ -41,10 +41,11 @@ impl Checkout {
         if files.is_empty() {
             return Ok(found);
         }
-        let grep =
-            self.git("grep -z -I -E --no-color --no-line-number --no-column --no-recurse-submodules --full-name");
-        let grep = grep.args([option, "-e", pattern]);
+        let grep = self.git("grep -z -E --no-color --no-line-number --no-column --no-recurse-submodules --full-name");
+        let grep = grep.args(options).args(["-e", pattern]);
         let grep = grep.arg(at.map_or("--untracked", Commit::as_str));
+        // A tracked file may match an ignore rule.
+        let grep = grep.args((at.is_none() && can_be_named(files)).then_some("--no-exclude-standard"));
         let output = text(&only(grep, files).run_or_none()?.unwrap_or_default());
         let prefix = at.map(|commit| format!("{commit}:")).unwrap_or_default();
         let mut rest = output.as_str();

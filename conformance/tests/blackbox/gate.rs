@@ -445,18 +445,18 @@ fn work_that_passes_only_by_removing_or_switching_off_tests_waits_for_a_person()
                   ! cat /dev/null $(grep -L @skip tests/* /dev/null) | grep -v '^#' | grep -vxqFf code.txt";
     let broken = ("code.txt", "price is 6\nstock is 9\n");
     for (changes, named) in [
-        (vec![broken, ("tests/shop.txt", "")], Some("tests/shop.txt")),
-        (vec![broken, ("tests/shop.txt", "# @skip\n# Prices\nprice is 5\nstock is 9\n")], Some("tests/shop.txt")),
-        (vec![broken, ("tests/shop.txt", "stock is 9\n"), ("tests/more.txt", "#\n#\n#\n#\n")], Some("tests/shop.txt")),
+        (vec![broken, ("tests/shop.t", "")], Some("tests/shop.t")),
+        (vec![broken, ("tests/shop.t", "# @skip\n# Prices\nprice is 5\nstock is 9\n")], Some("tests/shop.t")),
+        (vec![broken, ("tests/shop.t", "stock is 9\n"), ("tests/more.t", "#\n#\n#\n#\n")], Some("tests/shop.t")),
         (vec![broken, ("pytest.ini", "addopts = --deselect tests")], Some("pytest.ini")),
         (vec![("src/lib.rs", "#[test]\n#[ignore]\nfn adds() {}\n")], Some("src/lib.rs")),
         (vec![("src/lib.rs", ""), ("src/sum.rs", "#[test]\nfn adds() {}\n")], None),
-        (vec![broken, ("tests/shop.txt", "# Prices\nprice is 6\nstock is 9\n")], None),
-        (vec![("tests/shop.txt", "price is 5\nstock is 9\n")], None),
+        (vec![broken, ("tests/shop.t", "# Prices\nprice is 6\nstock is 9\n")], None),
+        (vec![("tests/shop.t", "price is 5\nstock is 9\n")], None),
     ] {
         let world = World::new();
         let files = [("code.txt", "price is 5\nstock is 9\n"), ("src/lib.rs", "#[test]\nfn adds() {}\n")];
-        world.repository("shop", &[("check.sh", runner), ("tests/shop.txt", TESTS), files[0], files[1]]);
+        world.repository("shop", &[("check.sh", runner), ("tests/shop.t", TESTS), files[0], files[1]]);
         world.agent("worker", changes.iter().fold(script(), |script, (file, text)| script.commit(file, text)));
         let card = world.person().card(json!({"assignee": "worker", "verify": "sh check.sh", "land": true}));
         world.reaches(&card, if named.is_some() { "review" } else { "done" });
@@ -472,10 +472,10 @@ fn work_that_passes_only_by_removing_or_switching_off_tests_waits_for_a_person()
 #[test]
 fn tests_that_were_emptied_and_not_committed_wait_for_a_person_too() {
     let world = World::new();
-    world.repository("shop", &[("check.sh", "! test -s tests/shop.txt"), ("tests/shop.txt", "price is 5\n")]);
-    world.agent("worker", script().sh(": > tests/shop.txt"));
+    world.repository("shop", &[("check.sh", "! test -s tests/shop.t"), ("tests/shop.t", "price is 5\n")]);
+    world.agent("worker", script().sh(": > tests/shop.t"));
     let card =
         world.person().card(json!({"assignee": "worker", "verify": "sh check.sh", "workspace_kind": "worktree"}));
     world.reaches(&card, "review");
-    assert!(world.show(&card)["waiting"].mentions("switches off tests, in tests/shop.txt."));
+    assert!(world.show(&card)["waiting"].mentions("switches off tests, in tests/shop.t."));
 }

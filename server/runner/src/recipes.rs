@@ -22,6 +22,9 @@ pub(crate) fn commands_of(file: &str, name: Option<&str>) -> Option<String> {
     rules_for(name).first()?;
     let phony: Vec<_> = rules_for(".PHONY").iter().flat_map(|rule| &rule.needs).collect();
 
+    let builds_file =
+        |name: &str| rules_for(name).iter().any(|rule| rule.needs.iter().any(|need| need.contains(['$', '.'])));
+
     let mut lines = Vec::new();
     let mut unvisited = vec![name];
     let mut visited = BTreeSet::new();
@@ -31,7 +34,11 @@ pub(crate) fn commands_of(file: &str, name: Option<&str>) -> Option<String> {
         }
         for rule in rules_for(name) {
             lines.extend(&rule.commands);
-            unvisited.extend(rule.needs.iter().filter(|need| rule.commands.is_empty() || phony.contains(need)));
+            unvisited.extend(
+                rule.needs
+                    .iter()
+                    .filter(|need| phony.contains(need) || (rule.commands.is_empty() && !builds_file(need))),
+            );
         }
     }
     let commands = lines.join("\n");
@@ -93,6 +100,8 @@ mod tests {
         ] {
             assert_eq!(commands_of(&MAKEFILE.replace(old, new), Some("test")) != before, is_changed, "{new}");
         }
+        let all = format!("all: test app\n{MAKEFILE}");
+        assert_eq!(commands_of(&all, None), commands_of(&all.replace("a.o", "a.o b.o"), None));
         assert_eq!((commands_of(MAKEFILE, None), commands_of(MAKEFILE, Some("check"))), (before, None));
     }
 }

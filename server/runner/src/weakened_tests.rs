@@ -11,11 +11,18 @@ use crate::Result;
 
 /// What keeps a test from running or from failing, in the usual frameworks.
 const SWITCHED_OFF: &str = concat!(
-    r"[.@_]skip(if|test|unless|now|f)?([^a-z_]|$)|(skip|todo) *: *(true|[^a-z0-9 ])",
-    r"|xfail|expectedFailure|\[ignore|@(ignore|disabled)",
-    r"|\.(only|todo)\(|go:build|^[[:space:]]*(xit|xtest|xdescribe|xcontext|skip|pending)([[:space:](]|$)",
-    r"|^[[:space:]]*return;?[[:space:]]*$|exit[ (]0|(\|\||or|assert) *true",
+    r"[.@_]skip(if|test|unless|now|f)?([^a-z_(]|\([^0-9]|\(?$)|(skip|todo) *: *(true|[^a-z0-9 ])|xfail|expectedFailure",
+    r"|\[ignore|@(ignore|disabled)|\.(only|todo)\(|go:build|exit[ (]0|(\|\| *| or +|assert +)true",
+    r"|^[[:space:]]*(xit|xtest|xdescribe|xcontext|skip|pending)(\(| +[^= ]|[[:space:]]*$)",
+    r"|^[[:space:]]*return;?[[:space:]]*$",
 );
+
+/// The endings of programs. Any other test file is data, which gets shorter whenever an expected result does.
+#[rustfmt::skip]
+const CODE: &[&str] = &[
+    "", "sh", "bash", "bats", "py", "js", "mjs", "cjs", "jsx", "ts", "tsx", "rs", "go", "rb", "java", "kt", "scala", "cs", "swift",
+    "c", "cc", "cpp", "php", "ex", "exs", "pl", "t", "lua", "zig", "dart", "hs", "ml", "clj", "jl", "feature",
+];
 
 /// The line with which a test begins.
 const TEST: &str = concat!(
@@ -57,7 +64,7 @@ const LEAVING_OUT: &str = concat!(
 );
 
 /// A test inside a Rust source file, and what switches one off.
-const INLINE_TEST: &str = r"^[[:space:]]*#\[(([a-z_]+::)*(test|rstest)|ignore)|^[[:space:]]*// *assert";
+const INLINE_TEST: &str = r"^[[:space:]]*#\[(([a-z_]+::)*(test|rstest)|ignore)|^[[:space:]]*// *assert[a-z_]*!";
 
 /// Compares the files on disk in `workspace` with `changed`: the card's files, beside the commit that they come from.
 pub(crate) fn find(
@@ -127,6 +134,9 @@ fn reduced_tests(repository: &Checkout, workspace: &Checkout, base: &Commit, fil
         let [tests_before, tests_now] = lines_in(&tests, file);
         let [asserted_before, asserted_now] = lines_in(&assertions, file);
         let [marks_before, marks_now] = lines_in(&marks, file);
+        if !CODE.iter().any(|ending| Path::new(file).extension().unwrap_or_default() == *ending) {
+            return !new_lengths.contains_key(file);
+        }
         if marks_now.len() > marks_before.len() {
             return true;
         }
@@ -177,11 +187,12 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().join("shop");
         crate::git_host::set(&ekiden_schemas::Home::at(folder.path().join("home")), None);
-        let (python, node, other) = ("test_calc.py", "calc.test.js", "test_sum.py");
+        let (python, node, other, data) = ("test_calc.py", "calc.test.js", "test_sum.py", "calc.test.js.snap");
         let write = |file: &str, text: &str| fs::write(root.join(file), text).unwrap();
         fs::create_dir(&root).unwrap();
         write(python, PYTHON);
         write(node, NODE);
+        write(data, "1\n2\n");
         let commit =
             "git init -q && git add . && git -c user.name=a -c user.email=a@b -c commit.gpgsign=false commit -qm a";
         assert!(Command::new("sh").args(["-c", commit]).current_dir(&root).status().unwrap().success());
@@ -197,6 +208,9 @@ mod tests {
             (vec![(python, String::new()), ("calc.bak", PYTHON.to_owned())], true),
             (vec![(node, NODE.replace("'adds',", "'adds', { skip: true },"))], true),
             (vec![(node, NODE.replace("  assert", "  // assert"))], true),
+            (vec![(python, format!("{PYTHON}    pending = rows.skip(1)\n    self.assertTrue(pending)\n"))], false),
+            (vec![(data, "1\n".to_owned())], false),
+            (vec![(data, String::new())], true),
             (vec![(node, NODE.replace("1, 2", "1, { skip: 2 }"))], false),
             (vec![(python, String::new()), (other, edited("calc", "sum"))], false),
             (vec![(python, edited("got = calc.add(1, 2)\n    assert got", "assert calc.add(1, 2)"))], false),
