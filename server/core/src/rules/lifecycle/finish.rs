@@ -89,7 +89,10 @@ fn failure_despite_success(ctx: &ReadCtx, run: &RunRecord, facts: &Facts) -> Res
     let Some(card) = run.card.filter(|_| run.kind() == RunKind::Work) else {
         return Ok(facts.publish_failure.clone().filter(|_| run.workspace().is_some_and(Workspace::is_ours)));
     };
-    let fault = facts.publish_failure.clone().or(last_check(ctx, run, card)?.and_then(|check| check.error));
+    // With news unread, its exit was not checked, so an earlier check says nothing of it.
+    let is_held = !ctx.tx.notices_about(&run.holder(), &card)?.is_empty();
+    let check = last_check(ctx, run, card)?.filter(|_| !is_held);
+    let fault = facts.publish_failure.clone().or(check.and_then(|check| check.error));
     Ok(fault.map(|fault| format!("Its work did not pass the gate. {fault}")))
 }
 
