@@ -15,7 +15,8 @@ pub const INSTALLED: [&str; 6] =
 #[rustfmt::skip]
 pub const BUILD_OUTPUT: &[&str] = &[
     "node_modules", ".venv", "venv", "target", "build", "dist", "out", "coverage", ".coverage", ".cache", "__pycache__", ".pytest_cache",
-    ".mypy_cache", ".ruff_cache", ".tox", ".next", ".nuxt", ".turbo", ".gradle", "obj", "_build",
+    ".mypy_cache", ".ruff_cache", ".tox", ".next", ".nuxt", ".turbo", ".gradle", "obj", "_build", "vendor", "Pods",
+    ".pnpm-store", ".terraform", ".dart_tool", ".svelte-kit", ".parcel-cache", ".stack-work", ".zig-cache", "htmlcov", ".nyc_output",
 ];
 
 /// Those of them that hold other people's code, or a tool's own notes.

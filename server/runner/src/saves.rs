@@ -10,7 +10,7 @@ use ekiden_adapters::{
     git::saves::{Limits, Restored, Save},
     sandbox::follow_links,
 };
-use ekiden_schemas::{Code, Home, RunId};
+use ekiden_schemas::{Code, Home, RunId, text};
 
 use crate::{Result, home};
 
@@ -22,16 +22,28 @@ pub fn save(home: &Home, run: RunId, folder: &Path) -> Result<()> {
     if follow_links(folder).starts_with(follow_links(&home.workspaces())) {
         return Ok(());
     }
-    add(home, run, folder)
+    add(home, run, folder).map(drop)
 }
 
-/// Saves the work in any folder.
-pub(crate) fn add(home: &Home, run: RunId, folder: &Path) -> Result<()> {
+/// Saves the ignored files of a worktree that is about to be removed, or fails if they do not all fit.
+pub(crate) fn save_ignored_files(home: &Home, run: RunId, worktree: &Path) -> Result<()> {
+    let (place, save) = add(home, run, worktree)?;
+    let left_out = text::list(save.left_out().map(Path::display));
+    if left_out.is_empty() {
+        return Ok(());
+    }
+    fs::remove_dir_all(place).ok();
+    Err(Code::Limit
+        .because(format!("It has the only copy of {left_out}, which git ignores and which could not be saved."))
+        .next("Move out what you need, and run `ekiden kanban gc`."))
+}
+
+fn add(home: &Home, run: RunId, folder: &Path) -> Result<(PathBuf, Save)> {
     let (place, _lock) = next_place(home, run)?;
     let runs = numbers_in(&home.saves()).into_iter().rev().map(|run| home.saves().join(run.to_string()));
     let earlier = runs.take(RECENT_RUNS).filter_map(|run| Save::open(&run.join("1")).ok());
-    Save::make(folder, &place, Limits::WORK, earlier)?;
-    Ok(())
+    let save = Save::make(folder, &place, Limits::WORK, earlier)?;
+    Ok((place, save))
 }
 
 /// The numbers of a run's saves, in order.

@@ -35,6 +35,8 @@ impl Limits {
     pub const WORK: Self = Self { files: 20_000, bytes: 512 << 20 };
     /// The limit on the ignored files and folders that are no build output.
     const IGNORED: Self = Self { files: 5000, bytes: 256 << 20 };
+    /// An ignored file that is larger is [data](SavedData).
+    const LARGEST_SETTINGS_FILE: u64 = 1 << 20;
     const NONE: Self = Self { files: usize::MAX, bytes: u64::MAX };
 }
 
@@ -53,6 +55,19 @@ struct Manifest {
     /// A checkout comes before those inside it.
     checkouts: Vec<SavedCheckout>,
     files: Vec<SavedFile>,
+    #[serde(default)]
+    data: Vec<SavedData>,
+    /// The ignored paths for which there was no room.
+    #[serde(default)]
+    left_out: Vec<OsString>,
+}
+
+/// An ignored folder or a large ignored file. It may be a database, whose old files must not be mixed with newer ones.
+#[derive(Debug, Serialize, Deserialize)]
+struct SavedData {
+    path: OsString,
+    /// With the empty ones.
+    folders: Vec<OsString>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -117,6 +132,11 @@ impl Save {
     /// The folder whose work this is.
     pub fn root(&self) -> &Path {
         Path::new(&self.manifest.root)
+    }
+
+    /// The ignored files and folders that it lacks, other than build output.
+    pub fn left_out(&self) -> impl Iterator<Item = &Path> {
+        self.manifest.left_out.iter().map(Path::new)
     }
 
     /// The folder in which a person finds the copies.

@@ -1,6 +1,7 @@
 //! Bringing a save back. Commits that were made since stay, and so do changes to other files.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     io::{self, BufRead, BufReader},
     os::unix::{
@@ -76,15 +77,31 @@ impl Save {
             indexes.push((checkout, differing));
         }
 
+        let (present, missing): (Vec<_>, Vec<_>) =
+            self.manifest.data.iter().partition(|data| root.join(&data.path).symlink_metadata().is_ok());
+        let mut changed_data = BTreeSet::new();
         let mut differing = Vec::new();
         for file in &self.manifest.files {
             let path = root.join(&file.path);
-            if !self.is_in_place(file).map_err(Error::at(&path))? {
+            if self.is_in_place(file).map_err(Error::at(&path))? {
+                continue;
+            }
+            if let Some(data) = present.iter().find(|data| Path::new(&file.path).starts_with(&data.path)) {
+                changed_data.insert(Path::new(&data.path));
+            } else {
                 replaced.add_tree(&in_the_way(root, Path::new(&file.path)))?;
                 replaced.add_file(&path)?;
                 differing.push(file);
             }
         }
+        restored.notes.extend(changed_data.into_iter().map(|path| {
+            let copy = self.copies().join(path);
+            format!(
+                "{} has changed, and is left as it is, since it may be in use. Its copy is {}.",
+                path.display(),
+                copy.display()
+            )
+        }));
         if has_moved || !differing.is_empty() || !restored.staged.is_empty() {
             restored.replaced = Some(store::store(replaced, place, None)?);
         }
@@ -93,6 +110,11 @@ impl Save {
         for file in differing {
             self.put_back(file)?;
             restored.files.push(file.path.clone().into());
+        }
+        for folder in missing.iter().flat_map(|data| &data.folders).map(Path::new) {
+            if files::stays_below(root, folder) {
+                fs::create_dir_all(root.join(folder)).map_err(Error::at(folder))?;
+            }
         }
         indexes.iter().try_for_each(|(checkout, entries)| checkout.stage(entries, &self.place.join(STAGED)))?;
         Ok(restored)

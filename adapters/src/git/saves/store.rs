@@ -52,7 +52,13 @@ fn write_draft(work: UncommittedWork, draft: &Path, earlier: Option<&Save>) -> R
         }
         saved.push(SavedFile { path: path.into(), content });
     }
-    let manifest = Manifest { root: work.root.into(), checkouts: work.checkouts, files: saved };
+    let manifest = Manifest {
+        root: work.root.into(),
+        checkouts: work.checkouts,
+        files: saved,
+        data: work.data,
+        left_out: work.left_out,
+    };
     let json = serde_json::to_vec(&manifest).map_err(io::Error::from);
     json.and_then(|json| fs::write(draft.join(MANIFEST), json)).map_err(Error::at(draft))?;
     Ok(manifest)

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{IndexEntry, Limits, SavedCheckout, Version};
+use super::{IndexEntry, Limits, SavedCheckout, SavedData, Version};
 use crate::{
     git::{
         Checkout, Error, Position, Result,
@@ -23,11 +23,21 @@ pub(super) struct UncommittedWork {
     pub(super) root: PathBuf,
     pub(super) checkouts: Vec<SavedCheckout>,
     pub(super) files: BTreeSet<PathBuf>,
+    pub(super) data: Vec<SavedData>,
+    pub(super) left_out: Vec<OsString>,
     ignored: Vec<PathBuf>,
     limits: Limits,
     bytes: u64,
     /// Ekiden's home may lie in the folder, and is no work of the user's.
     home: PathBuf,
+}
+
+/// What lies at or below an ignored path.
+#[derive(Default)]
+struct Contents {
+    files: Vec<PathBuf>,
+    folders: Vec<OsString>,
+    bytes: u64,
 }
 
 /// A checkout's index.
@@ -45,6 +55,8 @@ impl UncommittedWork {
             root: root.to_owned(),
             checkouts: Vec::new(),
             files: BTreeSet::new(),
+            data: Vec::new(),
+            left_out: Vec::new(),
             ignored: Vec::new(),
             limits,
             bytes: 0,
@@ -175,36 +187,47 @@ impl UncommittedWork {
     /// whole or not at all, since a part of a database is of no use.
     fn with_ignored(mut self) -> Self {
         let ignored = std::mem::take(&mut self.ignored);
-        let mut measured: Vec<_> = ignored.iter().filter_map(|path| self.measure(path)).collect();
-        measured.sort_by_key(|(_, bytes)| *bytes);
+        let mut measured: Vec<_> = ignored.iter().map(|path| (path, self.measure(path))).collect();
+        measured.sort_by_key(|(_, contents)| contents.as_ref().map(|contents| contents.bytes));
         let mut room = Limits::IGNORED;
-        for (paths, bytes) in measured {
-            if paths.len() <= room.files && bytes <= room.bytes {
-                room = Limits { files: room.files - paths.len(), bytes: room.bytes - bytes };
-                self.files.extend(paths);
+        for (path, contents) in measured {
+            let path = self.relative(path).into();
+            let Some(Contents { files, folders, bytes }) =
+                contents.filter(|contents| contents.files.len() <= room.files && contents.bytes <= room.bytes)
+            else {
+                self.left_out.push(path);
+                continue;
+            };
+            room = Limits { files: room.files - files.len(), bytes: room.bytes - bytes };
+            self.files.extend(files);
+            if !folders.is_empty() || bytes > Limits::LARGEST_SETTINGS_FILE {
+                self.data.push(SavedData { path, folders });
             }
         }
         self
     }
 
-    /// The files at or below an ignored path, and their size. None if they are too many, if one cannot be read, or if
-    /// they include a repository or ekiden's home.
-    fn measure(&self, path: &Path) -> Option<(Vec<PathBuf>, u64)> {
-        let (mut paths, mut bytes) = (Vec::new(), 0);
+    /// None if the files are too many, if one cannot be read, or if they include a repository or ekiden's home.
+    fn measure(&self, path: &Path) -> Option<Contents> {
+        let mut contents = Contents::default();
         let mut unvisited = vec![path.components().collect::<PathBuf>()];
         while let Some(path) = unvisited.pop() {
             let found = path.symlink_metadata().ok()?;
-            if path == self.home || path.ends_with(".git") || paths.len() + unvisited.len() >= Limits::IGNORED.files {
+            let count = contents.files.len() + contents.folders.len() + unvisited.len();
+            if path == self.home || path.ends_with(".git") || count >= Limits::IGNORED.files {
                 return None;
             } else if found.is_dir() {
                 let entries = fs::read_dir(&path).ok()?.flatten().take(Limits::IGNORED.files + 1);
                 unvisited.extend(entries.map(|entry| entry.path()));
-            } else if found.is_symlink() || found.is_file() {
-                bytes += if found.is_file() { files::open_no_follow(&path).ok().map(|_| found.len())? } else { 0 };
-                paths.push(self.relative(&path).to_owned());
+                contents.folders.push(self.relative(&path).into());
+            } else if found.is_file() {
+                contents.bytes += files::open_no_follow(&path).ok().map(|_| found.len())?;
+                contents.files.push(self.relative(&path).to_owned());
+            } else if found.is_symlink() {
+                contents.files.push(self.relative(&path).to_owned());
             }
         }
-        Some((paths, bytes))
+        Some(contents)
     }
 
     fn relative<'a>(&self, path: &'a Path) -> &'a Path {

@@ -115,13 +115,25 @@ fn all_of_a_folder_counts_where_no_repository_tracks_it() {
 fn ignored_data_is_saved_and_build_output_is_not() {
     let shop = Fixture::new();
     commit(&shop.main, ".gitignore", "data/\ndump/\nnode_modules/\n*.db\n");
-    sh(&shop.main, "mkdir -p data/old dump node_modules; touch data/old/orders dump/small node_modules/index.js");
+    sh(
+        &shop.main,
+        "mkdir -p data/old data/empty dump node_modules; touch data/old/orders dump/small node_modules/index.js",
+    );
     for (file, size) in [("dev.db", 5 << 20), ("dump/large", 300 << 20)] {
         std::fs::File::create(shop.main.root().join(file)).unwrap().set_len(size).unwrap();
     }
-    let copies = save(&shop, shop.main.root()).copies();
-    let names = sh(&shop.main, &format!("cd '{}'; find . -type f | LC_ALL=C sort", copies.display()));
+    let saved = save(&shop, shop.main.root());
+    let names = sh(&shop.main, &format!("cd '{}'; find . -type f | LC_ALL=C sort", saved.copies().display()));
     assert_eq!(names, "./data/old/orders\n./dev.db");
+    assert_eq!(saved.left_out().collect::<Vec<_>>(), [Path::new("dump")]);
+
+    sh(&shop.main, "rm -r data; echo newer > dev.db");
+    let notes = saved.restore(&shop.scratch.path().join("undo")).unwrap().notes;
+    assert_eq!(
+        sh(&shop.main, "cat dev.db; find data | LC_ALL=C sort"),
+        "newer\ndata\ndata/empty\ndata/old\ndata/old/orders"
+    );
+    assert!(notes.concat().starts_with("dev.db has changed, and is left as it is"), "{notes:?}");
 }
 
 #[test]

@@ -82,7 +82,7 @@ impl Finished<'_> {
             if let Some(run) = run
                 && checkout.has_own_ignored_files()?
             {
-                saves::add(home, run, checkout.root())?;
+                saves::save_ignored_files(home, run, checkout.root())?;
             }
             warm::keep_build_output(home, board, checkout)
         })
