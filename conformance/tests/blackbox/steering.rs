@@ -187,3 +187,17 @@ fn a_command_agent_starts_over_for_news_that_it_could_not_read_but_not_for_ever(
         assert!(records[start].brief.contains(words), "{}", records[start].brief);
     }
 }
+
+#[test]
+fn a_check_that_a_command_agent_failed_earlier_does_not_count_against_its_restart() {
+    let world = World::new();
+    world.repository("shop", &[("check.sh", "test -e mended")]);
+    let first = script().call("kanban_complete", json!({"summary": "Done"})).sh("touch mended").hold();
+    world.agent("worker", script().on_start(0, first));
+    let card = world.person().card(json!({"assignee": "worker", "verify": "sh check.sh", "max_retries": 1}));
+    world.recorded("worker", |run| run.holding);
+    world.person().ok("kanban_comment", json!({"task_id": card, "body": "Keep the old column"}));
+    world.release("worker");
+    world.reaches(&card, "done");
+    assert_eq!(world.records("worker").len(), 2);
+}

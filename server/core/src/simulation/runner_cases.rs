@@ -21,7 +21,8 @@ use super::{
 use crate::{
     model::Caller,
     rules::{
-        board::{complete, deletion, edit, retention},
+        a2a::{send, view},
+        board::{block, complete, deletion, edit, retention},
         delegation::{control, delegate},
         lifecycle::cancel,
         memory::checkpoint,
@@ -73,6 +74,20 @@ fn a_worker_hears_nothing_during_its_check_and_is_then_reminded_of_the_fault() {
     assert_eq!(world.ask(run, &Question::TurnEnded), None);
     world.finish(newest_run(&world), checked(VerifyResult::Failed("1 test failed".to_owned())));
     assert!(message(world.ask(run, &Question::TurnEnded)).ends_with("The gate last refused it:\n1 test failed"));
+}
+
+#[test]
+fn an_a2a_task_that_has_asked_its_question_does_not_change_when_its_agent_exits() {
+    let mut world = World::new("");
+    let asked = send::Message { profile: "bob".to_owned(), text: "Paint".to_owned(), ..send::Message::default() };
+    let task = world.write(&lead(), |ctx| send::send(ctx, asked, Vec::new())).unwrap().task;
+    let run = only_run(&world);
+    let worker = world.begin(run);
+    world.call(&worker, |ctx, asked| block::block(ctx, &asked), json!({"reason": "Which colour?"})).unwrap();
+    let before = world.write(&lead(), |ctx| view::task(ctx, task)).unwrap();
+    world.wait(1);
+    world.finish(run, Cause::Ended);
+    assert_eq!(world.write(&lead(), |ctx| view::task(ctx, task)).unwrap(), before);
 }
 
 #[test]
