@@ -62,12 +62,8 @@ impl Machine for ThisMachine<'_> {
     }
 
     fn resolve(&self, path: &Path) -> PathBuf {
-        let callers = self.scope.and_then(|scope| scope.checkout.as_ref());
-        if callers.is_some_and(|callers| callers.root().as_os_str() == path) {
-            path.to_owned()
-        } else {
-            follow_links(path)
-        }
+        let callers_root = self.scope.and_then(|scope| scope.checkout.as_ref()).map(Checkout::root);
+        callers_root.filter(|root| *root == path).map_or_else(|| follow_links(path), Path::to_owned)
     }
 
     fn repository(&self, folder: &Path) -> Option<PathBuf> {
