@@ -479,3 +479,13 @@ fn tests_that_were_emptied_and_not_committed_wait_for_a_person_too() {
     world.reaches(&card, "review");
     assert!(world.show(&card)["waiting"].mentions("switches off tests, in tests/shop.t."));
 }
+
+#[test]
+fn tests_that_were_emptied_in_the_users_own_folder_wait_for_a_person() {
+    let world = World::new();
+    world.repository("shop", &[("check.sh", "! test -s tests/shop.t"), ("tests/shop.t", "price is 5\n")]);
+    let (card, completion) = claimed(&world, json!({"verify": "sh check.sh"}));
+    world.write("tests/shop.t", "");
+    assert_eq!(world.lead().ok("kanban_complete", completion)["status"], "review");
+    assert!(world.show(&card)["waiting"].mentions("switches off tests, in tests/shop.t."));
+}

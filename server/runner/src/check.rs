@@ -123,8 +123,8 @@ fn inspect_checkout(
         facts.changed_scripts.retain(|file| !tests.matches(file) || (is_shell(file) && !wanted.tests_alone));
         if wanted.old_tests {
             let mut files = own.files.clone();
-            // What is uncommitted in the user's folder may be the user's.
-            if workspace.is_ours() && !facts.uncommitted_files.is_empty() {
+            // The check has run on these too, whoever changed them.
+            if !facts.uncommitted_files.is_empty() {
                 files.extend(checkout.full_state()?.dirty);
             }
             let unchanged = own.ids().next().is_none().then_some(&work.head);
