@@ -43,6 +43,33 @@ fn a_person_brings_back_what_a_child_wiped_and_can_undo_that() {
 }
 
 #[test]
+fn what_the_user_writes_while_a_child_works_is_kept_before_its_next_command() {
+    /// Plays the user too, between its commands.
+    const CLAUDE: &str = r#"
+        cat >/dev/null
+        hook() { echo '{"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "make"}}' |
+            "$EKIDEN_BIN" pre-tool claude >&2; }
+        echo Lunch >README.md; echo Lunch >local.toml; hook; hook
+        echo Tea >README.md; hook
+        echo Theirs | tee README.md local.toml >&2
+        "$EKIDEN_BIN" call delegate_result '{"summary": "ran"}' >&2
+        echo '{"type": "result", "is_error": false}'
+    "#;
+    let world = World::new();
+    world.repository("shop", &[(".gitignore", "local.toml\n")]);
+    world.write("notes.txt", "Morning\n");
+    world.program("claude", CLAUDE);
+    let run = delegate(&world, json!({"goal": "Build", "profile": "claude"}))["run_id"].to_string();
+
+    let later = world.home().join(format!("saves/{run}/1/later"));
+    let (_, said) = ekiden(&world, &["--as-person", "restore", &run]);
+    assert!(said.contains(later.to_str().unwrap()), "{said}");
+    let mut versions: Vec<_> = later.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    versions.sort();
+    assert_eq!(versions.iter().map(|file| world.read(file)).collect::<Vec<_>>(), ["Lunch\n", "Tea\n", "Lunch\n"]);
+}
+
+#[test]
 fn a_cards_folder_in_no_repository_is_saved_until_the_card_is_deleted() {
     let world = World::new();
     let essay = world.write("essay.txt", "Mine\n");

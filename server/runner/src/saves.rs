@@ -25,6 +25,15 @@ pub fn save(home: &Home, run: RunId, folder: &Path) -> Result<()> {
     add(home, run, folder).map(drop)
 }
 
+/// Adds what has been written since to a run's first save, if it has one.
+pub(crate) fn keep_later_versions(home: &Home, run: RunId, folder: &Path) -> Result<()> {
+    let first = home.saves_of(run).join("1");
+    if first.exists() {
+        Save::open(&first)?.keep_later_versions(folder)?;
+    }
+    Ok(())
+}
+
 /// Saves the ignored files of a worktree that is about to be removed, or fails if they do not all fit.
 pub(crate) fn save_ignored_files(home: &Home, run: RunId, worktree: &Path) -> Result<()> {
     let (place, save) = add(home, run, worktree)?;

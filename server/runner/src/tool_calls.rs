@@ -10,7 +10,7 @@ use std::{
 use ekiden_adapters::agents::{Action, HookEvent, Preset, Vendor, Verdict};
 use ekiden_schemas::{
     Code, Home, Reader, Refusal, RunId,
-    config::Approvals,
+    config::{Approvals, Toolset},
     protocol::{Order, Permissions, Question, Reading, Report},
     run::Denial,
 };
@@ -20,7 +20,7 @@ use crate::{
     confinement::{self, Limits},
     home, link,
     policy::{self, Decision, Policy},
-    rollout,
+    rollout, saves,
 };
 use ekiden_adapters::sandbox::follow_links;
 
@@ -106,6 +106,20 @@ impl CallingRun {
     }
 
     async fn judge(&self, action: &Action, permissions: &Permissions, max_wait: Duration) -> Result<Verdict> {
+        let verdict = self.decide_or_ask(action, permissions, max_wait).await?;
+        let may_write = matches!(action, Action::Edit(_) | Action::Shell { .. })
+            && (permissions.toolsets.contains(&Toolset::Edit) || !permissions.is_confined);
+        // The call goes ahead without it, since it may be the one that removes what was too much to save.
+        if verdict == Verdict::Allow
+            && may_write
+            && let Err(refusal) = saves::keep_later_versions(&self.home, self.id, &permissions.workspace)
+        {
+            tracing::warn!(%refusal, "the newest work in the user's folder is not saved");
+        }
+        Ok(verdict)
+    }
+
+    async fn decide_or_ask(&self, action: &Action, permissions: &Permissions, max_wait: Duration) -> Result<Verdict> {
         // Hermes's file tools go through its shell, so the kernel would refuse them whatever a person said.
         let is_final = permissions.is_confined
             && permissions.agent.parse() == Ok(Preset::Hermes)

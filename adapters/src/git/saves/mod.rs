@@ -2,6 +2,8 @@
 //!
 //! A save is a folder of plain copies with a manifest. Making one changes nothing in the user's repository.
 
+mod later;
+mod refs;
 mod restore;
 mod store;
 mod uncommitted;
@@ -63,6 +65,7 @@ struct Manifest {
 }
 
 /// An ignored folder or a large ignored file. It may be a database, whose old files must not be mixed with newer ones.
+/// Git's config and hooks count too, since the user is more likely to have changed those than an agent.
 #[derive(Debug, Serialize, Deserialize)]
 struct SavedData {
     path: OsString,
@@ -77,6 +80,8 @@ struct SavedCheckout {
     branch: Option<String>,
     /// What the index had for each path with uncommitted work.
     index: Vec<IndexEntry>,
+    #[serde(default)]
+    refs: refs::SavedRefs,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -118,7 +123,7 @@ impl Save {
     /// Saves the work in `folder` at `place`, which appears whole or not at all. Unchanged files share the copies of
     /// one of the `earlier` saves.
     pub fn make(folder: &Path, place: &Path, limits: Limits, earlier: impl IntoIterator<Item = Self>) -> Result<Self> {
-        let work = uncommitted::UncommittedWork::in_folder(folder, limits)?;
+        let work = uncommitted::UncommittedWork::in_folder(folder, limits)?.with_ignored();
         let earlier = earlier.into_iter().find(|save| save.root() == work.root);
         store::store(work, place, earlier.as_ref())
     }

@@ -12,7 +12,9 @@ use std::{
 };
 
 use super::{
-    Content, IndexEntry, Limits, STAGED, Save, SavedCheckout, SavedFile, store,
+    Content, IndexEntry, Limits, STAGED, Save, SavedCheckout, SavedFile,
+    refs::SavedRefs,
+    store,
     uncommitted::{Index, UncommittedWork, is_folder},
 };
 use crate::git::{Checkout, Commit, Error, Position, Result, files};
@@ -57,6 +59,10 @@ impl Save {
                 let head = saved.head.as_ref().map_or("no commit", Commit::short);
                 notes.push(format!("could not go back to {branch}, at {head}. {error}"));
             }
+            match saved.refs.bring_back(&checkout, saved.branch.as_deref(), &mut notes) {
+                Ok(has_changed) => has_moved |= has_changed,
+                Err(error) => notes.push(format!("could not bring back its branches and stash. {error}")),
+            }
             restored.notes.extend(notes.into_iter().map(|note| format!("{}: {note}", folder.display())));
             let now = checkout.position()?;
             has_moved |= now != before;
@@ -72,7 +78,8 @@ impl Save {
             };
             let present = differing.iter().map(as_it_is).collect();
             let Position { head, branch } = before;
-            replaced.checkouts.push(SavedCheckout { path: saved.path.clone(), head, branch, index: present });
+            let (path, refs) = (saved.path.clone(), SavedRefs::default());
+            replaced.checkouts.push(SavedCheckout { path, head, branch, index: present, refs });
             restored.staged.extend(differing.iter().map(|entry| Path::new(&saved.path).join(&entry.path)));
             indexes.push((checkout, differing));
         }
@@ -101,6 +108,9 @@ impl Save {
                 path.display(),
                 copy.display()
             )
+        }));
+        restored.notes.extend(self.later_versions().map(|folder| {
+            format!("The versions that files had during the run, yours and the agent's, are in {}.", folder.display())
         }));
         if has_moved || !differing.is_empty() || !restored.staged.is_empty() {
             restored.replaced = Some(store::store(replaced, place, None)?);
@@ -228,7 +238,7 @@ fn in_the_way(root: &Path, path: &Path) -> PathBuf {
     place
 }
 
-fn have_same_bytes(one: &Path, other: &Path) -> io::Result<bool> {
+pub(super) fn have_same_bytes(one: &Path, other: &Path) -> io::Result<bool> {
     let (mut one, mut other) = (BufReader::new(File::open(one)?), BufReader::new(files::open_no_follow(other)?));
     loop {
         let (ours, theirs) = (one.fill_buf()?, other.fill_buf()?);

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{IndexEntry, Limits, SavedCheckout, SavedData, Version};
+use super::{IndexEntry, Limits, SavedCheckout, SavedData, Version, refs::SavedRefs};
 use crate::{
     git::{
         Checkout, Error, Position, Result,
@@ -25,7 +25,8 @@ pub(super) struct UncommittedWork {
     pub(super) files: BTreeSet<PathBuf>,
     pub(super) data: Vec<SavedData>,
     pub(super) left_out: Vec<OsString>,
-    ignored: Vec<PathBuf>,
+    /// Whole paths, of which [`Self::with_ignored`] adds what fits.
+    pub(super) ignored: Vec<PathBuf>,
     limits: Limits,
     bytes: u64,
     /// Ekiden's home may lie in the folder, and is no work of the user's.
@@ -68,7 +69,7 @@ impl UncommittedWork {
         let folder = folder.canonicalize().map_err(Error::at(folder))?;
         let Some(checkout) = Checkout::discover(&folder).filter(|_| confine::find_program("git").is_some()) else {
             let mut work = Self::new(&folder, limits)?;
-            return work.add_folder(&folder).map(|()| work.with_ignored());
+            return work.add_folder(&folder).map(|()| work);
         };
         let mut work = Self::new(checkout.root(), limits)?;
         work.add_checkout(&checkout, &folder)?;
@@ -76,7 +77,7 @@ impl UncommittedWork {
         if folder != checkout.root() && !checkout.is_bare() && is_ignored()? {
             work.add_folder(&folder)?;
         }
-        Ok(work.with_ignored())
+        Ok(work)
     }
 
     /// Adds the changes to all of a checkout's tracked files, and the other files in `folder`. The checkout may be a
@@ -126,7 +127,13 @@ impl UncommittedWork {
             head,
             branch,
             index: entries,
+            refs: SavedRefs::of(checkout)?,
         });
+        let hooks = fs::read_dir(checkout.common_dir.join("hooks")).into_iter().flatten().flatten();
+        let hooks = hooks.map(|entry| entry.path()).filter(|hook| hook.extension() != Some("sample".as_ref()));
+        let settings = hooks.chain([checkout.common_dir.join("config")]);
+        let is_theirs = |path: &PathBuf| !checkout.is_clone() && path.starts_with(&self.root) && path.exists();
+        self.ignored.extend(settings.filter(is_theirs));
 
         let submodules = index.versions.iter().filter(|(_, versions)| versions.iter().any(Version::is_submodule));
         folders.extend(submodules.map(|(name, _)| checkout.root().join(name)));
@@ -185,12 +192,13 @@ impl UncommittedWork {
 
     /// Adds as many of the ignored files and folders as [`Limits::IGNORED`] allows, the smallest first. A folder is saved
     /// whole or not at all, since a part of a database is of no use.
-    fn with_ignored(mut self) -> Self {
+    pub(super) fn with_ignored(mut self) -> Self {
         let ignored = std::mem::take(&mut self.ignored);
         let mut measured: Vec<_> = ignored.iter().map(|path| (path, self.measure(path))).collect();
         measured.sort_by_key(|(_, contents)| contents.as_ref().map(|contents| contents.bytes));
         let mut room = Limits::IGNORED;
         for (path, contents) in measured {
+            let is_gits = self.relative(path).iter().any(|name| name == ".git");
             let path = self.relative(path).into();
             let Some(Contents { files, folders, bytes }) =
                 contents.filter(|contents| contents.files.len() <= room.files && contents.bytes <= room.bytes)
@@ -200,7 +208,7 @@ impl UncommittedWork {
             };
             room = Limits { files: room.files - files.len(), bytes: room.bytes - bytes };
             self.files.extend(files);
-            if !folders.is_empty() || bytes > Limits::LARGEST_SETTINGS_FILE {
+            if is_gits || !folders.is_empty() || bytes > Limits::LARGEST_SETTINGS_FILE {
                 self.data.push(SavedData { path, folders });
             }
         }

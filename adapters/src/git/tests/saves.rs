@@ -105,8 +105,8 @@ fn all_of_a_folder_counts_where_no_repository_tracks_it() {
         );
         names.replace("./", "").replace('\n', ", ")
     };
-    assert_eq!(names(&shop.main.root().join("ignored")), "ignored/deep/file, 읽어 보기.md");
-    assert_eq!(names(&shop.main.root().join("part")), "part/new, 읽어 보기.md");
+    assert_eq!(names(&shop.main.root().join("ignored")), ".git/config, ignored/deep/file, 읽어 보기.md");
+    assert_eq!(names(&shop.main.root().join("part")), ".git/config, part/new, 읽어 보기.md");
     sh(&shop.main, "mkdir ../plain; touch ../plain/loose; git clone -q . ../plain/inner; touch ../plain/inner/new");
     assert_eq!(names(&shop.scratch.path().join("plain")), "inner/new, loose");
 }
@@ -124,7 +124,7 @@ fn ignored_data_is_saved_and_build_output_is_not() {
     }
     let saved = save(&shop, shop.main.root());
     let names = sh(&shop.main, &format!("cd '{}'; find . -type f | LC_ALL=C sort", saved.copies().display()));
-    assert_eq!(names, "./data/old/orders\n./dev.db");
+    assert_eq!(names, "./.git/config\n./data/old/orders\n./dev.db");
     assert_eq!(saved.left_out().collect::<Vec<_>>(), [Path::new("dump")]);
 
     sh(&shop.main, "rm -r data; echo newer > dev.db");
@@ -147,4 +147,32 @@ fn too_much_work_is_refused_and_leaves_no_save() {
         assert_eq!(sh(&shop.main, "ls .."), "우리 가게");
     }
     Save::make(shop.main.root(), &place, Limits { files: 3, bytes: 12 }, []).unwrap();
+}
+
+#[test]
+fn deleted_branches_and_stashes_come_back_and_changed_settings_are_pointed_to() {
+    let shop = Fixture::new();
+    let main = &shop.main;
+    sh(
+        main,
+        "for b in gone moved; do git switch -qc $b; git commit -q --allow-empty -m $b; git switch -q -; done
+         for s in older newer; do echo $s > draft; git stash -qum $s; done; mkdir -p .git/hooks; echo mine > .git/hooks/pre-push",
+    );
+    let look = "git log -1 --format=%s gone; git stash list --format=%gs";
+    let before = sh(main, look);
+    let saved = save(&shop, main.root());
+    sh(
+        main,
+        "git branch -qD gone; git branch -f moved; git stash clear; git config user.name Later; echo > .git/hooks/pre-push",
+    );
+
+    let notes = restore(&shop, &saved).notes.join("\n");
+    assert_eq!(sh(main, look), before, "{notes}");
+    assert!(
+        ["moved was at", ".git/config has changed", "pre-push has changed"].iter().all(|note| notes.contains(note)),
+        "{notes}"
+    );
+    assert_eq!(sh(main, "git config user.name; git rev-list --count HEAD..moved"), "Later\n0");
+    assert_eq!(fs::read_to_string(saved.copies().join(".git/hooks/pre-push")).unwrap(), "mine\n");
+    assert!(restore(&shop, &saved).replaced.is_none());
 }
