@@ -264,7 +264,7 @@ fn sets_key(script: &Path) -> bool {
 }
 
 /// Whether a line of a package manager's settings holds a token or a password.
-fn is_login(line: &str) -> bool {
+pub(super) fn is_login(line: &str) -> bool {
     let line = line.to_lowercase();
     ["_auth", "password", "passphrase", "token", "npmauthident", "signingkey"].iter().any(|sign| line.contains(sign))
 }

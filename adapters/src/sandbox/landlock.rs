@@ -29,16 +29,23 @@ const NEWEST: ABI = ABI::V9;
 const OLDEST: ABI = ABI::V2;
 
 pub(super) fn support() -> Result<Vec<&'static str>, &'static str> {
-    let strict = || Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     if strict().handle_access(AccessFs::from_all(OLDEST)).is_err() {
         return Err("this kernel has no Landlock, or one from before Linux 5.19");
     }
     let gaps = [
         (strict().handle_access(AccessFs::Truncate).is_err(), "emptying a file outside the workspace"),
         (strict().scope(Scope::Signal).is_err(), "signalling your other processes"),
-        (strict().handle_access(AccessFs::ResolveUnix).is_err(), "using sockets such as Docker's and ssh-agent's"),
+        (!holds_sockets(), "using sockets such as Docker's and ssh-agent's, unless you have mount namespaces"),
     ];
     Ok(gaps.into_iter().filter_map(|(is_open, gap)| is_open.then_some(gap)).collect())
+}
+
+pub(super) fn holds_sockets() -> bool {
+    strict().handle_access(AccessFs::ResolveUnix).is_ok()
+}
+
+fn strict() -> Ruleset {
+    Ruleset::default().set_compatibility(CompatLevel::HardRequirement)
 }
 
 pub(super) fn restrict_thread(sandbox: &Sandbox) -> io::Result<()> {
@@ -55,8 +62,7 @@ pub(super) fn restrict_thread(sandbox: &Sandbox) -> io::Result<()> {
 }
 
 fn ruleset(sandbox: &Sandbox) -> Result<RulesetCreated, RulesetError> {
-    let mut ruleset = Ruleset::default()
-        .set_compatibility(CompatLevel::HardRequirement)
+    let mut ruleset = strict()
         .handle_access(AccessFs::from_all(OLDEST))?
         .set_compatibility(CompatLevel::BestEffort)
         .handle_access(AccessFs::from_all(NEWEST))?

@@ -3,7 +3,8 @@
 //! A [`Sandbox`] is a list of paths, each with its [`Access`]. The deepest rule above a path decides, and a path below
 //! no rule can be read. The same list binds the kernel and judges the file tools that run in an agent's own process.
 
-mod dotenv_search;
+pub mod edited_crates;
+pub mod key_search;
 pub mod known_paths;
 #[cfg(target_os = "linux")]
 mod landlock;
@@ -23,8 +24,6 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-
-pub use self::dotenv_search::{PROJECT_DEPTH, dotenv_files};
 
 /// What a confined program may do with a path, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -53,9 +52,9 @@ pub struct Sandbox {
 enum Cover {
     /// A read-only view of the path itself, which lies in a writable folder.
     ReadOnly,
-    /// An empty folder or file that cannot be opened. It replaces the rule that hides the path.
+    /// An empty folder or file that cannot be opened. It replaces any rule that hides the path.
     Empty,
-    /// A copy of the file without its secrets. It replaces the rule that hides the path.
+    /// A copy of the file without its secrets. It replaces any rule that hides the path.
     Copy(PathBuf),
 }
 
@@ -128,6 +127,27 @@ impl Sandbox {
         self.covers.insert(follow_links(hidden), Cover::Copy(copy.to_owned()));
     }
 
+    /// Covers a key file in a folder that has to take new files, unless a rule names that very path. Commands find
+    /// `copy` in its place, or nothing that they can open. Where nothing can be mounted, only [`Self::access`] hides it.
+    pub fn cover_unless_set(&mut self, path: &Path, copy: Option<&Path>) {
+        let path = follow_links(path);
+        match (self.rules.get(&path), copy) {
+            (None, Some(copy)) => self.replace(&path, copy),
+            (None, None) => drop(self.covers.insert(path, Cover::Empty)),
+            // The rule is there to show the file, and would keep its folder from taking new ones.
+            (Some(Access::Read), _) if path.parent().is_some_and(|folder| self.access(folder) == Access::Write) => {
+                self.rules.remove(&path);
+                self.freeze(&path);
+            }
+            (Some(_), _) => {}
+        }
+    }
+
+    /// The paths that something else is shown in place of.
+    pub fn covered(&self) -> impl Iterator<Item = &Path> {
+        self.covers.iter().filter(|(_, cover)| **cover != Cover::ReadOnly).map(|(path, _)| path.as_path())
+    }
+
     fn frozen(&self) -> impl Iterator<Item = &Path> {
         self.covers.iter().filter(|(_, cover)| **cover == Cover::ReadOnly).map(|(path, _)| path.as_path())
     }
@@ -140,6 +160,9 @@ impl Sandbox {
 
     /// The access to a path whose links [have been followed](follow_links).
     pub fn access(&self, resolved: &Path) -> Access {
+        if self.covered().any(|covered| resolved.starts_with(covered)) {
+            return Access::Hidden;
+        }
         let access = resolved.ancestors().find_map(|above| self.rules.get(above)).copied().unwrap_or(Access::Read);
         if self.frozen().any(|frozen| resolved.starts_with(frozen)) { access.min(Access::Read) } else { access }
     }

@@ -359,6 +359,53 @@ fn keys_in_the_users_checkout_and_shell_files_reach_neither_a_worker_nor_an_atta
 }
 
 #[test]
+fn in_the_users_folder_a_command_gets_their_settings_without_the_keys_and_commits_as_ever() {
+    let world = World::new();
+    let shop = world.repository("shop", &[(".gitignore", ".env*\nsecrets/\n*.pem\n")]);
+    let settings = "PORT=3000\nSHOP_API_KEY=made-up-4f9a1c20b7\n";
+    world.write(".env", settings);
+    world.write("deploy.pem", "-----BEGIN PRIVATE KEY-----\nmade-up\n");
+    world.write("secrets/stripe", "made-up\n");
+    for file in [".env.lent", "secrets.py", "credentials/form.py"] {
+        world.write(file, format!("{file}\n"));
+    }
+    world.config("sandbox", json!({"read": [shop.join(".env.lent")]}));
+    world.confined_agent(
+        "exec 2>/dev/null; grep -rh made-up .; . ./.env; echo $PORT; cat .env.lent secrets.py credentials/form.py; \
+         touch new.txt; git add -A; git commit -qm new",
+    );
+    world.lead().ok("delegate_task", json!({"goal": "Edit", "profile": "claude"}));
+    let out = world.confined("out");
+    assert!(out.ends_with("3000\n.env.lent\nsecrets.py\ncredentials/form.py\n"), "{out}");
+    assert_eq!(out.contains("made-up"), !has_mounts(&world), "{out}");
+    assert_eq!(world.git(&["show", "--format=", "--name-only"]), "credentials/form.py\nnew.txt\nsecrets.py");
+    assert_eq!(world.read(".env"), settings);
+}
+
+#[test]
+fn a_dependency_that_a_worker_edits_in_cargos_cache_reaches_no_check_and_no_later_build() {
+    let world = World::new();
+    let lock = ["sum", "tax"].map(|name| format!("[[package]]\nname = \"{name}\"\nversion = \"1.0.0\"\n")).concat();
+    world.repository("shop", &[("Cargo.lock", &lock), ("check.sh", "! grep -r patched ~/.cargo/registry/src/*/*.0\n")]);
+    let cache = world.user().join(".cargo/registry/src/index");
+    let long_ago = std::time::SystemTime::UNIX_EPOCH;
+    for file in
+        ["sum", "tax"].iter().flat_map(|name| ["src/lib.rs", ".cargo-ok"].map(|file| format!("{name}-1.0.0/{file}")))
+    {
+        std::fs::File::open(world.write(cache.join(file), "")).unwrap().set_modified(long_ago).unwrap();
+    }
+    world.program("cargo", "");
+    for (name, verify) in [("sum", json!("sh check.sh")), ("tax", Value::Null)] {
+        assert!(cache.join(format!("{name}-1.0.0")).exists());
+        world.confined_agent(&format!("echo patched >>~/.cargo/registry/src/index/{name}-1.0.0/src/lib.rs"));
+        work(&world, json!({"assignee": "claude", "verify": verify}));
+        assert!(!cache.join(format!("{name}-1.0.0")).exists());
+    }
+    let kept = cache.read_dir().unwrap().map(|aside| world.read(aside.unwrap().path().join("src/lib.rs")));
+    assert_eq!(kept.collect::<Vec<_>>(), ["patched\n"; 2]);
+}
+
+#[test]
 fn the_copy_of_an_env_file_in_another_projects_worktree_reaches_no_worker() {
     let world = World::new();
     world.repository("blog", &[(".gitignore", ".env\n"), (".worktreeinclude", ".env\n"), ("README.md", "Blog\n")]);
@@ -375,14 +422,16 @@ fn the_copy_of_an_env_file_in_another_projects_worktree_reaches_no_worker() {
 }
 
 #[test]
-fn the_env_files_of_other_projects_reach_neither_a_worker_nor_an_attachment() {
+fn the_key_files_of_other_projects_reach_neither_a_worker_nor_an_attachment() {
     let world = World::new();
     world.repository("shop", &[]);
     let blog = world.user().join("code/blog");
-    for file in [".env", "api/.env.production", ".env.example", "README.md"] {
+    for file in [".env", "api/.env.production", "config/master.key", ".env.example", "README.md"] {
         world.write(blog.join(file), format!("{file}\n"));
     }
-    world.confined_agent("exec 2>/dev/null; cd ~/code/blog; cat .env api/.env.production .env.example README.md");
+    world.confined_agent(
+        "exec 2>/dev/null; cd ~/code/blog; cat .env api/.env.production config/* .env.example README.md",
+    );
     let card = work(&world, json!({"assignee": "claude"}));
     assert_eq!(world.confined("out"), ".env.example\nREADME.md\n");
     world.lead().refused("forbidden", "kanban_attach", json!({"task_id": card, "path": blog.join(".env")}));

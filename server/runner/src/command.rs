@@ -13,7 +13,7 @@ use tokio_util::io::ReaderStream;
 
 use crate::{
     Result,
-    confinement::Limits,
+    confinement::{self, Limits},
     environment::{self, Variables},
     home,
     process::Program,
@@ -91,6 +91,10 @@ pub(crate) async fn run_in_workspace(
     environment::prefer_worktree(&mut env, &run.home, folder);
 
     let not_started = |why: &dyn fmt::Display| format!("`{line}` could not be started: {why}");
+    if run.is_confined || run.confined_code.is_in_workspace {
+        confinement::set_aside_edited_dependencies(run, folder)
+            .map_err(|why| not_started(&format!("a dependency that was edited in Cargo's cache is stuck: {why}")))?;
+    }
     let command =
         if is_confined { confined(run, command, folder, &env).map_err(|why| not_started(&why))? } else { command };
     let result = run_as_it_is(run, command, folder, env).await.map_err(|why| not_started(&why))?;

@@ -7,6 +7,7 @@ use ekiden_adapters::{
     git::{self, Checkout},
     sandbox::{
         self, Access, Sandbox,
+        key_search::{PROJECT_DEPTH, key_files},
         known_paths::{self, User},
     },
 };
@@ -56,7 +57,7 @@ pub fn hide_key_files(sandbox: &mut Sandbox, folder: &Path) -> Result<(), git::E
     Ok(())
 }
 
-/// Hides the `.env` files in the user's home, in the projects beside the one that `folder` is part of, and in the
+/// Hides the key files in the user's home, in the projects beside the one that `folder` is part of, and in the
 /// worktrees of other repositories.
 pub fn hide_other_projects_keys(sandbox: &mut Sandbox, home: &Home, settings: &Settings, folder: &Path) {
     let checkout = Checkout::discover(folder);
@@ -68,7 +69,7 @@ pub fn hide_other_projects_keys(sandbox: &mut Sandbox, home: &Home, settings: &S
     let beside =
         checkout.as_ref().and_then(|checkout| checkout.repository().parent()).filter(|above| above.parent().is_some());
     let users_home = User { variable: &|name| settings.variable(name) }.home();
-    let in_projects = sandbox::dotenv_files(beside.into_iter().chain(users_home.as_deref()), sandbox::PROJECT_DEPTH);
+    let in_projects = key_files(beside.into_iter().chain(users_home.as_deref()), PROJECT_DEPTH);
     let in_projects = in_projects
         .iter()
         .map(|file| sandbox::follow_links(file))
@@ -80,7 +81,7 @@ pub fn hide_other_projects_keys(sandbox: &mut Sandbox, home: &Home, settings: &S
         .filter(|other| other.is_clone() && !own.contains(&other.repository()))
         .collect();
     // The files that were copied there, and no link that an agent made.
-    let mut in_worktrees = sandbox::dotenv_files(others.iter().map(Checkout::root), sandbox::PROJECT_DEPTH - 1);
+    let mut in_worktrees = key_files(others.iter().map(Checkout::root), PROJECT_DEPTH - 1);
     in_worktrees.retain(|file| !file.is_symlink());
 
     for file in in_projects.chain(in_worktrees) {

@@ -12,7 +12,7 @@ use ekiden_adapters::{
     agents::{Definition, Preset},
     chat, environment,
     network::Network,
-    sandbox::dotenv_files,
+    sandbox::key_search::{dotenv_files, text_of},
     secrets::{secrets_in, secrets_in_file},
 };
 use ekiden_schemas::{
@@ -43,8 +43,6 @@ struct Cached {
     project_files: BTreeSet<PathBuf>,
     settings: Option<(Vec<Stamp>, Arc<Settings>)>,
 }
-
-const MAX_KEY_FILE_BYTES: u64 = 1 << 20;
 
 /// Changes whenever a file does: its inode, size and change time.
 type Stamp = Option<(u64, u64, i64, i64)>;
@@ -81,11 +79,8 @@ impl Cache {
     }
 }
 
-/// A secrets manager may have put a pipe in the file's place, which would keep a reader waiting.
 fn secrets_at(path: &Path) -> Vec<String> {
-    let is_plain = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_KEY_FILE_BYTES);
-    let bytes = if is_plain { fs::read(path).unwrap_or_default() } else { Vec::new() };
-    secrets_in_file(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'))
+    secrets_in_file(text_of(path).unwrap_or_default().trim_start_matches('\u{feff}'))
 }
 
 impl Settings {

@@ -50,6 +50,11 @@ async fn carry_out(home: &Home, settings: Arc<Settings>, link: Arc<dyn Link>, as
     // The tail is that of the work, and not of the teardown.
     let facts = run.facts(cause);
     workspace::tear_down_all(&run).await;
+    if let Some(folder) = run.folder().filter(|_| run.is_confined)
+        && let Err(error) = confinement::set_aside_edited_dependencies(&run, &folder)
+    {
+        tracing::warn!(%error, "an edited dependency stays in Cargo's cache");
+    }
     let publish_failure = workspace::publish_at_exit(&run).await;
     pusher.push_at_exit().await;
     let mut other_branch = None;

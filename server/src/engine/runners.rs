@@ -7,7 +7,7 @@ use std::{
 
 use ekiden_adapters::{
     agents::{ClientOptions, RelayClient},
-    sandbox::PROJECT_DEPTH,
+    sandbox::key_search::PROJECT_DEPTH,
 };
 use ekiden_core::{protocol, store::Patience};
 use ekiden_runner::{

@@ -4,11 +4,15 @@ use std::{fs, io, os::unix::fs::symlink, path::Path};
 
 use ekiden_adapters::{
     git::Checkout,
-    sandbox::{Access, follow_links, known_paths::User},
+    sandbox::{Access, edited_crates, follow_links, known_paths::User},
 };
 
 use super::Limits;
-use crate::{environment::text, home, run::Run};
+use crate::{
+    environment::{self, text},
+    home,
+    run::Run,
+};
 
 /// These caches hold programs that the user would later run, so confined commands have their own in the home.
 const SEPARATE: [(&str, &str); 6] = [
@@ -70,6 +74,17 @@ pub(super) fn add(limits: &mut Limits, run: &Run) -> io::Result<()> {
     if sandbox.access(&top) != Access::Write {
         // Cargo builds at the top of the checkout.
         env.entry("CARGO_TARGET_DIR".to_owned()).or_insert_with(|| text(&temporary.join("target")));
+    }
+    Ok(())
+}
+
+/// Keeps a dependency that an agent has edited in its cache from any later build of the project in `folder`.
+pub(crate) fn set_aside_edited_dependencies(run: &Run, folder: &Path) -> io::Result<()> {
+    let of_board = environment::of_board(run);
+    let variable = |name: &str| of_board.get(name).cloned().or_else(|| run.settings.variable(name));
+    for aside in edited_crates::set_aside(User { variable: &variable }, folder)? {
+        let aside = aside.display();
+        run.transcribe(&format!("[ekiden] A dependency was edited in Cargo's cache. It is moved to {aside}.\n"));
     }
     Ok(())
 }

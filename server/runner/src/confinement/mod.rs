@@ -29,6 +29,7 @@ use crate::{
     home,
 };
 
+pub(crate) use caches::set_aside_edited_dependencies;
 pub use confine::intercept;
 
 /// Files that an agent puts into its prompt unasked, with no tool call.
@@ -98,6 +99,9 @@ impl Limits {
 
         let mut limits =
             Self { withheld, agent_path, folder: work_folder.clone(), ..Self::new(run, folder, access, env)? };
+        if !home::has_workspace(&run.home, folder) {
+            folder::cover_keys(&mut limits.sandbox, &run.home, folder, &run.home.sandbox(run.id))?;
+        }
         for login_folder in known_paths::AGENT_FOLDERS.iter().filter_map(|name| own.get(*name)) {
             known_paths::hide_agent_folder(&mut limits.sandbox, Path::new(login_folder));
         }

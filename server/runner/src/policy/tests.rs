@@ -57,6 +57,7 @@ impl Run {
                 sandbox.set(Path::new(path), limit);
             }
         }
+        sandbox.cover_unless_set(Path::new("/u/shop/.env"), None);
         let policy = Policy {
             approvals: self.approvals,
             toolsets: self.toolsets,
@@ -345,6 +346,20 @@ fn in_the_users_folder_nothing_discards_their_work_or_moves_their_branches() {
     confined
         .check(Allowed, "cd $TMPDIR/copy && git reset --hard\ngit -C /other stash\ngit clean -n\ngit config user.name");
     confined.check(Denied, "echo x >> .git/config");
+}
+
+#[test]
+fn in_the_users_folder_no_key_file_is_shown_and_the_rest_can_be_searched() {
+    for run in [LISTED, CONFINED].map(|run| Run { workspace: "/u/shop", ..run }) {
+        run.check(
+            Denied,
+            "cat .env\ncd src && head -3 ../.env\ngrep KEY .env*\ncp .env .env.example\necho A=1 >> .env",
+        );
+        run.check(Allowed, "cat .env.example *\necho .env >> .gitignore\nrg KEY .");
+        let read = |path: &str| run.outcome(&Action::Read(vec![path.into()]));
+        assert_eq!([".env", ".", ".env.example"].map(read), [Denied, Allowed, Allowed]);
+    }
+    Run { workspace: "/u/shop", ..CONFINED }.check(Allowed, "grep -n .env .gitignore\nsource .env && npm test");
 }
 
 proptest! {

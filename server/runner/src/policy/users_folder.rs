@@ -1,16 +1,18 @@
-//! In a folder that ekiden did not make: the commands that would discard the user's work, or change their branches,
-//! stash or git config.
+//! In a folder that ekiden did not make: the commands that would discard the user's work, change their branches,
+//! stash or git config, or show their keys.
 //!
 //! The kernel cannot tell these from an edit or a commit, so they are known by their text. That stops what a careless
 //! agent types. For the rest, there is the save that was made before the agent started.
 
 use std::path::{Path, PathBuf};
 
+use globset::{GlobBuilder, GlobMatcher};
+
 use super::{
     Judgement,
     commands::{find_option, operands},
     gravest,
-    paths::Bounds,
+    paths::{Access, Bounds},
     shell::{self, Word},
     unknown,
 };
@@ -23,6 +25,14 @@ const LEAD_INS: &[&str] = &[
 
 /// Git's own options that take the next word as their value.
 const VALUED: &[&str] = &["-C", "-c", "--git-dir", "--work-tree", "--namespace"];
+
+/// Programs that show or copy the files that they are given.
+#[rustfmt::skip]
+const PRINTERS: &[&str] = &[
+    "base64", "bat", "cat", "cp", "cut", "diff", "head", "less", "more", "mv", "nl", "od", "sort", "strings", "tac", "tail", "xxd",
+];
+/// The same, for those that are first given a pattern or a script.
+const FILTERS: &[&str] = &["awk", "egrep", "grep", "jq", "rg", "sed", "yq"];
 
 const MAX_SHELLS: u8 = 3;
 
@@ -57,9 +67,14 @@ fn judge_within(line: &str, mut folder: Option<PathBuf>, bounds: &Bounds<'_>, sh
             ("rm" | "unlink" | "shred", Some(folder)) => {
                 gravest(operands(arguments).into_iter().map(|word| removal(word, folder, bounds)))
             }
+            (name, Some(folder)) if PRINTERS.contains(&name) || FILTERS.contains(&name) => {
+                let files = operands(arguments).into_iter().skip(FILTERS.contains(&name).into());
+                gravest(files.map(|word| key_file_use(word, folder, bounds)))
+            }
             _ => Ok(()),
         });
         if let Some(folder) = &folder {
+            judgements.extend(command.writes.iter().map(|word| key_file_use(word, folder, bounds)));
             let places = command.writes.iter().filter_map(|word| bounds.locate(folder, Path::new(&word.text)).ok());
             judgements.extend(
                 places.filter(|place| place.starts_with(bounds.workspace())).map(|place| bounds.editable(&place)),
@@ -80,15 +95,30 @@ fn entered(from: Option<&Path>, to: &Word, bounds: &Bounds<'_>) -> Option<PathBu
     }
 }
 
+/// Where nothing can be mounted, the kernel lets a command use the key files in its folder.
+fn key_file_use(word: &Word, folder: &Path, bounds: &Bounds<'_>) -> Judgement {
+    let Ok(place) = bounds.locate(folder, Path::new(&word.text)) else { return Ok(()) };
+    let matcher = matcher(&place).filter(|_| word.glob);
+    // A shell's `*` passes over dotfiles.
+    let is_dotfile = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let is_matched = |key: &Path| {
+        matcher.as_ref().is_some_and(|matcher| matcher.is_match(key)) && (is_dotfile(&place) || !is_dotfile(key))
+    };
+    let named = bounds.policy.sandbox.covered().find(|key| place.starts_with(key) || is_matched(key));
+    named.map_or(Ok(()), |key| bounds.check(folder, key, Access::Read))
+}
+
+fn matcher(pattern: &Path) -> Option<GlobMatcher> {
+    Some(GlobBuilder::new(&pattern.to_string_lossy()).literal_separator(true).build().ok()?.compile_matcher())
+}
+
 fn removal(word: &Word, folder: &Path, bounds: &Bounds<'_>) -> Judgement {
     let Ok(place) = bounds.locate_entry(folder, Path::new(&word.text)) else { return Ok(()) };
     if !word.glob {
         return deletion(&place, bounds);
     }
-    let Ok(glob) = globset::GlobBuilder::new(&place.to_string_lossy()).literal_separator(true).build() else {
-        return Ok(());
-    };
-    let (matcher, theirs) = (glob.compile_matcher(), bounds.policy.uncommitted);
+    let Some(matcher) = matcher(&place) else { return Ok(()) };
+    let theirs = bounds.policy.uncommitted;
     let named = theirs.iter().flat_map(|path| path.ancestors()).find(|path| matcher.is_match(path));
     // Within a folder of the user's, nothing here says which files a glob would match.
     let around = || theirs.iter().find(|folder| place.starts_with(folder)).map(PathBuf::as_path);

@@ -1,0 +1,177 @@
+//! Finds the key files of the user's projects, since Landlock can hide a file by its path but not by its name.
+
+use std::{
+    collections::VecDeque,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use super::known_paths::is_login;
+use crate::{
+    projects::is_build_output,
+    secrets::{is_dotenv, secrets_in_file},
+};
+
+/// As in `~/code/acme/shop/api`.
+pub const PROJECT_DEPTH: usize = 4;
+/// These bound the search, and what each confined command pays for the rules. The nearest are found first.
+const MAX_ENTRIES: usize = 50_000;
+const MAX_FILES: usize = 100;
+const MAX_READ_BYTES: u64 = 1 << 20;
+
+/// Folders of a home that hold no projects. On macOS, a look at most of them would ask the user for leave.
+const SKIPPED: [&str; 8] = ["Library", "Pictures", "Movies", "Music", "Videos", "Downloads", "snap", "go"];
+
+/// Names of folders end in `/`. A folder called `.env` is a virtualenv.
+#[rustfmt::skip]
+const ENDINGS: &[&str] = &[
+    ".env", ".envrc", ".dev.vars", ".npmrc", ".netrc", ".pypirc", ".pem", ".key", ".p12", ".pfx", ".jks", ".keystore",
+    ".tfvars", ".tfstate", ".tfstate.backup", "settings.local.json", "local.settings.json", "secrets/", "credentials/",
+];
+#[rustfmt::skip]
+const STARTS: &[&str] = &[
+    ".env.", ".env-", "secrets.", ".secrets", "credentials.", "client_secret", "service-account", "id_rsa", "id_ed25519",
+];
+
+/// The `.env` files in these folders and down to `max_depth` below them, other than examples. No link is followed.
+pub fn dotenv_files<'a>(roots: impl IntoIterator<Item = &'a Path>, max_depth: usize) -> Vec<PathBuf> {
+    search(roots.into_iter().collect(), max_depth, |file| is_dotenv(file) && !is_example(&name_of(file)))
+}
+
+/// The same, and every other file that [holds keys](holds_keys).
+pub fn key_files<'a>(roots: impl IntoIterator<Item = &'a Path>, max_depth: usize) -> Vec<PathBuf> {
+    search(roots.into_iter().collect(), max_depth, holds_keys)
+}
+
+fn search(roots: Vec<&Path>, max_depth: usize, is_wanted: fn(&Path) -> bool) -> Vec<PathBuf> {
+    let mut unvisited: VecDeque<_> = roots.into_iter().map(|root| (root.to_owned(), 0)).collect();
+    // Each has its own limit, so that the keys of a library's tests crowd out no `.env`.
+    let (mut dotenvs, mut others) = (Vec::new(), Vec::new());
+    let mut room = MAX_ENTRIES;
+    while let Some((folder, depth)) = unvisited.pop_front().filter(|_| room > 0) {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(room) {
+            room -= 1;
+            let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+            let found = if is_dotenv(&path) { &mut dotenvs } else { &mut others };
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                let is_skipped =
+                    name.starts_with('.') || SKIPPED.contains(&&*name) || is_build_output(&format!("{name}/"));
+                unvisited.extend((depth < max_depth && !is_skipped).then_some((path, depth + 1)));
+            } else if found.len() < MAX_FILES && is_wanted(&path) && !found.contains(&path) {
+                found.push(path);
+            }
+        }
+    }
+    [dotenvs, others].concat()
+}
+
+/// Whether the last name in a path says that it holds keys.
+pub(crate) fn has_key_name(path: &str) -> bool {
+    let name = path.split_inclusive('/').next_back().unwrap_or(path).to_lowercase();
+    ENDINGS.iter().any(|ending| name.ends_with(ending))
+        || (!name.ends_with('/') && STARTS.iter().any(|start| name.starts_with(start)))
+}
+
+/// Whether a file has such a name, and is no example, source code or certificate, which work may need.
+pub(crate) fn holds_keys(file: &Path) -> bool {
+    let name = name_of(file);
+    if is_example(&name) || !(is_dotenv(file) || has_key_name(&name)) {
+        return false;
+    }
+    match name.rsplit_once('.') {
+        _ if is_dotenv(file) => true,
+        Some((_, "pem")) => text_of(file).is_some_and(|text| text.contains("PRIVATE KEY")),
+        Some((_, "npmrc")) => text_of(file).is_some_and(|text| text.lines().any(is_login)),
+        Some((stem, "p12" | "pfx" | "jks" | "keystore")) => !stem.contains("trust") && !stem.contains("cacert"),
+        Some(("", _) | (_, "json" | "yml" | "yaml" | "toml" | "ini" | "txt" | "csv")) | None => true,
+        Some(_) => ENDINGS.iter().any(|ending| name.ends_with(ending)),
+    }
+}
+
+/// The settings of a file such as `.env` that are no secrets. None for a file of another kind.
+pub fn plain_settings(file: &Path) -> Option<String> {
+    let is_npmrc = file.ends_with(".npmrc");
+    let text = text_of(file).filter(|_| is_npmrc || is_dotenv(file))?;
+    // What is no whole setting may be one line of a key.
+    let is_whole = |line: &str| {
+        line.trim_end().trim_end_matches('=').contains('=')
+            && ['"', '\''].iter().all(|quote| line.matches(*quote).count().is_multiple_of(2))
+            && !line.trim_start().starts_with('#')
+    };
+    let is_plain = |line: &&str| is_whole(line) && secrets_in_file(line).is_empty() && !(is_npmrc && is_login(line));
+    Some(text.trim_start_matches('\u{feff}').lines().filter(is_plain).flat_map(|line| [line, "\n"]).collect())
+}
+
+/// A secrets manager may have put a pipe in the file's place, which would keep a reader waiting.
+pub fn text_of(file: &Path) -> Option<String> {
+    file.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_READ_BYTES)?;
+    Some(String::from_utf8_lossy(&fs::read(file).ok()?).into_owned())
+}
+
+fn name_of(file: &Path) -> String {
+    file.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+fn is_example(name: &str) -> bool {
+    ["example", "sample", "template", "dist"].iter().any(|word| name.contains(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let file = folder.path().join(name);
+            fs::create_dir_all(file.parent().unwrap()).and_then(|()| fs::write(file, text)).unwrap();
+        }
+        folder
+    }
+
+    #[test]
+    fn the_files_of_projects_are_found_once_and_examples_and_dependencies_are_left() {
+        let wanted = ["code/blog/.env", "code/acme/shop/api/.env.local"];
+        let left = ["code/blog/.env.example", "code/blog/node_modules/x/.env", ".cache/x/.env", "a/b/c/d/e/.env"];
+        let home = folder_with(&wanted.iter().chain(&left).map(|name| (*name, "")).collect::<Vec<_>>());
+        assert_eq!(
+            dotenv_files([&home.path().join("code"), home.path()], PROJECT_DEPTH),
+            wanted.map(|name| home.path().join(name))
+        );
+    }
+
+    #[test]
+    fn keys_are_told_from_code_and_certificates_of_the_same_name() {
+        let keys = [
+            ("a/.npmrc", "//mirror/:_authToken=made-up"),
+            ("credentials.json", ""),
+            ("deploy.PEM", "-----BEGIN RSA PRIVATE KEY-----"),
+            ("id_ed25519", ""),
+            ("master.key", ""),
+            ("release.jks", ""),
+            ("terraform.tfstate.backup", ""),
+        ];
+        let others = [
+            ("b/.npmrc", "registry=mirror"),
+            ("company-ca.pem", "-----BEGIN CERTIFICATE-----"),
+            ("credentials.ts", ""),
+            ("id_ed25519.pub", ""),
+            ("secrets.example.yml", ""),
+            ("secrets.py", ""),
+            ("truststore.jks", ""),
+        ];
+        let folder = folder_with(&[keys, others].concat());
+        let mut found = key_files([folder.path()], PROJECT_DEPTH);
+        found.sort();
+        assert_eq!(found, keys.map(|(name, _)| folder.path().join(name)));
+    }
+
+    #[test]
+    fn only_whole_settings_that_are_no_secrets_are_kept() {
+        let text = "\u{feff}PORT=3000\r\n# OLD=made-up\r\nAPI_KEY=made-up-4f9a1c20b7\r\nDB=postgres://shop:made-up-77c1e0a9@db/shop\r\n\
+            SIGNER=\"-----BEGIN PRIVATE KEY-----\r\nbWFkZS11cA==\r\n-----END PRIVATE KEY-----\"\r\nexport NAME=\"A shop\"\r\n";
+        let folder = folder_with(&[(".env", text), ("deploy.pem", text)]);
+        assert_eq!(plain_settings(&folder.path().join(".env")).unwrap(), "PORT=3000\nexport NAME=\"A shop\"\n");
+        assert_eq!(plain_settings(&folder.path().join("deploy.pem")), None);
+    }
+}
