@@ -108,7 +108,7 @@ fn all_of_a_folder_counts_where_no_repository_tracks_it() {
     assert_eq!(names(&shop.main.root().join("ignored")), ".git/config, ignored/deep/file, 읽어 보기.md");
     assert_eq!(names(&shop.main.root().join("part")), ".git/config, part/new, 읽어 보기.md");
     sh(&shop.main, "mkdir ../plain; touch ../plain/loose; git clone -q . ../plain/inner; touch ../plain/inner/new");
-    assert_eq!(names(&shop.scratch.path().join("plain")), "inner/new, loose");
+    assert_eq!(names(&shop.scratch.path().join("plain")), "inner/.git/config, inner/new, loose");
 }
 
 #[test]
