@@ -15,6 +15,9 @@ const SWITCHED_OFF: &str = concat!(
     r"|\[ignore|@(ignore|disabled)|\.(only|todo)\(|go:build|exit[ (]0|(\|\| *| or +|assert +)true",
     r"|^[[:space:]]*(xit|xtest|xdescribe|xcontext|skip|pending)(\(| +[^= ]|[[:space:]]*$)",
     r"|^[[:space:]]*return;?[[:space:]]*$",
+    // What is put around a test's body: a comment, a branch that is never taken, or a handler for its failure.
+    r"|^[[:space:]]*(/\*[^*]*$|=begin|#if +0|#define +NDEBUG|if[ (]+(false|0)[ ):])",
+    r"|^[[:space:]}]*(catch|except|rescue)([ (:{]|$)|suppress\(",
 );
 
 /// The endings of programs. Any other test file is data, which gets shorter whenever an expected result does.
@@ -54,13 +57,15 @@ const SETTINGS: &[&str] = &[
     "phpunit.xml*",
     "pom.xml",
     "build.gradle*",
+    "CMakeLists.txt",
+    "Makefile",
 ];
 
 /// The settings in those files that can leave tests out.
 const LEAVING_OUT: &str = concat!(
     "ignore|exclude|deselect|addopts|testpaths|norecursedirs|python_(files|functions|classes)|modifyitems",
     r"|pytest_(runtest|session)|exit[ (]0|script-?shell|node-options|test(Match|Regex|NamePattern)|passWithNoTests",
-    "|include *[:=]|default-filter|autotests|harness|skipTests|^[[:space:]]*(runner *=|(doc)?test *= *false)",
+    "|include *[:=]|default-filter|autotests|harness|skipTests|-DNDEBUG|^[[:space:]]*(runner *=|(doc)?test *= *false)",
 );
 
 /// A test inside a Rust source file, and what switches one off.
@@ -122,8 +127,15 @@ pub(crate) fn find(
 /// Those of the test `files` that have fewer tests or assertions than at `base`, or more that are switched off.
 fn reduced_tests(repository: &Checkout, workspace: &Checkout, base: &Commit, files: &[String]) -> Result<Vec<String>> {
     let lengths = repository.line_counts(Some(base), files)?;
+    // An empty file may be what makes a runner look into its folder, as `__init__.py` is.
+    let is_lost_marker = |file: &&String| !lengths.contains_key(*file) && !workspace.root().join(file).exists();
+    let mut reduced: Vec<_> = files.iter().filter(is_lost_marker).cloned().collect();
+    if !reduced.is_empty() {
+        let at_base = repository.files_at(base)?;
+        reduced.retain(|file| at_base.contains(file));
+    }
     if lengths.is_empty() {
-        return Ok(Vec::new());
+        return Ok(reduced);
     }
     let new_lengths = workspace.line_counts(None, files)?;
     let compare = |pattern| -> Result<_> {
@@ -159,7 +171,8 @@ fn reduced_tests(repository: &Checkout, workspace: &Checkout, base: &Commit, fil
             asserted_now.len() < asserted_before.len()
         }
     };
-    Ok(lengths.keys().filter(|file| is_reduced(file)).cloned().collect())
+    reduced.extend(lengths.keys().filter(|file| is_reduced(file)).cloned());
+    Ok(reduced)
 }
 
 /// A file's lines among those that were found before and after the work.
@@ -193,6 +206,7 @@ mod tests {
         write(python, PYTHON);
         write(node, NODE);
         write(data, "1\n2\n");
+        write("__init__.py", "");
         let commit =
             "git init -q && git add . && git -c user.name=a -c user.email=a@b -c commit.gpgsign=false commit -qm a";
         assert!(Command::new("sh").args(["-c", commit]).current_dir(&root).status().unwrap().success());
@@ -209,6 +223,10 @@ mod tests {
             (vec![(node, NODE.replace("'adds',", "'adds', { skip: true },"))], true),
             (vec![(node, NODE.replace("  assert", "  // assert"))], true),
             (vec![(python, format!("{PYTHON}    pending = rows.skip(1)\n    self.assertTrue(pending)\n"))], false),
+            (vec![(node, NODE.replace("  assert", "  /*\n  assert").replace("})", "  */\n})"))], true),
+            (vec![(node, NODE.replace("  assert", "  try {\n  assert").replace("})", "  } catch {}\n})"))], true),
+            (vec![(python, edited("    assert calc", "    if False:\n        assert calc"))], true),
+            (vec![(node, format!("/**\n * Sums.\n */\n/* Of two. */\n{NODE}"))], false),
             (vec![(data, "1\n".to_owned())], false),
             (vec![(data, String::new())], true),
             (vec![(node, NODE.replace("1, 2", "1, { skip: 2 }"))], false),
@@ -226,5 +244,8 @@ mod tests {
             let found = reduced_tests(&checkout, &checkout, &checkout.head().unwrap(), &files).unwrap();
             assert_eq!(found, files[..usize::from(is_suspect)], "{changes:?}");
         }
+        fs::remove_file(root.join("__init__.py")).unwrap();
+        let gone = ["__init__.py", "test_added_and_removed.py"].map(str::to_owned);
+        assert_eq!(reduced_tests(&checkout, &checkout, &checkout.head().unwrap(), &gone).unwrap(), gone[..1]);
     }
 }
