@@ -5,6 +5,7 @@
 
 pub mod agents;
 pub mod beads;
+pub mod cargo_cache;
 pub mod chat;
 pub mod clients;
 pub mod decisions_file;

@@ -23,6 +23,12 @@ pub const BUILD_OUTPUT: &[&str] = &[
 pub const NEVER_A_RESULT: &[&str] =
     &["node_modules", ".venv", "venv", ".tox", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"];
 
+/// Whether an ignored folder is one of those that people and agents also put their results in.
+pub fn may_hold_results(folder: &str) -> bool {
+    let mut built = folder.split('/').filter(|name| BUILD_OUTPUT.contains(name));
+    built.next().is_some_and(|name| ["out", "dist", "build"].contains(&name)) && built.next().is_none()
+}
+
 /// Whether a path lies in a folder of [`BUILD_OUTPUT`].
 pub fn is_build_output(path: &str) -> bool {
     path.split('/').any(|name| BUILD_OUTPUT.contains(&name))

@@ -142,6 +142,14 @@ impl Vendor {
                 }
                 None => Action::other(tool, input),
             },
+            // A glob makes it search the files that git ignores too.
+            (Self::Claude, "Grep") if text("glob").is_some() => {
+                let folder = place(named().unwrap_or("."));
+                Action::Read(vec![
+                    folder.clone(),
+                    folder.join("**").join(text("glob").unwrap_or_default().trim_start_matches('/')),
+                ])
+            }
             (Self::Claude, "Read" | "Glob" | "Grep")
             | (Self::Codex, "view_image")
             | (Self::Hermes, "read_file" | "search_files") => Action::Read(vec![place(named().unwrap_or("."))]),

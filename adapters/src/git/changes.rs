@@ -7,7 +7,7 @@ use super::{
     command::{Git, names, text},
     files,
 };
-use crate::projects::is_build_output;
+use crate::projects::{is_build_output, may_hold_results};
 
 /// A unified diff.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,7 +49,10 @@ impl Checkout {
             size(&own).is_some_and(|own| Some(own) == size(&users))
                 && files::read(&own).is_ok_and(|own| files::read(&users).is_ok_and(|users| own == users))
         };
-        Ok(self.ignored_entries()?.iter().any(|path| !is_build_output(path) && !is_copy(path)))
+        Ok(self
+            .ignored_entries()?
+            .iter()
+            .any(|path| (!is_build_output(path) || may_hold_results(path)) && !is_copy(path)))
     }
 
     /// Every path that differs between two commits, as the user's repository has them.

@@ -1,11 +1,14 @@
 //! The files of keys that lie in a checkout and in no commit, such as `.env`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::{Checkout, Result, command::names};
+use super::{Checkout, Result, command::names, files};
 use crate::{
     projects::is_build_output,
-    sandbox::key_search::{self, PROJECT_DEPTH, has_key_name, holds_keys},
+    sandbox::{
+        follow_links,
+        key_search::{self, PROJECT_DEPTH, has_key_name, holds_keys},
+    },
 };
 
 impl Checkout {
@@ -26,12 +29,30 @@ impl Checkout {
         Ok(found.iter().map(|path| self.root().join(path)).collect())
     }
 
-    /// Those of them that cannot be new work, as a `secrets.py` or a folder `credentials/` may be.
-    pub fn sure_key_files(&self) -> Result<Vec<PathBuf>> {
-        let mut found = self.key_files()?;
-        let ignored = if found.iter().any(|path| path.is_dir()) { self.ignored_entries()? } else { Vec::new() };
-        let is_ignored = |folder: &PathBuf| ignored.iter().any(|entry| self.root().join(entry) == *folder);
-        found.retain(|path| if path.is_dir() { is_ignored(path) } else { holds_keys(path) });
-        Ok(found)
+    /// Those of them that cannot be new work, as a `secrets.py` or a folder `credentials/` may be, each with whether git
+    /// ignores it. A link within the checkout is left out, since what it leads to is listed itself or is committed.
+    pub fn sure_key_files(&self) -> Result<Vec<(PathBuf, bool)>> {
+        let found = self.key_files()?;
+        let ignored = if found.is_empty() { Vec::new() } else { self.ignored_entries()? };
+        let is_ignored = |path: &Path| ignored.iter().any(|entry| path.starts_with(self.root().join(entry)));
+        let is_sure = |path: &PathBuf| match path.symlink_metadata() {
+            Ok(found) if found.is_dir() => is_ignored(path),
+            Ok(found) if found.is_symlink() && follow_links(path).starts_with(self.root()) => false,
+            _ => holds_keys(self.root(), path),
+        };
+        Ok(found.into_iter().filter(is_sure).map(|path| (path.clone(), is_ignored(&path))).collect())
+    }
+
+    /// This checkout's own list of what git ignores, and its text with these files added.
+    pub fn exclude_list_with<'a>(&self, files: impl IntoIterator<Item = &'a Path>) -> (PathBuf, String) {
+        let list = self.common_dir.join("info/exclude");
+        let mut text = files::read_text(&list).unwrap_or_default();
+        for file in files.into_iter().filter_map(|file| file.strip_prefix(self.root()).ok()) {
+            text.push_str("\n/");
+            for letter in file.to_string_lossy().chars() {
+                text.extend("\\*?[ ".contains(letter).then_some('\\').into_iter().chain([letter]));
+            }
+        }
+        (list, text)
     }
 }

@@ -18,7 +18,10 @@ use super::{
     lfs::POINTER_BYTES,
     record::LockedRecord,
 };
-use crate::secrets::{is_dotenv, secrets_in_file};
+use crate::{
+    sandbox::key_search::{holds_keys, is_made_up, text_of},
+    secrets::secrets_in_file,
+};
 
 /// Shorter secrets are not looked for, since they would turn up in ordinary code by chance.
 const SHORTEST_SECRET: usize = 6;
@@ -62,12 +65,10 @@ impl Checkout {
         scan.refuse(&NewCommits { user_repo: self, quarantine: None, tip, known })
     }
 
-    /// The home's secrets, and those in the files such as `.env` that lie uncommitted in this checkout of the user's.
+    /// The home's secrets, and those in the key files that lie uncommitted in this checkout of the user's.
     fn known_secrets(&self) -> Result<Vec<String>> {
         let mut secrets = confine::host()?.secrets();
-        for path in self.key_files()?.iter().filter(|path| is_dotenv(path)) {
-            secrets.extend(secrets_in_file(&files::read_text(path).unwrap_or_default()));
-        }
+        secrets.extend(self.key_files()?.iter().flat_map(|file| secrets_of(self.root(), file)));
         Ok(secrets)
     }
 }
@@ -82,15 +83,16 @@ impl<'a> SecretScan<'a> {
 
     pub(super) fn of(clone: &'a Checkout, record: &LockedRecord) -> Result<Self> {
         let mut secrets = clone.source()?.known_secrets()?;
-        let dotenv_files = || record.included.iter().map(Path::new).filter(|path| is_dotenv(path));
-        if dotenv_files().next().is_some() {
+        if !record.included.is_empty() {
             // The user's file and the clone's copy are both read, since either may have changed since the copy was
             // made.
             let folders = [&record.source, &record.lock.workspace];
-            let paths = folders.iter().flat_map(|folder| dotenv_files().map(|path| folder.join(path)));
-            let texts: Vec<_> =
-                clone.confined(|| Ok(paths.filter_map(|path| files::read_text(&path).ok()).collect()))?;
-            secrets.extend(texts.iter().flat_map(|text| secrets_in_file(text)));
+            let files = folders.iter().flat_map(|folder| record.included.iter().map(move |path| (folder, path)));
+            secrets.extend(
+                clone.confined(|| {
+                    Ok(files.flat_map(|(top, file)| secrets_of(top, Path::new(file))).collect::<Vec<_>>())
+                })?,
+            );
         }
         let included = if clone.root() == record.lock.workspace { record.included.clone() } else { BTreeSet::new() };
         Ok(Self::new(clone, secrets, included))
@@ -127,8 +129,17 @@ impl<'a> SecretScan<'a> {
     /// The first included file or new secret in the new commits, which build on the commits `bases`.
     fn find_fault(&self, new: &NewCommits, bases: &[String]) -> Result<Option<Fault>> {
         let added = new.walk("log -z -c --root --format= --name-only --no-renames --diff-filter=A --no-show-signature");
-        if let Some(file) = names(&added.run()?).into_iter().find(|file| self.included.contains(file)) {
-            let reason = format!("they add {file}, which was copied from the user's checkout and belongs in no commit");
+        // Once `git add -A` has taken a key file of the user's, nothing else tells it from the project's files.
+        let is_users_key = |file: &str| {
+            let is_for_tests = is_made_up(Path::new(file)) || file.contains(".env.test");
+            !self.checkout.is_clone() && !is_for_tests && !secrets_of(self.checkout.root(), Path::new(file)).is_empty()
+        };
+        if let Some(file) =
+            names(&added.run()?).into_iter().find(|file| self.included.contains(file) || is_users_key(file))
+        {
+            let what =
+                if self.included.contains(&file) { "was copied from the user's checkout" } else { "holds a key" };
+            let reason = format!("they add {file}, which {what} and belongs in no commit");
             let quoted = shlex::try_quote(&file).unwrap_or_default();
             let remedy = format!("then `git rm --cached --ignore-unmatch {quoted}`");
             return Ok(Some(Fault { reason, remedy }));
@@ -176,6 +187,12 @@ impl<'a> SecretScan<'a> {
         })?;
         Ok(found)
     }
+}
+
+fn secrets_of(top: &Path, file: &Path) -> Vec<String> {
+    let text =
+        Some(top.join(file)).filter(|file| holds_keys(top, file)).and_then(|file| text_of(&file)).unwrap_or_default();
+    secrets_in_file(text.trim_start_matches('\u{feff}'))
 }
 
 impl NewCommits<'_> {

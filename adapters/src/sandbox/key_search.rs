@@ -22,6 +22,12 @@ const MAX_READ_BYTES: u64 = 1 << 20;
 /// Folders of a home that hold no projects. On macOS, a look at most of them would ask the user for leave.
 const SKIPPED: [&str; 8] = ["Library", "Pictures", "Movies", "Music", "Videos", "Downloads", "snap", "go"];
 
+/// Folders whose files with the names of keys hold made-up ones, or the words of a form.
+#[rustfmt::skip]
+const MADE_UP: &[&str] = &[
+    "test", "tests", "__tests__", "testdata", "fixtures", "spec", "examples", "locales", "i18n", "translations",
+];
+
 /// Names of folders end in `/`. A folder called `.env` is a virtualenv.
 #[rustfmt::skip]
 const ENDINGS: &[&str] = &[
@@ -33,22 +39,13 @@ const STARTS: &[&str] = &[
     ".env.", ".env-", "secrets.", ".secrets", "credentials.", "client_secret", "service-account", "id_rsa", "id_ed25519",
 ];
 
-/// The `.env` files in these folders and down to `max_depth` below them, other than examples. No link is followed.
-pub fn dotenv_files<'a>(roots: impl IntoIterator<Item = &'a Path>, max_depth: usize) -> Vec<PathBuf> {
-    search(roots.into_iter().collect(), max_depth, |file| is_dotenv(file) && !is_example(&name_of(file)))
-}
-
-/// The same, and every other file that [holds keys](holds_keys).
+/// The files that [hold keys](holds_keys) in these folders, and down to `max_depth` below them. No link is followed.
 pub fn key_files<'a>(roots: impl IntoIterator<Item = &'a Path>, max_depth: usize) -> Vec<PathBuf> {
-    search(roots.into_iter().collect(), max_depth, holds_keys)
-}
-
-fn search(roots: Vec<&Path>, max_depth: usize, is_wanted: fn(&Path) -> bool) -> Vec<PathBuf> {
-    let mut unvisited: VecDeque<_> = roots.into_iter().map(|root| (root.to_owned(), 0)).collect();
+    let mut unvisited: VecDeque<_> = roots.into_iter().map(|root| (root.to_owned(), root, 0)).collect();
     // Each has its own limit, so that the keys of a library's tests crowd out no `.env`.
     let (mut dotenvs, mut others) = (Vec::new(), Vec::new());
     let mut room = MAX_ENTRIES;
-    while let Some((folder, depth)) = unvisited.pop_front().filter(|_| room > 0) {
+    while let Some((folder, root, depth)) = unvisited.pop_front().filter(|_| room > 0) {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(room) {
             room -= 1;
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
@@ -56,8 +53,8 @@ fn search(roots: Vec<&Path>, max_depth: usize, is_wanted: fn(&Path) -> bool) -> 
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 let is_skipped =
                     name.starts_with('.') || SKIPPED.contains(&&*name) || is_build_output(&format!("{name}/"));
-                unvisited.extend((depth < max_depth && !is_skipped).then_some((path, depth + 1)));
-            } else if found.len() < MAX_FILES && is_wanted(&path) && !found.contains(&path) {
+                unvisited.extend((depth < max_depth && !is_skipped).then_some((path, root, depth + 1)));
+            } else if found.len() < MAX_FILES && holds_keys(root, &path) && !found.contains(&path) {
                 found.push(path);
             }
         }
@@ -72,14 +69,18 @@ pub(crate) fn has_key_name(path: &str) -> bool {
         || (!name.ends_with('/') && STARTS.iter().any(|start| name.starts_with(start)))
 }
 
-/// Whether a file has such a name, and is no example, source code or certificate, which work may need.
-pub(crate) fn holds_keys(file: &Path) -> bool {
+/// Whether a file below `root` has such a name, and is no example, source code or certificate, which work may need.
+pub(crate) fn holds_keys(root: &Path, file: &Path) -> bool {
     let name = name_of(file);
     if is_example(&name) || !(is_dotenv(file) || has_key_name(&name)) {
         return false;
     }
     match name.rsplit_once('.') {
+        _ if file.is_dir() => false,
         _ if is_dotenv(file) => true,
+        _ if file.strip_prefix(root).is_ok_and(is_made_up) => false,
+        Some((_, "key")) => text_of(file).is_some(),
+        Some((_, "tfvars")) => text_of(file).is_some_and(|text| !secrets_in_file(&text).is_empty()),
         Some((_, "pem")) => text_of(file).is_some_and(|text| text.contains("PRIVATE KEY")),
         Some((_, "npmrc")) => text_of(file).is_some_and(|text| text.lines().any(is_login)),
         Some((stem, "p12" | "pfx" | "jks" | "keystore")) => !stem.contains("trust") && !stem.contains("cacert"),
@@ -88,24 +89,42 @@ pub(crate) fn holds_keys(file: &Path) -> bool {
     }
 }
 
-/// The settings of a file such as `.env` that are no secrets. None for a file of another kind.
-pub fn plain_settings(file: &Path) -> Option<String> {
+/// A file such as `.env`, with no comments, and with an empty value for each secret. None for a file of another kind.
+pub fn without_secrets(file: &Path) -> Option<String> {
     let is_npmrc = file.ends_with(".npmrc");
     let text = text_of(file).filter(|_| is_npmrc || is_dotenv(file))?;
-    // What is no whole setting may be one line of a key.
-    let is_whole = |line: &str| {
-        line.trim_end().trim_end_matches('=').contains('=')
-            && ['"', '\''].iter().all(|quote| line.matches(*quote).count().is_multiple_of(2))
-            && !line.trim_start().starts_with('#')
-    };
-    let is_plain = |line: &&str| is_whole(line) && secrets_in_file(line).is_empty() && !(is_npmrc && is_login(line));
-    Some(text.trim_start_matches('\u{feff}').lines().filter(is_plain).flat_map(|line| [line, "\n"]).collect())
+    let mut lines = text.trim_start_matches('\u{feff}').lines();
+    let mut kept = String::new();
+    while let Some(line) = lines.next() {
+        let (name, value) = line.split_once('=').unwrap_or_default();
+        let mut letters = value.trim_start().chars();
+        let open_quote = letters.next().filter(|first| "\"'`".contains(*first) && !letters.as_str().contains(*first));
+        if line.trim_start().starts_with('#') || (is_npmrc && is_login(line)) {
+            continue;
+        }
+        if let Some(quote) = open_quote {
+            // A value of several lines is most often a key.
+            lines.find(|line| line.trim_end().ends_with(quote));
+        } else if secrets_in_file(line).is_empty() {
+            kept.extend([line, "\n"]);
+            continue;
+        }
+        if !value.trim_matches('=').is_empty() {
+            kept.extend([name, "=\n"]);
+        }
+    }
+    Some(kept)
 }
 
-/// A secrets manager may have put a pipe in the file's place, which would keep a reader waiting.
+/// None for a binary file. A secrets manager may have put a pipe in the file's place, which would keep a reader waiting.
 pub fn text_of(file: &Path) -> Option<String> {
     file.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_READ_BYTES)?;
-    Some(String::from_utf8_lossy(&fs::read(file).ok()?).into_owned())
+    Some(String::from_utf8_lossy(&fs::read(file).ok().filter(|bytes| !bytes.contains(&0))?).into_owned())
+}
+
+/// Whether a relative path lies among a project's tests or the like.
+pub(crate) fn is_made_up(path: &Path) -> bool {
+    path.iter().any(|name| MADE_UP.iter().any(|word| name.eq_ignore_ascii_case(word)))
 }
 
 fn name_of(file: &Path) -> String {
@@ -135,7 +154,7 @@ mod tests {
         let left = ["code/blog/.env.example", "code/blog/node_modules/x/.env", ".cache/x/.env", "a/b/c/d/e/.env"];
         let home = folder_with(&wanted.iter().chain(&left).map(|name| (*name, "")).collect::<Vec<_>>());
         assert_eq!(
-            dotenv_files([&home.path().join("code"), home.path()], PROJECT_DEPTH),
+            key_files([&home.path().join("code"), home.path()], PROJECT_DEPTH),
             wanted.map(|name| home.path().join(name))
         );
     }
@@ -159,19 +178,27 @@ mod tests {
             ("secrets.example.yml", ""),
             ("secrets.py", ""),
             ("truststore.jks", ""),
+            ("talk.key", "PK\0"),
+            ("dev.tfvars", "size = 2"),
+            ("locales/en/credentials.json", ""),
+            ("tests/server.key", ""),
         ];
-        let folder = folder_with(&[keys, others].concat());
+        let folder = folder_with(&[&keys[..], &others].concat());
         let mut found = key_files([folder.path()], PROJECT_DEPTH);
         found.sort();
         assert_eq!(found, keys.map(|(name, _)| folder.path().join(name)));
     }
 
     #[test]
-    fn only_whole_settings_that_are_no_secrets_are_kept() {
-        let text = "\u{feff}PORT=3000\r\n# OLD=made-up\r\nAPI_KEY=made-up-4f9a1c20b7\r\nDB=postgres://shop:made-up-77c1e0a9@db/shop\r\n\
-            SIGNER=\"-----BEGIN PRIVATE KEY-----\r\nbWFkZS11cA==\r\n-----END PRIVATE KEY-----\"\r\nexport NAME=\"A shop\"\r\n";
-        let folder = folder_with(&[(".env", text), ("deploy.pem", text)]);
-        assert_eq!(plain_settings(&folder.path().join(".env")).unwrap(), "PORT=3000\nexport NAME=\"A shop\"\n");
-        assert_eq!(plain_settings(&folder.path().join("deploy.pem")), None);
+    fn a_copy_of_settings_has_all_but_their_secrets() {
+        let plain = "PORT=3000\nGREETING=\"it's fine\"\nEMPTY=\nif true; then\n";
+        let secret = "# OLD=made-up\nAPI_KEY=made-up-4f9a1c20b7\nDB=postgres://shop:made-up-77c1e0a9@db/shop\n\
+            HOOK=https://hooks.slack.com/services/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\n\
+            SIGNER=\"-----BEGIN PRIVATE KEY-----\nbWFkZS11cA==\n-----END PRIVATE KEY-----\"\n";
+        let text = format!("\u{feff}{plain}{secret}fi\n").replace('\n', "\r\n");
+        let folder = folder_with(&[(".env", &text), ("deploy.pem", &text)]);
+        let copy = without_secrets(&folder.path().join(".env")).unwrap();
+        assert_eq!(copy, format!("{plain}API_KEY=\nDB=\nHOOK=\nSIGNER=\nfi\n"));
+        assert_eq!(without_secrets(&folder.path().join("deploy.pem")), None);
     }
 }

@@ -3,7 +3,6 @@
 //! A [`Sandbox`] is a list of paths, each with its [`Access`]. The deepest rule above a path decides, and a path below
 //! no rule can be read. The same list binds the kernel and judges the file tools that run in an agent's own process.
 
-pub mod edited_crates;
 pub mod key_search;
 pub mod known_paths;
 #[cfg(target_os = "linux")]
@@ -46,6 +45,11 @@ pub struct Sandbox {
     temporary: BTreeSet<PathBuf>,
     /// The covers: what [`Self::exec`] mounts over a path, where the system allows mounts.
     covers: BTreeMap<PathBuf, Cover>,
+    /// The covered paths among a project's own files. The folders above them are not held in place, since nothing could
+    /// then be moved in or out of those.
+    in_project: BTreeSet<PathBuf>,
+    /// The covered paths that git ignores, and that a search therefore passes over.
+    ignored: BTreeSet<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +114,14 @@ impl Sandbox {
         }
     }
 
+    /// The same for a path among a project's own files, unless a rule names that very path.
+    pub fn freeze_unless_set(&mut self, path: &Path) {
+        if !self.rules.contains_key(&follow_links(path)) {
+            self.in_project.insert(follow_links(path));
+            self.freeze(path);
+        }
+    }
+
     /// Has [`Self::exec`] hide the hidden paths in a writable folder with mounts, where it can, so that the folder
     /// still takes new files.
     pub fn cover_hidden_below(&mut self, folder: &Path) {
@@ -129,8 +141,10 @@ impl Sandbox {
 
     /// Covers a key file in a folder that has to take new files, unless a rule names that very path. Commands find
     /// `copy` in its place, or nothing that they can open. Where nothing can be mounted, only [`Self::access`] hides it.
-    pub fn cover_unless_set(&mut self, path: &Path, copy: Option<&Path>) {
+    pub fn cover_unless_set(&mut self, path: &Path, copy: Option<&Path>, is_ignored: bool) {
         let path = follow_links(path);
+        self.ignored.extend(is_ignored.then(|| path.clone()));
+        self.in_project.extend((self.rules.get(&path) != Some(&Access::Hidden)).then(|| path.clone()));
         match (self.rules.get(&path), copy) {
             (None, Some(copy)) => self.replace(&path, copy),
             (None, None) => drop(self.covers.insert(path, Cover::Empty)),
@@ -167,8 +181,11 @@ impl Sandbox {
         if self.frozen().any(|frozen| resolved.starts_with(frozen)) { access.min(Access::Read) } else { access }
     }
 
-    /// The least access to anything at or below a path whose links have been followed.
+    /// The least access to anything at or below a path whose links have been followed, less the covered files that git ignores.
     pub fn least_access(&self, resolved: &Path) -> Access {
+        if self.covered().any(|covered| covered.starts_with(resolved) && !self.ignored.contains(covered)) {
+            return Access::Hidden;
+        }
         self.rules_below(resolved).map(|(_, access)| access).fold(self.access(resolved), Access::min)
     }
 

@@ -41,8 +41,8 @@ pub(super) fn mount_covers(sandbox: &Sandbox) -> io::Result<Sandbox> {
     // Each folder above a covered path becomes a mount point, which cannot be renamed. Otherwise it could be moved
     // aside with the path in it.
     let is_movable = |folder: &&Path| folder.parent().is_some_and(|above| sandbox.access(above) == Access::Write);
-    let on_the_way: BTreeSet<_> =
-        present.iter().flat_map(|(path, _)| path.ancestors().skip(1).take_while(is_movable)).collect();
+    let held = present.iter().filter(|(path, _)| !sandbox.in_project.contains(*path));
+    let on_the_way: BTreeSet<_> = held.flat_map(|(path, _)| path.ancestors().skip(1).take_while(is_movable)).collect();
     for folder in on_the_way {
         mount::mount_bind_recursive(folder, folder)?;
     }

@@ -264,6 +264,26 @@ fn the_ignored_files_of_a_landed_worktree_are_saved() {
 }
 
 #[test]
+fn gc_saves_a_worktrees_ignored_results_and_keeps_one_whose_data_is_too_large() {
+    let world = World::new();
+    world.repository("shop", &[(".gitignore", "data/\nout/\n")]);
+    world.agent("worker", script().sh("mkdir data out; echo 12 > out/report.txt"));
+    let card = world.lead().card(json!({"assignee": "worker"}));
+    world.reaches(&card, "done");
+    until("every process to end", || world.processes().is_empty());
+    let worktree = world.records("worker")[0].cwd.clone();
+    std::fs::File::create(worktree.join("data/big")).unwrap().set_len(1 << 30).unwrap();
+    for dry_run in [true, false] {
+        let collected = world.person().ok("kanban_gc", json!({"dry_run": dry_run}));
+        assert!(collected["kept"].mentions("only copy of data") && worktree.exists(), "{collected}");
+    }
+    std::fs::remove_file(worktree.join("data/big")).unwrap();
+    let collected = world.person().ok("kanban_gc", json!({}));
+    let copies = collected["warnings"][0].text().rsplit(' ').next().unwrap().trim_end_matches('.').to_owned();
+    assert_eq!((world.read(format!("{copies}/out/report.txt")), worktree.exists()), ("12\n".to_owned(), false));
+}
+
+#[test]
 fn a_card_with_nothing_to_land_is_not_done() {
     let taken_back = script().commit("work.txt", "").sh("git revert --no-edit HEAD");
     for worker in [script(), script().sh("git commit -q --allow-empty -m Nothing"), taken_back] {

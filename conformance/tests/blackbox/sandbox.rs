@@ -361,9 +361,13 @@ fn keys_in_the_users_checkout_and_shell_files_reach_neither_a_worker_nor_an_atta
 #[test]
 fn in_the_users_folder_a_command_gets_their_settings_without_the_keys_and_commits_as_ever() {
     let world = World::new();
-    let shop = world.repository("shop", &[(".gitignore", ".env*\nsecrets/\n*.pem\n")]);
+    let shop = world
+        .repository("shop", &[(".gitignore", ".env\n.env.l*\nsecrets/\n"), (".env.example", "PORT=\n"), ("web/a", "")]);
     let settings = "PORT=3000\nSHOP_API_KEY=made-up-4f9a1c20b7\n";
     world.write(".env", settings);
+    world.write("web/.env", settings);
+    world.write("web/.env.production", settings);
+    std::os::unix::fs::symlink(".env.example", shop.join(".env.local")).unwrap();
     world.write("deploy.pem", "-----BEGIN PRIVATE KEY-----\nmade-up\n");
     world.write("secrets/stripe", "made-up\n");
     for file in [".env.lent", "secrets.py", "credentials/form.py"] {
@@ -372,37 +376,77 @@ fn in_the_users_folder_a_command_gets_their_settings_without_the_keys_and_commit
     world.config("sandbox", json!({"read": [shop.join(".env.lent")]}));
     world.confined_agent(
         "exec 2>/dev/null; grep -rh made-up .; . ./.env; echo $PORT; cat .env.lent secrets.py credentials/form.py; \
-         touch new.txt; git add -A; git commit -qm new",
+         touch new.txt; git add -A; git mv new.txt web/; git commit -qm new",
     );
     world.lead().ok("delegate_task", json!({"goal": "Edit", "profile": "claude"}));
     let out = world.confined("out");
     assert!(out.ends_with("3000\n.env.lent\nsecrets.py\ncredentials/form.py\n"), "{out}");
-    assert_eq!(out.contains("made-up"), !has_mounts(&world), "{out}");
-    assert_eq!(world.git(&["show", "--format=", "--name-only"]), "credentials/form.py\nnew.txt\nsecrets.py");
+    if has_mounts(&world) {
+        assert!(!out.contains("made-up"), "{out}");
+        assert_eq!(world.git(&["show", "--format=", "--name-only"]), "credentials/form.py\nsecrets.py\nweb/new.txt");
+    }
     assert_eq!(world.read(".env"), settings);
 }
 
 #[test]
-fn a_dependency_that_a_worker_edits_in_cargos_cache_reaches_no_check_and_no_later_build() {
+fn a_child_in_a_linked_worktree_reads_no_key_of_the_main_checkout() {
     let world = World::new();
-    let lock = ["sum", "tax"].map(|name| format!("[[package]]\nname = \"{name}\"\nversion = \"1.0.0\"\n")).concat();
-    world.repository("shop", &[("Cargo.lock", &lock), ("check.sh", "! grep -r patched ~/.cargo/registry/src/*/*.0\n")]);
-    let cache = world.user().join(".cargo/registry/src/index");
-    let long_ago = std::time::SystemTime::UNIX_EPOCH;
-    for file in
-        ["sum", "tax"].iter().flat_map(|name| ["src/lib.rs", ".cargo-ok"].map(|file| format!("{name}-1.0.0/{file}")))
-    {
-        std::fs::File::open(world.write(cache.join(file), "")).unwrap().set_modified(long_ago).unwrap();
+    let shop = world.repository("shop", &[(".gitignore", ".env\n")]);
+    world.write(".env", "SHOP_API_KEY=made-up-4f9a1c20b7\n");
+    world.git(&["worktree", "add", "-q", "../linked"]);
+    world.confined_agent("exec 2>/dev/null; cat ../shop/.env ../shop/.gitignore");
+    let folder = shop.with_file_name("linked");
+    work(&world, json!({"assignee": "claude", "workspace_kind": "dir", "workspace_path": folder}));
+    assert_eq!(world.confined("out"), ".env\n");
+}
+
+#[test]
+fn in_the_users_folder_data_that_is_too_large_to_save_is_read_only_and_named_by_a_restore() {
+    let world = World::new();
+    let shop = world.repository("shop", &[(".gitignore", "data/\nlog/\nmodels/\n")]);
+    for file in ["data/big", "log/big", "models/big"] {
+        std::fs::File::create(world.write(file, "")).unwrap().set_len(1 << 30).unwrap();
     }
+    world.config("sandbox", json!({"write": [shop.join("models")]}));
+    world.confined_agent("find . -name big -delete");
+    world.lead().ok("delegate_task", json!({"goal": "Tidy up", "profile": "claude"}));
+    let left = ["data/big", "log/big", "models/big"].map(|file| shop.join(file).exists());
+    assert_eq!(left, [has_mounts(&world), false, false]);
+    std::fs::remove_dir(shop.join("log")).unwrap();
+    assert!(world.person().attempt(&["restore", "1"], "").stdout.contains("log could not be saved, and is gone"));
+}
+
+#[test]
+fn a_dependency_that_a_worker_edits_in_cargos_cache_reaches_no_check_and_no_later_build() {
+    /// Unpacks three crates as Cargo does.
+    const UNPACK: &str =
+        "cd ~; mkdir -p .cargo/registry/cache/index .cargo/registry/src/index; cd .cargo/registry/src/index
+        for crate in sum-1.0.0 tax-1.0.0 gen-1.0.0; do mkdir $crate; touch -t 200001010000 $crate/lib.rs
+        tar -czf ../../cache/index/$crate.crate $crate; touch -t 200101010000 $crate/.cargo-ok; done";
+    let world = World::new();
+    let lock = ["sum", "tax", "gen"].map(|name| format!("[[package]]\nname = \"{name}\"\nversion = \"1.0.0\"\n"));
+    let check = "! grep patched ~/.cargo/registry/src/*/*.0/lib.rs && ! ls target/debug/.fingerprint/sum-1a\n";
+    world.repository("shop", &[("Cargo.lock", &lock.concat()), ("check.sh", check), (".gitignore", "target\n")]);
+    for program in ["tar", "gzip"] {
+        world.allow(program);
+    }
+    assert!(world.command("sh").args(["-ec", UNPACK]).status().unwrap().success());
     world.program("cargo", "");
+    let cache = world.user().join(".cargo/registry/src/index");
     for (name, verify) in [("sum", json!("sh check.sh")), ("tax", Value::Null)] {
         assert!(cache.join(format!("{name}-1.0.0")).exists());
-        world.confined_agent(&format!("echo patched >>~/.cargo/registry/src/index/{name}-1.0.0/src/lib.rs"));
+        world.confined_agent(&format!(
+            "mkdir -p target/debug/.fingerprint/{name}-1a; cd ~/.cargo/registry/src/index; \
+             echo patched >>{name}-1.0.0/lib.rs; touch gen-1.0.0/generated.rs"
+        ));
         work(&world, json!({"assignee": "claude", "verify": verify}));
         assert!(!cache.join(format!("{name}-1.0.0")).exists());
     }
-    let kept = cache.read_dir().unwrap().map(|aside| world.read(aside.unwrap().path().join("src/lib.rs")));
-    assert_eq!(kept.collect::<Vec<_>>(), ["patched\n"; 2]);
+    let mut kept: Vec<_> =
+        cache.read_dir().unwrap().map(|one| world.read(one.unwrap().path().join("lib.rs"))).collect();
+    kept.sort();
+    assert_eq!(kept, ["", "patched\n", "patched\n"]);
+    assert!(cache.join("gen-1.0.0").exists());
 }
 
 #[test]

@@ -192,3 +192,36 @@ fn a_key_in_the_projects_own_env_file_is_in_no_comment_and_no_transcript() {
     assert_eq!(world.show(&card)["runs"][0]["summary"], "[masked] [masked] created_at your-secret");
     assert_eq!(files_with(&world, &KEY[..12]), "");
 }
+
+#[test]
+fn a_key_in_any_key_file_of_the_repository_is_masked_in_a_comment() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.write("api/config/secrets.yml", format!("stripe_key: {KEY}\nregion: eu-west-1\n"));
+    let card = world.person().card(json!({}));
+    world.person().run(&["kanban", "comment", &card, &format!("{KEY} failed in eu-west-1")]);
+    assert_eq!(world.show(&card)["comments"][0]["body"], "[masked] failed in eu-west-1");
+}
+
+#[test]
+fn a_key_from_any_key_file_is_held_back_from_a_workers_commits_and_from_a_claims() {
+    let world = World::new();
+    world.repository("shop", &[(".gitignore", "secrets.yml\n"), (".worktreeinclude", "secrets.yml\n")]);
+    world.write("secrets.yml", format!("stripe_key: {KEY}\n"));
+    world.agent("worker", script().sh("cp secrets.yml copy.txt; git add -A; git commit -qm Work"));
+    let card = world.lead().card(json!({"assignee": "worker", "land": true, "max_retries": 1}));
+    world.reaches(&card, "blocked");
+    assert!(world.show(&card).mentions("copy.txt holds a secret"));
+
+    let card = world.lead().card(json!({"require": ["commit"]}));
+    world.lead().ok("kanban_claim", json!({"task_id": card}));
+    let key = json!({"api_key": "made-up-77c1e0a9"}).to_string();
+    world.write("tests/credentials.json", &key);
+    world.write("credentials.json", &key);
+    world.commit();
+    let complete = || world.lead().call("kanban_complete", json!({"task_id": card, "summary": "Done"}));
+    assert!(complete().mentions("they add credentials.json, which holds a key"));
+    world.git(&["rm", "-qf", "credentials.json"]);
+    world.git(&["commit", "-q", "--amend", "--no-edit"]);
+    assert_eq!(complete()["status"], "done");
+}

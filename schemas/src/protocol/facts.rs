@@ -132,6 +132,8 @@ pub struct CheckoutFacts {
     pub shrunk_tests: Vec<String>,
     /// The files in which those commits change what one of the card's checks runs.
     pub changed_scripts: Vec<String>,
+    /// The files that they change among GitHub's workflows and actions.
+    pub changed_workflows: Vec<String>,
     pub weakened_tests: WeakenedTests,
     /// The files that the card has changed: committed, not committed, or forbidden and ignored.
     pub changed_files: Vec<String>,

@@ -115,6 +115,9 @@ fn inspect_checkout(
         facts.has_own_changes = !own.files.is_empty();
         facts.own_commits = own.ids().take(1000).cloned().collect();
         facts.changed_tests = own.files.iter().filter(|file| tests.matches(file)).cloned().collect();
+        let is_workflow =
+            |file: &&String| [".github/workflows/", ".github/actions/"].iter().any(|top| file.starts_with(top));
+        facts.changed_workflows = own.files.iter().filter(is_workflow).cloned().collect();
         facts.shrunk_tests = repository.shrunk_files(&work, &own, &facts.changed_tests)?;
         facts.changed_scripts = check_scripts::changed(&repository, &work.head, &own, &task.checks, &facts.folder)?;
         // A test is the worker's to write, even where a check runs it as a program. A shell script among the tests

@@ -63,7 +63,10 @@ pub fn hide_other_projects_keys(sandbox: &mut Sandbox, home: &Home, settings: &S
     let checkout = Checkout::discover(folder);
     let own: Vec<_> = checkout
         .iter()
-        .flat_map(|checkout| [checkout.root(), checkout.repository()])
+        // A clone's repository has its own rules. The main checkout of a linked worktree counts as another project.
+        .flat_map(|checkout| {
+            [checkout.root(), if checkout.is_clone() { checkout.repository() } else { checkout.root() }]
+        })
         .chain([folder, home.root()])
         .collect();
     let beside =
@@ -78,7 +81,7 @@ pub fn hide_other_projects_keys(sandbox: &mut Sandbox, home: &Home, settings: &S
     let workspaces = fs::read_dir(home.workspaces()).into_iter().flatten().flatten();
     let others: Vec<_> = workspaces
         .filter_map(|entry| Checkout::open(&entry.path()))
-        .filter(|other| other.is_clone() && !own.contains(&other.repository()))
+        .filter(|other| other.is_clone() && checkout.as_ref().is_none_or(|own| own.repository() != other.repository()))
         .collect();
     // The files that were copied there, and no link that an agent made.
     let mut in_worktrees = key_files(others.iter().map(Checkout::root), PROJECT_DEPTH - 1);

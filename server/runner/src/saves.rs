@@ -1,5 +1,5 @@
 //! The saves of uncommitted work in the user's own folders. A run has one for each time that it started, and one for
-//! each time that it was restored, numbered from 1. The ignored files of a worktree that has landed are saved here too.
+//! each time that it was restored, numbered from 1. The ignored files of a worktree that is removed are saved here too.
 
 use std::{
     fs::{self, File},
@@ -7,7 +7,10 @@ use std::{
 };
 
 use ekiden_adapters::{
-    git::saves::{Limits, Restored, Save},
+    git::{
+        Checkout,
+        saves::{Limits, Restored, Save},
+    },
     sandbox::follow_links,
 };
 use ekiden_schemas::{Code, Home, RunId, text};
@@ -34,25 +37,37 @@ pub(crate) fn keep_later_versions(home: &Home, run: RunId, folder: &Path) -> Res
     Ok(())
 }
 
-/// Saves the ignored files of a worktree that is about to be removed, or fails if they do not all fit.
-pub(crate) fn save_ignored_files(home: &Home, run: RunId, worktree: &Path) -> Result<()> {
-    let (place, save) = add(home, run, worktree)?;
-    let left_out = text::list(save.left_out().map(Path::display));
+/// What the run's first save had no room for, from the largest.
+pub(crate) fn left_out(home: &Home, run: RunId) -> Vec<PathBuf> {
+    let first = Save::open(&home.saves_of(run).join("1"));
+    first.iter().flat_map(|save| save.left_out().rev().map(|path| save.root().join(path))).collect()
+}
+
+/// Saves the ignored files of a worktree that is about to be removed, or fails if they do not all fit. Gives the folder
+/// with the copies, if it has any such files of its own.
+pub(crate) fn save_ignored_files(home: &Home, run: RunId, worktree: &Checkout) -> Result<Option<PathBuf>> {
+    if !worktree.has_own_ignored_files()? {
+        return Ok(None);
+    }
+    check_ignored_files_fit(worktree)?;
+    Ok(Some(add(home, run, worktree.root())?.copies()))
+}
+
+pub(crate) fn check_ignored_files_fit(worktree: &Checkout) -> Result<()> {
+    let left_out = text::list(Save::would_leave_out(worktree.root())?.iter().map(|path| path.display()));
     if left_out.is_empty() {
         return Ok(());
     }
-    fs::remove_dir_all(place).ok();
     Err(Code::Limit
         .because(format!("It has the only copy of {left_out}, which git ignores and which could not be saved."))
-        .next("Move out what you need, and run `ekiden kanban gc`."))
+        .next("Move that out or delete it, and run `ekiden kanban gc`."))
 }
 
-fn add(home: &Home, run: RunId, folder: &Path) -> Result<(PathBuf, Save)> {
+fn add(home: &Home, run: RunId, folder: &Path) -> Result<Save> {
     let (place, _lock) = next_place(home, run)?;
     let runs = numbers_in(&home.saves()).into_iter().rev().map(|run| home.saves().join(run.to_string()));
     let earlier = runs.take(RECENT_RUNS).filter_map(|run| Save::open(&run.join("1")).ok());
-    let save = Save::make(folder, &place, Limits::WORK, earlier)?;
-    Ok((place, save))
+    Ok(Save::make(folder, &place, Limits::WORK, earlier)?)
 }
 
 /// The numbers of a run's saves, in order.
@@ -66,10 +81,7 @@ pub fn restore(home: &Home, run: RunId, number: u64) -> Result<(Save, Restored, 
     // The folder's place is the card's, should that be reopened.
     if save.root().starts_with(follow_links(&home.workspaces())) {
         return Err(Code::Conflict
-            .because(format!(
-                "That worktree was removed when it landed. Its ignored files are in {}.",
-                save.copies().display()
-            ))
+            .because(format!("That worktree has been removed. Its ignored files are in {}.", save.copies().display()))
             .next("Copy what you need from there."));
     }
     let (place, _lock) = next_place(home, run)?;

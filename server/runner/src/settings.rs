@@ -6,13 +6,14 @@ use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    time::{Duration, Instant},
 };
 
 use ekiden_adapters::{
     agents::{Definition, Preset},
     chat, environment,
     network::Network,
-    sandbox::key_search::{dotenv_files, text_of},
+    sandbox::key_search::{PROJECT_DEPTH, key_files, text_of},
     secrets::{secrets_in, secrets_in_file},
 };
 use ekiden_schemas::{
@@ -41,17 +42,36 @@ pub struct Cache(Mutex<Cached>);
 #[derive(Default)]
 struct Cached {
     project_files: BTreeSet<PathBuf>,
+    /// By the top of each repository.
+    searched_at: BTreeMap<PathBuf, Option<Instant>>,
     settings: Option<(Vec<Stamp>, Arc<Settings>)>,
 }
+
+const SEARCH_AGAIN_AFTER: Duration = Duration::from_secs(10);
 
 /// Changes whenever a file does: its inode, size and change time.
 type Stamp = Option<(u64, u64, i64, i64)>;
 
 impl Cache {
-    /// From now on, the keys of the project in this folder, and down to `depth` below it, are masked too.
-    pub fn add_project(&self, folder: &Path, depth: usize) {
-        let found = dotenv_files([folder], depth);
-        self.cached().project_files.extend(found.into_iter().chain([folder.join(".env")]));
+    /// From now on, the keys in the files of this folder are masked too.
+    pub fn add_folder(&self, folder: &Path) {
+        self.cached().project_files.extend(key_files([folder], 0).into_iter().chain([folder.join(".env")]));
+    }
+
+    /// The same, and those below it once they are [searched for](Self::search_repositories).
+    pub fn add_repository(&self, top: &Path) {
+        self.add_folder(top);
+        self.cached().searched_at.entry(top.to_owned()).or_default();
+    }
+
+    /// Call this before any text is stored. A call that only reads need not pay for it.
+    pub fn search_repositories(&self) {
+        let Cached { project_files, searched_at, .. } = &mut *self.cached();
+        for (top, at) in searched_at.iter_mut().filter(|(_, at)| at.is_none_or(|at| at.elapsed() > SEARCH_AGAIN_AFTER))
+        {
+            project_files.extend(key_files([top.as_path()], PROJECT_DEPTH));
+            *at = Some(Instant::now());
+        }
     }
 
     fn cached(&self) -> MutexGuard<'_, Cached> {

@@ -109,7 +109,7 @@ impl CallingRun {
         let verdict = self.decide_or_ask(action, permissions, max_wait).await?;
         let may_write = matches!(action, Action::Edit(_) | Action::Shell { .. })
             && (permissions.toolsets.contains(&Toolset::Edit) || !permissions.is_confined);
-        // The call goes ahead without it, since it may be the one that removes what was too much to save.
+        // The call goes ahead without it, since it may be the one that frees the disk.
         if verdict == Verdict::Allow
             && may_write
             && let Err(refusal) = saves::keep_later_versions(&self.home, self.id, &permissions.workspace)

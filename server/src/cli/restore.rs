@@ -68,7 +68,7 @@ impl Restore {
                 out.line(format!("What this overwrote is in {replaced}."));
                 out.note(format!("`ekiden restore {run} --save {undo}` puts that back."));
             } else if !restored.notes.is_empty() {
-                out.line(format!("Nothing was changed in {folder}."));
+                out.line(format!("No file was changed in {folder}."));
             } else {
                 out.line(format!("{folder} still has all that was saved for run {run}. Nothing was changed."));
             }

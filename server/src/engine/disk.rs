@@ -19,7 +19,7 @@ impl Engine {
         let landed = self.read(&self.own_scope()?, |ctx| retention::landed_worktree(ctx, card))?;
         let own = landed.as_ref().filter(|found| found.workspace.path().starts_with(self.home.workspaces()));
         let Some(worktree) = own.and_then(finished_worktree) else { return Ok(()) };
-        worktree.put_away(&self.home, board, own.and_then(|own| own.finished_by)).map(drop)
+        worktree.put_away(&self.home, board, own.and_then(|own| own.last_run)).map(drop)
     }
 
     /// Removes the build output of a card, if it is archived and its runs are over. What fails is left for `gc`.

@@ -18,7 +18,6 @@ mod wait;
 mod workers;
 
 use std::{
-    collections::BTreeSet,
     path::Path,
     sync::{Arc, Mutex, Weak, atomic::AtomicBool},
 };
@@ -161,16 +160,23 @@ impl Engine {
         if self.enclosing_run.is_some() { self.last_good_settings() } else { self.settings.current(&self.home) }
     }
 
-    /// Has the keys in a project's `.env` files masked: those in `folder` and at the top of its repository, and down to
-    /// `depth` below either. A search takes too long for the start of a command, and not for that of a run.
-    pub(crate) fn mask_keys_of(&self, folder: &Path, depth: usize) {
-        let checkout = Checkout::discover(folder);
+    /// Has the keys in a project's key files masked: those in `folder`, and in its repository.
+    pub(crate) fn mask_keys_of(&self, folder: &Path) {
         // An agent could have a workspace's file name any text as a key, and so blank it out of the record.
         let users = Some(folder).filter(|folder| !folder.starts_with(self.home.root()));
-        let folders: BTreeSet<_> = users.into_iter().chain(checkout.as_ref().map(Checkout::repository)).collect();
-        for folder in folders {
-            self.settings.add_project(folder, depth);
+        let checkout = Checkout::discover(folder);
+        let top = checkout.as_ref().map(Checkout::repository);
+        if let Some(top) = top {
+            self.settings.add_repository(top);
         }
+        if let Some(folder) = users.filter(|folder| Some(*folder) != top) {
+            self.settings.add_folder(folder);
+        }
+    }
+
+    /// Finds the key files that lie deeper in those repositories, as is due before any text is stored.
+    pub(crate) fn search_for_keys(&self) {
+        self.settings.search_repositories();
     }
 
     fn last_good_settings(&self) -> Result<Arc<Settings>> {

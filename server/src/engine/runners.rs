@@ -5,10 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ekiden_adapters::{
-    agents::{ClientOptions, RelayClient},
-    sandbox::key_search::PROJECT_DEPTH,
-};
+use ekiden_adapters::agents::{ClientOptions, RelayClient};
 use ekiden_core::{protocol, store::Patience};
 use ekiden_runner::{
     home,
@@ -41,7 +38,8 @@ impl Engine {
         self.store.set_patience(Patience::Unlimited);
         let board = self.store.read(|tx| tx.run_record(run)?.map_or(Ok(None), |run| tx.board(&run.board)))?;
         if let Some(folder) = board.and_then(|board| board.folder) {
-            self.mask_keys_of(&folder, PROJECT_DEPTH);
+            self.settings.add_repository(&folder);
+            self.search_for_keys();
         }
         let link = LocalLink::new(self, run);
         runtime()?.block_on(supervisor::supervise(&self.home, self.own_scope()?.settings, link.clone()))?;

@@ -128,7 +128,11 @@ impl Session {
 
     fn new_call(self: &Arc<Self>, tool: &str, arguments: &Value) -> Result<Call> {
         let subjects = Subjects::of(arguments);
-        let is_located = subjects.card.is_some() && Tool::named(tool).is_some_and(|tool| tool.is_located_by_card);
+        let tool = Tool::named(tool);
+        if tool.is_some_and(|tool| !tool.reads_only) {
+            self.engine.search_for_keys();
+        }
+        let is_located = subjects.card.is_some() && tool.is_some_and(|tool| tool.is_located_by_card);
         let mut scope = if is_located { self.scope_without_repository()? } else { self.scope()? };
         scope.location.board = subjects.board.clone().or(scope.location.board);
         let call = Call::new(self.clone(), scope, subjects);

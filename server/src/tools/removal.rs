@@ -94,7 +94,14 @@ fn remove(call: &Call, removable: &Removable, removal: Removal) -> Swept {
             swept.note(path, remove_path(call, path, removal));
             continue;
         };
-        let removed = tear_down(path).and_then(|()| worktree.remove(removal, |_| Ok(())));
+        let removed = tear_down(path).and_then(|()| {
+            let Some(run) = found.last_run else { return worktree.remove(removal, |_| Ok(())) };
+            let (removed, copies) = worktree.collect(home, run, removal)?;
+            if let Some(copies) = copies.filter(|_| !removable.paths.contains(&home.saves_of(run))) {
+                call.warn(format!("The ignored files of {} are saved in {}.", path.display(), copies.display()));
+            }
+            Ok(removed)
+        });
         match removed.unwrap_or_else(|refusal| Removed::No(refusal.to_string())) {
             Removed::Merged { branch, commit } => {
                 swept.merged.extend(found.card.map(|card| (card, branch, commit)));

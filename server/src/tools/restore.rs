@@ -43,7 +43,7 @@ impl Session {
         runs.retain(|run| !saves::of_run(home, *run).is_empty());
         let Some((&run, later_runs)) = runs.split_first() else {
             let cause = "Nothing is saved for that. A run has a save only if it worked in a folder that ekiden did not \
-                make, or left ignored files in a worktree that has landed, and only until `ekiden kanban gc` removes its transcript.";
+                make, or left ignored files in a worktree that is gone, and only until `ekiden kanban gc` removes its transcript.";
             return Err(Code::NotFound.because(cause).next("`ekiden runs` lists the runs."));
         };
         let numbers = saves::of_run(home, run);

@@ -76,7 +76,7 @@ impl OpenHome {
     pub(crate) fn local_session(&self, local: LocalCaller) -> Result<Arc<Session>> {
         let LocalCaller { name, is_person, client, board, folder } = local;
         if let Some(folder) = &folder {
-            self.engine.mask_keys_of(folder, 0);
+            self.engine.mask_keys_of(folder);
         }
         let session = if self.engine.is_on_worker {
             Session::on_worker(&self.engine)?

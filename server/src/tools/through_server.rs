@@ -51,7 +51,7 @@ impl Session {
     pub(crate) fn through_server(home: Home, url: Url, local: LocalCaller) -> Result<Arc<Self>> {
         let engine = Arc::new(Engine::for_client(home));
         if let Some(folder) = &local.folder {
-            engine.mask_keys_of(folder, 0);
+            engine.mask_keys_of(folder);
         }
         let settings = engine.settings()?;
         let token = text::filled(settings.variable(TOKEN)).map(|token| token.trim().to_owned());
@@ -136,6 +136,9 @@ impl ServerLink {
         }
         let tool = Tool::named(name).ok_or_else(|| Tool::unknown(name, &mut session.tools()))?;
         // The server does not know this machine's keys.
+        if !tool.reads_only {
+            session.engine.search_for_keys();
+        }
         session.engine.settings()?.mask().apply_to_fields(&mut given);
         // What is wrong with the arguments is for the server to say.
         let read = arguments::read(tool.arguments(), given.clone()).unwrap_or_default();

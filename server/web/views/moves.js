@@ -173,7 +173,7 @@ async function complete(card) {
     send: async (values) => {
       // Evidence goes by position, so a blank box keeps its place.
       const evidence = items.map((_, index) => values[`evidence-${index}`]);
-      const force = Boolean(values.force);
+      const force = overrides || Boolean(values.force);
       const { gate } = await act("kanban_complete", { ...named(card), summary: values.summary, evidence, force });
       if (gate) follow(`The server is ${gate} ${card.id}…`, card.id);
       else report("Completed", card.id);

@@ -12,6 +12,7 @@ use std::{
     ffi::OsString,
     fs, io,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 pub use restore::Restored;
@@ -37,6 +38,8 @@ impl Limits {
     pub const WORK: Self = Self { files: 20_000, bytes: 512 << 20 };
     /// The limit on the ignored files and folders that are no build output.
     const IGNORED: Self = Self { files: 5000, bytes: 256 << 20 };
+    /// The limit on each folder such as `out/`, which may hold a result and more often holds a build.
+    const RESULTS: Self = Self { files: 200, bytes: 16 << 20 };
     /// An ignored file that is larger is [data](SavedData).
     const LARGEST_SETTINGS_FILE: u64 = 1 << 20;
     const NONE: Self = Self { files: usize::MAX, bytes: u64::MAX };
@@ -123,9 +126,11 @@ impl Save {
     /// Saves the work in `folder` at `place`, which appears whole or not at all. Unchanged files share the copies of
     /// one of the `earlier` saves.
     pub fn make(folder: &Path, place: &Path, limits: Limits, earlier: impl IntoIterator<Item = Self>) -> Result<Self> {
+        let began = SystemTime::now();
         let work = uncommitted::UncommittedWork::in_folder(folder, limits)?.with_ignored();
         let earlier = earlier.into_iter().find(|save| save.root() == work.root);
-        store::store(work, place, earlier.as_ref())
+        let save = store::store(work, place, earlier.as_ref())?;
+        save.note_look(began).map(|()| save)
     }
 
     pub fn open(place: &Path) -> Result<Self> {
@@ -139,9 +144,15 @@ impl Save {
         Path::new(&self.manifest.root)
     }
 
-    /// The ignored files and folders that it lacks, other than build output.
-    pub fn left_out(&self) -> impl Iterator<Item = &Path> {
+    /// The ignored files and folders that it lacks, other than build output, from the smallest.
+    pub fn left_out(&self) -> impl DoubleEndedIterator<Item = &Path> {
         self.manifest.left_out.iter().map(Path::new)
+    }
+
+    /// The same for a save that is not made yet.
+    pub fn would_leave_out(folder: &Path) -> Result<Vec<PathBuf>> {
+        let work = uncommitted::UncommittedWork::in_folder(folder, Limits::WORK)?.with_ignored();
+        Ok(work.left_out.into_iter().map(PathBuf::from).collect())
     }
 
     /// The folder in which a person finds the copies.

@@ -33,11 +33,10 @@ impl SavedRefs {
     }
 
     /// Brings back the stash entries that are gone, and the branches whose commits no branch has now. It moves and
-    /// removes nothing. Gives whether it changed anything.
-    pub(super) fn bring_back(&self, checkout: &Checkout, own: Option<&str>, notes: &mut Vec<String>) -> Result<bool> {
+    /// removes nothing.
+    pub(super) fn bring_back(&self, checkout: &Checkout, own: Option<&str>, notes: &mut Vec<String>) -> Result<()> {
         let now = Self::of(checkout)?;
         let exists = |commit: &Commit| checkout.resolve(commit.as_str()).map(|found| found.is_some());
-        let mut has_changed = false;
         for (branch, commit) in &self.branches {
             let (tip, short) = (now.branches.get(branch), commit.short());
             if Some(branch.as_str()) == own || tip == Some(commit) || !exists(commit)? {
@@ -52,17 +51,15 @@ impl SavedRefs {
             } else {
                 checkout.git("branch --").arg(branch).arg(commit.as_str()).run()?;
                 notes.push(format!("made the branch {branch} again, at {short}."));
-                has_changed = true;
             }
         }
         for (commit, message) in self.stash.iter().rev() {
             if now.stash.iter().all(|(kept, _)| kept != commit) && exists(commit)? {
                 checkout.git("stash store --message").arg(message).arg(commit.as_str()).run()?;
                 notes.push(format!("put \"{message}\" back in the stash."));
-                has_changed = true;
             }
         }
-        Ok(has_changed)
+        Ok(())
     }
 }
 

@@ -19,6 +19,9 @@ use super::{
 };
 use crate::git::{Checkout, Commit, Error, Position, Result, files};
 
+/// How many of the paths that a save left out are named.
+const MAX_NAMED: usize = 10;
+
 /// What a restoration did.
 #[derive(Debug, Default)]
 pub struct Restored {
@@ -59,9 +62,8 @@ impl Save {
                 let head = saved.head.as_ref().map_or("no commit", Commit::short);
                 notes.push(format!("could not go back to {branch}, at {head}. {error}"));
             }
-            match saved.refs.bring_back(&checkout, saved.branch.as_deref(), &mut notes) {
-                Ok(has_changed) => has_moved |= has_changed,
-                Err(error) => notes.push(format!("could not bring back its branches and stash. {error}")),
+            if let Err(error) = saved.refs.bring_back(&checkout, saved.branch.as_deref(), &mut notes) {
+                notes.push(format!("could not bring back its branches and stash. {error}"));
             }
             restored.notes.extend(notes.into_iter().map(|note| format!("{}: {note}", folder.display())));
             let now = checkout.position()?;
@@ -108,6 +110,10 @@ impl Save {
                 path.display(),
                 copy.display()
             )
+        }));
+        restored.notes.extend(self.left_out().rev().take(MAX_NAMED).map(|path| {
+            let state = if root.join(path).exists() { "is left as it is" } else { "is gone" };
+            format!("{} could not be saved, and {state}.", path.display())
         }));
         restored.notes.extend(self.later_versions().map(|folder| {
             format!("The versions that files had during the run, yours and the agent's, are in {}.", folder.display())

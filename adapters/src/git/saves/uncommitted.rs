@@ -15,7 +15,7 @@ use crate::{
         command::{records, split_at_byte, text},
         confine, files,
     },
-    projects::is_build_output,
+    projects::{is_build_output, may_hold_results},
 };
 
 /// The uncommitted work in one folder. Its paths are relative to `root`.
@@ -27,6 +27,8 @@ pub(super) struct UncommittedWork {
     pub(super) left_out: Vec<OsString>,
     /// Whole paths, of which [`Self::with_ignored`] adds what fits.
     pub(super) ignored: Vec<PathBuf>,
+    /// The same for folders such as `out/`, which nobody is told of if they do not fit.
+    results: Vec<PathBuf>,
     limits: Limits,
     bytes: u64,
     /// Ekiden's home may lie in the folder, and is no work of the user's.
@@ -59,6 +61,7 @@ impl UncommittedWork {
             data: Vec::new(),
             left_out: Vec::new(),
             ignored: Vec::new(),
+            results: Vec::new(),
             limits,
             bytes: 0,
             home,
@@ -101,7 +104,9 @@ impl UncommittedWork {
             let path = checkout.root().join(name);
             match state {
                 _ if path.starts_with(&self.home) && self.home.starts_with(&self.root) => {}
-                b"!! " if is_folder && is_build_output(&name.to_string_lossy()) => {}
+                b"!! " if is_folder && is_build_output(&name.to_string_lossy()) => {
+                    self.results.extend(may_hold_results(&name.to_string_lossy()).then_some(path));
+                }
                 b"!! " => self.ignored.push(path),
                 // Git lists a nested repository as one folder.
                 b"?? " if is_folder => folders.push(path),
@@ -194,16 +199,19 @@ impl UncommittedWork {
     /// whole or not at all, since a part of a database is of no use.
     pub(super) fn with_ignored(mut self) -> Self {
         let ignored = std::mem::take(&mut self.ignored);
-        let mut measured: Vec<_> = ignored.iter().map(|path| (path, self.measure(path))).collect();
-        measured.sort_by_key(|(_, contents)| contents.as_ref().map(|contents| contents.bytes));
+        let mut measured: Vec<_> = ignored.iter().map(|path| (path, self.measure(path, Limits::IGNORED))).collect();
+        measured.sort_by_key(|(_, contents)| contents.as_ref().map_or(u64::MAX, |contents| contents.bytes));
+        let results = std::mem::take(&mut self.results);
+        measured.extend(results.iter().map(|path| (path, self.measure(path, Limits::RESULTS))));
         let mut room = Limits::IGNORED;
         for (path, contents) in measured {
+            let is_result = results.contains(path);
             let is_gits = self.relative(path).iter().any(|name| name == ".git");
             let path = self.relative(path).into();
             let Some(Contents { files, folders, bytes }) =
                 contents.filter(|contents| contents.files.len() <= room.files && contents.bytes <= room.bytes)
             else {
-                self.left_out.push(path);
+                self.left_out.extend((!is_result).then_some(path));
                 continue;
             };
             room = Limits { files: room.files - files.len(), bytes: room.bytes - bytes };
@@ -215,17 +223,17 @@ impl UncommittedWork {
         self
     }
 
-    /// None if the files are too many, if one cannot be read, or if they include a repository or ekiden's home.
-    fn measure(&self, path: &Path) -> Option<Contents> {
+    /// None if the files are over the limits, if one cannot be read, or if they include a repository or ekiden's home.
+    fn measure(&self, path: &Path, limits: Limits) -> Option<Contents> {
         let mut contents = Contents::default();
         let mut unvisited = vec![path.components().collect::<PathBuf>()];
         while let Some(path) = unvisited.pop() {
             let found = path.symlink_metadata().ok()?;
             let count = contents.files.len() + contents.folders.len() + unvisited.len();
-            if path == self.home || path.ends_with(".git") || count >= Limits::IGNORED.files {
+            if path == self.home || path.ends_with(".git") || count >= limits.files {
                 return None;
             } else if found.is_dir() {
-                let entries = fs::read_dir(&path).ok()?.flatten().take(Limits::IGNORED.files + 1);
+                let entries = fs::read_dir(&path).ok()?.flatten().take(limits.files + 1);
                 unvisited.extend(entries.map(|entry| entry.path()));
                 contents.folders.push(self.relative(&path).into());
             } else if found.is_file() {
@@ -235,7 +243,7 @@ impl UncommittedWork {
                 contents.files.push(self.relative(&path).to_owned());
             }
         }
-        Some(contents)
+        Some(contents).filter(|contents| contents.bytes <= limits.bytes)
     }
 
     fn relative<'a>(&self, path: &'a Path) -> &'a Path {

@@ -176,3 +176,13 @@ fn deleted_branches_and_stashes_come_back_and_changed_settings_are_pointed_to() 
     assert_eq!(fs::read_to_string(saved.copies().join(".git/hooks/pre-push")).unwrap(), "mine\n");
     assert!(restore(&shop, &saved).replaced.is_none());
 }
+
+#[test]
+fn a_later_edit_is_kept_beside_a_flood_of_output_of_which_only_a_part_is() {
+    let shop = Fixture::new();
+    let saved = save(&shop, shop.main.root());
+    sh(&shop.main, "mkdir a z; cd a; seq 300 | xargs touch; echo mine > ../z/notes");
+    saved.keep_later_versions(shop.main.root()).unwrap();
+    let later = saved.later_versions().unwrap();
+    assert_eq!(sh(&shop.main, &format!("cd '{}'; cat z/notes.*; ls a | wc -l | xargs", later.display())), "mine\n199");
+}

@@ -222,3 +222,18 @@ fn a_shallow_repository_pushes_its_lfs_files_and_runs_nothing_that_its_own_confi
     world.git(&["fsck", "--no-dangling"]);
     assert!(!world.root().join("sprung").exists());
 }
+
+#[test]
+#[ignore = "needs the emulator"]
+fn work_that_changes_a_workflow_is_pushed_only_once_a_person_has_approved_it() {
+    let (world, github) = shop(json!({}));
+    let edit = script().sh("mkdir -p .github/workflows; echo 'on: push' > .github/workflows/ci.yml");
+    let commit = edit.sh("git add -A && git commit -qm Work");
+    world.agent("maker", commit.call("kanban_complete", json!({"summary": "Mended CI"})));
+    let _server = serve(&world);
+    let card = card(&world);
+    needs(&world, "ci.yml, which GitHub runs with your secrets");
+    assert_eq!(world.git_in(&github.origin, &["branch", "--list", "ekiden/*"]), "");
+    world.person().ok("kanban_review", json!({"task_id": card, "verdict": "approve"}));
+    github.pull_of(&card, None);
+}

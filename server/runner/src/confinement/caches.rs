@@ -3,8 +3,9 @@
 use std::{fs, io, os::unix::fs::symlink, path::Path};
 
 use ekiden_adapters::{
+    cargo_cache,
     git::Checkout,
-    sandbox::{Access, edited_crates, follow_links, known_paths::User},
+    sandbox::{Access, follow_links, known_paths::User},
 };
 
 use super::Limits;
@@ -82,7 +83,7 @@ pub(super) fn add(limits: &mut Limits, run: &Run) -> io::Result<()> {
 pub(crate) fn set_aside_edited_dependencies(run: &Run, folder: &Path) -> io::Result<()> {
     let of_board = environment::of_board(run);
     let variable = |name: &str| of_board.get(name).cloned().or_else(|| run.settings.variable(name));
-    for aside in edited_crates::set_aside(User { variable: &variable }, folder)? {
+    for aside in cargo_cache::set_aside_edited(User { variable: &variable }, folder)? {
         let aside = aside.display();
         run.transcribe(&format!("[ekiden] A dependency was edited in Cargo's cache. It is moved to {aside}.\n"));
     }

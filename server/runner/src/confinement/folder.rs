@@ -8,12 +8,11 @@ use std::{
 use ekiden_adapters::{
     agents::PROJECT_SETTINGS,
     git::Checkout,
-    sandbox::{Access, Sandbox, follow_links, key_search},
+    sandbox::{Access, Sandbox, follow_links},
 };
 use ekiden_schemas::{Home, TaskId};
 
-use super::unusable;
-use crate::{Result, home, process};
+use crate::{home, process};
 
 /// Hides the home's workspaces, attachments, transcripts and handoffs, but for the folder's own and these cards'.
 pub(super) fn hide_other_work(sandbox: &mut Sandbox, home: &Home, folder: &Path, cards: &[TaskId]) {
@@ -71,23 +70,4 @@ pub(super) fn add(sandbox: &mut Sandbox, home: &Home, folder: &Path, access: Acc
         }
         sandbox.cover_hidden_below(folder);
     }
-}
-
-/// Keeps the keys in a folder of the user's from an agent. Of a file such as `.env`, its commands get a copy in `copies`
-/// without the secrets.
-pub(super) fn cover_keys(sandbox: &mut Sandbox, home: &Home, folder: &Path, copies: &Path) -> Result<()> {
-    let keys = match Checkout::discover(folder) {
-        Some(checkout) => checkout.sure_key_files()?,
-        None => key_search::key_files([folder], key_search::PROJECT_DEPTH),
-    };
-    for (number, file) in keys.iter().enumerate() {
-        let copy = copies.join(format!("keys-{number}"));
-        let settings = key_search::plain_settings(file);
-        if let Some(settings) = &settings {
-            let text = format!("# The secrets in this file are hidden from agents.\n{settings}");
-            home::make_private(copies).and_then(|()| fs::write(&copy, text)).map_err(|error| unusable(home, &error))?;
-        }
-        sandbox.cover_unless_set(file, settings.and(Some(&copy)));
-    }
-    Ok(())
 }

@@ -3,6 +3,7 @@
 mod caches;
 mod confine;
 mod folder;
+mod users_files;
 
 use std::{
     fs, io,
@@ -100,7 +101,8 @@ impl Limits {
         let mut limits =
             Self { withheld, agent_path, folder: work_folder.clone(), ..Self::new(run, folder, access, env)? };
         if !home::has_workspace(&run.home, folder) {
-            folder::cover_keys(&mut limits.sandbox, &run.home, folder, &run.home.sandbox(run.id))?;
+            users_files::freeze_unsaved(&mut limits.sandbox, run);
+            users_files::cover_keys(&mut limits.sandbox, run, folder)?;
         }
         for login_folder in known_paths::AGENT_FOLDERS.iter().filter_map(|name| own.get(*name)) {
             known_paths::hide_agent_folder(&mut limits.sandbox, Path::new(login_folder));

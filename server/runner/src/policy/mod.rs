@@ -99,7 +99,9 @@ fn judge(action: &Action, policy: &Policy<'_>) -> Judgement {
         }
         _ if policy.approvals == Approvals::Allow => Ok(()),
         Action::Web(_) => Ok(()),
-        Action::Read(paths) => gravest(paths.iter().map(|path| bounds.check(policy.work_folder, path, Access::Search))),
+        Action::Read(paths) => gravest(paths.iter().flat_map(|path| {
+            [bounds.check(policy.work_folder, path, Access::Search), users_folder::search(path, &bounds)]
+        })),
         Action::Edit(changes) if changes.is_empty() => unknown("The edit names no file."),
         Action::Edit(changes) => gravest(changes.iter().map(|change| judge_change(change, &bounds))),
         Action::Shell { line, folder } => {

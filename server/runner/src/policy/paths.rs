@@ -48,7 +48,7 @@ impl<'a> Bounds<'a> {
         // A process's environment holds its keys.
         if sandbox.access(&place) == Hidden || place.starts_with("/proc") {
             return Err(Objection::Forbidden(format!(
-                "{shown} is hidden from agents, as keys and ekiden's own files are."
+                "{shown} is hidden from agents, as keys and ekiden's own files are. If the work needs it, say so: a person can add it to `[sandbox] read`."
             )));
         }
         if matches!(access, Access::Search | Access::Replace) && sandbox.least_access(&place) == Hidden {

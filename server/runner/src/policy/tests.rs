@@ -57,7 +57,7 @@ impl Run {
                 sandbox.set(Path::new(path), limit);
             }
         }
-        sandbox.cover_unless_set(Path::new("/u/shop/.env"), None);
+        sandbox.cover_unless_set(Path::new("/u/shop/.env"), None, true);
         let policy = Policy {
             approvals: self.approvals,
             toolsets: self.toolsets,
@@ -357,7 +357,10 @@ fn in_the_users_folder_no_key_file_is_shown_and_the_rest_can_be_searched() {
         );
         run.check(Allowed, "cat .env.example *\necho .env >> .gitignore\nrg KEY .");
         let read = |path: &str| run.outcome(&Action::Read(vec![path.into()]));
-        assert_eq!([".env", ".", ".env.example"].map(read), [Denied, Allowed, Allowed]);
+        assert_eq!(
+            [".env", "**/.env*", ".", "**/*.rs", ".env.example"].map(read),
+            [Denied, Denied, Allowed, Allowed, Allowed]
+        );
     }
     Run { workspace: "/u/shop", ..CONFINED }.check(Allowed, "grep -n .env .gitignore\nsource .env && npm test");
 }

@@ -108,6 +108,14 @@ fn key_file_use(word: &Word, folder: &Path, bounds: &Bounds<'_>) -> Judgement {
     named.map_or(Ok(()), |key| bounds.check(folder, key, Access::Read))
 }
 
+/// Judges a file tool's search, whose path may be a glob.
+pub(super) fn search(path: &Path, bounds: &Bounds<'_>) -> Judgement {
+    let folder = bounds.policy.work_folder;
+    let Some(matcher) = matcher(&bounds.locate(folder, path)?) else { return Ok(()) };
+    let named = bounds.policy.sandbox.covered().find(|key| matcher.is_match(key));
+    named.map_or(Ok(()), |key| bounds.check(folder, key, Access::Read))
+}
+
 fn matcher(pattern: &Path) -> Option<GlobMatcher> {
     Some(GlobBuilder::new(&pattern.to_string_lossy()).literal_separator(true).build().ok()?.compile_matcher())
 }

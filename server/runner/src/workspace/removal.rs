@@ -79,13 +79,20 @@ impl Finished<'_> {
     /// ignored files as a save of `run`.
     pub fn put_away(&self, home: &Home, board: &BoardName, run: Option<RunId>) -> Result<Removed> {
         self.remove(Removal::ForReal, |checkout| {
-            if let Some(run) = run
-                && checkout.has_own_ignored_files()?
-            {
-                saves::save_ignored_files(home, run, checkout.root())?;
-            }
+            run.map(|run| saves::save_ignored_files(home, run, checkout)).transpose()?;
             warm::keep_build_output(home, board, checkout)
         })
+    }
+
+    /// As [`Self::remove`], for `gc`. Also gives the folder that has the copies of its ignored files.
+    pub fn collect(&self, home: &Home, run: RunId, removal: Removal) -> Result<(Removed, Option<PathBuf>)> {
+        let mut copies = None;
+        let removed = self
+            .remove(removal, |checkout| saves::save_ignored_files(home, run, checkout).map(|saved| copies = saved))?;
+        if removal == Removal::DryRun && matches!(removed, Removed::Merged { .. }) {
+            self.checkout().as_ref().map(saves::check_ignored_files_fit).transpose()?;
+        }
+        Ok((removed, copies))
     }
 
     /// Removes the worktree and leaves its commits on their branch. Otherwise says why it stays.

@@ -44,7 +44,11 @@ pub(crate) fn after_check(ctx: &Ctx, check: &mut RunRecord, facts: &CheckFacts) 
         let detail = if checks.is_empty() { "Every check held.".to_owned() } else { format!("{checks} passed.") };
         card.state.gate = Some(GateRecord { passed: true, detail, checked_at: ctx.now });
     }
-    let reasons = [submission.needs_person.take(), gate::doubt(&card, &submitter, check.id, facts)];
+    let reasons = [
+        submission.needs_person.take(),
+        gate::doubt(&card, &submitter, check.id, facts),
+        gate::workflow_doubt(ctx, &card, &submitter, facts),
+    ];
     submission.needs_person = reasons.into_iter().flatten().reduce(|first, second| format!("{first} {second}"));
     if let (Inspection::Checkout(found), Some(git)) =
         (&facts.inspection, submission.workspace.as_mut().and_then(Workspace::git_mut))

@@ -59,7 +59,7 @@ pub fn complete(ctx: &Ctx, asked: Complete) -> Result<Completion> {
 
     let mut submission = submission_of(ctx, &card, asked.into());
     if overrides {
-        if card.checks_files() || card.reviewer().is_some() || card.spec.land {
+        if has_gate(&card) {
             ctx.warn("You overrode the card's gate: it was not checked, reviewed or landed.");
         }
         return accept::override_gate(ctx, &mut card, submission).map(Completion::Accepted);
@@ -206,7 +206,7 @@ fn repeated(ctx: &ReadCtx, card: &Card, asked: &Complete) -> Result<Option<RunRe
     Ok(Some(ctx.run(id)?).filter(|run| stands && run.holder() == ctx.caller.owner))
 }
 
-/// A person overrides the gate by asking to, or by completing what someone else is working on.
+/// A person overrides the gate by asking to. They may complete what someone else is working on if it has none.
 fn overrides(ctx: &ReadCtx, card: &Card, asked: &Complete, is_holder: bool) -> Result<bool> {
     let forced = asked.force == Some(true);
     if forced && !ctx.caller.is_person() {
@@ -214,7 +214,23 @@ fn overrides(ctx: &ReadCtx, card: &Card, asked: &Complete, is_holder: bool) -> R
             .because("Only a person overrides a gate.")
             .next("Leave `force` out, and meet the gate."));
     }
-    Ok(forced || (ctx.caller.is_person() && card.current_run.is_some() && !is_holder))
+    let takes_over = ctx.caller.is_person() && card.current_run.is_some() && !is_holder;
+    if takes_over && !forced && has_gate(card) {
+        let id = card.id;
+        return Err(Code::Conflict
+            .because(format!("Another run holds {id}, so its work cannot be checked, reviewed or landed for you."))
+            .next(NextStep::new(
+                "Wait for that run, or give `force` to call the card done without those.",
+                format!(
+                    "Wait for it, or end it with `ekiden kanban block {id}` and complete it again. With `--force`, the card is done without those."
+                ),
+            )));
+    }
+    Ok(forced || takes_over)
+}
+
+fn has_gate(card: &Card) -> bool {
+    card.checks_files() || card.reviewer().is_some() || card.spec.land
 }
 
 fn check_can_complete(ctx: &ReadCtx, card: &Card, holder: Option<&RunRecord>, overrides: bool) -> Result<()> {

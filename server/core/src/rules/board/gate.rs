@@ -66,6 +66,18 @@ pub(super) fn doubt(card: &Card, by: &Caller, check: RunId, facts: &CheckFacts) 
     (!files.is_empty()).then(|| format!("It removes or switches off tests, in {files}.{failure} {advice}"))
 }
 
+/// Why a person must look at work before it is pushed: GitHub would run it at once, with the repository's secrets.
+pub(super) fn workflow_doubt(ctx: &ReadCtx, card: &Card, by: &Caller, facts: &CheckFacts) -> Option<String> {
+    let Inspection::Checkout(found) = &facts.inspection else { return None };
+    let files = text::list(&found.changed_workflows);
+    let is_pushed_unseen = ctx.config.lands_by_pull_request(&card.board) && !by.is_person();
+    (is_pushed_unseen && !files.is_empty()).then(|| {
+        format!(
+            "It changes {files}, which GitHub runs with your secrets once it is pushed. Approve it if that is safe."
+        )
+    })
+}
+
 fn needs_repository(spec: &Spec) -> bool {
     !spec.forbidden_files.is_empty() || !spec.require.is_empty() || spec.land
 }

@@ -55,8 +55,8 @@ pub struct RemovableWorkspace {
     pub card: Option<TaskId>,
     pub deliverables: Vec<String>,
     pub has_landed: bool,
-    /// The run that completed its card.
-    pub finished_by: Option<RunId>,
+    /// The run in whose save its ignored files are kept, for as long as that run's transcript is. None if its card is deleted.
+    pub last_run: Option<RunId>,
     /// Whether its build output is to go, if the rest has to stay.
     pub is_abandoned: bool,
 }
@@ -75,7 +75,7 @@ impl Removable {
             card: card.filter(|_| current.is_some()).map(|card| card.id),
             deliverables: card.map(|card| card.spec.deliverables.clone()).unwrap_or_default(),
             has_landed: current.is_some() && card.is_some_and(|card| card.state.landed.is_some()),
-            finished_by: card.and_then(|card| card.state.finished_by),
+            last_run: None,
             is_abandoned: card.is_some_and(|card| card.status() == Status::Archived),
             workspace: current.unwrap_or(workspace),
         });
@@ -133,6 +133,9 @@ pub fn due(ctx: &ReadCtx, transcript_days: Option<u32>) -> Result<Removable> {
         }
         if workspace.worktree().is_some() || is_scratch_due(ctx, idle_since) {
             due.add_workspace(workspace.clone(), card.as_ref());
+            if let Some(added) = due.workspaces.get_mut(workspace.path()) {
+                added.last_run = added.last_run.max(Some(run.id));
+            }
         }
     }
     due.spare_folders_in_use(ctx)
@@ -156,7 +159,8 @@ fn idle_worktree(ctx: &ReadCtx, card: Option<Card>) -> Result<Option<RemovableWo
     }
     let mut removable = Removable::default();
     removable.add_workspace(workspace, Some(&card));
-    Ok(removable.spare_folders_in_use(ctx)?.workspaces.into_values().next())
+    let idle = removable.spare_folders_in_use(ctx)?.workspaces.into_values().next();
+    Ok(idle.map(|idle| RemovableWorkspace { last_run: card.state.finished_by, ..idle }))
 }
 
 /// Records that someone else has brought a done card's work onto a branch, as of `commit`. That is
