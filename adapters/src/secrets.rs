@@ -112,6 +112,19 @@ pub fn secrets_in_file(text: &str) -> Vec<String> {
     text.lines().flat_map(in_line).collect()
 }
 
+/// Those of them that also look like one. In YAML or JSON, a name such as `key` or `secretKey` often has an ordinary word.
+pub fn sure_secrets_in_file(text: &str) -> Vec<String> {
+    let is_one_value = |value: &str| !value.contains(char::is_whitespace) && !value.starts_with(['$', '{', '<']);
+    let is_odd = |value: &str| {
+        is_key(value)
+            || is_password(value)
+            || (value.len() >= 10
+                && class_changes(value) >= 2
+                && value.contains(|letter: char| letter.is_ascii_digit()))
+    };
+    secrets_in_file(text).into_iter().filter(|value| is_one_value(value) && is_odd(value)).collect()
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum NameKind {
     Secret,

@@ -18,10 +18,7 @@ use super::{
     lfs::POINTER_BYTES,
     record::LockedRecord,
 };
-use crate::{
-    sandbox::key_search::{holds_keys, is_made_up, text_of},
-    secrets::secrets_in_file,
-};
+use crate::sandbox::key_search::{self, has_sure_secret, holds_keys, is_made_up};
 
 /// Shorter secrets are not looked for, since they would turn up in ordinary code by chance.
 const SHORTEST_SECRET: usize = 6;
@@ -131,8 +128,9 @@ impl<'a> SecretScan<'a> {
         let added = new.walk("log -z -c --root --format= --name-only --no-renames --diff-filter=A --no-show-signature");
         // Once `git add -A` has taken a key file of the user's, nothing else tells it from the project's files.
         let is_users_key = |file: &str| {
-            let is_for_tests = is_made_up(Path::new(file)) || file.contains(".env.test");
-            !self.checkout.is_clone() && !is_for_tests && !secrets_of(self.checkout.root(), Path::new(file)).is_empty()
+            let (top, is_for_tests) = (self.checkout.root(), is_made_up(Path::new(file)) || file.contains(".env.test"));
+            let file = top.join(file);
+            !self.checkout.is_clone() && !is_for_tests && holds_keys(top, &file) && has_sure_secret(&file)
         };
         if let Some(file) =
             names(&added.run()?).into_iter().find(|file| self.included.contains(file) || is_users_key(file))
@@ -189,10 +187,10 @@ impl<'a> SecretScan<'a> {
     }
 }
 
+/// The secrets in a file below `top`, if it is a key file.
 fn secrets_of(top: &Path, file: &Path) -> Vec<String> {
-    let text =
-        Some(top.join(file)).filter(|file| holds_keys(top, file)).and_then(|file| text_of(&file)).unwrap_or_default();
-    secrets_in_file(text.trim_start_matches('\u{feff}'))
+    let file = top.join(file);
+    if holds_keys(top, &file) { key_search::secrets_of(&file) } else { Vec::new() }
 }
 
 impl NewCommits<'_> {

@@ -9,7 +9,7 @@ use std::{
 use super::known_paths::is_login;
 use crate::{
     projects::is_build_output,
-    secrets::{is_dotenv, secrets_in_file},
+    secrets::{is_dotenv, secrets_in_file, sure_secrets_in_file},
 };
 
 /// As in `~/code/acme/shop/api`.
@@ -80,7 +80,7 @@ pub(crate) fn holds_keys(root: &Path, file: &Path) -> bool {
         _ if is_dotenv(file) => true,
         _ if file.strip_prefix(root).is_ok_and(is_made_up) => false,
         Some((_, "key")) => text_of(file).is_some(),
-        Some((_, "tfvars")) => text_of(file).is_some_and(|text| !secrets_in_file(&text).is_empty()),
+        Some((_, "tfvars")) => has_sure_secret(file),
         Some((_, "pem")) => text_of(file).is_some_and(|text| text.contains("PRIVATE KEY")),
         Some((_, "npmrc")) => text_of(file).is_some_and(|text| text.lines().any(is_login)),
         Some((stem, "p12" | "pfx" | "jks" | "keystore")) => !stem.contains("trust") && !stem.contains("cacert"),
@@ -89,11 +89,23 @@ pub(crate) fn holds_keys(root: &Path, file: &Path) -> bool {
     }
 }
 
+/// The values in a key file that are to be masked, and kept out of commits.
+pub fn secrets_of(file: &Path) -> Vec<String> {
+    // Terraform's state is full of ids that look like keys.
+    let text = text_of(file).filter(|_| !name_of(file).contains(".tfstate")).unwrap_or_default();
+    if is_dotenv(file) { secrets_in_file(&text) } else { sure_secrets_in_file(&text) }
+}
+
+/// Whether a key file has a value that can be nothing but a secret.
+pub(crate) fn has_sure_secret(file: &Path) -> bool {
+    text_of(file).is_some_and(|text| !sure_secrets_in_file(&text).is_empty())
+}
+
 /// A file such as `.env`, with no comments, and with an empty value for each secret. None for a file of another kind.
 pub fn without_secrets(file: &Path) -> Option<String> {
     let is_npmrc = file.ends_with(".npmrc");
     let text = text_of(file).filter(|_| is_npmrc || is_dotenv(file))?;
-    let mut lines = text.trim_start_matches('\u{feff}').lines();
+    let mut lines = text.lines();
     let mut kept = String::new();
     while let Some(line) = lines.next() {
         let (name, value) = line.split_once('=').unwrap_or_default();
@@ -117,9 +129,10 @@ pub fn without_secrets(file: &Path) -> Option<String> {
 }
 
 /// None for a binary file. A secrets manager may have put a pipe in the file's place, which would keep a reader waiting.
-pub fn text_of(file: &Path) -> Option<String> {
+fn text_of(file: &Path) -> Option<String> {
     file.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_READ_BYTES)?;
-    Some(String::from_utf8_lossy(&fs::read(file).ok().filter(|bytes| !bytes.contains(&0))?).into_owned())
+    let bytes = fs::read(file).ok().filter(|bytes| !bytes.contains(&0))?;
+    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }
 
 /// Whether a relative path lies among a project's tests or the like.
@@ -187,6 +200,18 @@ mod tests {
         let mut found = key_files([folder.path()], PROJECT_DEPTH);
         found.sort();
         assert_eq!(found, keys.map(|(name, _)| folder.path().join(name)));
+    }
+
+    #[test]
+    fn ordinary_words_and_references_in_a_key_file_are_no_secrets() {
+        let yaml = "secretKey: DATABASE_URL\nkey: payments-service-v2\npassword_reset_subject: Reset your password\n\
+            token_header: Authorization\nsecret_key_base: <%= ENV[\"KEY\"] %>\npassword: Zx81-madeup-Qp77\n";
+        let state = r#"{"key": "index.html", "ami": "ami-0c55b159cbfafe1f0"}"#;
+        let envrc = "export API_TOKEN=$(pass show api2)\nVITE_STORAGE_KEY=shop-cart\n";
+        let folder = folder_with(&[("secrets.yml", yaml), ("terraform.tfstate", state), (".envrc", envrc)]);
+        assert_eq!(secrets_of(&folder.path().join("secrets.yml")), ["Zx81-madeup-Qp77"]);
+        assert_eq!(secrets_of(&folder.path().join("terraform.tfstate")), [""; 0]);
+        assert!(!has_sure_secret(&folder.path().join(".envrc")));
     }
 
     #[test]

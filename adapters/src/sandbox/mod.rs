@@ -253,6 +253,14 @@ pub fn support() -> Result<Vec<&'static str>, &'static str> {
     if Path::new(seatbelt::PROGRAM).exists() { Ok(Vec::new()) } else { Err("this system has no sandbox-exec") }
 }
 
+/// Whether covers can be mounted here. The process must have one thread, and is of no other use afterwards.
+pub fn try_mounts() -> bool {
+    #[cfg(target_os = "linux")]
+    return mounts::enter_own_mounts().is_ok();
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
 /// Where an absolute path leads on this machine. It need not exist: writing through a dangling link makes its target.
 pub fn follow_links(path: &Path) -> PathBuf {
     /// The kernel gives up after this many links, so a path with a longer chain cannot be opened anyway.

@@ -82,7 +82,7 @@ fn listening_path(line: &str) -> Option<&str> {
 }
 
 #[expect(deprecated, reason = "only unsharing descriptors is unsound, and its replacement is unsafe")]
-fn enter_own_mounts() -> io::Result<()> {
+pub(super) fn enter_own_mounts() -> io::Result<()> {
     let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     // Ubuntu lets a process enter a user namespace and then refuses it all else, with no way back.
     let is_restricted =

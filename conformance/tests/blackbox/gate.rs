@@ -89,6 +89,21 @@ fn only_a_person_names_any_check_or_weakens_or_overrides_a_claimed_gate() {
 }
 
 #[test]
+fn a_person_who_completes_anothers_card_skips_no_gate_without_force() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    let (card, _) = claimed(&world, json!({"verify": "false"}));
+    let completion = json!({"task_id": card});
+    assert!(world.person().refused("conflict", "kanban_complete", completion.clone()).contains("force"));
+    assert_eq!(world.status(&card), "running");
+    world.person().ok("kanban_block", json!({"task_id": card, "reason": "Mine now"}));
+    world.person().refused("gate_failed", "kanban_complete", completion);
+
+    let (ungated, _) = claimed(&world, json!({}));
+    assert_eq!(world.person().ok("kanban_complete", json!({"task_id": ungated}))["status"], "done");
+}
+
+#[test]
 fn a_forbidden_file_fails_however_it_was_changed() {
     let world = World::new();
     world.repository("shop", &[("설정/규칙 파일.txt", "rules")]);

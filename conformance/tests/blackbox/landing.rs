@@ -278,9 +278,14 @@ fn gc_saves_a_worktrees_ignored_results_and_keeps_one_whose_data_is_too_large() 
         assert!(collected["kept"].mentions("only copy of data") && worktree.exists(), "{collected}");
     }
     std::fs::remove_file(worktree.join("data/big")).unwrap();
+    // The save's days count from now, and not from the run.
+    let database = rusqlite::Connection::open(world.home().join("ekiden.db")).unwrap();
+    database.execute("UPDATE runs SET ended_at = ended_at - 40 * 86400", []).unwrap();
     let collected = world.person().ok("kanban_gc", json!({}));
     let copies = collected["warnings"][0].text().rsplit(' ').next().unwrap().trim_end_matches('.').to_owned();
     assert_eq!((world.read(format!("{copies}/out/report.txt")), worktree.exists()), ("12\n".to_owned(), false));
+    world.person().ok("kanban_gc", json!({"log_retention_days": 0}));
+    assert!(!std::fs::exists(copies).unwrap());
 }
 
 #[test]

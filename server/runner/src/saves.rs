@@ -44,13 +44,14 @@ pub(crate) fn left_out(home: &Home, run: RunId) -> Vec<PathBuf> {
 }
 
 /// Saves the ignored files of a worktree that is about to be removed, or fails if they do not all fit. Gives the folder
-/// with the copies, if it has any such files of its own.
+/// with the copies, if there are any.
 pub(crate) fn save_ignored_files(home: &Home, run: RunId, worktree: &Checkout) -> Result<Option<PathBuf>> {
     if !worktree.has_own_ignored_files()? {
         return Ok(None);
     }
     check_ignored_files_fit(worktree)?;
-    Ok(Some(add(home, run, worktree.root())?.copies()))
+    let copies = add(home, run, worktree.root())?.copies();
+    Ok(fs::read_dir(&copies).is_ok_and(|mut entries| entries.next().is_some()).then_some(copies))
 }
 
 pub(crate) fn check_ignored_files_fit(worktree: &Checkout) -> Result<()> {

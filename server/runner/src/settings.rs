@@ -13,8 +13,8 @@ use ekiden_adapters::{
     agents::{Definition, Preset},
     chat, environment,
     network::Network,
-    sandbox::key_search::{PROJECT_DEPTH, key_files, text_of},
-    secrets::{secrets_in, secrets_in_file},
+    sandbox::key_search::{PROJECT_DEPTH, key_files, secrets_of},
+    secrets::secrets_in,
 };
 use ekiden_schemas::{
     Code, Home,
@@ -86,7 +86,7 @@ impl Cache {
         if let Some((_, settings)) = cached.settings.as_ref().filter(|(known, _)| *known == stamps) {
             return Ok(settings.clone());
         }
-        let project_secrets = cached.project_files.iter().flat_map(|file| secrets_at(file)).collect();
+        let project_secrets = cached.project_files.iter().flat_map(|file| secrets_of(file)).collect();
         let settings = Arc::new(Settings { project_secrets, ..Settings::load(home)? });
         cached.settings = Some((stamps, settings.clone()));
         Ok(settings)
@@ -97,10 +97,6 @@ impl Cache {
         self.current(home)
             .or_else(|mistake| self.cached().settings.as_ref().map(|(_, settings)| settings.clone()).ok_or(mistake))
     }
-}
-
-fn secrets_at(path: &Path) -> Vec<String> {
-    secrets_in_file(text_of(path).unwrap_or_default().trim_start_matches('\u{feff}'))
 }
 
 impl Settings {

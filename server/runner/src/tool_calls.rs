@@ -160,6 +160,7 @@ impl CallingRun {
             is_users_folder,
             uncommitted: &uncommitted,
             sandbox: &limits.sandbox,
+            lacks_covers: limits.lacks_covers,
             is_confined: permissions.is_confined,
             user_home: user_home.as_deref(),
             allowed_checks: &permissions.allowed_checks,

@@ -13,7 +13,7 @@ use ekiden_core::{
         context::{ReadCtx, announcements},
     },
 };
-use ekiden_runner::{enforcement::Enforcement, environment, settings::Settings};
+use ekiden_runner::{confinement::has_mounts, enforcement::Enforcement, environment, settings::Settings};
 use ekiden_schemas::{config::Approvals, text};
 use futures_util::future::join_all;
 
@@ -147,7 +147,12 @@ fn missing_profiles(ctx: &ReadCtx) -> Vec<Finding> {
 fn confinement(settings: &Settings, agent: &str) -> Option<Finding> {
     let enforcement = Enforcement::of(&settings.agent(agent).ok()?, Approvals::Safe);
     let level = if enforcement == Enforcement::Sandbox(Vec::new()) { Level::Ok } else { Level::Note };
-    Some(level.finding(format!("Under safe and ask, its commands {enforcement}.")))
+    let mounts = if enforcement.is_sandbox() && !has_mounts() {
+        " You have no mount namespaces, so a worktree is safer for it than a folder of your own."
+    } else {
+        ""
+    };
+    Some(level.finding(format!("Under safe and ask, its commands {enforcement}.{mounts}")))
 }
 
 async fn examine_agent(settings: &Settings, name: &str) -> Finding {

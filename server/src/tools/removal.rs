@@ -19,6 +19,8 @@ use ekiden_schemas::{
 use super::call::{Call, Step};
 use crate::{Result, engine::disk::finished_worktree};
 
+const DAY: u64 = 24 * 60 * 60;
+
 pub(super) fn collect(call: &Call, asked: Collect) -> Result<Step<Collected>> {
     let due = call.read(|ctx| {
         tokens::check_unlimited(ctx)?;
@@ -97,8 +99,12 @@ fn remove(call: &Call, removable: &Removable, removal: Removal) -> Swept {
         let removed = tear_down(path).and_then(|()| {
             let Some(run) = found.last_run else { return worktree.remove(removal, |_| Ok(())) };
             let (removed, copies) = worktree.collect(home, run, removal)?;
-            if let Some(copies) = copies.filter(|_| !removable.paths.contains(&home.saves_of(run))) {
-                call.warn(format!("The ignored files of {} are saved in {}.", path.display(), copies.display()));
+            if let Some(copies) = copies.filter(|_| removable.save_days > 0) {
+                call.warn(format!(
+                    "The ignored files of {}, less its build output, are saved in {}.",
+                    path.display(),
+                    copies.display()
+                ));
             }
             Ok(removed)
         });
@@ -115,7 +121,11 @@ fn remove(call: &Call, removable: &Removable, removal: Removal) -> Swept {
             }
         }
     }
-    for path in removable.paths.iter().filter(|path| call.session.engine.has_path(path)) {
+    let is_young_save = |path: &Path| {
+        let age = path.metadata().and_then(|found| found.modified()).map(|at| at.elapsed().unwrap_or_default());
+        path.starts_with(home.saves()) && age.is_ok_and(|age| age.as_secs() / DAY < removable.save_days.into())
+    };
+    for path in removable.paths.iter().filter(|path| call.session.engine.has_path(path) && !is_young_save(path)) {
         swept.note(path, remove_path(call, path, removal));
     }
     for path in workspace::warm_folders(home).iter().filter(|_| removable.warm_folders) {

@@ -11,7 +11,7 @@ use std::{
     process::{Command, ExitCode},
 };
 
-use ekiden_adapters::secrets::is_secret;
+use ekiden_adapters::{sandbox, secrets::is_secret};
 
 use super::Limits;
 use crate::{environment, process};
@@ -19,6 +19,13 @@ use crate::{environment, process};
 pub(super) const PROGRAM: &str = "confine";
 /// The same, for a shell and one line.
 pub(super) const LINE: &str = "confine-line";
+/// Exits with 0 if the user has mount namespaces.
+const TRY_MOUNTS: &str = "confine-try-mounts";
+
+/// Whether a confined command gets its covers on this machine.
+pub fn has_mounts() -> bool {
+    Command::new(process::binary()).arg(TRY_MOUNTS).output().is_ok_and(|tried| tried.status.success())
+}
 
 /// Plays the wrapper if the command line says so. It then returns only if the program could not be started. Call it
 /// first in `main`, before any thread exists.
@@ -29,6 +36,7 @@ pub fn intercept(arguments: &[OsString]) -> Option<ExitCode> {
             Some(words) => (shell, Command::new(process::binary()).args(words).exec()),
             None => (shell, confine(file, shell, &["--norc".into(), "-c".into(), line.clone()])),
         },
+        [_, role] if role == TRY_MOUNTS => return Some(ExitCode::from(u8::from(!sandbox::try_mounts()))),
         _ => return None,
     };
     eprintln!("ekiden: {} could not be started in the sandbox: {error}", program.display());

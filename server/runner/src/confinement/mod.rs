@@ -31,7 +31,7 @@ use crate::{
 };
 
 pub(crate) use caches::set_aside_edited_dependencies;
-pub use confine::intercept;
+pub use confine::{has_mounts, intercept};
 
 /// Files that an agent puts into its prompt unasked, with no tool call.
 const INSTRUCTIONS: [&str; 8] = [
@@ -50,6 +50,9 @@ pub(crate) struct Limits {
     /// Where the program is started.
     folder: PathBuf,
     pub(crate) sandbox: Sandbox,
+    /// Whether the sandbox has covers, and commands find the real files in their place.
+    #[serde(default)]
+    pub(crate) lacks_covers: bool,
     /// The variables that a command gets, over those that its agent hands down.
     pub(crate) env: Variables,
     /// The variables of the agent's login. A command gets none of them, and nothing else that looks like a key.
@@ -103,6 +106,7 @@ impl Limits {
         if !home::has_workspace(&run.home, folder) {
             users_files::freeze_unsaved(&mut limits.sandbox, run);
             users_files::cover_keys(&mut limits.sandbox, run, folder)?;
+            limits.lacks_covers = limits.sandbox.covered().next().is_some() && !(run.is_confined && has_mounts());
         }
         for login_folder in known_paths::AGENT_FOLDERS.iter().filter_map(|name| own.get(*name)) {
             known_paths::hide_agent_folder(&mut limits.sandbox, Path::new(login_folder));

@@ -10,6 +10,7 @@ use ekiden_adapters::{
 use super::unusable;
 use crate::{Result, home, run::Run, saves};
 
+const NO_DATA: [&str; 8] = ["tmp", "temp", "log", "logs", "cache", "bin", "build", "deps"];
 /// Each costs a mount before every command.
 const MAX_FROZEN: usize = 100;
 
@@ -43,13 +44,14 @@ pub(super) fn cover_keys(sandbox: &mut Sandbox, run: &Run, folder: &Path) -> Res
     Ok(())
 }
 
-/// Makes ignored data read-only where it was too large to save. Logs, temporary files and virtualenvs are no data, and
-/// tests write to them.
+/// Makes ignored data read-only where it was too large to save. What tools keep for themselves is no data, and builds
+/// and tests write to it.
 pub(super) fn freeze_unsaved(sandbox: &mut Sandbox, run: &Run) {
     let is_data = |path: &Path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let mut words = name.split(|letter: char| !letter.is_alphanumeric());
-        !words.any(|word| ["tmp", "temp", "log", "logs", "cache"].contains(&word)) && !path.join("pyvenv.cfg").exists()
+        let is_a_tools = name.starts_with('.') && !name.contains("data");
+        !is_a_tools && !words.any(|word| NO_DATA.contains(&word)) && !path.join("pyvenv.cfg").exists()
     };
     for path in saves::left_out(&run.home, run.id).iter().filter(|path| is_data(path)).take(MAX_FROZEN) {
         sandbox.freeze_unless_set(path);

@@ -12,6 +12,7 @@ mod shell;
 #[cfg(test)]
 mod tests;
 mod users_folder;
+mod users_keys;
 
 use std::path::{Path, PathBuf};
 
@@ -43,6 +44,8 @@ pub(crate) struct Policy<'a> {
     /// The user's files and folders there that git cannot bring back.
     pub(crate) uncommitted: &'a [PathBuf],
     pub(crate) sandbox: &'a Sandbox,
+    /// Whether commands can read the key files that the sandbox covers.
+    pub(crate) lacks_covers: bool,
     /// Whether the kernel holds the run's commands to the sandbox.
     pub(crate) is_confined: bool,
     /// What `~` stands for.
@@ -100,7 +103,7 @@ fn judge(action: &Action, policy: &Policy<'_>) -> Judgement {
         _ if policy.approvals == Approvals::Allow => Ok(()),
         Action::Web(_) => Ok(()),
         Action::Read(paths) => gravest(paths.iter().flat_map(|path| {
-            [bounds.check(policy.work_folder, path, Access::Search), users_folder::search(path, &bounds)]
+            [bounds.check(policy.work_folder, path, Access::Search), users_keys::search(path, &bounds)]
         })),
         Action::Edit(changes) if changes.is_empty() => unknown("The edit names no file."),
         Action::Edit(changes) => gravest(changes.iter().map(|change| judge_change(change, &bounds))),

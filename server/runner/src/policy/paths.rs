@@ -7,8 +7,11 @@ use ekiden_adapters::{
     sandbox::Access::{Hidden, Write},
 };
 use ekiden_schemas::config::Toolset;
+use globset::{GlobBuilder, GlobMatcher};
 
 use super::{Judgement, Objection, Policy, shell::Word, unknown};
+
+const REMEDY: &str = "If the work needs it, say so: a person can add it to";
 
 /// What is done to a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +51,7 @@ impl<'a> Bounds<'a> {
         // A process's environment holds its keys.
         if sandbox.access(&place) == Hidden || place.starts_with("/proc") {
             return Err(Objection::Forbidden(format!(
-                "{shown} is hidden from agents, as keys and ekiden's own files are. If the work needs it, say so: a person can add it to `[sandbox] read`."
+                "{shown} is hidden from agents, as keys and ekiden's own files are. {REMEDY} `[sandbox] read`."
             )));
         }
         if matches!(access, Access::Search | Access::Replace) && sandbox.least_access(&place) == Hidden {
@@ -73,7 +76,7 @@ impl<'a> Bounds<'a> {
                 if sandbox.access(&place) == Write {
                     Ok(())
                 } else {
-                    unknown(format!("{shown} is read-only for agents."))
+                    unknown(format!("{shown} is read-only for agents. {REMEDY} `[sandbox] write`."))
                 }
             }
         }
@@ -145,6 +148,10 @@ impl<'a> Bounds<'a> {
             Err(_) => unknown(format!("{} is outside the workspace, {}.", place.display(), self.workspace.display())),
         }
     }
+}
+
+pub(super) fn matcher(pattern: &Path) -> Option<GlobMatcher> {
+    Some(GlobBuilder::new(&pattern.to_string_lossy()).literal_separator(true).build().ok()?.compile_matcher())
 }
 
 fn has_dot_git(path: &Path) -> bool {

@@ -66,6 +66,7 @@ impl Run {
             is_users_folder: self.workspace != WORKSPACE,
             uncommitted: &["/u/shop/notes.txt".into(), "/u/shop/src/draft.rs".into(), "/u/shop/data".into()],
             sandbox: &sandbox,
+            lacks_covers: true,
             is_confined: self.is_confined,
             user_home: Some(Path::new("/u")),
             allowed_checks: &Kanban::default().allowed_checks,
@@ -362,7 +363,16 @@ fn in_the_users_folder_no_key_file_is_shown_and_the_rest_can_be_searched() {
             [Denied, Denied, Allowed, Allowed, Allowed]
         );
     }
-    Run { workspace: "/u/shop", ..CONFINED }.check(Allowed, "grep -n .env .gitignore\nsource .env && npm test");
+    let confined = Run { workspace: "/u/shop", ..CONFINED };
+    confined.check(
+        Denied,
+        "grep -rn KEY .\ngrep -R KEY --exclude-dir=x\nrg -uu KEY\ngrep -r --include='.env*' KEY /u/shop",
+    );
+    confined.check(
+        Allowed,
+        "grep -rn KEY src\ngrep -rl KEY .\ngrep -r --include='*.rs' KEY .\ngit grep KEY\nls | grep KEY",
+    );
+    confined.check(Allowed, "grep -n .env .gitignore\nsource .env && npm test");
 }
 
 proptest! {

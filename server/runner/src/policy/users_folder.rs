@@ -1,20 +1,18 @@
-//! In a folder that ekiden did not make: the commands that would discard the user's work, change their branches,
-//! stash or git config, or show their keys.
+//! In a folder that ekiden did not make: the commands that would discard the user's work, or change their branches,
+//! stash or git config.
 //!
 //! The kernel cannot tell these from an edit or a commit, so they are known by their text. That stops what a careless
 //! agent types. For the rest, there is the save that was made before the agent started.
 
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobMatcher};
-
 use super::{
     Judgement,
     commands::{find_option, operands},
     gravest,
-    paths::{Access, Bounds},
+    paths::{Bounds, matcher},
     shell::{self, Word},
-    unknown,
+    unknown, users_keys,
 };
 
 /// Words that only lead up to the real program.
@@ -25,14 +23,6 @@ const LEAD_INS: &[&str] = &[
 
 /// Git's own options that take the next word as their value.
 const VALUED: &[&str] = &["-C", "-c", "--git-dir", "--work-tree", "--namespace"];
-
-/// Programs that show or copy the files that they are given.
-#[rustfmt::skip]
-const PRINTERS: &[&str] = &[
-    "base64", "bat", "cat", "cp", "cut", "diff", "head", "less", "more", "mv", "nl", "od", "sort", "strings", "tac", "tail", "xxd",
-];
-/// The same, for those that are first given a pattern or a script.
-const FILTERS: &[&str] = &["awk", "egrep", "grep", "jq", "rg", "sed", "yq"];
 
 const MAX_SHELLS: u8 = 3;
 
@@ -67,14 +57,11 @@ fn judge_within(line: &str, mut folder: Option<PathBuf>, bounds: &Bounds<'_>, sh
             ("rm" | "unlink" | "shred", Some(folder)) => {
                 gravest(operands(arguments).into_iter().map(|word| removal(word, folder, bounds)))
             }
-            (name, Some(folder)) if PRINTERS.contains(&name) || FILTERS.contains(&name) => {
-                let files = operands(arguments).into_iter().skip(FILTERS.contains(&name).into());
-                gravest(files.map(|word| key_file_use(word, folder, bounds)))
-            }
+            (name, Some(folder)) => users_keys::command(name, arguments, folder, bounds),
             _ => Ok(()),
         });
         if let Some(folder) = &folder {
-            judgements.extend(command.writes.iter().map(|word| key_file_use(word, folder, bounds)));
+            judgements.extend(command.writes.iter().map(|word| users_keys::file_use(word, folder, bounds)));
             let places = command.writes.iter().filter_map(|word| bounds.locate(folder, Path::new(&word.text)).ok());
             judgements.extend(
                 places.filter(|place| place.starts_with(bounds.workspace())).map(|place| bounds.editable(&place)),
@@ -93,31 +80,6 @@ fn entered(from: Option<&Path>, to: &Word, bounds: &Bounds<'_>) -> Option<PathBu
         None if !to.text.starts_with(['/', '~']) => None,
         _ => bounds.locate(from.unwrap_or(Path::new("/")), Path::new(&to.text)).ok(),
     }
-}
-
-/// Where nothing can be mounted, the kernel lets a command use the key files in its folder.
-fn key_file_use(word: &Word, folder: &Path, bounds: &Bounds<'_>) -> Judgement {
-    let Ok(place) = bounds.locate(folder, Path::new(&word.text)) else { return Ok(()) };
-    let matcher = matcher(&place).filter(|_| word.glob);
-    // A shell's `*` passes over dotfiles.
-    let is_dotfile = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    let is_matched = |key: &Path| {
-        matcher.as_ref().is_some_and(|matcher| matcher.is_match(key)) && (is_dotfile(&place) || !is_dotfile(key))
-    };
-    let named = bounds.policy.sandbox.covered().find(|key| place.starts_with(key) || is_matched(key));
-    named.map_or(Ok(()), |key| bounds.check(folder, key, Access::Read))
-}
-
-/// Judges a file tool's search, whose path may be a glob.
-pub(super) fn search(path: &Path, bounds: &Bounds<'_>) -> Judgement {
-    let folder = bounds.policy.work_folder;
-    let Some(matcher) = matcher(&bounds.locate(folder, path)?) else { return Ok(()) };
-    let named = bounds.policy.sandbox.covered().find(|key| matcher.is_match(key));
-    named.map_or(Ok(()), |key| bounds.check(folder, key, Access::Read))
-}
-
-fn matcher(pattern: &Path) -> Option<GlobMatcher> {
-    Some(GlobBuilder::new(&pattern.to_string_lossy()).literal_separator(true).build().ok()?.compile_matcher())
 }
 
 fn removal(word: &Word, folder: &Path, bounds: &Bounds<'_>) -> Judgement {

@@ -33,6 +33,8 @@ pub struct Removable {
     pub workspaces: BTreeMap<PathBuf, RemovableWorkspace>,
     /// Other files and folders.
     pub paths: Vec<PathBuf>,
+    /// A save among those stays if it is younger than this, as it is if `gc` has only just made it.
+    pub save_days: u32,
     /// Whether the folders that are kept only to spare a cold build may go too.
     pub warm_folders: bool,
     /// The slot numbers of live runs, whose ports and services no late teardown may touch.
@@ -55,7 +57,7 @@ pub struct RemovableWorkspace {
     pub card: Option<TaskId>,
     pub deliverables: Vec<String>,
     pub has_landed: bool,
-    /// The run in whose save its ignored files are kept, for as long as that run's transcript is. None if its card is deleted.
+    /// The run in whose save its ignored files are kept. None if its card is deleted.
     pub last_run: Option<RunId>,
     /// Whether its build output is to go, if the rest has to stay.
     pub is_abandoned: bool,
@@ -109,7 +111,7 @@ pub fn due(ctx: &ReadCtx, transcript_days: Option<u32>) -> Result<Removable> {
     let ended_by = Timestamp(ctx.now.0 - i64::from(transcript_days) * 24 * 60 * 60);
     let active = ctx.tx.active_runs()?;
     let is_checking = active.iter().any(|run| run.live && matches!(run.kind(), RunKind::Check | RunKind::Land));
-    let mut due = Removable { warm_folders: !is_checking, ..Removable::default() };
+    let mut due = Removable { warm_folders: !is_checking, save_days: transcript_days, ..Removable::default() };
     for run in ctx.tx.runs_to_sweep(ended_by)?.into_iter().filter(RunRecord::is_over) {
         let keeps_files = !is_older(ctx, run.ended_at, transcript_days.into());
         if !keeps_files {
@@ -199,7 +201,9 @@ pub fn forget_removed(ctx: &Ctx, removable: &Removable) -> Result<()> {
     for run in
         removable.runs.iter().filter(|run| run.workspace.as_ref().is_none_or(|path| !ctx.machine.is_folder(path)))
     {
-        ctx.tx.mark_swept(run.id, run.keeps_files || ctx.machine.is_folder(&ctx.home.run(run.id)))?;
+        let has_files =
+            [ctx.home.run(run.id), ctx.home.saves_of(run.id)].iter().any(|path| ctx.machine.is_folder(path));
+        ctx.tx.mark_swept(run.id, run.keeps_files || has_files)?;
     }
     let mut gone = removable.workspaces.keys().filter(|path| !ctx.machine.is_folder(path));
     gone.try_for_each(|path| ctx.tx.forget_confined_folder(&ctx.machine.resolve(path)))
