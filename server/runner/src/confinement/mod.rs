@@ -51,7 +51,6 @@ pub(crate) struct Limits {
     folder: PathBuf,
     pub(crate) sandbox: Sandbox,
     /// Whether the sandbox has covers, and commands find the real files in their place.
-    #[serde(default)]
     pub(crate) lacks_covers: bool,
     /// The variables that a command gets, over those that its agent hands down.
     pub(crate) env: Variables,
