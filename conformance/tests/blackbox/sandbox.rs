@@ -366,6 +366,7 @@ fn in_the_users_folder_a_command_gets_their_settings_without_the_keys_and_commit
     let settings = "PORT=3000\nSHOP_API_KEY=made-up-4f9a1c20b7\n";
     world.write(".env", settings);
     world.write("web/.env", settings);
+    std::fs::remove_dir_all(shop.join(".git/info")).ok();
     world.write("web/.env.production", settings);
     std::os::unix::fs::symlink(".env.example", shop.join(".env.local")).unwrap();
     world.write("deploy.pem", "-----BEGIN PRIVATE KEY-----\nmade-up\n");

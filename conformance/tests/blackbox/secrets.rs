@@ -225,3 +225,16 @@ fn a_key_from_any_key_file_is_held_back_from_a_workers_commits_and_from_a_claims
     world.git(&["commit", "-q", "--amend", "--no-edit"]);
     assert_eq!(complete()["status"], "done");
 }
+
+#[test]
+fn a_server_masks_the_keys_of_a_repository_that_it_was_not_started_in() {
+    let world = World::new();
+    world.repository("shop", &[]);
+    world.write("api/.env", format!("STRIPE_KEY={KEY}\n"));
+    let card = world.person().card(json!({}));
+    world.repository("blog", &[]);
+    let server = world.ekiden().serve(&[]);
+    let admin = server.bearer(&world.token("admin", "admin", &[])).rpc_http();
+    admin.ok("kanban_comment", json!({"task_id": card, "body": format!("Use {KEY}")}));
+    assert_eq!(world.show(&card)["comments"][0]["body"], "Use [masked]");
+}

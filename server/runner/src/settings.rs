@@ -44,10 +44,15 @@ struct Cached {
     project_files: BTreeSet<PathBuf>,
     /// By the top of each repository.
     searched_at: BTreeMap<PathBuf, Option<Instant>>,
+    boards_listed_at: Option<Instant>,
     settings: Option<(Vec<Stamp>, Arc<Settings>)>,
 }
 
 const SEARCH_AGAIN_AFTER: Duration = Duration::from_secs(10);
+
+fn is_due(searched_at: Option<Instant>) -> bool {
+    searched_at.is_none_or(|at| at.elapsed() > SEARCH_AGAIN_AFTER)
+}
 
 /// Changes whenever a file does: its inode, size and change time.
 type Stamp = Option<(u64, u64, i64, i64)>;
@@ -64,11 +69,19 @@ impl Cache {
         self.cached().searched_at.entry(top.to_owned()).or_default();
     }
 
+    /// The same for every board's repository. `list` is asked no more often than a repository is searched.
+    pub fn add_boards(&self, list: impl FnOnce() -> Result<Vec<PathBuf>>) -> Result<()> {
+        if is_due(self.cached().boards_listed_at) {
+            list()?.iter().for_each(|top| self.add_repository(top));
+            self.cached().boards_listed_at = Some(Instant::now());
+        }
+        Ok(())
+    }
+
     /// Call this before any text is stored. A call that only reads need not pay for it.
     pub fn search_repositories(&self) {
         let Cached { project_files, searched_at, .. } = &mut *self.cached();
-        for (top, at) in searched_at.iter_mut().filter(|(_, at)| at.is_none_or(|at| at.elapsed() > SEARCH_AGAIN_AFTER))
-        {
+        for (top, at) in searched_at.iter_mut().filter(|(_, at)| is_due(**at)) {
             project_files.extend(key_files([top.as_path()], PROJECT_DEPTH));
             *at = Some(Instant::now());
         }

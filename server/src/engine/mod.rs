@@ -174,6 +174,12 @@ impl Engine {
         }
     }
 
+    /// The same for every board's repository, for a caller that is in no folder of this machine.
+    pub(crate) fn mask_keys_of_boards(&self) -> Result<()> {
+        let folders = || Ok(self.store.read(|tx| tx.boards())?.into_iter().filter_map(|board| board.folder).collect());
+        self.settings.add_boards(folders)
+    }
+
     /// Finds the key files that lie deeper in those repositories, as is due before any text is stored.
     pub(crate) fn search_for_keys(&self) {
         self.settings.search_repositories();

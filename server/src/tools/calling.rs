@@ -130,6 +130,9 @@ impl Session {
         let subjects = Subjects::of(arguments);
         let tool = Tool::named(tool);
         if tool.is_some_and(|tool| !tool.reads_only) {
+            if self.folder.is_none() {
+                self.engine.mask_keys_of_boards()?;
+            }
             self.engine.search_for_keys();
         }
         let is_located = subjects.card.is_some() && tool.is_some_and(|tool| tool.is_located_by_card);

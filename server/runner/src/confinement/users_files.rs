@@ -39,6 +39,11 @@ pub(super) fn cover_keys(sandbox: &mut Sandbox, run: &Run, folder: &Path) -> Res
     let unignored: Vec<_> = keys.iter().filter(|(_, is_ignored)| !is_ignored).map(|(file, _)| file.as_path()).collect();
     if let Some(checkout) = checkout.filter(|_| !unignored.is_empty()) {
         let (list, text) = checkout.exclude_list_with(unignored);
+        // A mount needs a file to stand on, and a repository that was made with no template has none.
+        if list.symlink_metadata().is_err() {
+            let made = fs::create_dir_all(list.parent().unwrap_or(folder)).and_then(|()| fs::write(&list, ""));
+            made.map_err(|error| unusable(&run.home, &error))?;
+        }
         sandbox.replace(&list, &write("exclude", text)?);
     }
     Ok(())
